@@ -1,0 +1,43 @@
+"""Train many small related prediction tasks jointly."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jointfit.client import Client
+    from jointfit.errors import InputError, JointfitError
+    from jointfit.estimators import MTFLClassifier, MTFLRegressor, MTNMFClassifier
+    from jointfit.model import Model, load
+
+__all__ = [
+    "Client",
+    "InputError",
+    "JointfitError",
+    "MTFLClassifier",
+    "MTFLRegressor",
+    "MTNMFClassifier",
+    "Model",
+    "load",
+]
+
+# Names load on first use: scikit-learn alone takes over a second to import.
+_MODULES = {
+    "Client": "client",
+    "InputError": "errors",
+    "JointfitError": "errors",
+    "MTFLClassifier": "estimators",
+    "MTFLRegressor": "estimators",
+    "MTNMFClassifier": "estimators",
+    "Model": "model",
+    "load": "model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'jointfit' has no attribute {name!r}")
+    return getattr(import_module(f"jointfit.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

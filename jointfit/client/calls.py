@@ -1,0 +1,261 @@
+"""One method for each thing that the service does."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+
+from jointfit.client import payloads
+from jointfit.client.errors import JobError, ServiceError, UnreachableError
+from jointfit.client.payloads import PathLike, files_body, json_body
+from jointfit.client.progress import Watch, watcher
+from jointfit.client.replies import (
+    Alias,
+    Dataset,
+    DatasetEntry,
+    Job,
+    Model,
+    ModelEntry,
+    Predictions,
+)
+from jointfit.client.transport import TRANSIENT, Transport, route
+from jointfit.errors import InputError
+from jointfit.schemas import Coefficients, MethodInfo, Report, Scores
+from jointfit.types import Floats
+
+#: A reply, or the id in it. For a model also `name`, `name@3` or `name@production`.
+Ref: TypeAlias = str | DatasetEntry | Job | ModelEntry
+UnknownTask: TypeAlias = Literal["error", "shared"]
+
+#: How long `wait` outlasts a service that is away, as one is during a restart.
+_OUTAGE_SECONDS = 60
+
+
+def _id(ref: Ref) -> str:
+    return ref if isinstance(ref, str) else ref.id
+
+
+class Client:
+    """A connection to a jointfit service.
+
+    Args:
+        url: by default `JOINTFIT_URL`, or else http://127.0.0.1:8000.
+        api_key: by default `JOINTFIT_API_KEY`.
+        timeout: seconds to wait for the service to say anything; None waits for ever.
+        retries: further attempts after a lost connection, or a 429, 502, 503 or 504.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: str | None = None,
+        *,
+        timeout: float | None = 900,
+        retries: int = 4,
+    ) -> None:
+        url = url or os.environ.get("JOINTFIT_URL") or "http://127.0.0.1:8000"
+        api_key = os.environ.get("JOINTFIT_API_KEY") if api_key is None else api_key
+        self._http = Transport(url.strip(), api_key, timeout, retries)
+
+    @property
+    def url(self) -> str:
+        return self._http.url
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def upload(
+        self,
+        data: Any,
+        y: Any = None,
+        task: Any = None,
+        *,
+        time: Any = None,
+        group: Any = None,
+        fold: Any = None,
+        idempotency_key: str | None = None,
+        **options: Any,
+    ) -> Dataset:
+        """Store a data set. `options` are the API's, such as `task_column` and `name`.
+
+        Args:
+            data: a path, a DataFrame or a list of them, holding its own labels; or a matrix
+                with `y` and a `task` for each row; or `{task: X}` with `y` as `{task: labels}`.
+            time, group, fold: one value for each row, in the form of `y`.
+        """
+        path = route("datasets")
+        per_row = {"y": y, "time": time, "group": group, "fold": fold}
+        if task is None and all(values is None for values in per_row.values()):
+            if isinstance(data, Mapping) and payloads.is_file(list(data.values())):
+                data, options = list(data.values()), {"task_names": list(data), **options}
+            if payloads.is_file(data):
+                with files_body(data, options) as body:
+                    return Dataset(**self._http.create(path, idempotency_key, **body))
+        if payloads.is_file(data) and not payloads.is_frame(data):
+            raise InputError("Files hold their own labels: use `label_columns` and `task_column`.")
+        if y is None:
+            raise InputError("Give the labels as `y`, with None for an unlabelled row.")
+        body = json_body({"tasks": payloads.tasks_body(data, task, per_row), **options})
+        return Dataset(**self._http.create(path, idempotency_key, **body))
+
+    def dataset(self, dataset: Ref) -> Dataset:
+        return Dataset(**self._http.get(route("datasets", _id(dataset))))
+
+    def datasets(self, *, page_size: int = 200) -> Iterator[DatasetEntry]:
+        """Every data set, newest first. Like the other lists, it fetches pages as it is read."""
+        return (DatasetEntry(**item) for item in self._http.pages(route("datasets"), page_size))
+
+    def delete_dataset(self, dataset: Ref) -> None:
+        self._http.send("DELETE", route("datasets", _id(dataset)))
+
+    def methods(self) -> list[MethodInfo]:
+        return [MethodInfo(**item) for item in self._http.pages(route("methods"), 200)]
+
+    def submit(self, dataset: Ref, *, idempotency_key: str | None = None, **fields: Any) -> Job:
+        """Queue a training job. `fields` are the API's, such as `method`, `params` and `name`."""
+        body = json_body({"dataset_id": _id(dataset), **fields})
+        return Job(**self._http.create(route("jobs"), idempotency_key, **body))
+
+    def submit_tasks(
+        self, model: Ref, dataset: Ref, *, replace: bool = False, idempotency_key: str | None = None
+    ) -> Job:
+        """Queue a job whose model is `model` with the data set's tasks added."""
+        body = json_body({"dataset_id": _id(dataset), "replace": replace})
+        path = route("models", _id(model), "tasks")
+        return Job(**self._http.create(path, idempotency_key, **body))
+
+    def wait(self, job: Ref, *, progress: Watch = False, timeout: float | None = None) -> Model:
+        """Wait for a job to end, and return its model.
+
+        Raises:
+            JobError: the job failed or was cancelled.
+            TimeoutError: `timeout` seconds passed. The job goes on.
+        """
+        heard = time.monotonic()
+        deadline = heard + (float("inf") if timeout is None else timeout)
+        with watcher(progress) as show:
+            while True:
+                seconds = max(0, min(0.3 if progress else 20, deadline - time.monotonic()))
+                try:
+                    state = Job(**self._http.get(route("jobs", _id(job)), wait=round(seconds, 3)))
+                except (UnreachableError, ServiceError) as error:
+                    lasting = isinstance(error, ServiceError) and error.status not in TRANSIENT
+                    if lasting or time.monotonic() > min(deadline, heard + _OUTAGE_SECONDS):
+                        raise
+                    time.sleep(0.5)
+                    continue
+                heard = time.monotonic()
+                show(state)
+                if state.status == "succeeded" and state.model_id:
+                    return self.model(state.model_id)
+                if state.ended:
+                    raise JobError(state)
+                if heard >= deadline:
+                    raise TimeoutError(f"Job {state.id} is still {state.status} after {timeout} s.")
+
+    def train(self, dataset: Ref, *, progress: Watch = False, **fields: Any) -> Model:
+        """`submit`, then `wait`."""
+        return self.wait(self.submit(dataset, **fields), progress=progress)
+
+    def add_tasks(
+        self, model: Ref, dataset: Ref, *, replace: bool = False, progress: Watch = False
+    ) -> Model:
+        """`submit_tasks`, then `wait`."""
+        return self.wait(self.submit_tasks(model, dataset, replace=replace), progress=progress)
+
+    def job(self, job: Ref) -> Job:
+        return Job(**self._http.get(route("jobs", _id(job))))
+
+    def jobs(self, *, status: str | None = None, page_size: int = 200) -> Iterator[Job]:
+        return (Job(**item) for item in self._http.pages(route("jobs"), page_size, status=status))
+
+    def cancel(self, job: Ref) -> Job:
+        return Job(**self._http.post(route("jobs", _id(job), "cancel")))
+
+    def model(self, model: Ref) -> Model:
+        return Model(**self._http.get(route("models", _id(model))))
+
+    def models(self, *, name: str | None = None, page_size: int = 200) -> Iterator[ModelEntry]:
+        items = self._http.pages(route("models"), page_size, name=name)
+        return (ModelEntry(**item) for item in items)
+
+    def delete_model(self, model: Ref) -> None:
+        # By id: repeated, a request to delete a name's newest version would take the next too.
+        self._http.send("DELETE", route("models", self.model(model).id))
+
+    def report(self, model: Ref) -> Report:
+        return Report(**self._http.get(route("models", _id(model), "report")))
+
+    def evaluate(self, model: Ref, dataset: Ref) -> Scores:
+        body = json_body({"dataset_id": _id(dataset)})
+        return Scores(**self._http.post(route("models", _id(model), "evaluate"), **body))
+
+    def coefficients(self, model: Ref, task: str) -> Coefficients:
+        path = route("models", _id(model), "tasks", str(task), "coefficients")
+        return Coefficients(**self._http.get(path))
+
+    def predict(
+        self,
+        model: Ref,
+        X: Any,
+        task: Any = None,
+        *,
+        task_column: str | None = None,
+        task_names: list[str] | None = None,
+        unknown_task: UnknownTask = "error",
+    ) -> Predictions:
+        """Predict for a path, DataFrame, array, sparse matrix, or list of rows or records.
+
+        `task` is one name, or one for each row. Files and DataFrames may name their own, as at
+        upload: in `task_column`, or by `task_names`, one a file.
+        """
+        path, params = route("models", _id(model), "predict"), {"unknown_task": unknown_task}
+        if task is not None:
+            task = str(task) if np.ndim(task) == 0 else payloads.task_names(task)
+        if payloads.is_file(X) and (task is None or not payloads.is_frame(X)):
+            if isinstance(task, list):
+                raise InputError("With files, `task` is one name; or give them a task column.")
+            fields = {"task": task, "task_column": task_column, "task_names": task_names}
+            with files_body(X, fields) as body:
+                return Predictions(**self._http.post(path, params=params, **body))
+        if task is None:
+            raise InputError("Say which task the rows belong to, with `task`.")
+        body = json_body({"X": payloads.matrix(X), "task": task})
+        return Predictions(**self._http.post(path, params=params, **body))
+
+    def transform(
+        self, model: Ref, X: Any, task: str, *, unknown_task: UnknownTask = "error"
+    ) -> Floats:
+        """The rows in the model's shared space: rows × `shared_dim`."""
+        path = route("models", _id(model), "tasks", str(task), "transform")
+        body = json_body({"X": payloads.matrix(X)})
+        reply = self._http.post(path, params={"unknown_task": unknown_task}, **body)
+        return np.array(reply["features"], dtype=np.float64)
+
+    def export(self, model: Ref, path: PathLike) -> Path:
+        """Save the model as a file that `jointfit.load` opens with no service."""
+        content = self._http.send("GET", route("models", _id(model), "export")).content
+        target = Path(path).expanduser()
+        target.write_bytes(content)
+        return target
+
+    def set_alias(self, name: str, alias: str, version: int) -> Alias:
+        """Make `name@alias` mean that version."""
+        path = route("models", name, "aliases", alias)
+        reply = self._http.send("PUT", path, **json_body({"version": version}))
+        return Alias(**self._http.json(reply))
+
+    def aliases(self, name: str) -> list[Alias]:
+        return [Alias(**item) for item in self._http.pages(route("models", name, "aliases"), 200)]
+
+    def delete_alias(self, name: str, alias: str) -> None:
+        self._http.send("DELETE", route("models", name, "aliases", alias))

@@ -1,0 +1,178 @@
+"""Turning paths, DataFrames, arrays and sparse matrices into request bodies."""
+
+import io
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+import orjson
+
+from jointfit.errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+#: Keyword arguments for `Transport.send`.
+Body: TypeAlias = dict[str, Any]
+
+
+def json_body(value: Any) -> Body:
+    try:
+        options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
+        return {"content": orjson.dumps(value, default=_plain, option=options)}
+    except TypeError as error:
+        raise InputError(f"This cannot be sent as JSON: {error}") from error
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    if isinstance(value, range | Mapping):
+        return dict(value) if isinstance(value, Mapping) else list(value)
+    return float(value)
+
+
+def is_frame(value: Any) -> bool:
+    return hasattr(value, "iloc") and hasattr(value, "columns")
+
+
+def is_file(value: Any) -> bool:
+    """Whether `value` travels as a file: a path, a DataFrame, or a list of them."""
+    items = value if isinstance(value, list | tuple) and value else [value]
+    return all(isinstance(item, str | os.PathLike) or is_frame(item) for item in items)
+
+
+def paths(named: Sequence[PathLike]) -> list[Path]:
+    """The files named, a folder standing for the files in it."""
+    found = []
+    for path in (Path(item).expanduser() for item in named):
+        if not path.is_dir():
+            found.append(path)
+            continue
+        inside = [item for item in path.iterdir() if item.is_file() and item.name[0] != "."]
+        if not inside:
+            raise InputError(f"The folder {path} holds no files.")
+        found += sorted(inside)
+    return found
+
+
+@contextmanager
+def files_body(data: Any, fields: Mapping[str, Any]) -> Iterator[Body]:
+    """A form of paths or DataFrames. Files are streamed from disk."""
+    with ExitStack() as stack:
+        files: list[tuple[str, IO[bytes]]] = []
+        for number, item in enumerate(data if isinstance(data, list | tuple) else [data], 1):
+            if is_frame(item):
+                files.append((f"frame{number}.parquet", _parquet(item)))
+                continue
+            for path in paths([item]):
+                # A pipe has no length, and could not be read again for a second attempt.
+                file = path.open("rb") if path.is_file() else io.BytesIO(path.read_bytes())
+                name = os.fsencode(path.name).decode(errors="replace")
+                files.append((name, stack.enter_context(file)))
+        form = {name: _field(value) for name, value in fields.items() if value is not None}
+        yield {"data": form, "files": [("files", file) for file in files]}
+
+
+def _field(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return json_body(value)["content"].decode()
+    if isinstance(value, list | tuple) or np.ndim(value):
+        return [str(item) for item in value]
+    return value if isinstance(value, bool) else str(value)
+
+
+def _parquet(frame: Any) -> IO[bytes]:
+    named_levels = [name for name in frame.index.names if name is not None]
+    frame = frame.reset_index([name for name in named_levels if name not in frame.columns])
+    file = io.BytesIO()
+    try:
+        frame.rename(columns=str).to_parquet(file, index=False)
+    except (ValueError, TypeError, NotImplementedError) as error:
+        raise InputError(f"This DataFrame cannot be sent: {error}") from error
+    return file
+
+
+def matrix(X: Any) -> Any:
+    """`X` as the API's Matrix. Sparse stays sparse, and a DataFrame keeps its names."""
+    if hasattr(X, "tocsr"):
+        X = X.tocsr(copy=True).astype(np.float64)
+        X.sum_duplicates()
+        parts = {"indptr": X.indptr, "indices": X.indices, "data": _finite(X.data)}
+        return {"format": "csr", "shape": X.shape, **parts}
+    if is_frame(X) and list(X.columns) != list(range(X.shape[1])):
+        if not X.columns.is_unique:
+            raise InputError(f"X has two columns named {X.columns[X.columns.duplicated()][0]!r}.")
+        _finite(X.select_dtypes("floating").fillna(0).to_numpy(float))
+        return X.rename(columns=str).to_dict("records")
+    if hasattr(X, "__array__"):
+        X = np.asarray(X)
+        # float32 is widened here: printed as it is, it would be read as a different float64.
+        return _finite(np.ascontiguousarray(X, np.float64)) if X.dtype.kind in "biuf" else X
+    return X
+
+
+def _finite(values: Any) -> Any:
+    """JSON has no infinity, and sent as null it would pass for a missing value."""
+    if np.isinf(values).any():
+        raise InputError("X holds an infinite value.")
+    return values
+
+
+def tasks_body(X: Any, task: Any, per_row: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The API's `tasks`, from `{name: X}` or from one X with a task for each row.
+
+    `per_row` holds `y`, `time`, `group` and `fold`, each None or in the same form as X.
+    """
+    given = {key: values for key, values in per_row.items() if values is not None}
+    if isinstance(X, Mapping) and "format" not in X:
+        if task is not None:
+            raise InputError("A mapping names its own tasks: leave `task` out.")
+        for key, values in given.items():
+            if not isinstance(values, Mapping) or values.keys() != X.keys():
+                raise InputError(f"`{key}` must be a mapping with the same tasks as the data.")
+        return [
+            _task(name, rows, {key: values[name] for key, values in given.items()})
+            for name, rows in X.items()
+        ]
+    if task is None:
+        raise InputError("Say which task each row belongs to, with `task`.")
+    if np.ndim(task) == 0:
+        return [_task(task, X, given)]
+    X = X.tocsr() if hasattr(X, "tocsr") else X
+    n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    for key, values in {"task": task, **given}.items():
+        if len(values) != n_rows:
+            raise InputError(f"`{key}` has {len(values)} values for {n_rows} rows.")
+    members: dict[str, list[int]] = {}
+    for row, name in enumerate(task_names(task)):
+        members.setdefault(name, []).append(row)
+    return [
+        _task(name, _take(X, rows), {key: _take(values, rows) for key, values in given.items()})
+        for name, rows in members.items()
+    ]
+
+
+def task_names(task: Any) -> list[str]:
+    for row, name in enumerate(task):
+        if name is None or type(name).__name__ == "NAType" or name != name:
+            raise InputError(f"`task` is missing for row {row}.")
+    return [str(name) for name in task]
+
+
+def _task(name: Any, X: Any, per_row: Mapping[str, Any]) -> dict[str, Any]:
+    for key, values in per_row.items():
+        if any(isinstance(value, float | np.floating) and np.isinf(value) for value in values):
+            raise InputError(f"`{key}` holds an infinite value.")
+    return {"name": str(name), "X": matrix(X), **per_row}
+
+
+def _take(values: Any, rows: list[int]) -> Any:
+    if hasattr(values, "iloc"):
+        return values.iloc[rows]
+    return values[rows] if hasattr(values, "shape") else [values[row] for row in rows]

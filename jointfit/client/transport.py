@@ -1,0 +1,121 @@
+"""Sending one request until it is answered, without ever doing its work twice."""
+
+import random
+import uuid
+from collections.abc import Iterator
+from time import sleep
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+import orjson
+
+from jointfit.client.errors import ServiceError, UnreachableError
+from jointfit.errors import InputError
+
+TRANSIENT = frozenset({429, 502, 503, 504})
+_LOOPBACK = frozenset({"127.0.0.1", "localhost", "::1"})
+_LONGEST_PAUSE = 30.0
+
+
+def route(*segments: str) -> str:
+    """The path under /v1 with these segments, each of which may be any text."""
+    if "" in segments:
+        raise InputError("A name or id cannot be empty.")
+    # Dots are escaped too, or a task named ".." would be resolved as a step up.
+    return "/v1/" + "/".join(quote(part, safe="@").replace(".", "%2E") for part in segments)
+
+
+class Transport:
+    def __init__(self, url: str, api_key: str | None, timeout: float | None, retries: int) -> None:
+        try:
+            address = httpx.URL(url if "://" in url else f"http://{url}")
+        except httpx.InvalidURL as error:
+            raise InputError(f"The service's address is not a URL: {error}") from error
+        if address.scheme not in ("http", "https") or not address.host:
+            raise InputError("The service's address must look like http://127.0.0.1:8000.")
+        api_key = (api_key or "").strip()
+        if not (api_key.isascii() and api_key.isprintable()):
+            raise InputError("The API key holds characters that no key has; copy it again.")
+        self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
+        self._retries = retries
+        self._http = httpx.Client(
+            base_url=address,
+            headers={"Authorization": f"Bearer {api_key}"} if api_key else {},
+            timeout=httpx.Timeout(timeout, connect=min(10, timeout or 10)),
+            # A proxy named in the environment would look for loopback on its own machine.
+            trust_env=address.host not in _LOOPBACK,
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def get(self, path: str, **params: Any) -> Any:
+        return self.json(self.send("GET", path, params=params))
+
+    def post(self, path: str, **request: Any) -> Any:
+        return self.json(self.send("POST", path, **request))
+
+    def create(self, path: str, idempotency_key: str | None, **request: Any) -> Any:
+        """POST under one key for every attempt, so that a lost reply creates nothing twice."""
+        key = idempotency_key or uuid.uuid4().hex
+        return self.post(path, headers={"Idempotency-Key": key}, **request)
+
+    def pages(self, path: str, page_size: int, **params: Any) -> Iterator[Any]:
+        after = None
+        while True:
+            page = self.get(path, limit=page_size, after=after, **params)
+            yield from page["items"]
+            if (after := page["next"]) is None:
+                return
+
+    def json(self, response: httpx.Response) -> Any:
+        try:
+            return orjson.loads(response.content)
+        except orjson.JSONDecodeError:
+            message = f"{self.url} did not answer in JSON. Is it a jointfit service?"
+            raise ServiceError(message, response.status_code) from None
+
+    def send(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: dict[str, Any] | None = None,
+        headers: dict[str, str] | None = None,
+        **body: Any,
+    ) -> httpx.Response:
+        """Send a request that is safe to repeat, and raise unless it succeeds."""
+        if "content" in body:
+            headers = {"Content-Type": "application/json", **(headers or {})}
+        query = {name: value for name, value in (params or {}).items() if value is not None}
+        request = self._http.build_request(method, path, params=query, headers=headers, **body)
+        attempt = 0
+        while True:
+            pause = 0.25 * 2**attempt * random.uniform(0.75, 1.25)
+            try:
+                response = self._http.send(request)
+            except httpx.RequestError as error:
+                if attempt >= self._retries:
+                    cause = str(error) or type(error).__name__
+                    raise UnreachableError(f"Cannot reach {self.url}: {cause}") from error
+            else:
+                already_deleted = attempt and method == "DELETE" and response.status_code == 404
+                if response.is_success or already_deleted:
+                    return response
+                if response.status_code not in TRANSIENT or attempt >= self._retries:
+                    raise self._refusal(response)
+                asked = response.headers.get("Retry-After", "")
+                pause = float(asked) if asked.isdecimal() else pause
+            sleep(min(pause, _LONGEST_PAUSE))
+            attempt += 1
+
+    def _refusal(self, response: httpx.Response) -> ServiceError:
+        status = response.status_code
+        if response.headers.get("Content-Type", "").startswith("application/problem+json"):
+            problem = self.json(response)
+            if "detail" in problem and "code" in problem:
+                detail, code = problem["detail"], problem["code"]
+                return ServiceError(detail, status, code, problem.get("request_id"))
+        moved = f", pointing to {response.headers['Location']}" if response.next_request else ""
+        return ServiceError(f"{self.url} answered {status} {response.reason_phrase}{moved}", status)

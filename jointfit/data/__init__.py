@@ -1,0 +1,1 @@
+"""Tasks in memory, file readers and feature encoding."""

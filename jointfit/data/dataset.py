@@ -1,0 +1,191 @@
+"""A data set: tasks of typed, unencoded rows. Encoding belongs to the fit."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from jointfit.archive import File, grouped, prefixed, read_archive, write_archive
+from jointfit.data.frame import Frame, columns_where, stored_values
+from jointfit.data.labels import Labels
+from jointfit.data.summary import ColumnSummary, DatasetSummary, TaskSummary
+from jointfit.types import Array, FeatureSpace, Floats, Ints, Label, Problem
+
+FORMAT = "jointfit data set"
+FORMAT_VERSION = 1
+
+_NUMBERS_LISTED = 1000
+_SETTINGS = (
+    *("feature_space", "problem", "index_base", "padded", "sparse_records"),
+    *("reading", "spellings", "notes", "warnings"),
+)
+_ARRAYS = ("offsets", "order", "time", "group", "fold", "task_layout")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dataset:
+    """Rows of T tasks, stacked task after task, each task's in the order that they came.
+
+    Attributes:
+        offsets: (T + 1,); task t holds the rows `offsets[t]:offsets[t + 1]`.
+        frames: one for all rows when `shared`, else one a task.
+        order: (n,) each row's place in the input. Only rows read for prediction need it.
+        time, group, fold: (n,) numbers: times in their order, and codes of groups and of folds.
+        layouts, task_layout: set where shared tasks came with different named columns, or in
+            different orders. Task t brought the frame's columns `layouts[task_layout[t]]`, in that
+            order; its other numbers are zero and its other strings missing.
+        problem: as the user stated it.
+        index_base: set for svmlight, whose rows have no stated width.
+        padded: whether unnamed matrices of different widths were widened with zeros.
+        sparse_records: whether a column that is absent at prediction is zero.
+        reading: JSON that the readers need in order to read a model's files as they read these.
+        spellings: JSON for each column that has its own, such as the order of day and month.
+        notes: for each feature column, how it was read, if that is worth saying.
+        other_columns: those that are not features.
+    """
+
+    task_names: tuple[str, ...]
+    offsets: Ints
+    feature_space: FeatureSpace
+    frames: tuple[Frame, ...]
+    labels: Labels
+    order: Ints | None = None
+    time: Floats | None = None
+    group: Ints | None = None
+    fold: Ints | None = None
+    layouts: tuple[Ints, ...] = ()
+    task_layout: Ints | None = None
+    problem: Problem | None = None
+    index_base: int | None = None
+    padded: bool = False
+    sparse_records: bool = False
+    reading: Mapping[str, Any] = field(default_factory=dict)
+    spellings: Mapping[str, Any] = field(default_factory=dict)
+    notes: Mapping[str, str] = field(default_factory=dict)
+    other_columns: Sequence[ColumnSummary] = ()
+    warnings: Sequence[str] = ()
+
+    @property
+    def row_task(self) -> Ints:
+        return np.repeat(np.arange(len(self.task_names)), np.diff(self.offsets))
+
+    def frame(self, t: int) -> Frame:
+        """Task t's rows."""
+        if self.feature_space == "per_task":
+            return self.frames[t]
+        return self.frames[0].take(slice(self.offsets[t], self.offsets[t + 1]))
+
+    def layout(self, t: int) -> Ints | None:
+        return None if self.task_layout is None else self.layouts[self.task_layout[t]]
+
+    def targets(
+        self, problem: Problem, classes: Sequence[Label] | None = None
+    ) -> tuple[Floats, list[Label]]:
+        return self.labels.targets(problem, classes)
+
+    def summary(self) -> DatasetSummary:
+        T, known = len(self.task_names), ~np.isnan(self.labels.y)
+        widths = [frame.width for frame in self.frames]
+        if self.task_layout is not None:
+            widths = [len(self.layouts[k]) for k in self.task_layout]
+        counts = zip(
+            self.task_names,
+            np.diff(self.offsets).tolist(),
+            np.bincount(self.row_task[known], minlength=T).tolist(),
+            np.broadcast_to(widths, T).tolist(),
+            strict=True,
+        )
+        splits: tuple[Literal["fold", "time", "group"], ...] = ("fold", "time", "group")
+        split = next((name for name in splits if getattr(self, name) is not None), None)
+        return DatasetSummary(
+            feature_space=self.feature_space,
+            problem=self.problem or self.labels.problem(),
+            index_base=self.index_base,
+            tasks=[
+                TaskSummary(name=name, n_rows=n, n_labelled=labelled, n_features=d)
+                for name, n, labelled, d in counts
+            ],
+            columns=[*self.other_columns, *self._feature_columns()],
+            labels=self.labels.summary(),
+            split=split,
+            n_splits=None if split is None else len(np.unique(getattr(self, split)[known])),
+            non_numeric_column=next((n for f in self.frames for n in _not_plain(f)), None),
+            negative_column=next((n for f in self.frames for n in _negative(f)), None),
+            warnings=list(self.warnings),
+        )
+
+    def save(self, file: File) -> None:
+        arrays = {name: array for name in _ARRAYS if (array := getattr(self, name)) is not None}
+        arrays["y"] = self.labels.y
+        arrays |= {f"layout_{k}": layout for k, layout in enumerate(self.layouts)}
+        frames = []
+        for k, frame in enumerate(self.frames):
+            settings, own = frame.dump()
+            frames.append(settings)
+            arrays |= prefixed(f"frame_{k}", own)
+        manifest = {name: getattr(self, name) for name in _SETTINGS} | {
+            "tasks": self.task_names,
+            "frames": frames,
+            "n_layouts": len(self.layouts),
+            "label_values": self.labels.values,
+            "other_columns": [column.model_dump() for column in self.other_columns],
+        }
+        write_archive(file, FORMAT, FORMAT_VERSION, manifest, arrays)
+
+    @classmethod
+    def load(cls, file: File) -> Self:
+        manifest, arrays = read_archive(file, FORMAT, FORMAT_VERSION)
+        groups = grouped(arrays)
+        stored: dict[str, Any] = {name: manifest[name] for name in _SETTINGS}
+        stored |= {name: arrays.get(name) for name in _ARRAYS}
+        return cls(
+            task_names=tuple(manifest["tasks"]),
+            frames=tuple(
+                Frame.restore(settings, groups[f"frame_{k}"])
+                for k, settings in enumerate(manifest["frames"])
+            ),
+            labels=Labels(arrays["y"], manifest["label_values"]),
+            layouts=tuple(arrays[f"layout_{k}"] for k in range(manifest["n_layouts"])),
+            other_columns=[ColumnSummary(**column) for column in manifest["other_columns"]],
+            **stored,
+        )
+
+    def _feature_columns(self) -> Iterator[ColumnSummary]:
+        seen, plain = set[tuple[str, str]](), 0
+        for frame in self.frames:
+            gappy = set(_names(frame, np.isnan(stored_values(frame.numbers))))
+            levels = {column.name: len(column.values) for column in frame.strings}
+            for name, kind in frame.columns().items():
+                plain += kind == "number"
+                if (name, kind) in seen or (kind == "number" and plain > _NUMBERS_LISTED):
+                    continue
+                seen.add((name, kind))
+                notes = [self.notes.get(name), _ENCODED[kind].format(levels.get(name))]
+                if name in gappy:
+                    notes.append("Missing values take the mean, and are flagged to the model.")
+                yield ColumnSummary(name=name, kind=kind, note=" ".join(filter(None, notes)))
+
+
+_ENCODED = {
+    "number": "",
+    "boolean": "Encoded as 0 or 1.",
+    "date": "Encoded as a trend and, where they vary, the season, weekday and hour.",
+    "category": "{:,} values, one indicator each. An unseen value sets none.",
+    "text": "Encoded as tf-idf of its words and word pairs.",
+}
+
+
+def _names(frame: Frame, found: Array) -> list[str]:
+    columns = columns_where(frame.numbers, found)[:_NUMBERS_LISTED].tolist()
+    return [str(j) if frame.names is None else frame.names[j] for j in columns]
+
+
+def _not_plain(frame: Frame) -> Iterator[str]:
+    yield from (column.name for column in frame.strings)
+    yield from (name for name, kind in frame.kinds.items() if kind == "date")
+    yield from _names(frame, np.isnan(stored_values(frame.numbers)))
+
+
+def _negative(frame: Frame) -> list[str]:
+    return _names(frame, stored_values(frame.numbers) < 0)

@@ -1,0 +1,95 @@
+"""Typed, unencoded feature columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from jointfit.types import Array, Matrix
+
+Kind: TypeAlias = Literal["number", "boolean", "date", "category", "text"]
+
+
+@dataclass(frozen=True, eq=False)
+class Strings:
+    """A category or text column. Row i holds `values[codes[i]]`; the code -1 is a missing value."""
+
+    name: str
+    kind: Literal["category", "text"]
+    codes: Array
+    values: Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Rows of features. Columns are numbered through `numbers` and then through `strings`.
+
+    Attributes:
+        numbers: (n, d) float64, dense or CSR with sorted, distinct indices. NaN is a missing
+            value. A boolean is 0 or 1, and a date is seconds since 1970 in UTC.
+        names: of the d columns, in the file's order; None for a bare matrix, which has no strings.
+        kinds: the names of the columns of `numbers` that are booleans or dates.
+    """
+
+    numbers: Matrix
+    names: Sequence[str] | None = None
+    kinds: Mapping[str, Literal["boolean", "date"]] = field(default_factory=dict)
+    strings: tuple[Strings, ...] = ()
+
+    def __len__(self) -> int:
+        return self.numbers.shape[0]
+
+    @property
+    def width(self) -> int:
+        return self.numbers.shape[1] + len(self.strings)
+
+    def columns(self) -> dict[str, Kind]:
+        """Each named column's kind, in order."""
+        kinds: dict[str, Kind] = {name: self.kinds.get(name, "number") for name in self.names or ()}
+        return kinds | {column.name: column.kind for column in self.strings}
+
+    def take(self, rows: slice | Array) -> Self:
+        strings = tuple(replace(column, codes=column.codes[rows]) for column in self.strings)
+        return replace(self, numbers=self.numbers[rows], strings=strings)
+
+    def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        X = self.numbers
+        arrays = {"numbers": X}
+        if sparse.issparse(X):
+            arrays = {"data": X.data, "indices": X.indices, "indptr": X.indptr}
+        arrays |= {f"codes_{j}": column.codes for j, column in enumerate(self.strings)}
+        settings = {
+            "shape": [int(size) for size in X.shape],
+            "names": None if self.names is None else list(self.names),
+            "kinds": dict(self.kinds),
+            "strings": [[c.name, c.kind, list(c.values)] for c in self.strings],
+        }
+        return settings, arrays
+
+    @classmethod
+    def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        X = arrays.get("numbers")
+        if X is None:
+            parts = arrays["data"], arrays["indices"], arrays["indptr"]
+            X = sparse.csr_array(parts, shape=tuple(settings["shape"]))
+        strings = tuple(
+            Strings(name, kind, arrays[f"codes_{j}"], values)
+            for j, (name, kind, values) in enumerate(settings["strings"])
+        )
+        return cls(X, settings["names"], settings["kinds"], strings)
+
+
+def name_key(name: str) -> str:
+    """Column names, and categories, match whatever their letter case and spacing."""
+    return " ".join(name.split()).casefold()
+
+
+def stored_values(X: Matrix) -> Array:
+    return X.data if sparse.issparse(X) else X
+
+
+def columns_where(X: Matrix, found: Array) -> Array:
+    """The columns, in order, that hold one of the `stored_values` marked in `found`."""
+    return np.unique(X.indices[found]) if sparse.issparse(X) else np.flatnonzero(found.any(axis=0))

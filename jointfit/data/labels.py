@@ -1,0 +1,114 @@
+"""Labels as they were sent, and as the numbers that a method fits."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from jointfit.data.summary import LabelSummary
+from jointfit.errors import InputError
+from jointfit.types import Floats, Label, Problem
+from jointfit.wording import listed
+
+MAX_CLASSES = 1000
+#: Up to this many distinct whole numbers could be classes as well as amounts.
+_AMBIGUOUS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """`y` holds the labels where all are numbers, else places in `values`. NaN is no label."""
+
+    y: Floats
+    values: Sequence[Label] | None = None
+
+    @classmethod
+    def of(cls, labels: Iterable[Label | None]) -> Self:
+        """From checked values: None, booleans, finite numbers and text."""
+        labels = list(labels)
+        if not any(isinstance(label, str | bool) for label in labels):
+            return cls(np.array(labels, dtype=np.float64))
+        # Python holds True equal to 1; as labels they differ.
+        places: dict[tuple[bool, Label], int] = {}
+        y = [
+            math.nan if v is None else places.setdefault((isinstance(v, bool), v), len(places))
+            for v in labels
+        ]
+        return cls(np.array(y, dtype=np.float64), [_plain(value) for _, value in places])
+
+    def summary(self) -> LabelSummary:
+        distinct = np.unique(self.y[~np.isnan(self.y)])
+        classes = self._classes(distinct) if len(distinct) <= MAX_CLASSES else None
+        numeric = self.values is None or not np.isnan(self._amounts()[distinct.astype(int)]).any()
+        return LabelSummary(numeric=numeric, n_distinct=len(distinct), classes=classes)
+
+    def problem(self) -> Problem | None:
+        """None where the labels could be either."""
+        distinct = np.unique(self.y[~np.isnan(self.y)])
+        if not len(distinct):
+            return None
+        if self.values is not None or len(distinct) == 2:
+            return "classification"
+        if 2 < len(distinct) <= _AMBIGUOUS and (distinct == distinct.round()).all():
+            return None
+        return "regression"
+
+    def targets(
+        self, problem: Problem, classes: Sequence[Label] | None = None
+    ) -> tuple[Floats, list[Label]]:
+        """Amounts and no classes, or class numbers and the classes, sorted unless given."""
+        if problem == "regression" and self.values is None:
+            return self.y, []
+        known = ~np.isnan(self.y)
+        distinct, place = np.unique(self.y[known], return_inverse=True)
+        own = self._labels(distinct)
+        if problem == "regression":
+            classes, numbers = [], self._amounts()[distinct.astype(int)]
+            fault = "Regression needs numbers, and got {}."
+        else:
+            classes = self._classes(distinct) if classes is None else list(classes)
+            found = [find_label(label, classes) for label in own[: MAX_CLASSES + 1]]
+            numbers = np.array(found, dtype=np.float64)
+            fault = "The model's classes do not include {}."
+        if np.isnan(numbers).any():
+            strays = [own[k] for k in np.flatnonzero(np.isnan(numbers))]
+            raise InputError(fault.format(listed(strays, "label")), code="unknown_class")
+        y = self.y.copy()
+        y[known] = numbers[place]
+        return y, classes
+
+    def _labels(self, distinct: Floats) -> list[Label]:
+        if self.values is None:
+            return [_plain(number) for number in distinct.tolist()]
+        return [self.values[k] for k in distinct.astype(int)]
+
+    def _classes(self, distinct: Floats) -> list[Label]:
+        return sorted(self._labels(distinct), key=lambda label: (isinstance(label, str), label))
+
+    def _amounts(self) -> Floats:
+        return np.array([_amount(value) for value in self.values or ()])
+
+
+def find_label(label: Label, classes: Sequence[Label]) -> int | None:
+    """The label's place among `classes`: as it is, or else as a form or a file spells it."""
+    for k, known in enumerate(classes):
+        if known == label and isinstance(known, bool) == isinstance(label, bool):
+            return k
+    text, amount = str(label).strip().casefold(), _amount(label)
+    near = [k for k, c in enumerate(classes) if str(c).casefold() == text or _amount(c) == amount]
+    return near[0] if len(near) == 1 else None
+
+
+def _plain(label: Label) -> Label:
+    whole = isinstance(label, float) and label.is_integer() and abs(label) <= 2**53
+    return int(label) if whole else label
+
+
+def _amount(label: Label) -> float:
+    try:
+        number = float(label)
+    except ValueError:
+        return math.nan
+    return number if math.isfinite(number) else math.nan

@@ -1,0 +1,83 @@
+"""What a user can say about their files, and the limits on what is read."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from jointfit.types import FeatureSpace, Label, Problem
+
+
+class Source(NamedTuple):
+    """A file: the name that its user knows it by, and where its bytes are."""
+
+    name: str
+    path: Path
+
+
+class Limits(BaseModel):
+    max_file_bytes: int = Field(8 * 2**30, gt=0, description="The largest file, once unpacked.")
+    max_unpack_ratio: int = Field(
+        250, gt=0, description="How many times its size an upload may unpack to, beyond 64 MiB."
+    )
+    max_zip_files: int = Field(100_000, gt=0, description="The most files in a zip.")
+    max_json_depth: int = Field(32, gt=0, description="The deepest nesting in a JSON upload.")
+    max_tasks: int = Field(1_000_000, gt=0, description="The most tasks in a data set.")
+    max_features: int = Field(2**24, gt=0, description="The most features of a task.")
+
+
+class ReadOptions(BaseModel):
+    """A column is given by its name, or by its position counted from 1, such as 3 or 22-28."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    feature_space: FeatureSpace | None = Field(
+        None, description="Whether a column means the same in every task (`shared`) or not."
+    )
+    problem: Problem | None = Field(
+        None, description="Whether labels are amounts or classes. By default, as they look."
+    )
+    task_column: str | None = Field(
+        None, description="Names each row's task. By default `task`, else the file's name."
+    )
+    task_names: list[str] | None = Field(
+        None, description="A task name for each file. Files of equal names are joined."
+    )
+    label_columns: list[str] | None = Field(
+        None,
+        description="What to predict. By default `y`, `label` or `target`. Several make one task "
+        "each.",
+    )
+    label_map: dict[str, dict[str, Label | None]] | None = Field(
+        None, description='For each task, old label to new: {"mail": {"-1": "ham"}}.'
+    )
+    unlabelled_value: Label | None = Field(
+        None, description="A label that marks an unlabelled row, as a blank does."
+    )
+    text_columns: list[str] | None = Field(None, description="Columns to read as free text.")
+    categorical_columns: list[str] | None = Field(
+        None, description="Columns to read as categories, even if they hold numbers."
+    )
+    numeric_columns: list[str] | None = Field(
+        None, description="Columns to read as numbers, even if they look like ids or codes."
+    )
+    ignore_columns: list[str] | None = Field(None, description="Columns to leave out.")
+    sparse_records: bool = Field(False, description="A key that a record lacks is zero.")
+    time_column: str | None = Field(None, description="Not a feature: later rows are held out.")
+    group_column: str | None = Field(None, description="Not a feature: whole groups are held out.")
+    fold_column: str | None = Field(None, description="Not a feature: these folds are held out.")
+    index_base: int | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="The first index in svmlight files. By default 0 if any uses it, else 1.",
+    )
+    decimal: Literal[".", ","] | None = Field(
+        None, description="The decimal mark, for files where 1,234 could be read either way."
+    )
+    date_order: Literal["dmy", "mdy"] | None = Field(
+        None, description="Day first or month first, for files where 01/02/2024 could be either."
+    )
+    sheets: list[str] | None = Field(
+        None, description="A workbook's sheets to read. By default all with a label column."
+    )

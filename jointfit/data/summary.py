@@ -1,0 +1,55 @@
+"""What a data set holds, without its rows."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from jointfit.types import FeatureSpace, Label, Problem
+
+
+class TaskSummary(BaseModel):
+    name: str
+    n_rows: int
+    n_labelled: int
+    n_features: int
+
+
+class ColumnSummary(BaseModel):
+    name: str
+    kind: Literal[
+        "number", "boolean", "date", "category", "text",
+        "task", "label", "time", "group", "fold", "ignored",
+    ]  # fmt: skip
+    note: str = Field("", description="How it was read, and how `preprocess: auto` encodes it.")
+
+
+class InputColumn(BaseModel):
+    name: str
+    kind: Literal["number", "boolean", "date", "category", "text"]
+    categories: list[str] | None = Field(None, description="The commonest, up to 100.")
+
+
+class LabelSummary(BaseModel):
+    numeric: bool
+    n_distinct: int
+    classes: list[Label] | None = Field(description="The distinct labels, up to 1,000.")
+
+
+class DatasetSummary(BaseModel):
+    feature_space: FeatureSpace
+    problem: Problem | None = Field(description="Null where the labels could be either.")
+    index_base: int | None = Field(description="Of svmlight files.")
+    tasks: list[TaskSummary]
+    columns: list[ColumnSummary] = Field(
+        description="How each named column was read. At most 1,000 plain numbers are listed."
+    )
+    labels: LabelSummary
+    split: Literal["time", "group", "fold"] | None = Field(
+        description="What decides the rows that are held out; null for random folds."
+    )
+    n_splits: int | None = Field(description="Its distinct values among the labelled rows.")
+    non_numeric_column: str | None = Field(
+        description="A column that `preprocess: none` cannot take: not numbers, or with gaps."
+    )
+    negative_column: str | None = Field(description="A column with a negative value.")
+    warnings: list[str]

@@ -1,0 +1,1 @@
+"""From tables, whatever their format, to a data set: roles, types, labels and frames."""

@@ -1,0 +1,135 @@
+"""Encoded tasks: the numbers that a method fits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from jointfit.types import Bools, Floats, Ints, Matrix, Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Tasks:
+    """Rows of T tasks, stacked task after task. A task may have no rows, or no labels.
+
+    Attributes:
+        names: the T task names.
+        offsets: (T + 1,); task t holds the rows `offsets[t]:offsets[t + 1]`.
+        blocks: one (n, d) matrix when `shared`, else one (nₜ, dₜ) matrix a task.
+        shared: whether a column means the same in every task.
+        y: (n,) targets, or class numbers from 0; NaN marks an unlabelled row.
+        n_classes: classes over all tasks; 0 for regression.
+        soft: (n, n_classes) class shares that stand in for `y`, set by self-training.
+        n_nonlinear: how many of the last columns are Nyström features.
+    """
+
+    names: tuple[str, ...]
+    offsets: Ints
+    blocks: tuple[Matrix, ...]
+    shared: bool
+    y: Floats
+    n_classes: int = 0
+    soft: Floats | None = None
+    n_nonlinear: int = 0
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def problem(self) -> Problem:
+        return "classification" if self.n_classes else "regression"
+
+    @property
+    def n_outputs(self) -> int:
+        """Scores a row: one for regression and for two classes, else one a class."""
+        return self.n_classes if self.n_classes > 2 else 1
+
+    @property
+    def X(self) -> Matrix:
+        """All rows, (n, d). Only tasks that share their features have this."""
+        if not self.shared:
+            raise ValueError("Tasks with their own features have no common matrix.")
+        return self.blocks[0]
+
+    @property
+    def n_values(self) -> int:
+        """How many numbers are stored; the size of a sparse matrix is its nonzeros."""
+        return sum(X.size for X in self.blocks)
+
+    @cached_property
+    def row_task(self) -> Ints:
+        """(n,) the task of each row."""
+        return np.repeat(np.arange(len(self)), np.diff(self.offsets))
+
+    @cached_property
+    def is_labelled(self) -> Bools:
+        return ~np.isnan(self.y)
+
+    def rows(self, t: int) -> slice:
+        return slice(int(self.offsets[t]), int(self.offsets[t + 1]))
+
+    def matrix(self, t: int) -> Matrix:
+        """Task t's rows, (nₜ, dₜ)."""
+        return self.blocks[0][self.rows(t)] if self.shared else self.blocks[t]
+
+    def class_shares(self) -> Floats:
+        """(n, n_classes) one-hot or self-trained labels; zeros in an unlabelled row."""
+        if self.soft is not None:
+            return self.soft
+        return (self.y[:, None] == np.arange(self.n_classes)).astype(np.float64)
+
+    def class_counts(self) -> Ints:
+        """(T, n_classes) labelled rows of each class in each task."""
+        known = self.is_labelled
+        cells = self.row_task[known] * self.n_classes + self.y[known].astype(np.int64)
+        counts = np.bincount(cells, minlength=len(self) * self.n_classes)
+        return counts.reshape(len(self), self.n_classes)
+
+    def task_classes(self) -> Bools:
+        """(T, n_classes) the classes that each task chooses between.
+
+        They are the classes among its labels. A task that shows fewer than two has no choice
+        of its own to learn, and takes them all.
+        """
+        seen = self.class_counts() > 0
+        seen[seen.sum(axis=1) < 2] = True
+        return seen
+
+    def columns(self) -> tuple[Ints, Ints]:
+        """The task and the class of each column of W, ordered by task and then class.
+
+        A regression task has one column, of class -1. With two classes a task has one, which
+        scores class 1 against class 0. With more it has one for each of its classes.
+        """
+        if self.n_classes > 2:
+            task, label = np.nonzero(self.task_classes())
+            return task, label
+        return np.arange(len(self)), np.full(len(self), 1 if self.n_classes else -1)
+
+    def keep(self, mask: Bools) -> Self:
+        """The same tasks with only the rows in `mask`."""
+        if mask.all():
+            return self
+        if self.shared:
+            blocks: tuple[Matrix, ...] = (self.X[mask],)
+        else:
+            blocks = tuple(X[mask[self.rows(t)]] for t, X in enumerate(self.blocks))
+        offsets = np.concatenate([[0], np.cumsum(mask)])[self.offsets]
+        soft = None if self.soft is None else self.soft[mask]
+        return replace(self, offsets=offsets, blocks=blocks, y=self.y[mask], soft=soft)
+
+    def labelled(self) -> Self:
+        return self.keep(self.is_labelled)
+
+    def subset(self, chosen: Sequence[int] | Ints) -> Self:
+        """Only the tasks `chosen`, which keep their order."""
+        indices = np.unique(chosen)
+        kept = self.keep(np.isin(self.row_task, indices))
+        return replace(
+            kept,
+            names=tuple(self.names[t] for t in indices),
+            offsets=np.append(kept.offsets[indices], len(kept.y)),
+            blocks=kept.blocks if self.shared else tuple(kept.blocks[t] for t in indices),
+        )

@@ -1,0 +1,42 @@
+"""The library's errors. Each has a stable `code` and a message that names the cause."""
+
+
+class JointfitError(Exception):
+    """Something the caller can put right. The message is written to be shown to them."""
+
+    code = "error"
+
+    def __init__(self, message: str, *, code: str | None = None) -> None:
+        super().__init__(message)
+        if code is not None:
+            self.code = code
+
+
+class InputError(JointfitError, ValueError):
+    """Data or settings that cannot be used as given."""
+
+    code = "invalid_input"
+
+
+class LimitError(InputError):
+    """Input past a stated limit."""
+
+    code = "limit_exceeded"
+
+
+class FormatError(InputError):
+    """A stored data set or model that is damaged, or written by a newer release."""
+
+    code = "unreadable_format"
+
+
+class UnknownTaskError(InputError):
+    """A task that the model was not trained on."""
+
+    code = "unknown_task"
+
+
+class ConflictError(JointfitError):
+    """A well-formed request that this model cannot serve, or that clashes with what it holds."""
+
+    code = "conflict"

@@ -1,0 +1,70 @@
+"""The table of methods. Validation, search, OpenAPI, the commands and the console all read it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from jointfit.methods.base import Method
+from jointfit.methods.bayes import Bayes
+from jointfit.methods.dirty import Dirty
+from jointfit.methods.gmtl import GMTL
+from jointfit.methods.independent import Independent
+from jointfit.methods.mtda import MTDA
+from jointfit.methods.mtfl import MTFL
+from jointfit.methods.mtnmf import MTNMF
+from jointfit.methods.nmf import NMF
+from jointfit.methods.pooled import Pooled
+from jointfit.methods.rmtfl import RMTFL
+from jointfit.methods.rmtl import RMTL
+from jointfit.methods.tsvm import TSVM
+from jointfit.schemas import MethodInfo
+
+METHODS: Mapping[str, Method[Any]] = {
+    method.name: method
+    for method in (
+        MTFL(),
+        MTNMF(),
+        Bayes(),
+        Independent(),
+        Pooled(),
+        Dirty(),
+        RMTFL(),
+        RMTL(),
+        GMTL(),
+        MTDA(),
+        TSVM(),
+        NMF(),
+    )
+}
+
+AUTO = "auto"
+
+
+def names_where(able: Callable[[Method[Any]], bool]) -> str:
+    """The methods that can do something, for an error message."""
+    return ", ".join(f"`{name}`" for name, method in METHODS.items() if able(method))
+
+
+def describe() -> list[MethodInfo]:
+    auto = MethodInfo(
+        name=AUTO,
+        summary="Cross-validates the methods that suit the data, and keeps the best.",
+        problems=["regression", "classification"],
+        feature_spaces=["shared", "per_task"],
+        searched=["method"],
+        has_transform=False,
+        adds_tasks=True,
+        params={"type": "object", "properties": {}, "additionalProperties": False},
+    )
+    return [auto] + [
+        MethodInfo(
+            name=method.name,
+            summary=method.summary,
+            problems=list(method.problems),
+            feature_spaces=["shared", "per_task"] if method.per_task else ["shared"],
+            searched=list(method.searched),
+            has_transform=method.has_space,
+            adds_tasks=method.extendable,
+            params=method.params.model_json_schema(),
+        )
+        for method in METHODS.values()
+    ]

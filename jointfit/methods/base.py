@@ -1,0 +1,137 @@
+"""The contract between a method and everything that searches, stores or serves it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from jointfit.data.tasks import Tasks
+from jointfit.schemas import Diagnostics
+from jointfit.stages.base import Head, Space
+from jointfit.types import Array, Problem, Progress, no_progress
+
+
+class Params(BaseModel):
+    """A method's parameters. A field that is `None` and listed in `Method.searched` is searched."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class SelfTraining(Params):
+    """For a method that reads its labels from `Tasks.class_shares`."""
+
+    self_training: bool = Field(
+        False, description="Give the unlabelled rows soft labels first, and learn from them too."
+    )
+
+
+class NonlinearFeatures(Params):
+    """For a method that can take more columns than the data has."""
+
+    nonlinear_features: int = Field(
+        0, ge=0, le=4096, description="Add this many shared Nyström features of an RBF kernel."
+    )
+
+
+@dataclass(frozen=True)
+class Context:
+    """How one fit runs.
+
+    Attributes:
+        screening: the fit only has to rank candidates on held-out rows. It may stop at a loose
+            tolerance, and only its head is used.
+    """
+
+    seed: int = 0
+    progress: Progress = no_progress
+    screening: bool = False
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What a method learned.
+
+    Attributes:
+        head: scores rows.
+        space: maps rows into the shared space, if the method has one.
+        state: further arrays that `Method.extend` needs; they are stored with the model. One
+            whose name starts with `task_` has a row for each task.
+        findings: JSON for the report, in task names. Under a key that ends in `_features`, a
+            list of encoded column numbers (or such a list for each task name) is shown by name.
+        probabilistic: whether the scores are log-odds, and so usable without calibration.
+    """
+
+    head: Head
+    space: Space | None = None
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
+    state: dict[str, Array] = field(default_factory=dict)
+    findings: dict[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    probabilistic: bool = False
+
+
+P = TypeVar("P", bound=Params)
+
+
+class Method(ABC, Generic[P]):
+    """One way to fit tasks. Subclass this in a module of its own and list it in `METHODS`."""
+
+    name: ClassVar[str]
+    summary: ClassVar[str]
+    params: type[P]
+    #: Parameters that cross-validation chooses when the user leaves them out.
+    searched: ClassVar[tuple[str, ...]] = ()
+    problems: ClassVar[tuple[Problem, ...]] = ("regression", "classification")
+    #: Whether it takes tasks whose columns do not correspond.
+    per_task: ClassVar[bool] = False
+    #: Whether it needs features without negative values.
+    nonnegative: ClassVar[bool] = False
+    #: Whether its models have a shared space, and so a `transform`.
+    has_space: ClassVar[bool] = False
+    #: Whether a task learns anything from the other tasks' rows.
+    shares: ClassVar[bool] = True
+    #: Whether it can answer for a task that has no labels.
+    fits_unlabelled_tasks: ClassVar[bool] = True
+
+    def check(self, params: P, problem: Problem, names: Sequence[str], narrowest: int) -> None:
+        """Raise `InputError` for parameters that cannot work, before any rows are loaded.
+
+        `narrowest` is an upper bound on the encoded width of the narrowest task.
+        """
+
+    def absent(self, params: P) -> list[str]:
+        """The parameters that `params` leaves to the search."""
+        return [name for name in self.searched if getattr(params, name) is None]
+
+    def candidates(self, tasks: Tasks, params: P) -> list[P]:
+        """Fill in the absent parameters in each way worth trying, in a good warm-start order.
+
+        The middle candidate is the default where there is nothing to cross-validate on.
+        """
+        return [params]
+
+    @abstractmethod
+    def path(self, tasks: Tasks, candidates: Sequence[P], context: Context) -> Iterator[Fit]:
+        """Fit each complete candidate in turn, reusing whatever work they have in common."""
+
+    def fit(self, tasks: Tasks, params: P, context: Context) -> Fit:
+        return next(self.path(tasks, [params], context))
+
+    def extend(self, fit: Fit, params: P, new: Tasks, context: Context) -> Fit:
+        """Append the tasks `new` to `fit`, whose shared part and earlier tasks stay as they are.
+
+        `new` numbers classes as the model does. A method that does not override this cannot
+        add tasks.
+        """
+        raise NotImplementedError
+
+    @property
+    def extendable(self) -> bool:
+        return type(self).extend is not Method.extend
+
+    def memory(self, tasks: Tasks, params: P) -> int:
+        """Bytes that a fit needs at the least, beyond the data: here, its weights."""
+        widths = [X.shape[1] for X in tasks.blocks]
+        return 8 * tasks.n_outputs * sum(widths) * (len(tasks) if tasks.shared else 1)

@@ -1,0 +1,166 @@
+"""What the methods that minimise a loss plus penalties on W have in common."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+
+from jointfit.data.tasks import Tasks
+from jointfit.errors import InputError
+from jointfit.methods.base import Context, Fit, Method, Params
+from jointfit.schemas import Diagnostics
+from jointfit.solvers.admm import ADMM
+from jointfit.solvers.labelled import Labelled
+from jointfit.solvers.outputs import Outputs
+from jointfit.solvers.penalties import Penalty
+from jointfit.solvers.problem import LinearProblem, Solution
+from jointfit.solvers.reduction import reduce_features
+from jointfit.solvers.stopping import Stopping
+from jointfit.solvers.working_set import WORTHWHILE, WorkingSet
+from jointfit.stages.linear import LinearHead
+from jointfit.types import Floats, Problem
+
+_SCREENING = Stopping(tol=1e-3, max_iter=60)
+#: The solvers multiply squared features by squared labels, which must not overflow.
+_LARGEST = 1e80
+_TOO_LARGE = "The numbers are too large to fit. Scale the features and labels."
+
+
+class ConvexParams(Params):
+    loss: Literal["squared", "logistic"] | None = Field(
+        None,
+        description="By default `squared` for regression and `logistic` for classification, "
+        "which with more than two classes is the softmax.",
+    )
+    fit_intercept: bool = Field(
+        True, description="Fit a free common intercept, and shrink each task's towards it."
+    )
+    tol: float = Field(1e-6, gt=0, description="Stop at this relative duality gap.")
+    max_iter: int = Field(10_000, ge=1, description="Stop after this many iterations.")
+
+    def loss_for(self, problem: Problem) -> Literal["squared", "logistic"]:
+        return self.loss or ("squared" if problem == "regression" else "logistic")
+
+    def stopping(self, context: Context, done: int, of: int) -> Stopping:
+        """For the fit that follows `done` others on a path of `of`."""
+        tol, max_iter = self.tol, self.max_iter
+        if context.screening:
+            tol, max_iter = max(tol, _SCREENING.tol), min(max_iter, _SCREENING.max_iter)
+        return Stopping(tol, max_iter, lambda share: context.progress((done + share) / of))
+
+
+C = TypeVar("C", bound=ConvexParams)
+
+
+class ConvexMethod(Method[C]):
+    def check(self, params: C, problem: Problem, names: Sequence[str], narrowest: int) -> None:
+        if params.loss == "logistic" and problem == "regression":
+            raise InputError("The `logistic` loss needs classes. For regression use `squared`.")
+
+    def memory(self, tasks: Tasks, params: C) -> int:
+        return self._memory(tasks, blocks=1, rotatable=True)
+
+    def _memory(self, tasks: Tasks, blocks: int, rotatable: bool) -> int:
+        """The weights, a padded copy of the rows, and the solver's copies of the used weights."""
+        X, columns = tasks.X, len(tasks.columns()[0])
+        n, d = X.shape
+        labelled = int(tasks.is_labelled.sum())
+        cells = X.nnz if sparse.issparse(X) else n * d
+        used = np.count_nonzero(np.bincount(X.indices)) if sparse.issparse(X) else d
+        share = labelled / max(n, 1)
+        solved = min(used, labelled if rotatable else cells * share)
+        return 8 * int(columns * (d + 12 * blocks * solved) + cells * share)
+
+    def complete(self, tasks: Tasks, params: C, grid: Sequence[dict[str, Any]]) -> list[C]:
+        """`params` with its absent values taken from each point of `grid`, without repeats."""
+        loss = {"loss": params.loss_for(tasks.problem)}
+        absent = ({k: v for k, v in point.items() if getattr(params, k) is None} for point in grid)
+        return list(dict.fromkeys(params.model_copy(update=point | loss) for point in absent))
+
+
+def labelled_rows(tasks: Tasks, params: ConvexParams) -> Labelled:
+    data = Labelled.of(tasks, squared=params.loss_for(tasks.problem) == "squared")
+    if not max(data.row_energy, np.abs(data.target).max(initial=0)) < _LARGEST:
+        raise InputError(_TOO_LARGE)
+    return data
+
+
+def rounded(value: float) -> float:
+    """To three digits, as a grid's values are shown and submitted again."""
+    return float(f"{value:.3g}")
+
+
+class Workspace:
+    """Tasks made ready for the solver, which keeps its factors and its last solution."""
+
+    def __init__(self, tasks: Tasks, params: ConvexParams, rotatable: bool) -> None:
+        data = labelled_rows(tasks, params)
+        reduction = reduce_features(data.X, data.outputs.index.size, rotatable)
+        self.tasks = tasks
+        self.expand = reduction.expand
+        self.data = replace(data, X=reduction.X)
+        self.problem = LinearProblem(self.data, params.fit_intercept)
+        self._key = (data.squared, params.fit_intercept, rotatable)
+
+    @cached_property
+    def _admm(self) -> ADMM:
+        return ADMM(self.problem)
+
+    @cached_property
+    def _working_set(self) -> WorkingSet:
+        return WorkingSet(self.problem)
+
+    def solve(self, penalties: Sequence[Penalty], stopping: Stopping) -> Solution:
+        few = self.problem.shape[2] >= WORTHWHILE and all(each.selects for each in penalties)
+        return (self._working_set if few else self._admm).solve(penalties, stopping)
+
+    @classmethod
+    def reusing(
+        cls, last: "Workspace | None", tasks: Tasks, params: ConvexParams, rotatable: bool
+    ) -> "Workspace":
+        key = (params.loss_for(tasks.problem) == "squared", params.fit_intercept, rotatable)
+        return last if last and last._key == key else cls(tasks, params, rotatable)
+
+    def fit(self, solution: Solution, stopping: Stopping, common: Floats | None = None) -> Fit:
+        """`common` is the block that the tasks share; by default the labelled ones' mean."""
+        data, W = self.data, solution.W
+        if not np.isfinite(solution.objective):
+            raise InputError(_TOO_LARGE)
+        outputs, bare = data.outputs, data.sizes[:, None] == 0
+        if common is not None:
+            shared = outputs.mean(common)
+        else:
+            shared = Outputs(np.where(bare, -1, outputs.index), len(outputs.counts)).mean(W)
+            if bare.any():  # At the optimum a task with no labels has no weights at all.
+                W = np.where(bare[:, :, None], outputs.spread(shared), W)
+        head = LinearHead(
+            data.columns(solution.intercepts),
+            *self.tasks.columns(),
+            self.tasks.n_outputs,
+            self.expand(data.columns(W).T),
+            self.expand(shared.T),
+            outputs.mean(solution.intercepts),
+        )
+        converged = solution.gap <= stopping.tol
+        diagnostics = Diagnostics(
+            objective=solution.objective,
+            gap=solution.gap,
+            converged=converged,
+            iterations=solution.iterations,
+        )
+        remedy = "`max_iter` or `tol`" if solution.iterations >= stopping.max_iter else "`tol`"
+        warning = (
+            f"The fit stopped short after {solution.iterations} iterations, at a duality gap of "
+            f"{solution.gap:.2g} where `tol` is {stopping.tol:g}. Raise {remedy}, or bring the "
+            "features to one scale."
+        )
+        return Fit(
+            head,
+            diagnostics=diagnostics,
+            warnings=() if converged else (warning,),
+            probabilistic=not data.squared,
+        )

@@ -1,0 +1,101 @@
+"""Multi-task discriminant analysis (Zhang and Yeung 2011), then the nearest neighbour."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+from pydantic import Field
+
+from jointfit.data.tasks import Tasks
+from jointfit.methods.base import Context, Fit, Params
+from jointfit.methods.taskwise import OwnTask, TaskwiseMethod, own_tasks
+from jointfit.methods.taskwise_grid import (
+    check_components,
+    filled_in,
+    multiples,
+    narrowest_width,
+    row_spread,
+    sizes_between,
+)
+from jointfit.schemas import Diagnostics
+from jointfit.solvers.task_threads import one_blas_thread
+from jointfit.solvers.trace_ratio import Scatter, maximise_ratio
+from jointfit.stages.neighbours import NeighbourHead, Neighbours
+from jointfit.types import Floats
+
+_SCREENING_TOL = 1e-3
+
+
+class MTDAParams(Params):
+    n_components: int | None = Field(
+        None, ge=1, description="The projection's size: at most the narrowest task's width."
+    )
+    ridge: float | None = Field(None, gt=0, description="Added to the total scatter's diagonal.")
+    tol: float = Field(1e-9, gt=0, description="Stop when a step raises the ratio by this share.")
+    max_iter: int = Field(100, ge=1, description="The most steps.")
+
+
+class MTDA(TaskwiseMethod[MTDAParams]):
+    name = "mtda"
+    summary = "Projects each task so that its classes part, and takes the nearest labelled row."
+    params = MTDAParams
+    searched = ("n_components", "ridge")
+    fits_unlabelled_tasks = False
+
+    def candidates(self, tasks: Tasks, params: MTDAParams) -> list[MTDAParams]:
+        # The class means span this many directions; the neighbours may find use for a few more.
+        spanned = max(tasks.n_classes - 1, 1)
+        most = min(2 * spanned + 2, narrowest_width(tasks))
+        per_row = row_spread(tasks) * len(tasks) / max(int(tasks.is_labelled.sum()), 1)
+        grid: dict[str, Sequence[float]] = {
+            "n_components": sizes_between(spanned, most),
+            "ridge": multiples(per_row, (0.02, 0.15, 1, 8, 60)),
+        }
+        return filled_in(params, grid)
+
+    def path(
+        self, tasks: Tasks, candidates: Sequence[MTDAParams], context: Context
+    ) -> Iterator[Fit]:
+        own, scatters = _scatters(tasks)
+        for i, params in enumerate(candidates):
+            size = cast(int, params.n_components)
+            check_components(size, narrowest_width(tasks))
+            tol = max(params.tol, _SCREENING_TOL) if context.screening else params.tol
+            with one_blas_thread():
+                found = maximise_ratio(
+                    scatters, cast(float, params.ridge), size, tol=tol, max_iter=params.max_iter
+                )
+                parts = zip(own, scatters, found.directions, strict=True)
+                head = NeighbourHead.of(
+                    [_neighbours(*part, size) for part in parts], tasks.n_classes
+                )
+            context.progress((i + 1) / len(candidates))
+            diagnostics = Diagnostics(
+                objective=found.ratio, converged=found.converged, iterations=found.iterations
+            )
+            yield Fit(head, diagnostics=diagnostics, state={"ratio": np.array([found.ratio])})
+
+    def extend(self, fit: Fit, params: MTDAParams, new: Tasks, context: Context) -> Fit:
+        """The ratio is all that tasks share, so it is what a new task holds fixed."""
+        size, ridge = cast(int, params.n_components), cast(float, params.ridge)
+        added = [
+            _neighbours(task, scatter, scatter.best(fit.state["ratio"][0], ridge, size), size)
+            for task, scatter in zip(*_scatters(new), strict=True)
+        ]
+        return replace(fit, head=cast(NeighbourHead, fit.head).followed_by(added))
+
+
+def _scatters(tasks: Tasks) -> tuple[list[OwnTask], list[Scatter]]:
+    own = own_tasks(tasks.labelled())
+    with one_blas_thread():
+        return own, [Scatter(task.X, task.shares) for task in own]
+
+
+def _neighbours(task: OwnTask, scatter: Scatter, directions: Floats, size: int) -> Neighbours:
+    """The task's projection, scaled to unit variance so that scores compare across tasks."""
+    projection = np.zeros((len(task.columns), size))
+    if directions.size:
+        variance = scatter.traces(directions, ridge=0)[1]
+        projection[:, : directions.shape[1]] = scatter.on_features(directions) / np.sqrt(variance)
+    return task.widened(projection), task.X @ projection, task.shares.argmax(axis=1)

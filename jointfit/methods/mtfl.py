@@ -1,0 +1,131 @@
+"""Multi-task feature learning (Argyriou, Evgeniou and Pontil 2008): loss + γ‖W‖²."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from jointfit.data.tasks import Tasks
+from jointfit.errors import InputError
+from jointfit.methods.base import Context, Fit, NonlinearFeatures, SelfTraining
+from jointfit.methods.convex import ConvexMethod, ConvexParams, Workspace, labelled_rows, rounded
+from jointfit.solvers.alternation import alternate
+from jointfit.solvers.fixed_metric import fit_new_tasks
+from jointfit.solvers.norms import FeatureNorm, TraceNorm, principal_directions
+from jointfit.solvers.penalties import Penalty, SharedMean, SquaredNorm
+from jointfit.stages.feature_space import FeatureSpace, LearnedFeatures, SelectedFeatures
+from jointfit.stages.linear import LinearHead, append_columns
+from jointfit.types import Floats, Problem
+
+_NORMS = {"trace": TraceNorm(), "l21": FeatureNorm()}
+
+
+class MTFLParams(ConvexParams, SelfTraining, NonlinearFeatures):
+    gamma: float | None = Field(None, gt=0, description="The weight of the squared norm of W.")
+    penalty: Literal["trace", "l21"] = Field(
+        "trace", description="`trace` learns shared features; `l21` selects among the given ones."
+    )
+    shared_mean: bool = Field(
+        False, description="Fit common weights, and penalise only each task's deviation from them."
+    )
+    gamma_mean: float | None = Field(
+        None, gt=0, description="With `shared_mean`, the ridge on the common weights."
+    )
+    solver: Literal["admm", "alternating"] = Field(
+        "admm", description="`alternating` is the authors' algorithm, and much slower."
+    )
+
+
+class MTFL(ConvexMethod[MTFLParams]):
+    name = "mtfl"
+    summary = "Learns, or selects, a few features that all tasks share."
+    params = MTFLParams
+    searched = ("gamma", "gamma_mean")
+    has_space = True
+
+    def check(
+        self, params: MTFLParams, problem: Problem, names: Sequence[str], narrowest: int
+    ) -> None:
+        super().check(params, problem, names, narrowest)
+        if params.shared_mean and params.solver == "alternating":
+            raise InputError("The `alternating` solver has no `shared_mean`. Use `solver: admm`.")
+
+    def memory(self, tasks: Tasks, params: MTFLParams) -> int:
+        return self._memory(tasks, 1 + params.shared_mean, _NORMS[params.penalty].rotatable)
+
+    def absent(self, params: MTFLParams) -> list[str]:
+        return [name for name in super().absent(params) if name == "gamma" or params.shared_mean]
+
+    def candidates(self, tasks: Tasks, params: MTFLParams) -> list[MTFLParams]:
+        if not self.absent(params):
+            return self.complete(tasks, params, [{}])
+        data = labelled_rows(tasks, params)
+        ridge, typical = data.typical_ridge(), data.typical_gamma(_NORMS[params.penalty].rotatable)
+        if not params.shared_mean:
+            grid = [{"gamma": rounded(typical * k)} for k in np.logspace(2.5, -2.5, 11)]
+            return self.complete(tasks, params, grid)
+        gammas = typical * np.logspace(2.5, -1, 5)
+        grid = [
+            {"gamma": rounded(gamma), "gamma_mean": rounded(ridge * k)}
+            for turn, k in enumerate([5, 0.5, 0.05])
+            for gamma in gammas[:: -1 if turn % 2 else 1]
+        ]
+        return self.complete(tasks, params, grid)
+
+    def path(
+        self, tasks: Tasks, candidates: Sequence[MTFLParams], context: Context
+    ) -> Iterator[Fit]:
+        work = None
+        for done, params in enumerate(candidates):
+            assert params.gamma is not None
+            norm = _NORMS[params.penalty]
+            work = Workspace.reusing(work, tasks, params, norm.rotatable)
+            squared_norm = SquaredNorm(norm, params.gamma)
+            penalties: list[Penalty] = [squared_norm]
+            if params.shared_mean:
+                assert params.gamma_mean is not None
+                penalties.append(SharedMean(work.data.outputs, params.gamma_mean))
+            stopping = params.stopping(context, done, len(candidates))
+            if params.solver == "alternating" and not context.screening:
+                solution = alternate(work.problem, squared_norm, stopping)
+            else:
+                solution = work.solve(penalties, stopping)
+            fit = work.fit(solution, stopping, solution.blocks[1] if params.shared_mean else None)
+            if not context.screening:
+                fit = replace(fit, space=_space(work, solution.blocks[0], params))
+            yield fit
+
+    def extend(self, fit: Fit, params: MTFLParams, new: Tasks, context: Context) -> Fit:
+        head, space = fit.head, fit.space
+        assert isinstance(head, LinearHead)
+        assert isinstance(space, FeatureSpace)
+        assert params.gamma is not None
+        data = labelled_rows(new, params)
+        mean = head.W_common if params.shared_mean else np.zeros_like(head.W_common)
+        level = head.intercepts_common if params.fit_intercept else None
+        W, intercepts = fit_new_tasks(data, space.root, params.gamma, mean, level)
+        bare = data.restore_order(data.sizes == 0)[new.columns()[0]]
+        W[:, bare] = head.W_common[:, data.columns(data.outputs.index)[bare]]
+        added = LinearHead(
+            intercepts, *new.columns(), head.n_outputs, W, head.W_common, head.intercepts_common
+        )
+        return replace(fit, head=append_columns(head, added))
+
+
+def _space(work: Workspace, V: Floats, params: MTFLParams) -> FeatureSpace:
+    """D for the penalised block V. Any D fits V = 0, and then the first feature stands in."""
+    if not V.any():
+        first = np.eye(work.tasks.blocks[0].shape[1], 1)
+        if params.penalty == "l21":
+            return SelectedFeatures(first[:, 0])
+        return LearnedFeatures(np.ones(1), first)
+    if params.penalty == "l21":
+        lengths = FeatureNorm().magnitudes(V)
+        return SelectedFeatures(work.expand(lengths[:, None] / lengths.sum())[:, 0])
+    values, vectors = principal_directions(V)
+    vectors = work.expand(vectors)
+    # A fixed sign, so that equal problems give equal features.
+    vectors *= np.where(vectors.max(axis=0) < -vectors.min(axis=0), -1, 1)
+    return LearnedFeatures(values / values.sum(), vectors)

@@ -1,0 +1,99 @@
+"""Methods whose W is a part that the tasks share plus a part that is a task's own."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from jointfit.data.tasks import Tasks
+from jointfit.methods.base import Context, Fit
+from jointfit.methods.convex import ConvexMethod, ConvexParams, Workspace, rounded
+from jointfit.solvers.norms import Norm, TaskNorm
+from jointfit.solvers.penalties import Scaled
+from jointfit.types import Floats
+
+
+class TwoPartParams(ConvexParams):
+    lambda_shared: float | None = Field(
+        None, gt=0, description="λ₁, the weight of the norm of the part that the tasks share."
+    )
+    lambda_task: float | None = Field(
+        None, gt=0, description="λ₂, the weight of the norm of the part that is a task's own."
+    )
+
+
+class TwoPartMethod(ConvexMethod[TwoPartParams]):
+    """Minimises loss(P + Q) + λ₁‖P‖ + λ₂‖Q‖. A subclass names the two norms."""
+
+    params = TwoPartParams
+    searched = ("lambda_shared", "lambda_task")
+    shared_norm: ClassVar[Norm]
+    task_norm: ClassVar[Norm]
+
+    @abstractmethod
+    def ratios(self, n_tasks: int, n_columns: int, n_features: int) -> tuple[float, float]:
+        """λ₂ ÷ λ₁ below which P is zero, and above which Q is."""
+
+    @abstractmethod
+    def findings(self, work: Workspace, P: Floats, Q: Floats) -> dict[str, Any]:
+        """What the parts, each (tasks, slots, features) as the solver has them, show."""
+
+    def memory(self, tasks: Tasks, params: TwoPartParams) -> int:
+        return self._memory(tasks, blocks=2, rotatable=self._rotatable)
+
+    def candidates(self, tasks: Tasks, params: TwoPartParams) -> list[TwoPartParams]:
+        if not self.absent(params):
+            return self.complete(tasks, params, [{}])
+        problem = Workspace(tasks, params, rotatable=False).problem
+        G = problem.gradient_at_zero()
+        low, high = self.ratios(len(tasks), len(tasks.columns()[0]), G.shape[2])
+        duals, grid = (self.shared_norm.dual(G), self.task_norm.dual(G)), []
+        for turn, place in enumerate([0.95, 0.6, 0.3]):
+            ratio = low * (high / low) ** place
+            zero_from = max(duals[0], duals[1] / ratio) or 1.0
+            for weight in zero_from * np.logspace(-0.4, -3, 7)[:: -1 if turn % 2 else 1]:
+                grid.append(
+                    {"lambda_shared": rounded(weight), "lambda_task": rounded(weight * ratio)}
+                )
+        return self.complete(tasks, params, grid)
+
+    def path(
+        self, tasks: Tasks, candidates: Sequence[TwoPartParams], context: Context
+    ) -> Iterator[Fit]:
+        work = None
+        for done, params in enumerate(candidates):
+            assert params.lambda_shared is not None
+            assert params.lambda_task is not None
+            work = Workspace.reusing(work, tasks, params, self._rotatable)
+            penalties = [
+                Scaled(self.shared_norm, params.lambda_shared),
+                Scaled(self.task_norm, params.lambda_task),
+            ]
+            stopping = params.stopping(context, done, len(candidates))
+            solution = work.solve(penalties, stopping)
+            fit = work.fit(solution, stopping)
+            if not context.screening:
+                fit = replace(fit, findings=self.findings(work, *solution.blocks))
+            yield fit
+
+    @property
+    def _rotatable(self) -> bool:
+        return self.shared_norm.rotatable and self.task_norm.rotatable
+
+
+def features_by_size(work: Workspace, sizes: Floats) -> list[int]:
+    """The tasks' columns whose size, given for the solver's features, is not zero."""
+    return _largest_first(work.expand(sizes[:, None])[:, 0])
+
+
+def outlier_tasks(work: Workspace, Q: Floats) -> list[str]:
+    sizes = work.data.restore_order(TaskNorm().magnitudes(Q).ravel())
+    return [work.tasks.names[t] for t in _largest_first(sizes)]
+
+
+def _largest_first(sizes: Floats) -> list[int]:
+    kept = np.flatnonzero(sizes)
+    return kept[np.argsort(-sizes[kept], kind="stable")].tolist()

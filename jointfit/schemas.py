@@ -1,0 +1,170 @@
+"""What a model says about itself, as JSON."""
+
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from jointfit.types import FeatureSpace, Label, Preprocess, Problem
+
+Metric: TypeAlias = Literal[
+    "rmse", "mae", "log_loss", "accuracy", "balanced_accuracy", "roc_auc", "average_precision"
+]
+Verdict: TypeAlias = Literal["better", "worse", "unclear"]
+
+
+class TrainSpec(BaseModel):
+    """What to train on a data set."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    method: str = Field("auto", description="`auto`, or a name from `GET /v1/methods`.")
+    problem: Problem | None = Field(None, description="By default the data set's.")
+    params: dict[str, Any] = Field({}, description="Each a value, or a list of values to search.")
+    preprocess: Preprocess = Field("auto", description="`none` takes the numbers as given.")
+    metric: Metric | None = Field(
+        None, description="What the search optimises: by default `rmse` or `log_loss`."
+    )
+    positive_class: Label | None = Field(
+        None, description="For two classes; by default the later in sorted order."
+    )
+    threshold: float | None = Field(
+        None, gt=0, lt=1, description="Predict `positive_class` from this probability up; 0.5."
+    )
+    report: Literal["auto"] | bool = Field(
+        "auto", description="Compare with the baselines; `auto` does when anything is searched."
+    )
+    seed: int = Field(0, ge=0, lt=2**63)
+
+
+class Diagnostics(BaseModel):
+    """How the solver ended; null where a figure does not apply."""
+
+    objective: float | None = None
+    gap: float | None = Field(None, description="Relative duality gap.")
+    converged: bool | None = None
+    iterations: int | None = None
+    orthogonality: float | None = Field(None, description="MTNMF's largest ‖WₜᵀWₜ − I‖.")
+
+
+class ModelInfo(BaseModel):
+    method: str
+    problem: Problem
+    params: dict[str, Any]
+    preprocess: Preprocess
+    feature_space: FeatureSpace
+    tasks: list[str]
+    classes: list[Label] | None = None
+    positive_class: Label | None = None
+    threshold: float | None = None
+    calibrated: bool | None = Field(None, description="On held-out predictions.")
+    shared_dim: int | None = None
+    index_base: int | None = None
+    seed: int = 0
+    fit: Diagnostics
+    warnings: list[str] = []
+
+
+class MethodInfo(BaseModel):
+    name: str
+    summary: str
+    problems: list[Problem]
+    feature_spaces: list[FeatureSpace]
+    searched: list[str]
+    has_transform: bool
+    adds_tasks: bool
+    params: dict[str, Any] = Field(description="JSON Schema of the parameters.")
+
+
+class TaskScores(BaseModel):
+    name: str
+    n: int
+    metrics: dict[str, float | None]
+
+
+class Scores(BaseModel):
+    """Losses and accuracy are taken over all rows; ranking metrics are means over tasks."""
+
+    overall: dict[str, float | None]
+    tasks: list[TaskScores]
+    standard_errors: dict[str, float | None] = Field({}, description="Of `overall`.")
+
+
+class Gain(BaseModel):
+    """The model's advantage in the report's metric: positive is better, whatever the metric."""
+
+    gain: float | None
+    standard_error: float | None
+    verdict: Verdict
+
+
+class TaskGain(Gain):
+    name: str
+
+
+class Comparison(Gain):
+    tasks: list[TaskGain]
+
+
+class SearchPoint(BaseModel):
+    method: str
+    params: dict[str, Any]
+    score: float | None
+    standard_error: float | None
+    chosen: bool
+
+
+class Validation(BaseModel):
+    scheme: Literal["random", "time", "group", "fold"]
+    folds: int
+    n: int = Field(description="Held-out predictions.")
+    description: str
+
+
+class Loading(BaseModel):
+    column: str
+    weight: float
+    task: str | None = Field(None, description="Whose column, where tasks have their own.")
+
+
+class SharedFeature(BaseModel):
+    importance: float = Field(description="Its share of the whole; for MTFL an eigenvalue of D.")
+    columns: list[Loading]
+    classes: list[float] | None = Field(None, description="Its row of H, in `classes` order.")
+
+
+class Report(BaseModel):
+    """Held-out scores beside one model per task and one pooled model."""
+
+    metric: Metric
+    higher_is_better: bool
+    summary: str = Field(description="The findings in plain words.")
+    sharing_helped: bool
+    validation: Validation
+    model: Scores
+    independent: Scores | None
+    pooled: Scores | None
+    versus_independent: Comparison | None
+    versus_pooled: Comparison | None
+    search: list[SearchPoint]
+    spectrum: list[float] = Field([], description="The importance of every shared feature.")
+    shared_features: list[SharedFeature] = Field([], description="The most important ones.")
+    findings: dict[str, Any] = Field({}, description="What this method finds, such as outliers.")
+
+
+class Weights(BaseModel):
+    intercept: float
+    weights: dict[str, float]
+
+
+class Output(Weights):
+    """One score's weights, as `common` plus `deviation` where tasks share their features."""
+
+    label: Label | None = Field(None, description="The class scored; null for regression.")
+    common: Weights | None = None
+    deviation: Weights | None = None
+
+
+class Coefficients(BaseModel):
+    task: str
+    units: str = Field(description="What the weights multiply, and what they add up to.")
+    outputs: list[Output]

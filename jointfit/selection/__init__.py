@@ -1,0 +1,1 @@
+"""Cross-validation, the choice between candidates, and the report."""

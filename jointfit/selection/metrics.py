@@ -1,0 +1,182 @@
+"""Metrics for every task and overall at once, with jackknife standard errors."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from jointfit.schemas import Metric, Scores, TaskScores
+from jointfit.types import Array, Bools, Floats, Ints
+
+LOSSES: tuple[Metric, ...] = ("rmse", "mae", "log_loss")
+#: A probability is taken as at least this, so that one row cannot make the log loss infinite.
+_LEAST_PROBABILITY = 1e-15
+
+
+def metrics_for(n_classes: int) -> tuple[Metric, ...]:
+    """The metrics that fit a problem, its default first. Regression has 0 classes."""
+    if not n_classes:
+        return ("rmse", "mae")
+    ranking: tuple[Metric, ...] = ("roc_auc", "average_precision") if n_classes == 2 else ()
+    return ("log_loss", "accuracy", "balanced_accuracy", *ranking)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How probabilities become a class: with two classes, by a threshold on the positive one."""
+
+    positive: int = 1
+    threshold: float = 0.5
+
+    def classes(self, probabilities: Floats) -> Ints:
+        if probabilities.shape[1] != 2:
+            return probabilities.argmax(axis=1)
+        is_positive = probabilities[:, self.positive] >= self.threshold
+        return (is_positive == self.positive).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A metric, or a difference of two, and its jackknife replicates.
+
+    `values` is (1 + blocks, T + 1). Row 0 uses every row, and each later one leaves out a block.
+    The last column is the overall value. NaN marks a value that is undefined.
+    """
+
+    values: Floats
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.values - other.values)
+
+    @property
+    def overall(self) -> float:
+        return float(self.values[0, -1])
+
+    @cached_property
+    def errors(self) -> Floats:
+        """(T + 1,) standard errors."""
+        replicates = self.values[1:]
+        if len(replicates) < 2:
+            return np.full(self.values.shape[1], np.nan)
+        return np.sqrt((len(replicates) - 1) * replicates.var(axis=0))
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Scores outputs against the labels `y`.
+
+    An output is (n,) predictions for regression, and (n, classes) probabilities otherwise. A label
+    past the last class is one that the model does not know, and so always gets wrong.
+    """
+
+    y: Floats
+    row_task: Ints
+    n_tasks: int
+    n_classes: int
+    decision: Decision
+    block: Ints
+
+    @cached_property
+    def n_blocks(self) -> int:
+        return int(self.block.max(initial=0)) + 1
+
+    @cached_property
+    def blocks_by_task(self) -> Ints:
+        """(T + 1,) how many blocks each standard error rests on."""
+        return (self._counts[1:] < self._counts[0]).sum(axis=0)
+
+    @cached_property
+    def _counts(self) -> Floats:
+        return self._sums(np.ones(len(self.y)))
+
+    def keep(self, mask: Bools) -> "Scorer":
+        block = np.unique(self.block[mask], return_inverse=True)[1]
+        return Scorer(
+            self.y[mask], self.row_task[mask], self.n_tasks, self.n_classes, self.decision, block
+        )
+
+    def merit(self, metric: Metric, output: Floats) -> Estimate:
+        """The metric, negated if it is a loss, so that more is always better."""
+        values = self.estimate(metric, output).values
+        return Estimate(-values if metric in LOSSES else values)
+
+    def estimate(self, metric: Metric, output: Floats) -> Estimate:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return Estimate(self._values(metric, output))
+
+    def scores(self, names: list[str], output: Floats) -> Scores:
+        """Every metric that fits the problem."""
+        estimates = {m: self.estimate(m, output) for m in metrics_for(self.n_classes)}
+        columns = {m: with_nulls(e.values[0]) for m, e in estimates.items()}
+        counts = np.bincount(self.row_task, minlength=self.n_tasks).tolist()
+        return Scores(
+            overall={m: column[-1] for m, column in columns.items()},
+            standard_errors={m: with_nulls(e.errors[-1:])[0] for m, e in estimates.items()},
+            tasks=[
+                TaskScores(name=name, n=n, metrics={m: column[t] for m, column in columns.items()})
+                for t, (name, n) in enumerate(zip(names, counts, strict=True))
+            ],
+        )
+
+    def _values(self, metric: Metric, output: Floats) -> Floats:
+        if metric == "rmse":
+            return np.sqrt(np.maximum(self._sums((output - self.y) ** 2), 0) / self._counts)
+        if metric == "mae":
+            return self._sums(np.abs(output - self.y)) / self._counts
+        y = self.y.astype(np.int64)
+        if metric == "log_loss":
+            known = y < self.n_classes
+            p = np.where(known, output[np.arange(len(y)), y * known], 0)
+            return self._sums(-np.log(np.maximum(p, _LEAST_PROBABILITY))) / self._counts
+        if metric in ("roc_auc", "average_precision"):
+            return self._ranking(metric, output[:, self.decision.positive])
+        correct = self.decision.classes(output) == y
+        if metric == "accuracy":
+            return self._sums(correct) / self._counts
+        recalls, present = np.zeros((2, *self._counts.shape))
+        for label in np.unique(y):
+            total = self._sums(y == label)
+            recalls += self._sums(correct & (y == label)) / np.maximum(total, 1)
+            present += total > 0
+        return recalls / present
+
+    def _sums(self, rows: Floats | Bools) -> Floats:
+        """Sums of `rows`, in the layout of `Estimate.values`."""
+        shape = (self.n_blocks, self.n_tasks)
+        cells = np.bincount(self.block * self.n_tasks + self.row_task, rows, shape[0] * shape[1])
+        by_block = np.column_stack([cells.reshape(shape), cells.reshape(shape).sum(axis=1)])
+        total = by_block.sum(axis=0)
+        return np.vstack([total, total - by_block])
+
+    def _ranking(self, metric: Metric, scores: Floats) -> Floats:
+        """Each task's area under its curve, and their mean over the tasks with both classes."""
+        order = np.lexsort((-scores, self.row_task))
+        task, block = self.row_task[order], self.block[order]
+        is_positive = self.y[order] == self.decision.positive
+        is_new = (np.diff(task, prepend=-1) != 0) | (np.diff(scores[order], prepend=0) != 0)
+        tie, tie_task = np.cumsum(is_new) - 1, task[is_new]
+
+        def running(counts: Array) -> tuple[Array, Array]:
+            totals = np.bincount(tie_task, counts, self.n_tasks)
+            return np.cumsum(counts) - (np.cumsum(totals) - totals)[tie_task], totals
+
+        area: Array
+        values = np.empty((1 + self.n_blocks, self.n_tasks + 1))
+        for row, left_out in zip(values, range(-1, self.n_blocks), strict=True):
+            positives = np.bincount(tie, is_positive & (block != left_out))
+            negatives = np.bincount(tie, ~is_positive & (block != left_out))
+            (hits, P), (false_alarms, N) = running(positives), running(negatives)
+            if metric == "roc_auc":
+                area = np.bincount(tie_task, negatives * (hits - positives / 2), self.n_tasks) / N
+            else:
+                precision = hits / np.maximum(hits + false_alarms, 1)
+                area = np.bincount(tie_task, positives * precision, self.n_tasks)
+            defined = (P > 0) & (N > 0)
+            row[:-1] = np.where(defined, area / P, np.nan)
+            row[-1] = row[:-1][defined].sum() / defined.sum()
+        return values
+
+
+def with_nulls(values: Floats) -> list[float | None]:
+    """For JSON, which has no NaN."""
+    return np.where(np.isfinite(values), values, np.array(None)).tolist()

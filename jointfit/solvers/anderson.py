@@ -1,0 +1,55 @@
+"""Anderson acceleration of a fixed-point iteration x ← x + f(x)."""
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+
+from jointfit.types import Floats
+
+#: Added to the unit diagonal of the residuals' products, which have only single precision.
+_RIDGE = 1e-5
+
+
+class Anderson:
+    """Mixes the last `depth` iterates so that their residuals f cancel as far as they can."""
+
+    def __init__(self, size: int, depth: int) -> None:
+        # Differences of iterates, scaled by that of their residuals, need few digits.
+        self._residuals = np.empty((depth, size), dtype=np.float32)
+        self._images = np.empty((depth, size), dtype=np.float32)
+        self._gram = np.empty((depth, depth))
+        self._overlap = np.empty(depth)
+        self.reset()
+
+    def reset(self) -> None:
+        self._count = 0
+        self._last: tuple[Floats, Floats] | None = None
+
+    def next(self, image: Floats, residual: Floats) -> Floats:
+        """The next x, given f(x) and the `image` x + f(x). Neither may be changed afterwards."""
+        last, self._last = self._last, (image, residual)
+        if last is None:
+            return image
+        change = residual - last[1]
+        length = float(np.sqrt(change @ change))
+        if not length > 0:
+            return image
+        row = self._count % len(self._gram)
+        self._count += 1
+        used = min(self._count, len(self._gram))
+        np.multiply(change, 1 / length, out=self._residuals[row], casting="same_kind")
+        overlap = change @ residual / length
+        np.subtract(image, last[0], out=change)
+        np.multiply(change, 1 / length, out=self._images[row], casting="same_kind")
+        products = self._residuals[:used] @ self._residuals[row]
+        self._gram[row, :used] = self._gram[:used, row] = products
+        self._gram[row, row] += _RIDGE
+        self._overlap[row] = 0
+        self._overlap[:used] += length * products.astype(np.float64)
+        self._overlap[row] = overlap
+        _, mix, failed = dposv(self._gram[:used, :used], self._overlap[:used] / length)
+        if failed:
+            self.reset()
+            return image
+        np.multiply(mix.astype(np.float32) @ self._images[:used], -np.float64(length), out=change)
+        change += image
+        return change

@@ -1,0 +1,1 @@
+"""The parts of a fitted model: feature maps, heads, shared spaces and calibration."""

@@ -1,0 +1,21 @@
+"""Users' names inside messages."""
+
+from collections.abc import Sequence
+
+_SHOWN = 5
+_LONGEST = 60
+
+
+def listed(names: Sequence[object], noun: str) -> str:
+    """Such as "task 'a'" or "tasks 'a', 'b' and 3 more"."""
+    shown = [quoted(name) for name in names[:_SHOWN]]
+    if len(names) == 1:
+        return f"{noun} {shown[0]}"
+    last = f"{len(names) - _SHOWN:,} more" if len(names) > _SHOWN else shown.pop()
+    return f"{noun}{'es' if noun.endswith('s') else 's'} {', '.join(shown)} and {last}"
+
+
+def quoted(name: object) -> str:
+    """Escaped, and cut short if it is long."""
+    text = repr(name)
+    return text if len(text) <= _LONGEST else text[:_LONGEST] + "…"

@@ -1,0 +1,169 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+from jointfit import Client, load
+from jointfit.client import JobError, ServiceError
+from jointfit.errors import InputError
+from tests.support.commands import ENDLESS, saved, table, unique
+
+QUICK = {"method": "mtfl", "params": {"gamma": 0.1, "tol": 1e-12}, "preprocess": "none"}
+FRAME = table()
+X, Y, TASK = FRAME[["a", "b", "c"]], FRAME.y, FRAME.task
+
+
+def by_task(values):
+    return {name: values[(name == TASK).to_numpy()] for name in TASK.unique()}
+
+
+@pytest.fixture(scope="module")
+def client(embedded):
+    with Client(embedded.url) as connected:
+        yield connected
+
+
+@pytest.fixture(scope="module")
+def model(client, tmp_path_factory):
+    file = saved(FRAME, tmp_path_factory.mktemp("client") / "data.csv")
+    return client.train(client.upload(file), **QUICK)
+
+
+@pytest.fixture(scope="module")
+def expected(client, model):
+    predictions = client.predict(model, X.to_numpy(), TASK).predictions
+    np.testing.assert_allclose(predictions, Y, atol=0.5)
+    return predictions
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        pytest.param([FRAME], id="frame"),
+        pytest.param([FRAME.set_index("task")], id="frame indexed by task"),
+        pytest.param([by_task(FRAME.drop(columns="task"))], id="frames by task"),
+        pytest.param([X.set_axis(range(100, 40, -1)), Y, TASK], id="X with another index"),
+        pytest.param([np.asfortranarray(X), Y.to_numpy(), TASK.to_numpy()], id="arrays"),
+        pytest.param([X.to_numpy().tolist(), list(Y), list(TASK)], id="lists"),
+        pytest.param([sparse.coo_matrix(X), Y, TASK], id="sparse"),
+        pytest.param([by_task(X.to_numpy()), by_task(Y)], id="arrays by task"),
+    ],
+)
+def test_every_form_of_data_trains_the_same_model(client, expected, arguments):
+    trained = client.train(client.upload(*arguments), **QUICK)
+    assert trained.tasks == ["north", "south", "east"]
+    found = client.predict(trained, X.to_numpy(), TASK).predictions
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        pytest.param([FRAME], id="frame"),
+        pytest.param([FRAME[["c", "y", "b", "a"]], TASK], id="frame and tasks"),
+        pytest.param([pd.DataFrame(X.to_numpy()), TASK], id="frame without names"),
+        pytest.param([X.to_dict("records"), list(TASK)], id="records"),
+        pytest.param([sparse.csc_array(X), TASK], id="sparse"),
+    ],
+)
+def test_every_form_of_rows_predicts_the_same(client, model, expected, arguments):
+    answer = client.predict(model, *arguments)
+    assert answer.tasks == list(TASK)
+    np.testing.assert_allclose(answer.predictions, expected, rtol=1e-12)
+
+
+def test_float32_is_sent_exactly(client, model):
+    rows = X.to_numpy(np.float32)
+    assert client.predict(model, rows, "east") == client.predict(model, rows.astype(float), "east")
+
+
+def test_pandas_types_and_missing_values(client):
+    frame = X.assign(
+        day=pd.date_range("2024-01-01", periods=60).where(np.arange(60) > 0),
+        kind=pd.Categorical(["p", "q", None] * 20),
+        count=pd.array([1, None, 3, 4] * 15, dtype="Int64"),
+        flag=Y > 1,
+    )
+    y = pd.array([*np.where(Y > 0, "up", "down")[:-1], None], dtype="string")
+    answers = []
+    for dataset in client.upload(frame, y, TASK), client.upload(frame.assign(task=TASK, y=y)):
+        assert [task.n_labelled for task in dataset.tasks] == [20, 20, 19]
+        trained = client.train(dataset, method="mtfl", params=QUICK["params"])
+        answers += [
+            client.predict(trained, frame, TASK),
+            client.predict(trained, frame.assign(task=TASK)),
+        ]
+    assert list(answers[0].to_frame()) == [
+        "task",
+        "prediction",
+        "probability_down",
+        "probability_up",
+    ]
+    for answer in answers[1:]:
+        np.testing.assert_allclose(answer.probabilities, answers[0].probabilities, atol=1e-5)
+
+
+def test_any_text_names_a_task(client, tmp_path):
+    names = ["007", "..", "north/east", "Zürich ?#%2F"]
+    frame = table(names)
+    trained = client.train(client.upload(frame), **QUICK)
+    offline = load(client.export(trained, tmp_path / "model.npz"))
+    rows = X.to_numpy()[:2]
+    for name in names:
+        assert client.coefficients(trained, name).task == name
+        np.testing.assert_allclose(
+            client.transform(trained, rows, name), offline.transform(rows, name)
+        )
+        np.testing.assert_allclose(
+            client.predict(trained, rows, name).predictions, offline.predict(rows, name)
+        )
+
+
+def test_lists_are_read_across_pages(client):
+    name, dataset = unique("paged"), client.upload(FRAME)
+    for _ in range(3):
+        client.train(dataset, name=name, **QUICK)
+    assert [entry.version for entry in client.models(name=name, page_size=2)] == [3, 2, 1]
+
+
+def test_a_refusal_carries_the_cause(client, model):
+    with pytest.raises(ServiceError, match="north") as raised:
+        client.predict(model, X, "nort")
+    for error in raised.value, pickle.loads(pickle.dumps(raised.value)):
+        assert (error.status, error.code) == (404, "unknown_task")
+        assert error.request_id
+
+
+def test_waiting_reports_progress_times_out_and_sees_a_cancellation(client):
+    job = client.submit(client.upload(FRAME), **ENDLESS)
+    seen = []
+    try:
+        with pytest.raises(TimeoutError):
+            client.wait(job, timeout=0.5, progress=seen.append)
+    finally:
+        client.cancel(job)
+    assert {state.id for state in seen} == {job.id}
+    with pytest.raises(JobError) as raised:
+        client.wait(job)
+    assert raised.value.job.status == "cancelled"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([X, Y], "which task"),
+        ([X, Y[:5], TASK], "5 values for 60 rows"),
+        ([X, Y, TASK.where(TASK.index != 3)], "missing for row 3"),
+        ([X.assign(a=np.inf), Y, TASK], "infinite"),
+        ([X, Y.where(Y > 0, np.inf), TASK], "infinite"),
+        ([X.set_axis([*"aab"], axis=1), Y, TASK], "two columns named 'a'"),
+        ([by_task(X), {"north": Y}], "same tasks"),
+        ([X.to_numpy()], "labels"),
+        (["data.csv", Y], "own labels"),
+    ],
+)
+def test_what_json_would_garble_is_refused(client, arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        client.upload(*arguments)

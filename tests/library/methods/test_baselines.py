@@ -1,0 +1,45 @@
+"""`independent` and `pooled` against scikit-learn."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from jointfit.methods import baseline, independent, pooled
+from tests.support.training import related, train
+
+GIVEN = {"params": {"ridge": 0.7}, "preprocess": "none"}
+
+
+def stacked(tasks):
+    return np.vstack([t["X"] for t in tasks]), np.concatenate([t["y"] for t in tasks])
+
+
+@pytest.mark.parametrize("width", [6, 40, (6, 40, 3)])
+def test_independent_is_a_ridge_regression_for_each_task(width):
+    tasks = related(width=width)
+    model = train(tasks, "independent", **GIVEN)
+    for task in tasks:
+        expected = Ridge(0.7).fit(task["X"], task["y"]).predict(task["X"] + 1)
+        assert_allclose(model.predict(task["X"] + 1, task["name"]), expected, atol=1e-4)
+
+
+def test_pooled_is_one_ridge_regression():
+    tasks = related()
+    X, y = stacked(tasks)
+    expected = Ridge(0.7).fit(X, y).predict(X)
+    assert_allclose(train(tasks, "pooled", **GIVEN).predict(X, "b"), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("method", [independent, pooled])
+def test_classes_get_a_logistic_regression(method, classes, monkeypatch):
+    # scikit-learn's intercepts are free, and ours nearly so.
+    monkeypatch.setattr(
+        method, "intercept_penalty", lambda loss: baseline.intercept_penalty("squared")
+    )
+    tasks = related(classes, rows=40)
+    model = train(tasks, method.__name__.rpartition(".")[2], **GIVEN)
+    X, y = stacked(tasks if method is pooled else tasks[:1])
+    peer = LogisticRegression(C=1 / 1.4, tol=1e-12, max_iter=10_000).fit(X, y)
+    assert_allclose(model.fit.head.task_weights(0)[0], peer.coef_.T, atol=1e-3)

@@ -1,0 +1,69 @@
+"""Store exports of the current model format, and what they answer, for later releases to open.
+
+    python -m tests.library.stored.record
+
+It adds what is missing, and changes nothing else. Run it for a new method or format version.
+"""
+
+import json
+from pathlib import Path
+
+from jointfit.methods import METHODS
+from jointfit.model import FORMAT_VERSION
+from tests.support.training import outputs, related, train
+
+HERE = Path(__file__).parent
+
+
+def _records(name, shift):
+    words = ["the parcel came late and damaged again", "quick delivery and a very friendly driver"]
+    rows = [
+        {
+            "size": None if i == 3 else i % 7 + shift,
+            "plan": ["basic", "pro", None][i % 3],
+            "member": i % 4 == 0,
+            "day": f"{2020 + i % 3}-{1 + i % 12:02}-{1 + i:02}T{i:02}:00:00",
+            "note": f"{words[i % 2]} on order {i}",
+        }
+        for i in range(24)
+    ]
+    return {"name": name, "X": rows[shift:], "y": [i % 2 + i / 10 for i in range(shift, 24)]}
+
+
+def _cases():
+    for name, method in METHODS.items():
+        yield name, related(3, width=(6, 5, 7) if method.per_task else 6), name, {}
+    yield "mtfl-l21", related(2), "mtfl", {"penalty": "l21", "shared_mean": True}
+    yield "independent-shared", related(), "independent", {}
+    yield "nonlinear", related(), "bayes", {"nonlinear_features": 8}
+    counts = [t | {"X": (t["X"] > 3) * t["X"].round()} for t in related(2, width=60)]
+    yield "counts", counts, "pooled", {}
+    tasks = [_records("a", 0), _records("b", 1)]
+    tasks[1]["X"] = [{k: v for k, v in row.items() if k != "plan"} for row in tasks[1]["X"]]
+    yield "columns", tasks, "pooled", {}
+
+
+def main():
+    folder = HERE / f"v{FORMAT_VERSION}"
+    folder.mkdir(exist_ok=True)
+    for name, tasks, method, params in _cases():
+        if (path := folder / f"{name}.npz").exists():
+            continue
+        model = train(tasks, method, params=params, report=name == "mtfl")
+        model.save(path)
+        answers = []
+        for task in tasks:
+            X = task["X"][:3] if isinstance(task["X"], list) else task["X"][:3].round(2).tolist()
+            answer = {
+                "task": task["name"],
+                "X": X,
+                "outputs": outputs(model, X, task["name"]).tolist(),
+            }
+            if model.info.shared_dim:
+                answer["features"] = model.transform(X, task["name"]).tolist()
+            answers.append(answer)
+        path.with_suffix(".json").write_text(json.dumps(answers) + "\n")
+
+
+if __name__ == "__main__":
+    main()

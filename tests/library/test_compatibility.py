@@ -1,0 +1,91 @@
+"""Exports of every release still open, and programs written against every release still run."""
+
+import inspect
+import io
+import json
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+
+import jointfit
+from jointfit.additions import add_tasks
+from jointfit.archive import read_archive, write_archive
+from jointfit.errors import FormatError
+from jointfit.methods import METHODS
+from jointfit.model import FORMAT, FORMAT_VERSION
+from jointfit.stages.base import Stage
+from tests.support.training import dataset, outputs, related
+
+STORED = Path(__file__).parent / "stored"
+EXPORTS = sorted(STORED.glob("v*/*.npz"))
+
+
+@pytest.mark.parametrize("path", EXPORTS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_stored_export_answers_as_it_did(path):
+    model = jointfit.load(path)
+    METHODS[model.info.method].params(**model.info.params)
+    if path.stem in METHODS and METHODS[path.stem].extendable:
+        model = add_tasks(model, dataset(related(3, "d")))
+    if path.stem == "mtfl":
+        assert model.report.search
+    for answer in json.loads(path.with_suffix(".json").read_text()):
+        assert_allclose(outputs(model, answer["X"], answer["task"]), answer["outputs"], atol=1e-9)
+        if "features" in answer:
+            assert_allclose(
+                model.transform(answer["X"], answer["task"]), answer["features"], atol=1e-9
+            )
+
+
+def test_every_method_and_stage_has_a_stored_export():
+    newest = [path for path in EXPORTS if path.parent.name == f"v{FORMAT_VERSION}"]
+    manifests = json.dumps([read_archive(path, FORMAT, FORMAT_VERSION)[0] for path in newest])
+    assert set(METHODS) <= {path.stem for path in newest}
+    assert [kind for kind in Stage.kinds if f'"kind": "{kind}"' not in manifests] == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda manifest: manifest.update(format_version=FORMAT_VERSION + 1),
+        lambda manifest: manifest["info"].update(method="future"),
+        lambda manifest: manifest["stages"]["head"].update(kind="future"),
+    ],
+)
+def test_an_export_of_a_newer_release_is_refused(change):
+    manifest, arrays = read_archive(STORED / "v1" / "bayes.npz", FORMAT, FORMAT_VERSION)
+    change(manifest)
+    write_archive(file := io.BytesIO(), FORMAT, FORMAT_VERSION, manifest, arrays)
+    with pytest.raises(FormatError, match="Upgrade jointfit"):
+        jointfit.load(file)
+
+
+def public_names():
+    """Each public name, method, argument (with its position, if it has one) and parameter."""
+
+    def arguments(name, function):
+        yield name
+        for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+            yield f"{name}({parameter.name})"
+            if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
+                yield f"{name}({parameter.name} at {place})"
+
+    for name in jointfit.__all__:
+        value = getattr(jointfit, name)
+        if inspect.isfunction(value):
+            yield from arguments(name, value)
+            continue
+        yield name
+        for member, found in inspect.getmembers(value):
+            function = found.fget if isinstance(found, property) else found
+            ours = inspect.isfunction(function) and function.__module__.startswith("jointfit")
+            if ours and (not member.startswith("_") or (member == "__init__" and name != "Model")):
+                yield from arguments(f"{name}.{member}", function)
+    for name, method in METHODS.items():
+        yield from (f"method {name}: {field}" for field in method.params.model_fields)
+
+
+def test_no_public_name_is_removed():
+    released, now = set((STORED / "names.txt").read_text().splitlines()), set(public_names())
+    assert sorted(released - now) == []
+    assert sorted(now - released) == [], "Add these to stored/names.txt; they are promises now."

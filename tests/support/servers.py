@@ -1,0 +1,190 @@
+"""Real PostgreSQL and Redis servers on free loopback ports, for tests and benchmarks."""
+
+import itertools
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import psycopg
+import redis
+
+#: Both servers ask for it, so that tests can look for it in logs and errors.
+PASSWORD = "s3cret-for-tests"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, what, timeout=60.0, errors=()):
+    """Return the first true value of `condition()`, taking `errors` for "not yet"."""
+    deadline = time.monotonic() + timeout
+    while time.monotonic() < deadline:
+        with suppress(*errors):
+            if value := condition():
+                return value
+        time.sleep(0.03)
+    raise TimeoutError(f"Waited {timeout} s for {what}.")
+
+
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def postgres_program(name):
+    """The path of a PostgreSQL program, or None. Debian keeps the server's off the PATH."""
+    found = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
+    return str(found[-1]) if found else shutil.which(name)
+
+
+class Process:
+    """A command that can be started, killed, frozen and started again, with its output in `log`."""
+
+    def __init__(self, command, log, **options):
+        self.command, self.log, self.options = [str(part) for part in command], log, options
+        self.popen = None
+
+    def start(self):
+        with self.log.open("ab") as log:
+            self.popen = subprocess.Popen(
+                self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **self.options
+            )
+        return self
+
+    @property
+    def alive(self):
+        return self.popen is not None and self.popen.poll() is None
+
+    def children(self):
+        return psutil.Process(self.popen.pid).children(recursive=True)
+
+    def output(self):
+        return self.log.read_text()
+
+    def wait_for(self, condition, errors=()):
+        def ready():
+            if not self.alive:
+                raise RuntimeError(f"{self.command} ended:\n{self.output()[-4000:]}")
+            return condition()
+
+        return wait_until(ready, f"{self.command} (see {self.log})", timeout=120, errors=errors)
+
+    def stop(self, how=signal.SIGTERM):
+        """Send the signal, wait for the end and return the exit status."""
+        if self.alive:
+            self.popen.send_signal(how)
+            self.thaw()
+            self.popen.wait(60)
+        return self.popen and self.popen.returncode
+
+    def kill(self):
+        self.stop(signal.SIGKILL)
+
+    def freeze(self):
+        self.popen.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.popen.send_signal(signal.SIGCONT)
+
+
+class Server(Process):
+    """A server with a folder of its own, which lasts for a `with` block."""
+
+    def __init__(self):
+        # Not under pytest's folder, which only its owner can enter.
+        self.folder = Path(tempfile.mkdtemp(prefix="jointfit-"))
+        self.port = free_port()
+
+    def start(self):
+        return super().start().wait()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.crash()
+        shutil.rmtree(self.folder)
+
+
+class Postgres(Server):
+    def __init__(self):
+        super().__init__()
+        options = {"cwd": self.folder}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
+            nobody = pwd.getpwnam("nobody")
+            options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+        (self.folder / "password").write_text(PASSWORD)
+        initdb = "-D data -U jointfit --pwfile=password -A md5 -E UTF8 --no-locale --no-sync"
+        subprocess.run(
+            [postgres_program("initdb"), *initdb.split()],
+            check=True,
+            capture_output=True,
+            **options,
+        )
+        # fsync guards against losing power, which no test does.
+        flags = f"-D data -h 127.0.0.1 -p {self.port} --unix_socket_directories= --fsync=off"
+        command = [postgres_program("postgres"), *flags.split()]
+        Process.__init__(self, command, self.folder / "log", **options)
+
+    def url(self, database="postgres"):
+        return f"postgresql://jointfit:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+
+    def wait(self):
+        self.wait_for(lambda: self.execute("SELECT 1"), errors=[psycopg.OperationalError])
+        return self
+
+    def crash(self):
+        """Stop with no checkpoint, so that the next start has to recover."""
+        self.stop(signal.SIGQUIT)
+
+    def execute(self, statement):
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            return connection.execute(statement).statusmessage
+
+    def create_database(self):
+        """Return the URL of a new, empty database."""
+        name = f"test_{uuid.uuid4().hex}"
+        self.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+
+class Redis(Server):
+    def __init__(self):
+        super().__init__()
+        flags = f"--bind 127.0.0.1 --port {self.port} --requirepass {PASSWORD} --databases 256"
+        command = ["redis-server", *flags.split(), "--save", ""]
+        Process.__init__(self, command, self.folder / "log", cwd=self.folder)
+        self._numbers = itertools.count(1)
+
+    def url(self, database=0):
+        return f"redis://:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+
+    def create_database(self):
+        """Return the URL of a database that nobody has used."""
+        return self.url(next(self._numbers))
+
+    def wait(self):
+        self.wait_for(lambda: self.execute("PING"), errors=[redis.ConnectionError])
+        return self
+
+    def crash(self):
+        self.kill()
+
+    def execute(self, *command, url=None):
+        with redis.Redis.from_url(url or self.url()) as client:
+            return client.execute_command(*command)

@@ -1,0 +1,48 @@
+"""Small related tasks, trained as a worker would train them."""
+
+import io
+
+import numpy as np
+
+from jointfit import load
+from jointfit.data.options import ReadOptions
+from jointfit.data.read import read_tasks
+from jointfit.schemas import TrainSpec
+from jointfit.training import Training
+
+
+def related(classes=0, names="abc", rows=18, width=6, unlabelled=0, seed=0, spread=0.3):
+    """The `tasks` of an upload. `width` may be one for each task."""
+    rng = np.random.default_rng(seed)
+    widths = np.resize(width, len(names))
+    common = np.random.default_rng(0).normal(size=widths.max())
+    tasks = []
+    for name, d in zip(names, widths, strict=True):
+        X = rng.gamma(2, size=(rows + unlabelled, d)) * (rng.random((rows + unlabelled, d)) < 0.8)
+        y = X @ (common[:d] + spread * rng.normal(size=d)) + 0.3 * rng.normal(size=len(X))
+        y = [f"class {r * classes // len(y)}" for r in y.argsort().argsort()] if classes else y
+        tasks.append({"name": name, "X": X, "y": [*y[:rows], *[None] * unlabelled]})
+    return tasks
+
+
+def dataset(tasks, **options):
+    return read_tasks(tasks, ReadOptions(**options))
+
+
+def train(tasks, method="auto", *, options=None, **fields):
+    return Training(dataset(tasks, **options or {}), TrainSpec(method=method, **fields)).run()
+
+
+def exported(model):
+    file = io.BytesIO()
+    model.save(file)
+    return file.getvalue()
+
+
+def reloaded(model):
+    return load(io.BytesIO(exported(model)))
+
+
+def outputs(model, X, task, **options):
+    """Probabilities, or for regression predictions."""
+    return (model.predict_proba if model.info.classes else model.predict)(X, task, **options)
