@@ -1,0 +1,70 @@
+"""Which request needs which key. A route that is not listed here needs a full one."""
+
+import re
+
+from app.access import store
+from app.access.guards import foreign_request
+from app.db import Database
+from app.errors import ApiError
+from app.http_settings import HttpSettings
+from app.recent import Recent
+
+_PUBLIC = re.compile(
+    r"(GET|HEAD) /(|console/.*|favicon\.ico|docs|docs/.*|openapi\.json|(v2/)?health/(live|ready))"
+)
+_ANY_KEY = re.compile(
+    r"POST /v1/models/[^/]+/(tasks/.*/(predict|transform)|predict)"
+    r"|POST /v2/models/[^/]+(/versions/[^/]+)?/infer"
+    r"|GET /v2(/models/[^/]+(/versions/[^/]+)?(/ready)?)?"
+    r"|GET /(metrics|v1/methods)"
+)
+
+
+def needs_key(method: str, path: str) -> bool:
+    return _PUBLIC.fullmatch(f"{method} {path}") is None
+
+
+class Access:
+    """Admits or refuses requests. `local_key` is a full key known to this process alone."""
+
+    def __init__(self, settings: HttpSettings, db: Database, local_key: str | None) -> None:
+        self._settings = settings
+        self._db = db
+        self._local_hash = local_key and store.secret_hash(local_key.encode())
+        self._keyring = Recent(self._read_keyring, settings.outage_grace_seconds)
+
+    async def admit(self, method: str, path: str, headers: dict[bytes, bytes]) -> None:
+        if not needs_key(method, path):
+            # Asked in this order so that liveness does not depend on the database.
+            refusal = foreign_request(self._settings, method, headers)
+            if refusal and not await self._may_be_locked():
+                raise refusal
+            return
+        keyring = await self._keyring.get("")
+        if not keyring.locked:
+            if refusal := foreign_request(self._settings, method, headers):
+                raise refusal
+            return
+        scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
+        if scheme.lower() != b"bearer":
+            raise _unauthorised("key_required", "Send an API key, as Authorization: Bearer KEY.")
+        digest = store.secret_hash(secret.strip())
+        predict_only = False if digest == self._local_hash else keyring.predict_only.get(digest)
+        if predict_only is None:
+            raise _unauthorised("invalid_key", "This API key is unknown, or has been revoked.")
+        if predict_only and not _ANY_KEY.fullmatch(f"{method} {path}"):
+            raise ApiError(403, "key_not_allowed", "This API key may only predict.")
+
+    async def _may_be_locked(self) -> bool:
+        try:
+            return (await self._keyring.get("")).locked
+        except ApiError:
+            return True
+
+    def _read_keyring(self, _: str) -> store.Keyring:
+        with self._db.session() as session:
+            return store.keyring(session)
+
+
+def _unauthorised(code: str, detail: str) -> ApiError:
+    return ApiError(401, code, detail, {"WWW-Authenticate": "Bearer"})

@@ -1,0 +1,148 @@
+"""Immutable byte strings of any size, stored in rows of 4 MiB.
+
+A blob lives while a foreign key in any table refers to it. It is written first, and the row that
+refers to it afterwards in a short transaction, so a crash leaves at most an orphan.
+"""
+
+import io
+import shutil
+import uuid
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import IO, Any
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Mapped, mapped_column
+
+from app.db import UNAVAILABLE, Base, Database, now
+from jointfit.errors import ConflictError
+
+CHUNK_BYTES = 4 * 2**20
+#: How long after its last chunk a blob may wait for the row that refers to it.
+ORPHAN_AGE = timedelta(minutes=15)
+
+
+class Blob(Base):
+    __tablename__ = "blobs"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    size: Mapped[int] = mapped_column(sa.BigInteger)
+    written_at: Mapped[datetime]
+
+
+class Chunk(Base):
+    __tablename__ = "blob_chunks"
+
+    blob_id: Mapped[str] = mapped_column(
+        sa.ForeignKey(Blob.id, ondelete="CASCADE"), primary_key=True
+    )
+    number: Mapped[int] = mapped_column(primary_key=True)
+    data: Mapped[bytes]
+
+
+def write(db: Database, file: IO[bytes]) -> str:
+    """Store the whole of `file` and return the blob's id.
+
+    Each chunk is a transaction of its own, so a large blob keeps no other writer waiting.
+    """
+    blob_id = uuid.uuid4().hex
+    file.seek(0)
+    with db.transaction() as session:
+        session.add(Blob(id=blob_id, size=0, written_at=now(session)))
+    try:
+        for number, data in enumerate(iter(lambda: file.read(CHUNK_BYTES), b"")):
+            with db.transaction() as session:
+                session.execute(
+                    sa.insert(Chunk), {"blob_id": blob_id, "number": number, "data": data}
+                )
+                session.execute(
+                    sa.update(Blob)
+                    .where(Blob.id == blob_id)
+                    .values(size=Blob.size + len(data), written_at=now(session))
+                )
+    except UNAVAILABLE:
+        discard(db, blob_id)  # If the disk is full, this part is what fills it.
+        raise
+    return blob_id
+
+
+def reader(db: Database, blob_id: str) -> io.BufferedReader:
+    """Open a blob as a seekable file that holds one chunk in memory and no connection."""
+    return io.BufferedReader(_Reader(db, blob_id))
+
+
+def copy_to(db: Database, blob_id: str, path: Path) -> None:
+    with reader(db, blob_id) as source, path.open("wb") as target:
+        shutil.copyfileobj(source, target, CHUNK_BYTES)
+
+
+def discard(db: Database, *blob_ids: str | None) -> None:
+    """Delete those of these blobs that nothing refers to. Call it after committing.
+
+    It never fails: what cannot be deleted now is left to `remove_orphans`.
+    """
+    with suppress(sa.exc.IntegrityError, *UNAVAILABLE):
+        _delete_unreferenced(db, Blob.id.in_(blob_ids))
+
+
+def remove_orphans(db: Database) -> None:
+    with db.session() as session:
+        old = Blob.written_at < now(session) - ORPHAN_AGE
+    with suppress(sa.exc.IntegrityError):
+        _delete_unreferenced(db, old)
+
+
+def _delete_unreferenced(db: Database, which: sa.ColumnElement[bool]) -> None:
+    # The foreign keys themselves refuse a blob that gains a reference meanwhile.
+    unreferenced = [
+        ~sa.exists().where(key.parent == Blob.id)
+        for table in Base.metadata.tables.values()
+        for key in table.foreign_keys
+        if key.target_fullname == "blobs.id" and table is not Chunk.__table__
+    ]
+    with db.session() as session:
+        found = session.scalars(sa.select(Blob.id).where(which, *unreferenced)).all()
+    for blob_id in found:
+        with db.transaction() as session:
+            session.execute(sa.delete(Blob).where(Blob.id == blob_id))
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, db: Database, blob_id: str) -> None:
+        self._db, self._id = db, blob_id
+        self._size: int = self._fetch(sa.select(Blob.size).where(Blob.id == blob_id))
+        self._position = 0
+        self._number, self._chunk = -1, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:
+            raise OSError("Cannot seek to before the start of a blob.")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        if self._position >= self._size:
+            return 0
+        number, start = divmod(self._position, CHUNK_BYTES)
+        if number != self._number:
+            chunk = sa.select(Chunk.data).where(Chunk.blob_id == self._id, Chunk.number == number)
+            self._number, self._chunk = number, memoryview(self._fetch(chunk))
+        part = self._chunk[start : start + len(buffer)]
+        buffer[: len(part)] = part
+        self._position += len(part)
+        return len(part)
+
+    def _fetch(self, query: sa.Executable) -> Any:
+        with self._db.session() as session:
+            value = session.scalar(query)
+        if value is None:
+            raise ConflictError("It was deleted while it was being read.", code="deleted")
+        return value

@@ -1,0 +1,60 @@
+"""Serving the console's files. None of them holds any data, so none needs a key."""
+
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter, Response
+from fastapi.responses import FileResponse
+
+from app.errors import not_found
+from jointfit.data.options import ReadOptions
+from jointfit.schemas import TrainSpec
+
+router = APIRouter(include_in_schema=False)
+
+_STATIC = Path(__file__).parent / "static"
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+_FILES = {
+    path.relative_to(_STATIC).as_posix(): path
+    for path in _STATIC.rglob("*")
+    if path.suffix in _TYPES
+}
+_HEADERS = {
+    # With Trusted Types and no policy, the browser refuses every way of turning text into HTML.
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+
+
+@router.get("/")
+async def page() -> Response:
+    return await file("index.html")
+
+
+@router.get("/favicon.ico")
+async def icon() -> Response:
+    return await file("icon.svg")
+
+
+@router.get("/console/forms.json")
+async def forms() -> dict[str, Any]:
+    """The schemas that the forms are drawn from, so that a new option needs no work here."""
+    return {"upload": ReadOptions.model_json_schema(), "train": TrainSpec.model_json_schema()}
+
+
+@router.get("/console/{name:path}")
+async def file(name: str) -> Response:
+    if name not in _FILES:
+        raise not_found("file", name)
+    path = _FILES[name]
+    return FileResponse(path, media_type=_TYPES[path.suffix], headers=_HEADERS)

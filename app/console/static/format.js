@@ -1,0 +1,42 @@
+// Values as words.
+
+const significant = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
+const aligned = new Intl.NumberFormat("en", { minimumSignificantDigits: 4, maximumSignificantDigits: 4 });
+
+export function number(value, format = significant) {
+  if (value == null) return "–";
+  if (value !== 0 && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e12)) return value.toExponential(1);
+  return Number.isInteger(value) || Math.abs(value) >= 1e4 ? Math.round(value).toLocaleString("en") : format.format(value);
+}
+
+/** With its trailing zeros, for a column of figures. */
+export const figure = (value) => number(value, aligned);
+export const signed = (value, places) => (value > 0 ? "+" : "") + value.toFixed(places);
+export const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.1 ? 1 : 0)}%`;
+export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
+export const when = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
+export const modelName = (model) => (model.name ? `${model.name}@${model.version}` : model.id);
+
+/** To the second digit of its standard error: any more would be noise. */
+export function gain({ gain, standard_error: error }) {
+  if (gain == null || !(error >= 1e-6)) return (gain > 0 ? "+" : "") + number(gain);
+  const places = Math.max(0, 1 - Math.floor(Math.log10(error)));
+  return `${signed(gain, places)} ± ${error.toFixed(places)}`;
+}
+
+export function text(value) {
+  if (value == null || typeof value === "number") return number(value);
+  return typeof value === "object" ? JSON.stringify(value) : String(value);
+}
+
+export const settings = (params) =>
+  Object.entries(params)
+    .filter(([, value]) => value !== null)
+    .map(([name, value]) => `${name}=${text(value)}`)
+    .join(", ");
+
+export function some(items, most = 12) {
+  const more = items.length > most ? ` and ${number(items.length - most)} more` : "";
+  return items.slice(0, most).map((item) => (typeof item === "object" ? text(item) : item)).join(", ") + more;
+}

@@ -1,0 +1,52 @@
+// Chooses the page from the address's fragment. A page is `async (id, signal) => content`.
+
+import { whenKeyNeeded } from "./api.js";
+import { h, show } from "./dom.js";
+import { askForKey } from "./key.js";
+import { datasetPage } from "./pages/dataset.js";
+import { jobPage } from "./pages/job.js";
+import { datasetsPage, jobsPage, modelsPage } from "./pages/lists.js";
+import { modelPage } from "./pages/model.js";
+import { uploadPage } from "./pages/upload.js";
+import { failure, title } from "./widgets.js";
+
+const PAGES = new Map([
+  ["models", [modelsPage, modelPage]],
+  ["datasets", [datasetsPage, datasetPage]],
+  ["jobs", [jobsPage, jobPage]],
+  ["upload", [uploadPage, uploadPage]],
+]);
+const main = document.querySelector("main");
+let visit = null;
+
+async function render() {
+  const first = !visit;
+  visit?.abort();
+  const { signal } = (visit = new AbortController());
+  const [, named, id] = location.hash.split("/");
+  const section = named || "models";
+  for (const link of document.querySelectorAll("nav a")) {
+    link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
+  }
+  main.ariaBusy = "true";
+  let content;
+  try {
+    if (!PAGES.has(section)) throw new Error("The console has no such page.");
+    content = await PAGES.get(section)[id ? 1 : 0](id && decodeURIComponent(id), signal);
+  } catch (error) {
+    content = [title("This page cannot be shown"), failure(error), h("button", { onclick: render }, "Try again")];
+  }
+  if (signal.aborted) return;
+  show(main, content).ariaBusy = null;
+  document.title = `${main.querySelector("h1").textContent} · jointfit`;
+  scrollTo(0, 0);
+  if (!first) main.focus({ preventScroll: true });
+}
+
+whenKeyNeeded(askForKey);
+document.getElementById("skip").addEventListener("click", () => main.focus());
+document.getElementById("change-key").addEventListener("click", async () => {
+  if (await askForKey("A service needs a key once its first one has been made.")) render();
+});
+addEventListener("hashchange", render);
+render();

@@ -1,0 +1,84 @@
+// The search: a curve for each method, along the parameter that it varied most.
+
+import { h, svg } from "../dom.js";
+import { number, settings } from "../format.js";
+import { table } from "../table.js";
+import { badge, card, more } from "../widgets.js";
+import { extent, padded, plot, ticks, whiskers } from "./plot.js";
+
+export function searchCard(report) {
+  const points = report.search.filter((point) => point.score != null);
+  if (points.length < 2) return null;
+  const y = padded(extent(points.flatMap(({ score, standard_error: error }) => [score - error, score + error])));
+  const best = points.toSorted((a, b) => (report.higher_is_better ? b.score - a.score : a.score - b.score));
+  return card(
+    "Search",
+    `Cross-validated ${report.metric} of every setting tried. The ring marks the one chosen.`,
+    h("div", { class: "panels" }, [...Map.groupBy(points, (point) => point.method)].map(([method, own]) => panel(method, own, y))),
+    more(
+      "Every setting tried",
+      table(
+        "Settings tried",
+        [
+          { name: "Method", value: (point) => point.method, draw: (point) => [point.method, point.chosen && badge("chosen", "alias")] },
+          { name: report.metric, numeric: true, value: (point) => point.score },
+          { name: "Parameters", value: (point) => settings(point.params) },
+        ],
+        best,
+      ),
+    ),
+  );
+}
+
+/** Where each point stands along the horizontal axis, and what that axis says. */
+function axis(points) {
+  const variety = (name) => new Set(points.map((point) => point.params[name])).size;
+  // A zero among values that grow tenfold would rule out the logarithmic axis that they need.
+  const positive = (name) => points.every((point) => point.params[name] > 0);
+  const [name] = Object.keys(points[0].params)
+    .filter((key) => points.every((point) => typeof point.params[key] === "number") && variety(key) > 1)
+    .sort((a, b) => positive(b) - positive(a) || variety(b) - variety(a));
+  if (!name) return { place: (point) => points.indexOf(point), x: [-0.5, points.length - 0.5], xTicks: [] };
+  const [low, high] = extent(points.map((point) => point.params[name]));
+  if (low <= 0 || high / low < 30) {
+    return { name, place: (point) => point.params[name], x: padded([low, high]), xTicks: ticks([low, high]) };
+  }
+  const powers = [Math.log10(low), Math.log10(high)];
+  const xTicks = ticks(powers)
+    .filter(([at]) => Number.isInteger(at))
+    .map(([at]) => [at, Math.abs(at) > 3 ? `1e${at}` : number(10 ** at)]);
+  return { name, place: (point) => Math.log10(point.params[name]), x: padded(powers), xTicks };
+}
+
+function panel(method, points, y) {
+  const { name, place, x, xTicks } = axis(points);
+  const curves = Map.groupBy(points.toSorted((a, b) => place(a) - place(b)), (point) => JSON.stringify({ ...point.params, [name]: 0 }));
+  const curve = (own, toX, toY) =>
+    svg(
+      "g",
+      { class: own.some((point) => point.chosen) ? "curve chosen" : "curve" },
+      whiskers(own.map((point) => [place(point), point.score, point.standard_error ?? 0]), toX, toY),
+      svg("polyline", { points: own.map((point) => `${toX(place(point))},${toY(point.score)}`).join(" ") }),
+      own.map((point) =>
+        svg(
+          "circle",
+          { cx: toX(place(point)), cy: toY(point.score), r: point.chosen ? 6 : 3, class: point.chosen && "ring" },
+          svg("title", {}, `${number(point.score)} with ${settings(point.params) || "no parameters"}`),
+        ),
+      ),
+    );
+  return h(
+    "figure",
+    {},
+    h("figcaption", {}, method),
+    plot({
+      label: `Scores of ${method}; the table below has the figures`,
+      height: 190,
+      x,
+      y,
+      xTicks,
+      xTitle: name ?? (points.length > 1 ? "settings" : "one setting"),
+      marks: (toX, toY) => [...curves.values()].map((own) => curve(own, toX, toY)),
+    }),
+  );
+}

@@ -1,0 +1,1 @@
+"""Data sets: uploading, storing and listing them."""

@@ -1,0 +1,59 @@
+"""The routes under /v1/datasets."""
+
+from fastapi import APIRouter, Request, Response
+from sqlalchemy import select
+from starlette.concurrency import run_in_threadpool
+
+from app.datasets import store
+from app.datasets.schemas import DatasetBody, DatasetForm, DatasetItem, DatasetReply
+from app.datasets.service import create_dataset
+from app.errors import problems
+from app.idempotency import IdempotencyDep
+from app.openapi import request_body
+from app.paging import Page, PagingDep, paginate
+from app.service import ServiceDep
+from app.uploads import FORM, JSON
+
+router = APIRouter(prefix="/v1/datasets", tags=["data sets"])
+
+
+@router.post(
+    "",
+    status_code=201,
+    response_model=DatasetReply,
+    responses=problems(415),
+    openapi_extra=request_body({JSON: DatasetBody, FORM: DatasetForm}),
+)
+async def upload_dataset(
+    request: Request, service: ServiceDep, idempotency: IdempotencyDep
+) -> Response:
+    """Store tasks, from JSON or from files: all of them or, after any error, nothing."""
+    dataset_id = await create_dataset(service, request, idempotency)
+    response = await run_in_threadpool(get_dataset, dataset_id, service)
+    response.status_code = 201
+    response.headers["Location"] = f"{router.prefix}/{dataset_id}"
+    return response
+
+
+@router.get("")
+def list_datasets(service: ServiceDep, paging: PagingDep) -> Page[DatasetItem]:
+    """The data sets, newest first."""
+    with service.db.session() as session:
+        rows, after = paginate(session, select(store.DatasetRow), store.DatasetRow.id, paging)
+    return Page(items=[DatasetItem.model_validate(row) for row in rows], next=after)
+
+
+@router.get("/{dataset_id}", response_model=DatasetReply)
+def get_dataset(dataset_id: str, service: ServiceDep) -> Response:
+    """A data set's tasks, and how each column was read."""
+    with service.db.session() as session:
+        item = DatasetItem.model_validate(store.get(session, dataset_id))
+        summary = store.summary(session, dataset_id)
+    reply = DatasetReply(**dict(item) | dict(summary))
+    return Response(reply.model_dump_json(), media_type=JSON)
+
+
+@router.delete("/{dataset_id}", status_code=204)
+def delete_dataset(dataset_id: str, service: ServiceDep) -> None:
+    """Delete a data set. Its models stay whole, and jobs already accepted still run."""
+    store.remove(service.db, dataset_id)

@@ -1,0 +1,76 @@
+"""From an upload to a stored data set. The rows pass through this process only as bytes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fastapi import Request
+from starlette.concurrency import run_in_threadpool
+
+from app import blobs, uploads
+from app.datasets.schemas import DatasetOptions, Named
+from app.datasets.store import DatasetRow
+from app.db import Database, now
+from app.forms import from_form, validated
+from app.idempotency import Claim, Idempotency, create_once, earlier
+from app.ids import new_id
+from app.service import Service
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A data set saved at `path`, with its summary as JSON and the figures that a list shows."""
+
+    path: Path
+    name: str | None
+    summary: str
+    listed: dict[str, Any]
+
+
+async def create_dataset(service: Service, request: Request, idempotency: Idempotency) -> str:
+    """Store the request's JSON or multipart body as a data set, and return its id."""
+    async with uploads.receive(request, service.settings) as upload:
+        claim = None
+        if idempotency.key is not None:
+            claim = idempotency.claim(await run_in_threadpool(upload.fingerprint))
+            if first := await run_in_threadpool(_earlier, service.db, claim):
+                return first
+        form = from_form(DatasetOptions, upload.fields) if uploads.is_form(request) else None
+        parsed = await parse(service, upload, form)
+        return await run_in_threadpool(_store, service.db, parsed, claim)
+
+
+async def parse(
+    service: Service, upload: uploads.Upload, form: DatasetOptions | None = None
+) -> Parsed:
+    """Read a form's files, or else a JSON body, in a child process."""
+    path = upload.directory / "dataset.npz"
+    found = await service.in_child(
+        "read_dataset",
+        files=upload.sources(),
+        options=form and form.model_dump(mode="json", exclude_unset=True, exclude={"name"}),
+        limits=service.settings.limits(),
+        out=str(path),
+    )
+    name = (form or validated(Named, {"name": found["name"]})).name
+    return Parsed(path, name, found["summary"], found["listed"])
+
+
+def _earlier(db: Database, claim: Claim | None) -> str | None:
+    with db.session() as session:
+        return earlier(session, claim)
+
+
+def _store(db: Database, parsed: Parsed, claim: Claim | None) -> str:
+    with parsed.path.open("rb") as file:
+        blob_id = blobs.write(db, file)
+    row = DatasetRow(
+        id=new_id(), name=parsed.name, blob_id=blob_id, summary=parsed.summary, **parsed.listed
+    )
+    try:
+        with db.session() as session:
+            row.created_at = now(session)
+            session.add(row)
+            return create_once(session, claim, row.id)
+    finally:
+        blobs.discard(db, blob_id)  # It stays if the row was committed.

@@ -1,0 +1,162 @@
+"""Connections, locks and the clock, alike on SQLite and PostgreSQL.
+
+On both, each statement sees what was committed before it. A read that a write depends on
+therefore needs `lock`, a constraint or a conditional UPDATE.
+"""
+
+import hashlib
+import sqlite3
+from contextlib import AbstractContextManager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, ClassVar
+
+from sqlalchemy import (
+    Connection,
+    DateTime,
+    Dialect,
+    Engine,
+    MetaData,
+    Text,
+    TypeDecorator,
+    create_engine,
+    event,
+    exc,
+    func,
+    make_url,
+    select,
+)
+from sqlalchemy.orm import DeclarativeBase, Session, sessionmaker
+
+#: The database is down, out of space or too busy. The same work may succeed later.
+UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
+
+#: PostgreSQL ends the transaction of a process that holds a lock and is silent for this long.
+_FROZEN_AFTER = "5s"
+_POSTGRES_DEFAULTS = {
+    "connect_timeout": "2",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "25000",
+    "application_name": "jointfit",
+}
+_SQLITE_PRAGMAS = """
+    -- Large pages and few checkpoints halve the time to store a blob.
+    PRAGMA page_size = 32768;
+    PRAGMA wal_autocheckpoint = 2000;
+    PRAGMA foreign_keys = ON;
+    PRAGMA synchronous = FULL;
+    PRAGMA journal_size_limit = 67108864;
+    -- Some builds overwrite what is deleted, so that freeing a gigabyte would need one to spare.
+    PRAGMA secure_delete = FAST;
+"""
+
+
+class UtcDateTime(TypeDecorator[datetime]):
+    """An aware time in UTC. SQLite would drop the zone."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value.astimezone(UTC) if value else None
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        if value is None:
+            return None
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+            "ck": "ck_%(table_name)s_%(constraint_name)s",
+        }
+    )
+    type_annotation_map: ClassVar = {datetime: UtcDateTime, str: Text}
+
+
+class Database:
+    """A pool of connections, which connects only when it is first used."""
+
+    def __init__(self, url: str) -> None:
+        self.engine = _sqlite(url) if url.startswith("sqlite") else _postgres(url)
+        self._sessions = sessionmaker(self.engine, expire_on_commit=False)
+
+    def session(self) -> Session:
+        """A session that keeps nothing unless the caller commits."""
+        return self._sessions()
+
+    def transaction(self) -> AbstractContextManager[Session]:
+        """A session that commits when its block ends without an error."""
+        return self._sessions.begin()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def now(session: Session) -> datetime:
+    """The database's clock: the only one that every API and worker agrees on."""
+    if session.get_bind().dialect.name == "sqlite":
+        return datetime.now(UTC)
+    return session.execute(select(func.clock_timestamp(type_=UtcDateTime))).scalar_one()
+
+
+def lock(session: Session, name: str) -> None:
+    """Wait for, and hold until the transaction ends, the lock called `name`.
+
+    SQLite has one write lock, which stands for every name.
+    """
+    connection = session.connection()
+    if connection.dialect.name == "sqlite":
+        _begin_writing(connection)
+        return
+    key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+    connection.execute(
+        select(
+            func.set_config("idle_in_transaction_session_timeout", _FROZEN_AFTER, True),
+            func.pg_advisory_xact_lock(key),
+        )
+    )
+
+
+def _postgres(url: str) -> Engine:
+    address = make_url(url)
+    return create_engine(
+        address.set(query={**_POSTGRES_DEFAULTS, **address.query}),
+        hide_parameters=True,
+        pool_pre_ping=True,
+        max_overflow=15,
+        pool_timeout=10,
+    )
+
+
+def _sqlite(url: str) -> Engine:
+    engine = create_engine(
+        url,
+        hide_parameters=True,
+        max_overflow=-1,
+        connect_args={"timeout": 30, "isolation_level": "IMMEDIATE"},
+    )
+    Path(engine.url.database or "").parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: Any) -> None:
+        connection.executescript(_SQLITE_PRAGMAS)
+        # Changing the journal mode does not wait for other processes, and one of them is enough.
+        with suppress(sqlite3.OperationalError):
+            connection.execute("PRAGMA journal_mode=WAL")
+
+    # The driver opens a transaction at the first write, and does not take SAVEPOINT for one.
+    event.listen(engine, "savepoint", lambda connection, _: _begin_writing(connection))
+    return engine
+
+
+def _begin_writing(connection: Connection) -> None:
+    if not connection.connection.in_transaction:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")

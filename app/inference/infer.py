@@ -1,0 +1,124 @@
+"""One inference request, from its bytes to its reply."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+from starlette.responses import Response
+
+from app.downloads import BINARY
+from app.errors import ApiError
+from app.forms import validated
+from app.inference import tensors
+from app.inference.schemas import (
+    Datatype,
+    InferenceRequest,
+    InputTensor,
+    RequestedOutput,
+    RequestParameters,
+)
+from app.models.answering import parse_json
+from app.models.cache import Loaded
+from app.models.rendering import dumps
+from app.uploads import JSON, too_large
+from jointfit.errors import InputError
+from jointfit.model import Answer
+
+#: The length of the JSON that precedes the binary tensors, in a request and in a reply.
+JSON_LENGTH = "Inference-Header-Content-Length"
+_GZIP_OR_DEFLATE = 32 + zlib.MAX_WBITS
+
+
+def infer(loaded: Loaded, headers: Mapping[str, str], body: bytes, limit: int) -> Response:
+    data = memoryview(_decompressed(body, headers.get("content-encoding", "identity"), limit))
+    length = headers.get(JSON_LENGTH, str(len(data)))
+    if not (length.isdecimal() and len(length) < 19 and int(length) <= len(data)):
+        raise InputError(f"{JSON_LENGTH} must be a length within the body's {len(data)} bytes.")
+    request = validated(InferenceRequest, parse_json(data[: int(length)]))
+    inputs = _inputs(request, data[int(length) :])
+    X, tasks = tensors.read_numbers(*inputs["X"]), tensors.read_texts(*inputs["task"])
+    parameters = request.parameters or RequestParameters()
+    if len(tasks) == 1:
+        answer = loaded.model.answer(X, tasks[0], unknown_task=parameters.unknown_task)
+    elif len(tasks) == len(X):
+        answer = loaded.model.answer_rows(X, tasks, unknown_task=parameters.unknown_task)
+    else:
+        raise InputError(
+            f"`task` has {len(tasks)} values for {len(X)} rows. Give one, or one a row."
+        )
+    return _reply(loaded, request, answer, parameters.binary_data_output)
+
+
+def _decompressed(body: bytes, encoding: str, limit: int) -> bytes:
+    if encoding == "identity":
+        return body
+    if encoding not in ("gzip", "deflate"):
+        raise ApiError(415, "unsupported_media_type", "Content-Encoding may be gzip or deflate.")
+    stream = zlib.decompressobj(_GZIP_OR_DEFLATE)
+    try:
+        data = stream.decompress(body, limit + 1)
+    except zlib.error as error:
+        raise InputError(f"The body is not {encoding}: {error}.") from None
+    if len(data) > limit:
+        raise too_large("The decompressed body", limit, "max_json_bytes")
+    if not stream.eof:
+        raise InputError(f"The body's {encoding} stream is cut off.")
+    return data
+
+
+def _inputs(
+    request: InferenceRequest, binary: memoryview
+) -> dict[str, tuple[InputTensor, memoryview | None]]:
+    """Each input with its share of the binary data, which follows in the inputs' order."""
+    inputs: dict[str, tuple[InputTensor, memoryview | None]] = {}
+    used = 0
+    for tensor in request.inputs:
+        size = tensor.parameters.binary_data_size if tensor.parameters else None
+        inputs[tensor.name] = (tensor, None if size is None else binary[used : used + size])
+        used += size or 0
+    if missing := sorted({"X", "task"} - inputs.keys()):
+        raise InputError(f"The input `{missing[0]}` is required.")
+    if used != len(binary):
+        raise InputError(f"The inputs declare {used} binary bytes, and {len(binary)} follow.")
+    return inputs
+
+
+def _reply(loaded: Loaded, request: InferenceRequest, answer: Answer, binary: bool) -> Response:
+    classes, rows = loaded.model.info.classes, len(answer.predictions)
+    available: dict[str, tuple[Any, Datatype, list[int]]] = {
+        "predictions": (answer.predictions, tensors.label_datatype(classes), [rows])
+    }
+    parameters = {"model_id": loaded.id}
+    if classes is not None:
+        available["probabilities"] = (answer.probabilities, "FP64", [rows, len(classes)])
+        parameters["classes"] = json.dumps(classes)
+    if answer.warnings:
+        parameters["warnings"] = json.dumps(answer.warnings)
+
+    outputs, parts = [], []
+    for wanted in request.outputs or [RequestedOutput(name=name) for name in available]:
+        if wanted.name not in available:
+            raise InputError(f"A regression model has no output `{wanted.name}`.")
+        values, datatype, shape = available[wanted.name]
+        output: dict[str, Any] = {"name": wanted.name, "datatype": datatype, "shape": shape}
+        own_choice = wanted.parameters.binary_data if wanted.parameters else None
+        if binary if own_choice is None else own_choice:
+            parts.append(tensors.as_binary(values, datatype))
+            output["parameters"] = {"binary_data_size": len(parts[-1])}
+        else:
+            output["data"] = tensors.as_json(values, datatype)
+        outputs.append(output)
+
+    reply = {
+        "model_name": loaded.name or loaded.id,
+        "model_version": loaded.version and str(loaded.version),
+        "id": request.id,
+        "parameters": parameters,
+        "outputs": outputs,
+    }
+    head = dumps({field: value for field, value in reply.items() if value is not None})
+    if not parts:
+        return Response(head, media_type=JSON)
+    headers = {JSON_LENGTH: str(len(head))}
+    return Response(b"".join([head, *parts]), 200, headers, BINARY)

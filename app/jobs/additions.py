@@ -1,0 +1,52 @@
+"""Which model an addition of tasks builds on, and when its turn comes."""
+
+from sqlalchemy import ColumnElement, exists, or_, select
+from sqlalchemy.orm import Session, aliased
+
+from app.jobs.tables import UNFINISHED, Job
+from app.models.tables import ModelRow
+from jointfit.errors import ConflictError
+
+
+def has_turn() -> ColumnElement[bool]:
+    """For a query over jobs: no earlier addition to the same name holds this one back."""
+    earlier = aliased(Job)
+    return or_(
+        Job.kind != "add_tasks",
+        ~exists().where(
+            earlier.kind == "add_tasks",
+            earlier.name == Job.name,
+            earlier.number < Job.number,
+            earlier.status.in_(UNFINISHED),
+        ),
+    )
+
+
+def base_model(session: Session, job: Job) -> ModelRow:
+    """The model to extend, so that no earlier addition is lost.
+
+    For a bare name that is its newest version. For an id, a version or an alias it is that model,
+    or the newest version that additions have since made from it.
+    """
+    candidates = select(ModelRow).order_by(ModelRow.version.desc()).limit(1)
+    if job.spec["newest"]:
+        candidates = candidates.where(ModelRow.name == job.name)
+    else:
+        candidates = candidates.where(ModelRow.id.in_(_lineage(session, job)))
+    if (model := session.scalar(candidates)) is None:
+        raise ConflictError(
+            "The model was deleted before its tasks could be added.", code="model_deleted"
+        )
+    return model
+
+
+def _lineage(session: Session, job: Job) -> set[str | None]:
+    lineage = {job.parent_id}
+    if job.name is not None:
+        done = select(Job.parent_id, Job.model_id).where(
+            Job.name == job.name, Job.kind == "add_tasks", Job.status == "succeeded"
+        )
+        for parent_id, model_id in session.execute(done.order_by(Job.number)):
+            if parent_id in lineage:
+                lineage.add(model_id)
+    return lineage

@@ -1,0 +1,27 @@
+"""The job side's part in the life of an API process."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+from fastapi import Depends, FastAPI, Request
+
+from app.db import Database
+from app.jobs.sweeper import sweeping
+from app.jobs.transitions import JobQueue
+from app.settings import Settings
+
+
+@contextmanager
+def running(app: FastAPI, settings: Settings, db: Database) -> Iterator[None]:
+    """Give the routes their queue, and sweep it until the block ends."""
+    app.state.queue = JobQueue(settings, db)
+    with sweeping(app.state.queue):
+        yield
+
+
+async def _queue(request: Request) -> JobQueue:
+    return request.app.state.queue
+
+
+QueueDep = Annotated[JobQueue, Depends(_queue)]

@@ -1,0 +1,112 @@
+"""Submitting, following and cancelling jobs."""
+
+import json
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from sqlalchemy import select
+from starlette.concurrency import run_in_threadpool
+
+from app.errors import ApiError, problems
+from app.idempotency import IdempotencyDep
+from app.jobs import submission, watching
+from app.jobs.lifecycle import QueueDep
+from app.jobs.schemas import AddTasksRequest, JobReply, JobRequest
+from app.jobs.tables import Job, JobStatus
+from app.models.schemas import Ref
+from app.paging import Page, PagingDep, paginate
+from app.service import ServiceDep
+
+router = APIRouter(prefix="/v1", tags=["jobs"])
+
+_EVENT_STREAM = "text/event-stream"
+
+
+@router.post("/jobs", status_code=202, responses=problems(404, 409, 429))
+def submit_job(
+    body: JobRequest,
+    queue: QueueDep,
+    idempotency: IdempotencyDep,
+    request: Request,
+    response: Response,
+) -> JobReply:
+    """Train a model. What cannot work is refused here, and not later."""
+    claim = idempotency.claim(json.dumps(body.model_dump(), sort_keys=True))
+    job_id = submission.repeated(queue.db, claim) or submission.train(
+        queue, body, claim, request.scope["request_id"]
+    )
+    response.headers["Location"] = f"/v1/jobs/{job_id}"
+    return watching.get(queue.db, job_id)
+
+
+@router.post("/models/{ref}/tasks", status_code=202, responses=problems(404, 409, 429))
+async def add_tasks(
+    ref: Ref,
+    body: AddTasksRequest,
+    service: ServiceDep,
+    queue: QueueDep,
+    idempotency: IdempotencyDep,
+    request: Request,
+    response: Response,
+) -> JobReply:
+    """Make a model that also has these tasks, and predicts the others exactly as before.
+
+    Additions to one name apply in order, each making its next version. Aliases stay.
+    """
+    claim = idempotency.claim((await request.body()).decode("latin-1"))
+    job_id = await run_in_threadpool(submission.repeated, queue.db, claim)
+    job_id = job_id or await submission.add_tasks(
+        service, queue, ref, body, claim, request.scope["request_id"]
+    )
+    response.headers["Location"] = f"/v1/jobs/{job_id}"
+    return await run_in_threadpool(watching.get, queue.db, job_id)
+
+
+@router.get("/jobs")
+def list_jobs(
+    queue: QueueDep, paging: PagingDep, status: JobStatus | None = None
+) -> Page[JobReply]:
+    """Newest first."""
+    query = select(Job).where(Job.status == status) if status else select(Job)
+    with queue.db.session() as session:
+        jobs, cursor = paginate(session, query, Job.id, paging)
+    return Page(items=[JobReply.model_validate(job) for job in jobs], next=cursor)
+
+
+@router.get("/jobs/{job_id}", responses=problems(404))
+async def get_job(
+    job_id: str,
+    service: ServiceDep,
+    request: Request,
+    wait: Annotated[
+        float,
+        Query(ge=0, allow_inf_nan=False, description="Wait at most this many seconds for its end."),
+    ] = 0,
+) -> JobReply:
+    """A job's status and progress, and in the end its model or its error."""
+    return await watching.wait(service, job_id, wait, request.is_disconnected)
+
+
+@router.post("/jobs/{job_id}/cancel", responses=problems(404, 409))
+def cancel_job(job_id: str, queue: QueueDep) -> JobReply:
+    """Stop a queued or running job. Cancelling it again is harmless."""
+    queue.cancel(watching.get(queue.db, job_id).id)
+    job = watching.get(queue.db, job_id)
+    if job.status != "cancelled":
+        raise ApiError(409, "job_ended", f"The job has already {job.status}.")
+    return job
+
+
+@router.get(
+    "/jobs/{job_id}/events",
+    response_class=StreamingResponse,
+    responses={200: {"content": {_EVENT_STREAM: {"schema": {"type": "string"}}}}, **problems(404)},
+)
+def job_events(job_id: str, service: ServiceDep) -> StreamingResponse:
+    """Server-sent events. Each one's data is the whole job; the last has a final `status`."""
+    return StreamingResponse(
+        watching.events(service, watching.get(service.db, job_id)),
+        media_type=_EVENT_STREAM,
+        headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},
+    )

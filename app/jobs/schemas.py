@@ -1,0 +1,73 @@
+"""The bodies of the job routes."""
+
+from datetime import datetime
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validator
+
+from app.datasets.schemas import TaskBody
+from app.jobs.tables import JobKind, JobStatus
+from app.models.names import ModelName
+from jointfit.data.options import ReadOptions
+from jointfit.schemas import TrainSpec
+
+_NEW_TASK: dict[str, Any] = {
+    "name": "leeds",
+    "feature_names": ["area", "rooms"],
+    "X": [[40, 1], [70, 3]],
+    "y": [650.5, 980],
+}
+
+
+class JobRequest(TrainSpec):
+    """What to train, and on which data set."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"dataset_id": "DATASET_ID", "method": "mtfl", "name": "rent"}]
+        }
+    )
+
+    dataset_id: str
+    name: ModelName | None = Field(None, description="Makes the model this name's next version.")
+
+
+class AddTasksRequest(ReadOptions):
+    """The new tasks: `tasks`, read with the same options as a data set's, or a `dataset_id`."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"tasks": [_NEW_TASK]}]})
+
+    # The reader checks them, in a child process, and names the task and row at fault.
+    tasks: Annotated[list[TaskBody] | None, SkipValidation] = None
+    dataset_id: str | None = None
+    replace: bool = Field(False, description="Refit a task that the model already has.")
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.tasks is None) == (self.dataset_id is None):
+            raise ValueError("give either `tasks` or `dataset_id`")
+        options = self.model_fields_set & ReadOptions.model_fields.keys()
+        if options and self.tasks is None:
+            raise ValueError(f"`{min(options)}` applies to `tasks`, not to a stored data set")
+        return self
+
+
+class JobReply(BaseModel):
+    model_config = ConfigDict(from_attributes=True, title="Job")
+
+    id: str
+    kind: JobKind
+    status: JobStatus
+    progress: float = Field(description="From 0 to 1. It never falls.")
+    model_id: str | None = Field(description="Set once the job has succeeded.")
+    error: str | None = Field(description="Why it failed.")
+    error_code: str | None = Field(description="Stable: programs can branch on it.")
+    warnings: list[str]
+    name: str | None
+    method: str = Field(description="As submitted; the model says what `auto` chose.")
+    dataset_id: str | None
+    parent_id: str | None = Field(description="The model that tasks are added to.")
+    retries: int = Field(description="Attempts lost to faults.")
+    created_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None

@@ -1,0 +1,112 @@
+"""Accepting a job, or refusing at once what cannot work."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy.exc import IntegrityError
+from starlette.concurrency import run_in_threadpool
+
+from app import blobs
+from app.datasets import store as datasets
+from app.datasets.service import parse
+from app.db import Database
+from app.errors import not_found
+from app.idempotency import Claim, earlier
+from app.ids import new_id
+from app.jobs.additions import base_model
+from app.jobs.schemas import AddTasksRequest, JobRequest
+from app.jobs.tables import Job
+from app.jobs.transitions import JobQueue
+from app.models import store as models
+from app.scratch import scratch_directory
+from app.service import Service
+from app.uploads import Upload
+from jointfit.data.summary import DatasetSummary
+from jointfit.schemas import ModelInfo, TrainSpec
+from jointfit.training import check
+
+
+def repeated(db: Database, claim: Claim | None) -> str | None:
+    """The job that this request has made before. Its data set or model may be gone by now."""
+    with db.session() as session:
+        return earlier(session, claim)
+
+
+def train(queue: JobQueue, body: JobRequest, claim: Claim | None, request_id: str) -> str:
+    job = Job(id=new_id(), kind="train", name=body.name, request_id=request_id)
+    summary = _attach(queue.db, job, body.dataset_id)
+    spec = TrainSpec(**body.model_dump(exclude={"dataset_id", "name"}, exclude_unset=True))
+    job.spec = check(spec, summary).model_dump(mode="json")
+    return _submit(queue, job, claim)
+
+
+async def add_tasks(
+    service: Service,
+    queue: JobQueue,
+    ref: str,
+    body: AddTasksRequest,
+    claim: Claim | None,
+    request_id: str,
+) -> str:
+    db, job = queue.db, Job(id=new_id(), kind="add_tasks", request_id=request_id)
+    async with scratch_directory() as directory:
+        model, data = directory / "model.npz", directory / "dataset.npz"
+        info = await run_in_threadpool(_aim, db, job, ref, body.replace, model)
+        if body.dataset_id is not None:
+            await run_in_threadpool(_attach, db, job, body.dataset_id)
+            await run_in_threadpool(blobs.copy_to, db, str(job.data_blob_id), data)
+        else:
+            path = directory / "body"
+            await run_in_threadpool(lambda: path.write_text(json.dumps(_as_upload(body, info))))
+            data = (await parse(service, Upload(directory, [("", path)]))).path
+        await service.in_child(
+            "check_addition", model_path=str(model), dataset_path=str(data), replace=body.replace
+        )
+        if body.dataset_id is not None:
+            return await run_in_threadpool(_submit, queue, job, claim)
+        return await run_in_threadpool(_submit_with_rows, queue, job, claim, data)
+
+
+def _aim(db: Database, job: Job, ref: str, replace: bool, path: Path) -> ModelInfo:
+    """Point an addition at the model `ref`. Describe what it would extend now, saved at `path`."""
+    with db.session() as session:
+        model = models.resolve(session, ref)
+        job.name, job.parent_id = model.name, model.id
+        job.spec = {"method": model.method, "replace": replace, "newest": ref == model.name}
+        base = base_model(session, job)
+        info = models.info(base)
+    blobs.copy_to(db, base.blob_id, path)
+    return info
+
+
+def _as_upload(body: AddTasksRequest, info: ModelInfo) -> dict[str, Any]:
+    options = body.model_dump(
+        mode="json", exclude={"tasks", "dataset_id", "replace"}, exclude_unset=True
+    )
+    return {"tasks": body.tasks, "feature_space": info.feature_space, **options}
+
+
+def _attach(db: Database, job: Job, dataset_id: str) -> DatasetSummary:
+    with db.session() as session:
+        row = datasets.get(session, dataset_id)
+        job.dataset_id, job.data_blob_id = row.id, row.blob_id
+        return datasets.summary(session, dataset_id)
+
+
+def _submit(queue: JobQueue, job: Job, claim: Claim | None) -> str:
+    dataset_id = str(job.dataset_id)
+    try:
+        return queue.submit(job, claim)
+    except IntegrityError:  # Its rows were deleted since they were looked up.
+        raise not_found("data set", dataset_id) from None
+
+
+def _submit_with_rows(queue: JobQueue, job: Job, claim: Claim | None, path: Path) -> str:
+    """Tasks in a body become rows that only their job holds, and not a data set."""
+    with path.open("rb") as file:
+        blob_id = job.data_blob_id = blobs.write(queue.db, file)
+    try:
+        return queue.submit(job, claim)
+    finally:
+        blobs.discard(queue.db, blob_id)  # Spared if the job was accepted.

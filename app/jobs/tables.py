@@ -1,0 +1,93 @@
+"""A job, and the steps that workers lease. Only `transitions` changes these rows."""
+
+from datetime import datetime
+from typing import Any, Literal, TypeAlias
+
+from sqlalchemy import JSON, BigInteger, CheckConstraint, Double, ForeignKey, Index, Text
+from sqlalchemy.orm import Mapped, mapped_column
+
+from app.blobs import Blob
+from app.db import Base
+
+JobKind: TypeAlias = Literal["train", "add_tasks"]
+JobStatus: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+StepKind: TypeAlias = Literal["start", "trial", "refit"]
+StepStatus: TypeAlias = Literal["queued", "running", "done"]
+
+UNFINISHED = ("queued", "running")
+
+
+class Job(Base):
+    __tablename__ = "jobs"
+    __table_args__ = (
+        CheckConstraint(
+            "status IN ('queued', 'running', 'succeeded', 'failed', 'cancelled')", name="status"
+        ),
+        CheckConstraint("(status = 'succeeded') = (model_id IS NOT NULL)", name="model"),
+        CheckConstraint("(status = 'failed') = (error IS NOT NULL)", name="error"),
+        CheckConstraint("(status IN ('queued', 'running')) = (ended_at IS NULL)", name="ended"),
+        Index(None, "status", "number"),
+    )
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    #: The order in which jobs were accepted.
+    number: Mapped[int] = mapped_column(BigInteger, unique=True)
+    kind: Mapped[JobKind] = mapped_column(Text)
+    status: Mapped[JobStatus] = mapped_column(Text)
+    request_id: Mapped[str | None]
+
+    #: A `TrainSpec`, or an addition's `method`, `replace` and `newest`.
+    spec: Mapped[dict[str, Any]] = mapped_column(JSON)
+    name: Mapped[str | None] = mapped_column(index=True)
+    dataset_id: Mapped[str | None]
+    #: The data set's rows, held until the job ends so that deleting the data set cannot hurt it.
+    data_blob_id: Mapped[str | None] = mapped_column(ForeignKey(Blob.id), index=True)
+    #: The model that an addition extends: as named at first, and as used once it has succeeded.
+    parent_id: Mapped[str | None]
+
+    progress: Mapped[float] = mapped_column(Double, default=0.0)
+    #: Attempts lost, and working time of finished steps, over all its steps.
+    retries: Mapped[int] = mapped_column(default=0)
+    seconds: Mapped[float] = mapped_column(Double, default=0.0)
+    model_id: Mapped[str | None]
+    error: Mapped[str | None]
+    error_code: Mapped[str | None]
+    warnings: Mapped[list[str]] = mapped_column(JSON, default=list)
+
+    created_at: Mapped[datetime]
+    started_at: Mapped[datetime | None]
+    ended_at: Mapped[datetime | None]
+
+    @property
+    def method(self) -> str:
+        return self.spec["method"]
+
+
+class Step(Base):
+    """A unit of work. Steps exist only while their job is unfinished.
+
+    Step 0 starts the job, and either ends it or plans a search. Trial i is then step i + 1, and
+    finishing the last trial adds the refit.
+    """
+
+    __tablename__ = "job_steps"
+    __table_args__ = (
+        CheckConstraint("status IN ('queued', 'running', 'done')", name="status"),
+        CheckConstraint("(status = 'running') = (leased_until IS NOT NULL)", name="lease"),
+        CheckConstraint("(status = 'done') = (blob_id IS NOT NULL)", name="result"),
+    )
+
+    job_id: Mapped[str] = mapped_column(ForeignKey(Job.id, ondelete="CASCADE"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    kind: Mapped[StepKind] = mapped_column(Text)
+    status: Mapped[StepStatus] = mapped_column(Text, default="queued")
+    #: Raised by every claim. A worker whose attempt is not the latest can change nothing.
+    attempt: Mapped[int] = mapped_column(default=0)
+    losses: Mapped[int] = mapped_column(default=0)
+    leased_until: Mapped[datetime | None]
+    progress: Mapped[float] = mapped_column(Double, default=0.0)
+    #: The plan, or a trial's result.
+    blob_id: Mapped[str | None] = mapped_column(ForeignKey(Blob.id), index=True)
+    #: When a worker was last called for it, and how often the sweeper has had to call again.
+    published_at: Mapped[datetime]
+    reminders: Mapped[int] = mapped_column(default=0)

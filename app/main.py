@@ -1,0 +1,75 @@
+"""The FastAPI application."""
+
+import gc
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from importlib.metadata import version
+
+from fastapi import Depends, FastAPI
+from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+
+from app import status, tables  # noqa: F401
+from app.console import routes as console
+from app.datasets import routes as datasets
+from app.gate import Gate, refuse
+from app.inference import routes as inference
+from app.jobs import lifecycle
+from app.jobs import routes as jobs
+from app.models import aliases, predict
+from app.models import routes as models
+from app.openapi import describe_fully
+from app.queries import refuse_unknown_parameters
+from app.scratch import remove_abandoned
+from app.service import Service
+from app.settings import Settings
+from app.shortcut import PredictShortcut
+
+_DESCRIPTION = """Train many small related prediction tasks jointly, and predict with the result.
+
+Upload the tasks as a **data set**, submit a **job**, and call the **model** that it makes.
+The examples below work in that order; put the data set's id where `dataset_id` stands.
+"""
+
+
+def create_app(settings: Settings | None = None, *, local_key: str | None = None) -> FastAPI:
+    """`local_key` is accepted as a full API key, for a caller that runs the service for itself."""
+    service = Service(settings or Settings(), local_key)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        with closing(service), lifecycle.running(app, service.settings, service.db):
+            if local_key is None:  # A command's own service may never read a file.
+                service.children.warm(1)
+            remove_abandoned()
+            # Otherwise each full collection walks every imported module, and stalls requests.
+            gc.freeze()
+            try:
+                yield
+            finally:
+                gc.unfreeze()
+
+    app = FastAPIOffline(
+        title="jointfit",
+        version=version("jointfit"),
+        description=_DESCRIPTION,
+        redoc_url=None,
+        static_url="/docs/static",
+        swagger_ui_parameters={"validatorUrl": None},
+        swagger_ui_oauth2_redirect_url="/docs/oauth2-redirect",
+        generate_unique_id_function=lambda route: route.name,
+        dependencies=[Depends(refuse_unknown_parameters)],
+        redirect_slashes=False,
+        exception_handlers={HTTPException: refuse, RequestValidationError: refuse},
+        # The gate logs and counts requests. FastAPI would look for OpenTelemetry on each one.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+        lifespan=lifespan,
+    )
+    app.state.service = service
+    for part in (datasets, jobs, models, predict, aliases, inference, status, console):
+        app.include_router(part.router)
+    app.add_middleware(PredictShortcut, service=service)
+    app.add_middleware(Gate, service=service)
+    describe_fully(app)
+    return app

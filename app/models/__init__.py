@@ -1,0 +1,1 @@
+"""Stored models: their names, versions and aliases, and predictions from them."""

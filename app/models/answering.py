@@ -1,0 +1,88 @@
+"""From a request's bytes to a prediction's bytes, on the event loop when that is quicker."""
+
+from collections.abc import Callable
+from time import perf_counter, thread_time
+from typing import Any, TypeVar
+
+import anyio
+import orjson
+
+from app.errors import ApiError, invalid_json
+from app.models.cache import Loaded
+from app.models.rendering import dumps, prediction_reply
+from app.models.schemas import UnknownTask
+from app.service import Service
+from jointfit.errors import InputError, LimitError
+
+T = TypeVar("T")
+
+_SMALL_BYTES = 16 * 2**10
+_QUICK_SECONDS = 0.002
+#: One slow request may only mean that the process was interrupted. This many in a row do not.
+_CREDIT = 3
+_FEW_ROWS = 1024
+
+
+async def compute(service: Service, loaded: Loaded, size: int, work: Callable[[], T]) -> T:
+    """Run `work` for a body of `size` bytes.
+
+    Handing work to a thread costs more than predicting a row, but slow work on the event loop
+    holds up every other request. So a small request runs in place while this model's have been
+    quick, which leaves a model's first request, and all those of a slow model, to threads.
+    """
+    if size > _SMALL_BYTES:
+        return await anyio.to_thread.run_sync(work, limiter=service.batch_turns)
+    if not loaded.credit:
+        # A thread's own clock leaves out its waits for the GIL, but takes a system call.
+        return await anyio.to_thread.run_sync(_timed, loaded, work, thread_time)
+    return _timed(loaded, work, perf_counter)
+
+
+def _timed(loaded: Loaded, work: Callable[[], T], clock: Callable[[], float]) -> T:
+    started = clock()
+    result = work()
+    loaded.credit = _CREDIT if clock() - started < _QUICK_SECONDS else max(0, loaded.credit - 1)
+    return result
+
+
+async def predict(
+    service: Service, ref: str, task: str, unknown_task: UnknownTask, body: bytes
+) -> bytes:
+    loaded = await service.models.get(ref)
+
+    def work() -> bytes:
+        model = loaded.model
+        answer = model.answer(parse_rows(body)["X"], task, unknown_task=unknown_task)
+        return dumps(prediction_reply(answer, loaded.id, model.info.classes, task))
+
+    return await compute(service, loaded, len(body), work)
+
+
+def parse_json(body: bytes | memoryview) -> Any:
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError as error:
+        near = error.doc[error.pos : error.pos + 12]
+        raise invalid_json(f"{error.msg} at character {error.pos}, {near!r}") from None
+
+
+def parse_rows(body: bytes, fields: tuple[str, ...] = ("X",)) -> dict[str, Any]:
+    """A JSON object with exactly these fields. The library checks what `X` holds."""
+    if body.startswith(b"--"):
+        detail = "This route takes JSON. Send files to POST /v1/models/{ref}/predict."
+        raise ApiError(415, "unsupported_media_type", detail)
+    parsed = parse_json(body)
+    if not isinstance(parsed, dict):
+        raise InputError('The body must be an object, such as {"X": [[1.0, 2.0]]}.')
+    for field in parsed:
+        if field not in fields:
+            raise InputError(f"`{field}`: unknown field. The body holds {' and '.join(fields)}.")
+    for field in fields:
+        if field not in parsed:
+            raise InputError(f"`{field}` is required.")
+    if isinstance(parsed["X"], dict):
+        # A few bytes of COO could otherwise ask for billions of predictions.
+        match parsed["X"].get("shape"):
+            case [int(rows) | float(rows), _] if rows > max(len(body), _FEW_ROWS):
+                raise LimitError(f"`X` declares {rows:,} rows in a body of {len(body):,} bytes.")
+    return parsed

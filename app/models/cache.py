@@ -1,0 +1,104 @@
+"""Loaded models, kept under a byte budget. For use on the event loop only."""
+
+import asyncio
+import logging
+from collections import OrderedDict
+from dataclasses import dataclass
+
+from app import blobs
+from app.db import Database
+from app.http_settings import HttpSettings
+from app.metrics import Metrics
+from app.models import store
+from app.models.tables import ModelRow
+from app.recent import Recent
+from jointfit.errors import ConflictError
+from jointfit.model import Model, load
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Loaded:
+    """A model in memory. `credit` is how many more slow requests it may run on the event loop."""
+
+    id: str
+    name: str | None
+    version: int | None
+    model: Model
+    nbytes: int
+    credit: int = 0
+
+
+class ModelCache:
+    """Models never change, so only what a reference stands for has to be asked again."""
+
+    def __init__(self, settings: HttpSettings, db: Database, metrics: Metrics) -> None:
+        self._budget = settings.model_cache_bytes
+        self._db = db
+        self._metrics = metrics
+        self._refs = Recent(self._resolve, settings.outage_grace_seconds)
+        self._models: OrderedDict[str, Loaded] = OrderedDict()
+        self._loading: dict[str, asyncio.Task[Loaded]] = {}
+        self._bytes = 0
+
+    async def get(self, ref: str) -> Loaded:
+        row = await self._refs.get(ref)
+        if (loaded := self._models.get(row.id)) is not None:
+            self._models.move_to_end(row.id)
+            self._metrics.cache_hits.inc()
+            return loaded
+        self._metrics.cache_misses.inc()
+        try:
+            return await self._load_once(row)
+        except ConflictError:
+            # Deleted a moment ago by another process; the reference may stand for another now.
+            self._refs.expire()
+            return await self._load_once(await self._refs.get(ref))
+
+    def references_changed(self) -> None:
+        self._refs.expire()
+
+    def drop(self, model_id: str) -> None:
+        if (loaded := self._models.pop(model_id, None)) is not None:
+            self._account(-loaded.nbytes)
+
+    async def _load_once(self, row: ModelRow) -> Loaded:
+        if (task := self._loading.get(row.id)) is None:
+            task = self._loading[row.id] = asyncio.create_task(self._load(row))
+        return await asyncio.shield(task)
+
+    async def _load(self, row: ModelRow) -> Loaded:
+        try:
+            loaded = await asyncio.to_thread(self._read, row)
+        finally:
+            del self._loading[row.id]
+        if loaded.nbytes > self._budget:
+            log.warning(
+                "Model %s takes %d bytes, more than JOINTFIT_MODEL_CACHE_BYTES, so it is loaded "
+                "for each request.",
+                row.id,
+                loaded.nbytes,
+            )
+            return loaded
+        self.drop(row.id)
+        while self._bytes + loaded.nbytes > self._budget:
+            self.drop(next(iter(self._models)))
+            self._metrics.cache_evictions.inc()
+        self._models[row.id] = loaded
+        self._account(loaded.nbytes)
+        return loaded
+
+    def _account(self, change: int) -> None:
+        self._bytes += change
+        self._metrics.cache_bytes.set(self._bytes)
+        self._metrics.cache_models.set(len(self._models))
+
+    def _resolve(self, ref: str) -> ModelRow:
+        with self._db.session() as session:
+            return store.resolve(session, ref)
+
+    def _read(self, row: ModelRow) -> Loaded:
+        with blobs.reader(self._db, row.blob_id) as file:
+            model = load(file)
+        return Loaded(row.id, row.name, row.version, model, model.nbytes)

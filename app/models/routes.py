@@ -1,0 +1,127 @@
+"""The routes that show, export, evaluate and delete models."""
+
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import StreamingResponse
+from sqlalchemy import select
+from starlette.concurrency import run_in_threadpool
+
+from app import blobs
+from app.datasets import store as datasets
+from app.db import Database
+from app.downloads import BINARY, BYTES, file_response
+from app.errors import ApiError, problems
+from app.models import store
+from app.models.names import ModelName
+from app.models.schemas import Evaluation, Inputs, ModelItem, ModelReply, Ref, Task
+from app.models.tables import ModelRow
+from app.paging import Page, PagingDep, paginate
+from app.paths import TASK_PATH
+from app.scratch import scratch_directory
+from app.service import ServiceDep
+from app.uploads import JSON
+from jointfit.schemas import Coefficients, Report, Scores
+
+router = APIRouter(prefix="/v1/models", tags=["models"])
+
+
+@router.get("")
+def list_models(
+    service: ServiceDep,
+    paging: PagingDep,
+    name: Annotated[ModelName | None, Query(description="Only this name's versions.")] = None,
+) -> Page[ModelItem]:
+    """The models, newest first."""
+    query = select(ModelRow) if name is None else select(ModelRow).where(ModelRow.name == name)
+    with service.db.session() as session:
+        rows, after = paginate(session, query, ModelRow.id, paging)
+        aliases = store.aliases_of(session, rows)
+    return Page(items=[ModelItem(**vars(row), aliases=aliases[row.id]) for row in rows], next=after)
+
+
+@router.get("/{ref}")
+def get_model(ref: Ref, service: ServiceDep) -> ModelReply:
+    """A model's method, parameters, tasks and classes, and how its fit ended."""
+    with service.db.session() as session:
+        row = store.resolve(session, ref)
+        aliases = store.aliases_of(session, [row])[row.id]
+        return ModelReply(**vars(row) | dict(store.info(row)), aliases=aliases)
+
+
+@router.delete("/{ref}", status_code=204, responses=problems(409))
+async def delete_model(ref: Ref, service: ServiceDep) -> None:
+    """Delete one version, whose number is not given again. 409 while an alias points at it."""
+    model_id = await run_in_threadpool(store.remove, service.db, ref)
+    service.models.references_changed()
+    service.models.drop(model_id)
+
+
+@router.get("/{ref}/report", response_model=Report)
+async def get_report(ref: Ref, service: ServiceDep) -> Response:
+    """Held-out scores beside one model per task and one pooled model. 404 if none was made."""
+    model = (await service.models.get(ref)).model
+    text = await run_in_threadpool(lambda: (report := model.report) and report.model_dump_json())
+    if text is None:
+        raise ApiError(404, "no_report", "This model has no report. Train with `report: true`.")
+    return Response(text, media_type=JSON)
+
+
+@router.get(f"{TASK_PATH}/coefficients", response_model=Coefficients, responses=problems(409))
+async def get_coefficients(ref: Ref, task: Task, service: ServiceDep) -> Response:
+    """A linear model's weights by column, in your units: the common part and the task's own."""
+    model = (await service.models.get(ref)).model
+    text = await run_in_threadpool(lambda: model.coefficients(task).model_dump_json())
+    return Response(text, media_type=JSON)
+
+
+@router.get("/{ref}/inputs")
+async def get_inputs(
+    ref: Ref,
+    service: ServiceDep,
+    task: Annotated[str | None, Query(description="By default the first.")] = None,
+) -> Inputs:
+    """The columns that a row of this task needs."""
+    model = (await service.models.get(ref)).model
+    name = model.info.tasks[0] if task is None else task
+
+    def describe() -> Inputs:
+        number = model.task_number(name)
+        width, columns = model.encoder.input_width(number), model.encoder.inputs(number)
+        return Inputs(task=name, width=width, columns=columns)
+
+    return await run_in_threadpool(describe)
+
+
+@router.post("/{ref}/evaluate", response_model=Scores, responses=problems(409))
+async def evaluate_model(ref: Ref, body: Evaluation, service: ServiceDep) -> Response:
+    """Score the model on a data set's labelled rows, overall and for each task."""
+    async with scratch_directory() as directory:
+        model, data = directory / "model.npz", directory / "dataset.npz"
+        await run_in_threadpool(_copy_out, service.db, ref, body.dataset_id, model, data)
+        scores = await service.in_child("evaluate", model_path=str(model), dataset_path=str(data))
+    return Response(scores, media_type=JSON)
+
+
+def _copy_out(db: Database, ref: str, dataset_id: str, model: Path, data: Path) -> None:
+    with db.session() as session:
+        model_row, data_row = store.resolve(session, ref), datasets.get(session, dataset_id)
+    blobs.copy_to(db, model_row.blob_id, model)
+    blobs.copy_to(db, data_row.blob_id, data)
+
+
+@router.get(
+    "/{ref}/export",
+    response_class=StreamingResponse,
+    responses={200: {"content": {BINARY: BYTES}}},
+)
+def export_model(ref: Ref, service: ServiceDep) -> StreamingResponse:
+    """One npz with all that prediction needs. `jointfit.load` and `numpy.load` open it."""
+    with service.db.session() as session:
+        row = store.resolve(session, ref)
+    stem = row.id if row.name is None else f"{row.name}-{row.version}"
+    disposition = f"attachment; filename=\"{row.id}.npz\"; filename*=UTF-8''{quote(stem)}.npz"
+    file = blobs.reader(service.db, row.blob_id)
+    return file_response(file, BINARY, {"Content-Disposition": disposition})

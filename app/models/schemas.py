@@ -1,0 +1,121 @@
+"""The parameters and bodies of the model routes."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from fastapi import Path, Query
+from pydantic import BaseModel, ConfigDict, Field
+
+from app.datasets.schemas import Files
+from app.matrix import Body, Matrix
+from jointfit.data.summary import InputColumn
+from jointfit.schemas import ModelInfo
+from jointfit.types import Label, Problem
+
+UnknownTask = Literal["error", "shared"]
+
+Ref = Annotated[
+    str,
+    Path(
+        description="An id, a name (its newest version), `name@3` or `name@alias`.",
+        examples=["rent"],
+    ),
+]
+Task = Annotated[str, Path(description="Any text, percent-encoded.", examples=["york"])]
+UnknownTaskQuery = Annotated[
+    UnknownTask,
+    Query(
+        description="`shared` answers for a task never seen, from what the tasks have in common."
+    ),
+]
+
+
+class _Stored(BaseModel):
+    id: str
+    name: str | None
+    version: int | None
+    aliases: list[str]
+    job_id: str
+    dataset_id: str | None = Field(description="It may have been deleted since.")
+    created_at: datetime
+    n_tasks: int
+
+
+class ModelItem(_Stored):
+    """A model in a list, without its tasks and parameters."""
+
+    method: str
+    problem: Problem
+
+
+class ModelReply(ModelInfo, _Stored):
+    """A model. Its `method` and `params` can be submitted again as they are."""
+
+
+class Rows(Body):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {"X": [[60, 2], [35.5, 1]]},
+                {"X": [{"area": 60, "rooms": 2}]},
+                {"X": {"format": "coo", "shape": [1, 2], "row": [0], "col": [0], "data": [60]}},
+            ]
+        }
+    )
+
+    X: Matrix
+
+
+class RowsOfTasks(Body):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"X": [[60, 2], [60, 2]], "task": ["york", "bath"]}]}
+    )
+
+    X: Matrix
+    task: str | list[str] = Field(description="One name for all rows, or one a row.")
+
+
+class FileOptions(Body):
+    task: str | None = Field(None, description="The task of rows whose file does not name one.")
+    task_names: list[str] | None = Field(None, description="One for each file, as at upload.")
+    task_column: str | None = Field(None, description="By default the one used in training.")
+
+
+class PredictForm(FileOptions):
+    files: Files
+
+
+class _Predictions(BaseModel):
+    model_id: str
+    predictions: list[Label]
+    classes: list[Label] | None = Field(None, description="Classification only.")
+    probabilities: list[list[float]] | None = Field(
+        None, description="Classification only: rows × `classes`."
+    )
+    warnings: list[str]
+
+
+class TaskPredictions(_Predictions):
+    task: str
+
+
+class Predictions(_Predictions):
+    tasks: list[str] = Field(description="Each row's task.")
+
+
+class Features(BaseModel):
+    model_id: str
+    task: str
+    features: list[list[float]] = Field(description="Rows × the model's `shared_dim`.")
+
+
+class Inputs(BaseModel):
+    task: str
+    width: int | None = Field(description="Of an unnamed row; null if only records will do.")
+    columns: list[InputColumn] | None = Field(description="Null where they have no names.")
+
+
+class Evaluation(Body):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"dataset_id": "DATASET_ID"}]})
+
+    dataset_id: str

@@ -1,0 +1,49 @@
+"""The tables of models, their names and their aliases."""
+
+from datetime import datetime
+
+from sqlalchemy import CheckConstraint, ForeignKey, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from app.blobs import Blob
+from app.db import Base
+
+
+class ModelRow(Base):
+    __tablename__ = "models"
+    __table_args__ = (
+        UniqueConstraint("name", "version"),
+        CheckConstraint("(name IS NULL) = (version IS NULL)", name="version"),
+    )
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str | None]
+    version: Mapped[int | None]
+    job_id: Mapped[str] = mapped_column(unique=True)
+    #: Not a foreign key: a model outlives its data set.
+    dataset_id: Mapped[str | None]
+    blob_id: Mapped[str] = mapped_column(ForeignKey(Blob.id), index=True)
+    created_at: Mapped[datetime]
+    #: A `ModelInfo` as JSON. It grows with the tasks, so lists read the columns below instead.
+    info: Mapped[str] = mapped_column(deferred=True)
+    method: Mapped[str]
+    problem: Mapped[str]
+    n_tasks: Mapped[int]
+
+
+class NameRow(Base):
+    """Outlives the name's models, so that a version number is never given twice."""
+
+    __tablename__ = "model_names"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    last_version: Mapped[int]
+
+
+class AliasRow(Base):
+    __tablename__ = "model_aliases"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    alias: Mapped[str] = mapped_column(primary_key=True)
+    model_id: Mapped[str] = mapped_column(ForeignKey(ModelRow.id), index=True)
+    model: Mapped[ModelRow] = relationship(lazy="joined", viewonly=True)

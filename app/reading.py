@@ -1,0 +1,96 @@
+"""The work on users' files, which runs in a child process. Arguments and results are JSON."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from app.models.rendering import dumps, prediction_reply, write_csv
+from jointfit import additions
+from jointfit.data.dataset import Dataset
+from jointfit.data.options import Limits, ReadOptions, Source
+from jointfit.data.read import read_body, read_files
+from jointfit.errors import JointfitError
+from jointfit.model import load
+
+
+def read_dataset(
+    files: list[list[str]], options: dict[str, Any] | None, limits: dict[str, int], out: str
+) -> dict[str, Any]:
+    """Save a form's files, or without `options` a JSON body, as a data set in `out`."""
+    with _unpacking_beside(out):
+        if options is None:
+            dataset, name = read_body(Path(files[0][1]), Limits(**limits))
+        else:
+            dataset = read_files(_sources(files), ReadOptions(**options), Limits(**limits))
+            name = None
+    for _, path in files:
+        Path(path).unlink()
+    with _writing():
+        dataset.save(out)
+    summary = dataset.summary()
+    return {
+        "name": name,
+        "summary": summary.model_dump_json(),
+        "listed": {
+            "feature_space": summary.feature_space,
+            "problem": summary.problem,
+            "n_tasks": len(summary.tasks),
+            "n_rows": sum(task.n_rows for task in summary.tasks),
+        },
+    }
+
+
+def predict_files(
+    model_path: str,
+    model_id: str,
+    files: list[list[str]],
+    limits: dict[str, int],
+    options: dict[str, Any],
+    as_csv: bool,
+    out: str,
+) -> list[str]:
+    """Write the reply to `out`, and return its warnings."""
+    model = load(model_path)
+    with _unpacking_beside(out):
+        answer = model.answer_files(_sources(files), Limits(**limits), **options)
+    with _writing():
+        if as_csv:
+            with Path(out).open("w", encoding="utf-8", newline="") as file:
+                write_csv(answer, model.info.classes, file)
+        else:
+            Path(out).write_bytes(dumps(prediction_reply(answer, model_id, model.info.classes)))
+    return answer.warnings
+
+
+def evaluate(model_path: str, dataset_path: str) -> str:
+    return load(model_path).evaluate(Dataset.load(dataset_path)).model_dump_json()
+
+
+def check_addition(model_path: str, dataset_path: str, replace: bool) -> None:
+    additions.encode_addition(load(model_path), Dataset.load(dataset_path), replace)
+
+
+def _sources(files: list[list[str]]) -> list[Source]:
+    return [Source(name, Path(path)) for name, path in files]
+
+
+@contextmanager
+def _unpacking_beside(out: str) -> Iterator[None]:
+    """Keep temporary files in the request's directory, which goes even if this child is killed."""
+    usual, tempfile.tempdir = tempfile.tempdir, str(Path(out).parent)
+    try:
+        yield
+    finally:
+        tempfile.tempdir = usual
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    """Tell a full disk apart from a fault of the input."""
+    try:
+        yield
+    except OSError as error:
+        message = f"The server's storage failed: {error.strerror}."
+        raise JointfitError(message, code="storage_unavailable") from error

@@ -1,0 +1,74 @@
+"""What the routes of one API process share."""
+
+import logging
+from typing import Annotated, Any
+
+import anyio
+from fastapi import Depends, Request
+
+from app.access.policy import Access
+from app.child.process import ChildDiedError, ChildFailedError, ChildPool
+from app.db import Database
+from app.errors import ApiError, unavailable
+from app.metrics import Metrics
+from app.models.cache import ModelCache
+from app.settings import Settings
+from jointfit.errors import JointfitError, LimitError
+
+log = logging.getLogger(__name__)
+
+_CHILD_MODULE = "app.reading"
+#: The library loads each format's reader at its first file. Most files need this one.
+_CSV_READER = "jointfit.data.formats.delimited"
+_CHILD_SETTINGS = {"memory_limit": "PARSE_MEMORY_BYTES", "time_limit": "PARSE_SECONDS"}
+
+
+class Service:
+    def __init__(self, settings: Settings, local_key: str | None = None) -> None:
+        self.settings = settings
+        self.db = Database(settings.sqlalchemy_url)
+        self.metrics = Metrics()
+        self.access = Access(settings, self.db, local_key)
+        self.models = ModelCache(settings, self.db, self.metrics)
+        self.children = ChildPool(
+            settings.parse_slots, [_CHILD_MODULE, _CSV_READER], niceness=settings.worker_niceness
+        )
+        # Work that waits for these holds none of the threads that the other routes run in.
+        self._child_turns = anyio.CapacityLimiter(settings.parse_slots)
+        self.batch_turns = anyio.CapacityLimiter(4)
+
+    async def in_child(self, function: str, **arguments: Any) -> Any:
+        """Call a function of `app.reading` in a child process, under the limits on parsing."""
+        return await anyio.to_thread.run_sync(
+            self._call, function, arguments, limiter=self._child_turns
+        )
+
+    def close(self) -> None:
+        self.children.close()
+        self.db.close()
+
+    def _call(self, function: str, arguments: dict[str, Any]) -> Any:
+        try:
+            with self.children.borrow() as child:
+                return child.call(
+                    f"{_CHILD_MODULE}:{function}",
+                    arguments,
+                    memory_limit=self.settings.parse_memory_bytes,
+                    timeout=self.settings.parse_seconds,
+                )
+        except JointfitError as error:
+            if error.code == "storage_unavailable":
+                raise unavailable(error.code, str(error)) from error
+            if setting := _CHILD_SETTINGS.get(error.code):
+                raise LimitError(f"{error} See JOINTFIT_{setting}.", code=error.code) from error
+            raise
+        except (ChildDiedError, ChildFailedError) as error:
+            log.warning("A reader failed.", exc_info=error)
+            raise ApiError(422, "unreadable", f"The input could not be read: {error}") from error
+
+
+async def _service(request: Request) -> Service:
+    return request.app.state.service
+
+
+ServiceDep = Annotated[Service, Depends(_service)]

@@ -1,0 +1,88 @@
+"""Every setting of the service, read from `JOINTFIT_*` environment variables."""
+
+import os
+from pathlib import Path
+from typing import Literal
+from urllib.parse import quote
+
+from pydantic import Field, SecretStr, ValidationInfo, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from app.http_settings import HttpSettings
+
+PREFIX = "JOINTFIT_"
+_SCHEMES = {
+    "database_url": ("postgresql://", "postgres://", "postgresql+psycopg://", "sqlite:///"),
+    "broker_url": ("redis://", "rediss://"),
+}
+
+
+def _default_data_dir() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "jointfit"
+
+
+class Settings(HttpSettings, BaseSettings):
+    # Errors leave the value out, because a mistyped URL still holds its password.
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_ignore_empty=True, hide_input_in_errors=True, allow_inf_nan=False
+    )
+
+    data_dir: Path = Field(
+        default_factory=_default_data_dir, description="Where the SQLite database is kept."
+    )
+    database_url: SecretStr | None = Field(None, description="PostgreSQL, instead of SQLite.")
+    broker_url: SecretStr | None = Field(
+        None, description="Redis. Jobs then go to `jointfit worker` processes."
+    )
+
+    lease_seconds: float = Field(30, ge=1, description="How long a silent worker keeps a job.")
+    max_queued_jobs: int = Field(1000, ge=1, description="Past this, a submission gets 429.")
+    max_job_seconds: float = Field(
+        6 * 3600, gt=0, description="The most working time of one job, summed over its steps."
+    )
+    max_job_memory_bytes: int | None = Field(
+        None, gt=0, description="For one slot; by default 80% of the memory ÷ slots."
+    )
+    worker_concurrency: int | None = Field(
+        None, ge=1, description="A worker's slots; by default one a core, up to four."
+    )
+    worker_threads: int | None = Field(
+        None, ge=1, description="BLAS threads of one slot; by default cores ÷ slots."
+    )
+    worker_niceness: int = Field(
+        5, ge=0, le=19, description="How far fits yield the processor to requests."
+    )
+    drain_seconds: float = Field(
+        5, ge=0, description="How long a stopping worker lets a step run before handing it back."
+    )
+
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["auto", "json", "text"] = Field(
+        "auto", description="`auto` writes text to a terminal and JSON to anything else."
+    )
+
+    @field_validator("data_dir")
+    @classmethod
+    def _absolute(cls, path: Path) -> Path:
+        return path.expanduser().absolute()
+
+    @field_validator("log_level", "log_format", mode="before")
+    @classmethod
+    def _any_case(cls, value: str) -> str:
+        return value.lower()
+
+    @field_validator("database_url", "broker_url")
+    @classmethod
+    def _known_scheme(cls, url: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        schemes = _SCHEMES[str(info.field_name)]
+        if url and not url.get_secret_value().startswith(schemes):
+            raise ValueError(f"must start with {' or '.join(schemes)}")
+        return url
+
+    @property
+    def sqlalchemy_url(self) -> str:
+        """The database's address, password included."""
+        if self.database_url is None:
+            return f"sqlite:///{quote(str(self.data_dir / 'jointfit.db'))}"
+        scheme, rest = self.database_url.get_secret_value().split("://", 1)
+        return f"{'sqlite' if scheme == 'sqlite' else 'postgresql+psycopg'}://{rest}"

@@ -1,0 +1,45 @@
+"""Predictions without FastAPI's routing and dependencies, which cost more than a row does."""
+
+import re
+from urllib.parse import unquote
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from app.inference import routes as inference
+from app.models import answering, predict
+from app.models.schemas import UnknownTask
+from app.service import Service
+from app.uploads import JSON
+
+_PREDICT = re.compile(r"/v1/models/([^/]+)/tasks/(.*)/predict")
+_INFER = re.compile(r"/v2/models/([^/]+)/infer")
+_QUERIES: dict[bytes, UnknownTask] = {b"": "error", b"unknown_task=shared": "shared"}
+#: The routes that are stood in for, which label the metrics.
+_ROUTES = {getattr(r, "name", ""): r for r in (*predict.router.routes, *inference.router.routes)}
+
+
+class PredictShortcut:
+    """A request with any other query string takes the ordinary way to the same function."""
+
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self._app = app
+        self._service = service
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        response = await self._answer(scope, receive) if scope.get("method") == "POST" else None
+        await (response or self._app)(scope, receive, send)
+
+    async def _answer(self, scope: Scope, receive: Receive) -> Response | None:
+        service, path, query = self._service, scope["path"], scope["query_string"]
+        if (match := _PREDICT.fullmatch(path)) and query in _QUERIES:
+            scope["route"] = _ROUTES["predict_task"]
+            ref, task, body = match[1], unquote(match[2]), await Request(scope, receive).body()
+            reply = await answering.predict(service, ref, task, _QUERIES[query], body)
+            return Response(reply, media_type=JSON)
+        if (match := _INFER.fullmatch(path)) and not query:
+            scope["route"] = _ROUTES["v2_model_infer"]
+            loaded = await service.models.get(match[1])
+            return await inference.answer(service, loaded, Request(scope, receive))
+        return None

@@ -1,0 +1,45 @@
+"""Databases that earlier releases wrote, as tests/app/stored/make.py stores them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from alembic.script import ScriptDirectory
+
+from tests.support.deployment import embedded
+
+STORED = sorted(Path(__file__).with_name("stored").glob("*.db"))
+
+
+def assert_holds(found, expected, place):
+    """A later release may add fields, and another BLAS may round differently."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert_holds(found[key], value, f"{place}.{key}")
+    elif isinstance(expected, list):
+        for n, pair in enumerate(zip(found, expected, strict=True)):
+            assert_holds(*pair, f"{place}[{n}]")
+    elif isinstance(expected, float):
+        assert found == pytest.approx(expected, rel=1e-9, abs=1e-12), place
+    else:
+        assert found == expected, place
+
+
+def test_the_newest_schema_has_a_stored_database(pytestconfig):
+    newest = ScriptDirectory(pytestconfig.rootpath / "migrations").get_current_head()
+    assert newest in [path.stem for path in STORED], "run python -m tests.app.stored.make"
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
+def test_a_stored_database_answers_as_it_did_and_finishes_its_jobs(path, tmp_path):
+    expected = json.loads(path.with_suffix(".json").read_text())
+    (tmp_path / "data").mkdir()
+    shutil.copyfile(path, tmp_path / "data" / "jointfit.db")
+    with embedded(tmp_path, worker_concurrency=1) as service:
+        assert service.http.get("/v1/models").status_code == 401
+        service.http.headers.update(expected["headers"])
+        for verb, route, body, reply in expected["calls"]:
+            assert_holds(service.call(verb, route, json=body), reply, route)
+        for job_id in expected["unfinished_jobs"]:
+            assert service.model_of(job_id)
