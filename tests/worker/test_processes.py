@@ -1,0 +1,171 @@
+"""Killing, stopping and limiting the real processes, in deployments of these tests' own."""
+
+import subprocess
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support import deployment
+from tests.support.faults import fit_children, held, steps
+from tests.support.servers import PASSWORD, Postgres, free_port, is_gone, wait_until
+from tests.support.workloads import PLAIN, SEARCH, SEARCHABLE, same_arrays, tasks, too_wide
+
+ONE_SLOT = {"worker_concurrency": 1, "worker_threads": 1}
+
+
+@pytest.fixture(params=["embedded", "deployed"])
+def start(request, tmp_path):
+    servers = []
+    if request.param == "deployed":
+        servers = [request.getfixturevalue("postgres"), request.getfixturevalue("redis")]
+    form = getattr(deployment, request.param)
+    with ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(
+            form(tmp_path, *servers, **ONE_SLOT, **settings)
+        )
+
+
+def running(service, job_id):
+    return wait_until(lambda: steps(service, job_id=job_id, status="running"), "a running step")
+
+
+def all_end(processes):
+    assert processes
+    wait_until(lambda: all(map(is_gone, processes)), "the children to end", timeout=30)
+
+
+def test_a_kill_takes_the_children_and_loses_no_model_and_no_finished_trial(start):
+    service = start(lease_seconds=2)
+    data = tasks(**SEARCHABLE)
+    dataset = service.upload(data)
+    model = service.train(dataset, **SEARCH)
+
+    def predictions():
+        body = {"X": [task["X"][0] for task in data], "task": [task["name"] for task in data]}
+        return service.call("POST", f"/v1/models/{model}/predict", json=body)["predictions"]
+
+    def finished_trials():
+        return {step.blob_id for step in steps(service, kind="trial", status="done")}
+
+    before = predictions()
+    job_id = service.submit(dataset, **SEARCH)
+    wait_until(finished_trials, "a finished trial")
+    children = [child for process in service.processes for child in process.children()]
+    for process in reversed(service.processes):
+        process.kill()
+    all_end(children)
+    kept = finished_trials()
+    assert kept
+
+    service.restart()
+    assert predictions() == before
+    while found := finished_trials():
+        assert found >= kept
+        service.job(job_id, wait=0.05)
+    assert same_arrays(service.export(service.model_of(job_id)), service.export(model))
+
+
+def test_sigterm_drains_a_short_step_and_hands_back_a_long_one(start):
+    service = start(drain_seconds=3, max_queued_jobs=1)
+    dataset, worker = service.upload(tasks()), service.fitters[0]
+    service.train(dataset, **PLAIN)
+
+    with held(service):
+        drained = service.submit(dataset, **PLAIN)
+        running(service, drained)
+        waiting = service.submit(dataset, **PLAIN)
+        refused = service.http.post("/v1/jobs", json={"dataset_id": dataset, **PLAIN})
+        assert (refused.status_code, refused.headers["Retry-After"]) == (429, "5")
+        worker.popen.terminate()
+        wait_until(lambda: "Worker stopping." in worker.output(), "the signal to arrive")
+    assert worker.popen.wait(60) == 0
+    assert [(step.job_id, step.attempt) for step in steps(service)] == [(waiting, 0)]
+
+    worker.start().wait()
+    assert service.model_of(drained) != service.model_of(waiting)
+    with held(service) as children:
+        job_id = service.submit(dataset, **PLAIN)
+        running(service, job_id)
+        assert worker.stop() == 0
+        all_end(children)
+    assert [(step.status, step.losses) for step in steps(service)] == [("queued", 0)]
+
+
+def test_limits_and_crashes_fail_the_job_and_not_the_worker(start):
+    service = start(max_job_memory_bytes=400 * 2**20, max_job_seconds=3)
+    small, worker = service.upload(tasks()), service.fitters[0]
+
+    def failure(job_id):
+        job = service.job(job_id, wait=100)
+        assert job["status"] == "failed"
+        return job["error"]
+
+    too_large = service.submit(service.upload(too_wide()), preprocess="none", **PLAIN)
+    assert "JOINTFIT_MAX_JOB_MEMORY_BYTES" in failure(too_large)
+
+    service.train(small, **PLAIN)
+    with held(service):
+        assert "JOINTFIT_MAX_JOB_SECONDS" in failure(service.submit(small, **PLAIN))
+
+    with held(service):
+        job_id = service.submit(small, **PLAIN)
+        running(service, job_id)
+        while service.job(job_id)["status"] == "running":
+            for child in fit_children(worker):
+                child.kill()
+    assert "3 attempts: the child process was killed" in failure(job_id)
+    assert service.train(small, **PLAIN)
+
+
+def test_several_api_processes_share_one_worker_and_end_with_their_supervisor(tmp_path):
+    with deployment.embedded(tmp_path, "--workers", "2", "--concurrency", "1") as service:
+        (serve,) = service.apis
+        assert service.train(service.upload(tasks()), **PLAIN)
+        serve.wait_for(lambda: serve.output().count("Application startup complete") == 2)
+        assert len(fit_children(serve)) == 1
+        children = serve.children()
+        serve.kill()
+        all_end(children)
+
+
+def test_a_database_outage_costs_a_running_job_no_attempt(tmp_path, postgres, redis):
+    with (
+        Postgres() as own,
+        deployment.deployed(tmp_path, own, redis, lease_seconds=2, **ONE_SLOT) as service,
+    ):
+        dataset = service.upload(tasks())
+        with held(service):
+            job_id = service.submit(dataset, **PLAIN)
+            running(service, job_id)
+            own.crash()
+            reply = service.http.get(f"/v1/jobs/{job_id}")
+            assert (reply.status_code, "Retry-After" in reply.headers) == (503, True)
+            time.sleep(service.settings.lease_seconds)
+            own.start()
+        assert service.model_of(job_id)
+        assert service.job(job_id)["retries"] == 0
+        assert PASSWORD not in service.logs() + reply.text
+
+
+def refusal(tmp_path, *arguments, **settings):
+    env = deployment.environment(data_dir=tmp_path, **settings)
+    command = [*deployment.JOINTFIT, *arguments]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=100)
+    assert done.returncode
+    assert "Traceback" not in done.stderr
+    assert PASSWORD not in done.stderr + done.stdout
+    return done.stderr
+
+
+def test_the_commands_say_why_they_cannot_start(tmp_path, postgres, redis):
+    assert "needs JOINTFIT_BROKER_URL" in refusal(tmp_path, "worker")
+    taken = "serve", "--port", str(redis.port)
+    assert "ALLOW_REMOTE_WITHOUT_KEY" in refusal(tmp_path, *taken, "--host", "0.0.0.0")
+    assert "Cannot listen" in refusal(tmp_path, *taken)
+    other = f"mysql://me:{PASSWORD}@127.0.0.1/db"
+    assert "JOINTFIT_DATABASE_URL: must start" in refusal(tmp_path, "migrate", database_url=other)
+    down = f"postgresql://me:{PASSWORD}@127.0.0.1:{free_port()}/db"
+    assert "database is unavailable" in refusal(tmp_path, "migrate", database_url=down)
+    empty = {"database_url": postgres.create_database(), "broker_url": redis.create_database()}
+    assert "jointfit migrate" in refusal(tmp_path, "worker", **empty)

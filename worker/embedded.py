@@ -1,0 +1,67 @@
+"""The worker inside `jointfit serve`, which finds its work by reading the jobs table."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from sqlalchemy import select
+
+from app.db import UNAVAILABLE
+from app.jobs.additions import has_turn
+from app.jobs.tables import Job, Step
+from app.settings import Settings
+from worker.runner import Runner
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.05
+_ERROR_PAUSE_SECONDS = 1.0
+_OLDEST_WITH_WORK = (
+    select(Job.id)
+    .where(Job.id.in_(select(Step.job_id).filter_by(status="queued")), has_turn())
+    .order_by(Job.number)
+    .limit(1)
+)
+
+
+@contextmanager
+def running(settings: Settings) -> Iterator[None]:
+    """Run jobs in the background until the block ends; then drain or hand back what is running."""
+    with closing(Runner(settings)) as runner:
+        looking = threading.Lock()
+        slots = [
+            threading.Thread(target=_work, args=(runner, looking), name=f"slot-{n}", daemon=True)
+            for n in range(runner.capacity.slots)
+        ]
+        for slot in slots:
+            slot.start()
+        try:
+            yield
+        finally:
+            runner.stop()
+            for slot in slots:
+                slot.join()
+
+
+def _work(runner: Runner, looking: threading.Lock) -> None:
+    while not runner.stopping:
+        try:
+            with looking:  # One idle slot polls for all of them.
+                job_id = _next_job(runner)
+            if job_id:
+                runner.run_job(job_id)
+        except Exception as error:
+            if not isinstance(error, UNAVAILABLE):  # The sweeper reports those.
+                log.exception("A slot failed, and will go on.")
+            time.sleep(_ERROR_PAUSE_SECONDS)
+
+
+def _next_job(runner: Runner) -> str | None:
+    while not runner.stopping:
+        with runner.queue.db.engine.connect() as connection:
+            if job_id := connection.scalar(_OLDEST_WITH_WORK):
+                return job_id
+        time.sleep(_POLL_SECONDS)
+    return None
