@@ -1,0 +1,126 @@
+"""Draws the example files from known models. Run it as `python examples/generate.py`."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+HERE = Path(__file__).parent
+
+BRANCHES = (
+    "aberdeen bath belfast brighton bristol cambridge cardiff chester derby dundee durham exeter "
+    "glasgow hull inverness leeds leicester lincoln liverpool luton norwich oxford perth plymouth "
+    "preston reading salisbury swansea truro york"
+)
+FEES = {"basic": 35, "plus": 46, "family": 55}
+PAYMENTS = {"card": 0.0, "direct debit": -0.5, "invoice": 0.6}
+
+TOPICS = ["billing", "delivery", "repair"]
+#: For each language: everyday words, and then the words of each topic.
+WORDS = {
+    "english": (
+        "hello please thanks order today yesterday week again still help need problem number "
+        "account answer soon customer email phone question sorry waiting urgent shop regards",
+        "invoice charged refund payment card bank amount fee price receipt tax discount overdue "
+        "transfer balance statement coupon debit credit subscription",
+        "parcel courier delayed tracking address shipped arrived driver doorstep depot postcode "
+        "neighbour dispatch lost van collection locker route customs letterbox",
+        "broken screen battery warranty faulty cracked noise replace motor leak cable button "
+        "technician spare overheats switch rust hinge charger fuse",
+    ),
+    "french": (
+        "bonjour merci commande hier semaine encore toujours aide besoin problème numéro compte "
+        "réponse bientôt client courriel téléphone demande désolé attente pressé magasin matin",
+        "facture débité remboursement paiement carte banque montant frais prix reçu taxe remise "
+        "impayé virement solde relevé chèque prélèvement avoir abonnement",
+        "colis transporteur retard suivi adresse expédié arrivé livreur porte dépôt voisin envoi "
+        "perdu camion retrait casier trajet douane facteur livraison",
+        "cassé écran batterie garantie défectueux fissuré bruit remplacer moteur fuite câble "
+        "bouton technicien pièce surchauffe interrupteur rouille charnière chargeur panne",
+    ),
+    "german": (
+        "hallo bitte danke bestellung heute gestern woche wieder noch hilfe brauche nummer konto "
+        "antwort bald kunde nachricht anruf frage leider warte dringend laden grüße morgen",
+        "rechnung abgebucht erstattung zahlung karte betrag gebühr preis quittung steuer rabatt "
+        "mahnung überweisung saldo auszug gutschein lastschrift gutschrift abo rate",
+        "paket kurier verspätet sendung anschrift versandt angekommen fahrer haustür lager nachbar "
+        "versand verloren lieferwagen abholung packstation zoll briefkasten zustellung bote",
+        "kaputt bildschirm akku gewährleistung defekt riss geräusch austausch undicht kabel taste "
+        "techniker ersatzteil überhitzt schalter rost scharnier ladegerät sicherung werkstatt",
+    ),
+    "spanish": (
+        "hola gracias pedido hoy ayer semana todavía ayuda necesito número cuenta respuesta pronto "
+        "cliente correo llamada pregunta perdón espera urgente tienda saludos mañana",
+        "factura cobrado reembolso pago tarjeta banco importe comisión precio recibo impuesto "
+        "descuento vencido transferencia deuda extracto cupón cargo abono cuota",
+        "paquete mensajero retraso seguimiento dirección enviado llegado repartidor puerta almacén "
+        "vecino envío perdido furgoneta recogida taquilla ruta aduana buzón entrega",
+        "roto pantalla batería garantía defectuoso grieta ruido cambiar fuga enchufe botón técnico "
+        "repuesto calienta interruptor óxido bisagra cargador fusible avería",
+    ),
+}
+
+
+def customers(rng: np.random.Generator, branch: str, n: int) -> pd.DataFrame:
+    """Whether a gym's members left. Branches differ in how much price and distance matter."""
+    plan = rng.choice(list(FEES), n, p=[0.5, 0.3, 0.2])
+    rows = pd.DataFrame(
+        {
+            "months": rng.integers(1, 61, n),
+            "monthly_fee": (pd.Series(plan).map(FEES) * rng.lognormal(0, 0.2, n)).round(2),
+            "visits": rng.poisson(6, n),
+            "tickets": rng.poisson(1.3, n),
+            "distance_km": rng.gamma(2.5, 1.9, n).round(1),
+            "plan": plan,
+            "payment": rng.choice(list(PAYMENTS), n),
+        }
+    )
+    price, distance, level = rng.normal([0.6, 0.5, -0.3], [1.3, 1.1, 0.5])
+    log_odds = (
+        level
+        + price * (rows.monthly_fee - 43) / 11
+        + distance * (rows.distance_km - 4.7) / 3
+        - (rows.months - 30) / 20
+        - (rows.visits - 6) / 3
+        + (rows.tickets - 1.3) / 2
+        + rows.payment.map(PAYMENTS)
+    )
+    left = np.where(log_odds + rng.logistic(size=n) > 0, "yes", "no")
+    return pd.concat([pd.DataFrame({"task": branch, "y": left}), rows], axis=1)
+
+
+def tickets(rng: np.random.Generator, language: str, labelled: int, n: int) -> pd.DataFrame:
+    """Support tickets as bags of 14 words, of which about a third belong to the topic."""
+    everyday, *topical = (words.split() for words in WORDS[language])
+    anything = [*everyday, *everyday, *(word for words in topical for word in words)]
+    rows = []
+    for row in range(n):
+        topic = row % len(TOPICS)
+        pools = [topical[topic] if rng.random() < 0.3 else anything for _ in range(14)]
+        text = " ".join(rng.choice(pool) for pool in pools)
+        rows.append({"label": TOPICS[topic] if row < labelled else "", "text": text})
+    return pd.DataFrame(rows)
+
+
+def main() -> None:
+    rng = np.random.default_rng(0)
+    files = {
+        "customers.csv": pd.concat(
+            customers(rng, branch, rng.integers(24, 52)) for branch in BRANCHES.split()
+        ),
+        "new-branch.csv": customers(rng, "stirling", 12),
+        "spanish.csv": tickets(rng, "spanish", 12, 120),
+    }
+    languages = ["english", "french", "german"]
+    files |= {f"tickets/{name}.csv": tickets(rng, name, 15, 150) for name in languages}
+    files["later-tickets.csv"] = pd.concat(
+        tickets(rng, name, 60, 60).assign(task=name)[["task", "label", "text"]]
+        for name in languages
+    )
+    for name, table in files.items():
+        (HERE / name).parent.mkdir(exist_ok=True)
+        table.to_csv(HERE / name, index=False)
+
+
+if __name__ == "__main__":
+    main()

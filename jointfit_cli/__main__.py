@@ -1,0 +1,5 @@
+"""`python -m jointfit_cli`."""
+
+from jointfit_cli.main import main
+
+main()

@@ -1,0 +1,58 @@
+"""The commands that make NAME@ALIAS mean a version."""
+
+from typing import Annotated
+
+import typer
+
+from jointfit_cli.connection import connect
+from jointfit_cli.flags import AsJson
+from jointfit_cli.terminal import note, say, show_json, table
+
+app = typer.Typer(help="Point NAME@ALIAS at a version.", no_args_is_help=True)
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The models' name.")]
+Alias = Annotated[str, typer.Argument(metavar="ALIAS", help="Such as production.")]
+
+
+@app.command("set")
+def set_alias(
+    name: Name,
+    alias: Alias,
+    version: Annotated[
+        int | None, typer.Argument(metavar="VERSION", help="By default the newest.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make or move an alias."""
+    with connect() as client:
+        if version is None:
+            version = client.model(name).version or 1
+        moved = client.set_alias(name, alias, version)
+    if as_json:
+        show_json(moved)
+    else:
+        say(f"{moved.name}@{moved.alias} is now {moved.name}@{moved.version}.")
+
+
+@app.command("list")
+def list_aliases(name: Name, as_json: AsJson = False) -> None:
+    """List a name's aliases."""
+    with connect() as client:
+        aliases = client.aliases(name)
+    if as_json:
+        show_json(aliases)
+    elif aliases:
+        table(["alias", "version", "id"], [(at.alias, at.version, at.model_id) for at in aliases])
+    else:
+        note(f"{name} has no aliases.")
+
+
+@app.command("delete")
+def delete_alias(name: Name, alias: Alias, as_json: AsJson = False) -> None:
+    """Delete an alias; its model stays."""
+    with connect() as client:
+        client.delete_alias(name, alias)
+    if as_json:
+        show_json({"deleted": f"{name}@{alias}"})
+    else:
+        say(f"Deleted the alias {name}@{alias}.")

@@ -1,0 +1,185 @@
+"""The API's fields as flags, declared once for every command that takes them."""
+
+import dataclasses
+import functools
+import inspect
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from jointfit.errors import InputError
+
+
+def _flag(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+Files = Annotated[
+    list[Path], typer.Argument(metavar="FILE", help="Files, or folders of them; - for stdin.")
+]
+ModelRef = Annotated[
+    str, typer.Argument(metavar="MODEL", help="An id, a name, NAME@VERSION or NAME@ALIAS.")
+]
+JobId = Annotated[str, typer.Argument(metavar="JOB", help="A job's id.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+Everything = Annotated[bool, typer.Option("--all", help="Show every task, column and trial.")]
+NoWait = Annotated[bool, typer.Option("--no-wait", help="Queue the job, print it and return.")]
+FilesOrNone = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="FILE", help="Files, or folders of them; - for stdin."),
+]
+DatasetId = Annotated[
+    str | None, _flag("ID", "Use a stored data set instead of files.", "--dataset-id", "--dataset")
+]
+
+
+def _list(metavar: str, help: str, name: str) -> Any:
+    """A flag to repeat, which reads better in the singular and is the API's in the plural."""
+    return _flag(metavar, f"{help} Repeat for several.", f"--{name}s", f"--{name}")
+
+
+@dataclasses.dataclass
+class ReadFlags:
+    """How files are read: the options of `POST /v1/datasets`."""
+
+    problem: Annotated[
+        str | None, _flag("regression|classification", "By default judged from the labels.")
+    ] = None
+    feature_space: Annotated[
+        str | None, _flag("shared|per_task", "Whether a column means the same in every task.")
+    ] = None
+    task_column: Annotated[
+        str | None, _flag("COLUMN", "By default `task`, or else each file is a task.")
+    ] = None
+    task_names: Annotated[list[str] | None, _list("NAME", "A file's task.", "task-name")] = None
+    label_columns: Annotated[
+        list[str] | None, _list("COLUMN", "By default `y`, `label` or `target`.", "label-column")
+    ] = None
+    label_map: Annotated[str | None, _flag("JSON", 'Relabel: {"task": {"old": "new"}}.')] = None
+    unlabelled_value: Annotated[str | None, _flag("LABEL", "A label that stands for none.")] = None
+    text_columns: Annotated[list[str] | None, _list("COLUMN", "Free text.", "text-column")] = None
+    categorical_columns: Annotated[
+        list[str] | None, _list("COLUMN", "Categories.", "categorical-column")
+    ] = None
+    numeric_columns: Annotated[
+        list[str] | None, _list("COLUMN", "Numbers, whatever they look like.", "numeric-column")
+    ] = None
+    ignore_columns: Annotated[
+        list[str] | None, _list("COLUMN", "Leave it out.", "ignore-column")
+    ] = None
+    sparse_records: Annotated[
+        bool, typer.Option("--sparse-records", help="A key absent from a record is zero.")
+    ] = False
+    time_column: Annotated[str | None, _flag("COLUMN", "Validate on later rows.")] = None
+    group_column: Annotated[str | None, _flag("COLUMN", "Validate on whole groups.")] = None
+    fold_column: Annotated[str | None, _flag("COLUMN", "Validate on these folds.")] = None
+    index_base: Annotated[int | None, _flag("0|1", "The first svmlight index.")] = None
+    decimal: Annotated[str | None, _flag(".|,", "The decimal mark.")] = None
+    date_order: Annotated[str | None, _flag("dmy|mdy", "How to read 01/02/2024.")] = None
+    sheets: Annotated[list[str] | None, _list("SHEET", "A workbook's sheet.", "sheet")] = None
+
+    def fields(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in dataclasses.asdict(self).items()
+            if value is not None and value is not False
+        }
+
+
+@dataclasses.dataclass
+class JobFlags:
+    """What is trained: the fields of `POST /v1/jobs`."""
+
+    name: Annotated[str | None, _flag("NAME", "Make the model this name's next version.")] = None
+    method: Annotated[str | None, _flag("METHOD", "`auto`, or one of `jointfit methods`.")] = None
+    params: Annotated[
+        list[str] | None,
+        _flag(
+            "NAME=VALUE",
+            "A parameter of the method; a list such as gamma=0.1,1,10 is searched. "
+            "Repeat for several, or give one JSON object.",
+            "--params",
+            "--param",
+            "-p",
+        ),
+    ] = None
+    preprocess: Annotated[str | None, _flag("auto|none", "`none` takes numbers as given.")] = None
+    metric: Annotated[
+        str | None,
+        _flag(
+            "METRIC",
+            "What the search optimises: rmse or mae; log_loss, accuracy, balanced_accuracy, "
+            "roc_auc or average_precision. By default the first.",
+        ),
+    ] = None
+    positive_class: Annotated[
+        str | None, _flag("LABEL", "Of two classes; by default the later in sorted order.")
+    ] = None
+    threshold: Annotated[
+        float | None, _flag("P", "Predict the positive class from this probability up; 0.5.")
+    ] = None
+    report: Annotated[
+        str | None, _flag("auto|true|false", "Compare with `independent` and `pooled`.")
+    ] = None
+    seed: Annotated[int | None, _flag("N", "For the folds and random starts; 0.")] = None
+
+    def fields(self) -> dict[str, Any]:
+        given = dataclasses.asdict(self) | {
+            "params": self.params and _parameters(self.params),
+            "report": self.report and _value(self.report),
+        }
+        return {name: value for name, value in given.items() if value is not None}
+
+
+def _parameters(settings: list[str]) -> dict[str, Any]:
+    params: dict[str, Any] = {}
+    for setting in settings:
+        name, equals, text = setting.partition("=")
+        if isinstance(whole := _value(setting), dict):
+            params |= whole
+        elif equals and not setting.startswith("{"):
+            params[name.strip().replace("-", "_")] = _value(text.strip())
+        else:
+            raise InputError(f"--param takes NAME=VALUE or a JSON object, not {setting!r}.")
+    try:
+        json.dumps(params, allow_nan=False)
+    except ValueError:
+        raise InputError("--param takes finite numbers only.") from None
+    return params
+
+
+def _value(text: str) -> Any:
+    """JSON, or else a number, a word or a comma-separated list of them."""
+    for parse in json.loads, float:
+        with suppress(ValueError):
+            return parse(text)
+    if len(items := text.strip("[]").split(",")) > 1:
+        return [_value(item.strip()) for item in items]
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each field of a `ReadFlags` or `JobFlags` parameter as a flag of its own."""
+    own: list[inspect.Parameter] = []
+    groups = {}
+    for parameter in inspect.signature(command, eval_str=True).parameters.values():
+        if parameter.annotation in (ReadFlags, JobFlags):
+            groups[parameter.name] = parameter.annotation
+            own += inspect.signature(parameter.annotation).parameters.values()
+        else:
+            own.append(parameter)
+
+    @functools.wraps(command)
+    def call(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(*[values.pop(field.name) for field in dataclasses.fields(group)])
+        command(**values)
+
+    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in own]
+    call.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
+    return call

@@ -1,0 +1,103 @@
+"""`jointfit keys`. These work on the database itself, so no key is needed to make the first."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from jointfit_cli import terminal
+
+if TYPE_CHECKING:
+    from sqlalchemy.orm import Session
+
+    from app.access.store import KeyRow
+
+app = typer.Typer(
+    help="Make, list and revoke API keys.", no_args_is_help=True, rich_markup_mode=None
+)
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.command()
+def create(
+    name: Annotated[str, typer.Argument(help="Who or what the key is for.")] = "key",
+    predict_only: Annotated[
+        bool, typer.Option("--predict-only", help="Let it predict, and nothing else.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make a key and print it, once. From then on the service always asks for a key."""
+    from app.access import store
+
+    with _transaction() as session:
+        row, secret = store.create(session, name, predict_only=predict_only)
+    _until_in_force()
+    if as_json:
+        terminal.show_json(_fields(row) | {"key": secret})
+        return
+    terminal.say(secret)
+    terminal.note(f"Made key {row.id}. Keep it now, as JOINTFIT_API_KEY: it cannot be shown again.")
+
+
+@app.command("list")
+def list_keys(as_json: AsJson = False) -> None:
+    """List the keys, without their secrets."""
+    from app.access import store
+
+    with _transaction() as session:
+        rows = store.every_key(session)
+    if as_json:
+        terminal.show_json([_fields(row) for row in rows])
+    elif not rows:
+        terminal.note("No key has been made, so the service asks for none.")
+    else:
+        terminal.table(
+            ["id", "name", "access", "created", "revoked"],
+            ([row.id, row.name, _access(row), row.created_at, row.revoked_at] for row in rows),
+        )
+
+
+@app.command()
+def revoke(key: Annotated[str, typer.Argument(help="The key's id or name.")]) -> None:
+    """Revoke a key. Revoking the last one does not open the service."""
+    from app.access import store
+
+    with _transaction() as session:
+        row = store.revoke(session, key)
+    _until_in_force()
+    terminal.say(f"Revoked key {row.id} ({row.name}).")
+
+
+@contextmanager
+def _transaction() -> Iterator["Session"]:
+    from app.db import Database
+    from jointfit_cli.startup import load_settings, prepare_database
+
+    settings = load_settings()
+    prepare_database(settings)
+    with closing(Database(settings.sqlalchemy_url)) as db, db.transaction() as session:
+        yield session
+
+
+def _until_in_force() -> None:
+    """Running servers remember the keys for a moment. A script's next request must not beat it."""
+    from app.recent import FRESH_SECONDS
+
+    time.sleep(FRESH_SECONDS)
+
+
+def _access(row: "KeyRow") -> str:
+    return "predict-only" if row.predict_only else "full"
+
+
+def _fields(row: "KeyRow") -> dict[str, Any]:
+    return {
+        "id": row.id,
+        "name": row.name,
+        "predict_only": row.predict_only,
+        "created_at": row.created_at.isoformat(),
+        "revoked_at": row.revoked_at and row.revoked_at.isoformat(),
+    }

@@ -1,0 +1,245 @@
+"""The commands that upload data and make models."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from jointfit.errors import InputError, JointfitError
+from jointfit_cli import report_view, views
+from jointfit_cli.connection import connect, input_files, server_url
+from jointfit_cli.errors import warn
+from jointfit_cli.flags import (
+    AsJson,
+    DatasetId,
+    Everything,
+    Files,
+    FilesOrNone,
+    JobFlags,
+    JobId,
+    ModelRef,
+    NoWait,
+    ReadFlags,
+    with_flag_groups,
+)
+from jointfit_cli.terminal import command, count, heading, note, printable, say, show_json, some
+
+if TYPE_CHECKING:
+    from jointfit.client import Client, Dataset, Job, Model
+    from jointfit.schemas import Report
+
+_SETTLED = {"problem", "feature_space", "index_base"}
+
+
+@with_flag_groups
+def train(
+    files: FilesOrNone = None,
+    *,
+    job: JobFlags,
+    read: ReadFlags,
+    dataset_id: DatasetId = None,
+    no_wait: NoWait = False,
+    as_json: AsJson = False,
+) -> None:
+    """Train a model, and show whether sharing helped."""
+    fields = job.fields() | {"problem": read.problem}
+    with _data(files, dataset_id, read, worker=not no_wait) as (client, dataset, keep):
+        submitted = client.submit(dataset, **fields)
+        keep()
+        if no_wait:
+            _show_queued(submitted, as_json)
+        else:
+            model = _follow(client, submitted, cancel=True)
+            _show_trained(client, model, as_json, dataset, files)
+
+
+@with_flag_groups
+def add_tasks(
+    model: ModelRef,
+    files: FilesOrNone = None,
+    *,
+    replace: Annotated[bool, typer.Option("--replace", help="Refit a task it has.")] = False,
+    read: ReadFlags,
+    dataset_id: DatasetId = None,
+    no_wait: NoWait = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add tasks to a model; the others' predictions do not change."""
+    with _data(files, dataset_id, read, like=model, worker=not no_wait) as (client, dataset, keep):
+        submitted = client.submit_tasks(model, dataset, replace=replace)
+        keep()
+        if no_wait:
+            _show_queued(submitted, as_json)
+            return
+        extended = _follow(client, submitted, cancel=True)
+    if as_json:
+        show_json(extended)
+    else:
+        added = some([task.name for task in dataset.tasks])
+        say(f"Added {added}. Model {extended.ref} has {count(extended.n_tasks, 'task')}.")
+
+
+@with_flag_groups
+def evaluate(
+    model: ModelRef,
+    files: FilesOrNone = None,
+    *,
+    read: ReadFlags,
+    dataset_id: DatasetId = None,
+    everything: Everything = False,
+    as_json: AsJson = False,
+) -> None:
+    """Score a model on labelled rows."""
+    with _data(files, dataset_id, read, like=model) as (client, dataset, _):
+        scores = client.evaluate(model, dataset)
+    if as_json:
+        show_json(scores)
+    else:
+        views.show_scores(scores, everything)
+
+
+@with_flag_groups
+def upload(
+    files: Files,
+    *,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="For people; by default the file's."),
+    ] = None,
+    read: ReadFlags,
+    everything: Everything = False,
+    as_json: AsJson = False,
+) -> None:
+    """Store a data set, and show how its columns were read."""
+    with input_files(files) as paths, connect() as client:
+        dataset = client.upload(paths, name=name or _name(paths), **read.fields())
+    if as_json:
+        show_json(dataset)
+    else:
+        views.show_dataset(dataset, everything)
+        heading("Next")
+        say(f"  {command('train', '--dataset', dataset.id)}")
+
+
+def wait(job: JobId, as_json: AsJson = False) -> None:
+    """Wait for a job, and show its model."""
+    with connect(worker=True) as client:
+        _show_trained(client, _follow(client, client.job(job), cancel=False), as_json)
+
+
+def cancel(job: JobId, as_json: AsJson = False) -> None:
+    """Stop a queued or running job."""
+    with connect() as client:
+        cancelled = client.cancel(job)
+    if as_json:
+        show_json(cancelled)
+    else:
+        say(f"Job {cancelled.id} is cancelled.")
+
+
+def _name(paths: list[Path]) -> str:
+    return some([printable(path.name)[:60] for path in paths], 1)
+
+
+@contextmanager
+def _data(
+    files: list[Path] | None,
+    dataset_id: str | None,
+    read: ReadFlags,
+    *,
+    like: str | None = None,
+    worker: bool = False,
+) -> Iterator[tuple[Client, Dataset, Callable[[], object]]]:
+    """A client, the data set, and `keep`: unless that is called, an upload is deleted again.
+
+    Args:
+        like: a model, which settles what the flags leave open.
+    """
+    if bool(files) == bool(dataset_id):
+        raise InputError("Name the files to read, or else a stored data set with --dataset.")
+    if dataset_id and (options := read.fields().keys() - {"problem"}):
+        raise InputError(f"`{min(options)}` applies to files, not to a stored data set.")
+    with input_files(files or []) as paths, connect(worker=worker) as client, ExitStack() as undo:
+        if dataset_id:
+            dataset = client.dataset(dataset_id)
+        else:
+            settled = client.model(like).model_dump(include=_SETTLED) if like else {}
+            dataset = client.upload(paths, name=_name(paths), **settled | read.fields())
+            undo.callback(client.delete_dataset, dataset)
+        note(f"Read {views.size(dataset)}.")
+        for line in views.columns_by_kind(dataset):
+            note(f"  {line}")
+        warn(dataset.warnings)
+        yield client, dataset, undo.pop_all
+
+
+def _follow(client: Client, job: Job, *, cancel: bool) -> Model:
+    try:
+        note(f"Training in job {job.id}.")
+        return client.wait(job, progress=True)
+    except KeyboardInterrupt:
+        if cancel:
+            with suppress(JointfitError):
+                client.cancel(job)
+                note(f"Interrupted: job {job.id} is cancelled.")
+                raise
+        note(f"Interrupted. To take the job up again: {command('wait', job.id)}")
+        raise
+
+
+def _show_queued(job: Job, as_json: bool) -> None:
+    if as_json:
+        show_json(job)
+        return
+    runs = "" if server_url() else " It runs under `jointfit serve`, or while you wait for it."
+    say(f"Job {job.id} is {job.status}.{runs}")
+    say(f"  {command('wait', job.id)}")
+
+
+def _report(client: Client, model: Model) -> Report | None:
+    from jointfit.client import ServiceError
+
+    try:
+        return client.report(model)
+    except ServiceError as error:
+        if error.code != "no_report":
+            raise
+        return None
+
+
+def _show_trained(
+    client: Client,
+    model: Model,
+    as_json: bool,
+    dataset: Dataset | None = None,
+    files: list[Path] | None = None,
+) -> None:
+    report = _report(client, model)
+    warn(text for text in model.warnings if dataset is None or text not in dataset.warnings)
+    if as_json:
+        show_json(model.model_dump(mode="json") | {"report": report})
+        return
+    tasks = count(model.n_tasks, "task")
+    say(f"Trained {model.ref}: {model.method}, {model.problem}, {tasks}.", bold=True)
+    if report:
+        report_view.show_comparison(report)
+        report_view.show_tasks(report, everything=False)
+    else:
+        say("It has no report: --report true compares a model with `independent` and `pooled`.")
+    heading("Next")
+    # A name that starts with a dash would be taken for a flag.
+    ref = model.id if model.ref.startswith("-") else model.ref
+    say(f"  {command('predict', ref, _example(files), '-o', 'predictions.csv')}")
+    if report:
+        say(f"  {command('report', ref)}")
+
+
+def _example(files: list[Path] | None) -> str:
+    """A file that the model can predict on, spelt so that the command can be pasted."""
+    if not files or not files[0].exists() or not str(files[0]).isprintable():
+        return "FILE"
+    return f"./{files[0]}" if str(files[0]).startswith("-") else str(files[0])

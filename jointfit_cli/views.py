@@ -1,0 +1,121 @@
+"""Data sets, jobs, models and scores, laid out for a person."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from jointfit_cli.terminal import cell, count, heading, say, some, table
+
+if TYPE_CHECKING:
+    from jointfit.client import Dataset, Job, Model
+    from jointfit.schemas import Scores
+
+
+def long_table(
+    header: Sequence[str], rows: Sequence[Sequence[object]], everything: bool, most: int = 30
+) -> None:
+    table(header, rows if everything else rows[:most])
+    if not everything and len(rows) > most:
+        say(f"  and {len(rows) - most:,} more; --all shows them")
+
+
+def setting(value: object) -> str:
+    """As it is typed after `--param NAME=`."""
+    return (
+        f"{value:.4g}"
+        if type(value) is float
+        else str(value)
+        if type(value) is int
+        else cell(value)
+    )
+
+
+def settings(params: Mapping[str, Any]) -> str:
+    given = ((name, value) for name, value in params.items() if value is not None)
+    return " ".join(f"{name}={setting(value)}" for name, value in given)
+
+
+def size(dataset: Dataset) -> str:
+    rows = sum(task.n_rows for task in dataset.tasks)
+    labelled = sum(task.n_labelled for task in dataset.tasks)
+    widths = sorted({task.n_features for task in dataset.tasks})
+    narrowest = f"{widths[0]:,} to " if len(widths) > 1 else ""
+    return (
+        f"{count(len(dataset.tasks), 'task')}, {count(rows, 'row')} "
+        f"({'all' if labelled == rows else f'{labelled:,}'} labelled), "
+        f"{narrowest}{count(widths[-1], 'feature')}"
+    )
+
+
+def columns_by_kind(dataset: Dataset) -> list[str]:
+    kinds: dict[str, list[str]] = {}
+    for column in dataset.columns:
+        kinds.setdefault(column["kind"], []).append(column["name"])
+    return [f"{kind}: {some(names)}" for kind, names in kinds.items()]
+
+
+def show_dataset(dataset: Dataset, everything: bool) -> None:
+    say(f"Data set {dataset.id}", bold=True)
+    facts = {
+        "name": dataset.name,
+        "size": size(dataset),
+        "problem": dataset.problem or "either: say which with --problem when training",
+        "feature space": dataset.feature_space,
+        "created": dataset.created_at,
+    }
+    _facts(facts, dataset.warnings)
+    if dataset.columns:
+        heading("Columns")
+        columns = [(item["name"], item["kind"], item.get("note", "")) for item in dataset.columns]
+        long_table(["column", "read as", ""], columns, everything)
+    heading("Tasks")
+    tasks = [(task.name, task.n_rows, task.n_labelled, task.n_features) for task in dataset.tasks]
+    long_table(["task", "rows", "labelled", "features"], tasks, everything)
+
+
+def show_job(job: Job) -> None:
+    say(f"Job {job.id}", bold=True)
+    facts = {
+        "status": job.status,
+        "progress": f"{job.progress:.0%}",
+        "model": job.model_id,
+        "error": job.error,
+        "created": job.created_at,
+    }
+    _facts(facts, job.warnings)
+
+
+def show_model(model: Model, everything: bool) -> None:
+    say(f"Model {model.ref}", bold=True)
+    facts = {
+        "id": model.id,
+        "aliases": ", ".join(model.aliases) or None,
+        "method": model.method,
+        "params": json.dumps(model.params),
+        "problem": model.problem,
+        "classes": model.classes and some(model.classes, 20),
+        "positive class": model.positive_class,
+        "threshold": model.threshold and setting(model.threshold),
+        "tasks": f"{len(model.tasks):,}: {some(model.tasks, model.n_tasks if everything else 8)}",
+        "feature space": model.feature_space,
+        "shared features": model.shared_dim,
+        "solver": settings(model.fit.model_dump()) or None,
+        "created": model.created_at,
+    }
+    _facts(facts, model.warnings)
+
+
+def _facts(facts: Mapping[str, object], warnings: Sequence[str]) -> None:
+    known = [(name, value) for name, value in facts.items() if value is not None]
+    table([], known + [("warning", warning) for warning in warnings])
+
+
+def show_scores(scores: Scores, everything: bool) -> None:
+    metrics = list(scores.overall)
+    say(f"Over {count(sum(task.n for task in scores.tasks), 'labelled row')}", bold=True)
+    table([], scores.overall.items())
+    heading("Each task")
+    rows = [(task.name, task.n, *map(task.metrics.get, metrics)) for task in scores.tasks]
+    long_table(["task", "rows", *metrics], rows, everything)
