@@ -1,0 +1,152 @@
+"""Accuracy through the HTTP API with default settings, beside scikit-learn peers on the same draws.
+
+python -m benchmarks.accuracy [--draws 10] [--first-seed 0] [CASE ...]
+"""
+
+import argparse
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.data import CASES, Draw, many_classes, reviews
+from benchmarks.generated import grouped_table
+from benchmarks.peers import peer_scores, score
+from benchmarks.results import Targets, print_table
+from benchmarks.service import PeakMemory, embedded_client, predictions, upload
+
+_SECONDS, _GIGABYTES = 30, 2
+
+
+@dataclass(frozen=True)
+class Case:
+    """`targets`: each method's score on fixed splits, or else its margin over the best peer."""
+
+    measure: str
+    targets: dict[str, float]
+    fixed_splits: int = 0
+    draw: Callable[[int], Draw] | None = None
+
+
+def _grouped_regression(seed: int) -> Draw:
+    return grouped_table(seed)[0]
+
+
+def _grouped_classes(seed: int) -> Draw:
+    return grouped_table(seed, "classification")[0]
+
+
+_ACCURACY = "accuracy, %"
+_CASES = {
+    "School": Case("explained variance, %", {"mtfl": 26.7, "auto": 28.3}, fixed_splits=10),
+    "Survey": Case("RMSE", {"mtfl": 1.93, "auto": 1.87}, fixed_splits=1),
+    "Landmine": Case("AUC, %", {"auto": 0.0}),
+    "Spam, shared": Case(_ACCURACY, {"mtfl": -2.0, "auto": 0.3}),
+    "Sentiment, shared": Case(_ACCURACY, {"mtfl": -2.4, "auto": -0.2}),
+    "Spam, private": Case(_ACCURACY, {"mtnmf": -0.9, "auto": -0.3}),
+    "Sentiment, private": Case(_ACCURACY, {"mtnmf": -1.9, "auto": -0.2}),
+    "Text and images": Case(_ACCURACY, {"mtnmf": 0.7, "auto": 5.7}),
+    "Raw reviews": Case(_ACCURACY, {"auto": 0.0}, draw=reviews),
+    "Ten image classes": Case(_ACCURACY, {"auto": 0.0}, draw=many_classes),
+    "Generated groups, amounts": Case("RMSE", {"auto": 0.0}, draw=_grouped_regression),
+    "Generated groups, classes": Case(_ACCURACY, {"auto": 0.0}, draw=_grouped_classes),
+}
+
+
+def _draw(name: str, seed: int) -> Draw:
+    return (_CASES[name].draw or CASES[name])(seed)
+
+
+def _peers(name: str, seed: int) -> dict[str, float]:
+    draw = _draw(name, seed)
+    with threadpool_limits(1):
+        scores = peer_scores(draw, _CASES[name].measure)
+    if _CASES[name].draw is _grouped_regression:
+        scores["true prior"] = score("RMSE", draw.test, grouped_table(seed)[1])
+    return scores
+
+
+def _measure(name: str, seeds: range, targets: Targets) -> tuple[list[list[str]], list[str]]:
+    """The case's rows of the accuracy table, and its row of the table of costs."""
+    case, scores = _CASES[name], defaultdict(list)
+    with ProcessPoolExecutor() as pool:
+        for found in pool.map(_peers, [name] * len(seeds), seeds):
+            for peer, value in found.items():
+                scores[peer].append(value)
+    peers = {peer: float(np.mean(values)) for peer, values in scores.items()}
+    seconds, chosen = defaultdict(list), Counter[str]()
+    with embedded_client() as client, PeakMemory() as memory:
+        for seed in seeds:
+            draw = _draw(name, seed)
+            began = time.perf_counter()
+            dataset = upload(client, draw)
+            uploading = time.perf_counter() - began
+            for method in case.targets:
+                began = time.perf_counter()
+                model = client.train(dataset, method=method, problem=draw.problem)
+                seconds[method].append(uploading + time.perf_counter() - began)
+                outputs = predictions(client, model, draw, ranking=case.measure == "AUC, %")
+                scores[method].append(score(case.measure, draw.test, outputs))
+                if method == "auto":
+                    extras = [
+                        k for k in ("self_training", "nonlinear_features") if model.params.get(k)
+                    ]
+                    chosen[" + ".join([model.method, *extras])] += 1
+
+    sign, digits = (-1, 3) if case.measure == "RMSE" else (1, 1)
+    rivals = [peer for peer in ("separate", "pooled", "boosted") if peer in peers]
+    best = max(rivals, key=lambda peer: sign * peers[peer])
+    rows = []
+    for method, target in case.targets.items():
+        ours, margins = np.mean(scores[method]), np.subtract(scores[method], scores[best])
+        error = f" ± {margins.std(ddof=1) / len(seeds) ** 0.5:.{digits + 1}f}" if seeds[1:] else ""
+        reached = ours if case.fixed_splits else margins.mean()
+        rows.append(
+            [
+                f"{name} ({case.measure})",
+                " / ".join(f"{peers[peer]:.{digits}f}" for peer in peers),
+                f"`{method}`",
+                f"{ours:.{digits}f}",
+                f"{margins.mean():+.{digits + 1}f}{error}",
+                f"{target:g}" if case.fixed_splits else f"margin {target:+g}",
+                targets.check(sign * reached >= sign * target),
+            ]
+        )
+    slowest = max(map(max, seconds.values()))
+    return rows, [
+        name,
+        ", ".join(f"{choice} ({count})" for choice, count in chosen.most_common()),
+        ", ".join(f"`{m}` {np.median(s):.0f} ({max(s):.0f})" for m, s in seconds.items()),
+        f"{memory.bytes / 1e9:.2f}",
+        targets.check(slowest <= _SECONDS and memory.bytes <= _GIGABYTES * 1e9),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {list(_CASES)}")
+    parser.add_argument("--draws", type=int, default=10)
+    parser.add_argument("--first-seed", type=int, default=0)
+    arguments = parser.parse_args()
+    targets, accuracy, costs = Targets(), [], []
+    for name in arguments.cases or _CASES:
+        draws = min(arguments.draws, _CASES[name].fixed_splits or arguments.draws)
+        rows, cost = _measure(
+            name, range(arguments.first_seed, arguments.first_seed + draws), targets
+        )
+        print(*rows, cost, sep="\n", flush=True)
+        accuracy += rows
+        costs.append(cost)
+    print()
+    peers = "Separate / pooled / boosted"
+    print_table(["Case", peers, "Method", "Score", "Over the best peer", "Target", ""], accuracy)
+    print_table(["Case", "`auto` chose (draws)", "Median (most) seconds", "Peak GB", ""], costs)
+    targets.exit()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,109 @@
+"""Whether the report, and the choice that `auto` makes, can be believed.
+
+python -m benchmarks.honesty [--draws 10]
+"""
+
+import argparse
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.data import Draw, landmine, school
+from benchmarks.generated import linear_tasks
+from benchmarks.library import dataset_of, train
+from benchmarks.results import Targets, print_table
+
+#: The figure under test, and what it should be.
+Pair = tuple[float, float]
+
+
+def shuffled(draw: Draw, seed: int) -> Draw:
+    rng = np.random.default_rng(seed)
+    return replace(
+        draw, train={name: (X, rng.permutation(y)) for name, (X, y) in draw.train.items()}
+    )
+
+
+def on_noise(source: str, seed: int) -> tuple[Pair, bool]:
+    """The report's AUC against chance, and whether it claimed that sharing helped."""
+    if source == "Landmine":
+        draw = landmine(seed)
+    else:
+        draw = linear_tasks(seed, 0.7, problem="classification")
+    report = train(shuffled(draw, seed), seed=seed).report
+    claims = [report.versus_independent.verdict, report.versus_pooled.verdict]
+    return (report.model.overall["roc_auc"], 0.5), report.sharing_helped or "better" in claims
+
+
+def against(baseline: str, problem: str, seed: int) -> tuple[Pair, bool]:
+    """Test loss of `auto`, and of the baseline that is right for these tasks."""
+    draw = linear_tasks(seed, 1.0 if baseline == "pooled" else 0.0, problem=problem)
+    metric = "rmse" if problem == "regression" else "log_loss"
+    test = dataset_of(draw, draw.test)
+    auto, other = (train(draw, method=m, seed=seed) for m in ("auto", baseline))
+    return (auto.evaluate(test).overall[metric], other.evaluate(test).overall[metric]), False
+
+
+def on_school(seed: int) -> tuple[Pair, bool]:
+    draw = school(seed)
+    model = train(draw, seed=seed)
+    tested = model.evaluate(dataset_of(draw, draw.test))
+    return (model.report.model.overall["rmse"], tested.overall["rmse"]), False
+
+
+#: Each check's name, what it measures on one seed, and whether a lower figure is no fault.
+_CHECKS: list[tuple[str, Callable[[int], tuple[Pair, bool]], bool]] = [
+    *(
+        (
+            f"{source}, labels shuffled: the report's AUC, and chance",
+            partial(on_noise, source),
+            False,
+        )
+        for source in ("Generated tasks", "Landmine")
+    ),
+    *(
+        (
+            f"{tasks} tasks: test {metric} of `auto`, and of `{name}`",
+            partial(against, name, problem),
+            True,
+        )
+        for tasks, name in (("Unrelated", "independent"), ("Identical", "pooled"))
+        for problem, metric in (("regression", "RMSE"), ("classification", "log loss"))
+    ),
+    ("School: the report's RMSE, and the test rows'", on_school, False),
+]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--draws", type=int, default=10)
+    parser.add_argument("--first-seed", type=int, default=0)
+    arguments = parser.parse_args()
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.draws)
+    targets, rows, claims = Targets(), [], 0
+    with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
+        for name, measure, one_sided in _CHECKS:
+            pairs, claimed = zip(*pool.map(measure, seeds), strict=True)
+            claims += sum(claimed)
+            found, expected = np.transpose(pairs)
+            gap, error = (
+                np.mean(found - expected),
+                np.std(found - expected, ddof=1) / len(seeds) ** 0.5,
+            )
+            met = targets.check((gap if one_sided else abs(gap)) <= 2 * error)
+            means = [f"{figures.mean():.4f}" for figures in (found, expected)]
+            rows.append([name, *means, f"{gap:+.4f} ± {error:.4f}", met])
+            print(rows[-1], flush=True)
+    print()
+    print_table(["Check", "First", "Second", "Difference", "Within two standard errors"], rows)
+    verdict = targets.check(not claims)
+    print(f"Gains claimed on shuffled labels: {claims} in {2 * len(seeds)} reports ({verdict}).")
+    targets.exit()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,20 @@
+"""Draws through the same steps that a worker takes, with no service around them."""
+
+from typing import Any
+
+from benchmarks.data import Collection, Draw, as_tasks
+from jointfit.data.dataset import Dataset
+from jointfit.data.options import ReadOptions
+from jointfit.data.read import read_tasks
+from jointfit.model import Model
+from jointfit.schemas import TrainSpec
+from jointfit.training import Training
+
+
+def dataset_of(draw: Draw, tasks: Collection) -> Dataset:
+    return read_tasks(as_tasks(tasks), ReadOptions(feature_space=draw.feature_space))
+
+
+def train(draw: Draw, **fields: Any) -> Model:
+    """`fields` are a job's."""
+    return Training(dataset_of(draw, draw.train), TrainSpec(problem=draw.problem, **fields)).run()

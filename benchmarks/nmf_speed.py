@@ -1,0 +1,150 @@
+"""MTNMF's speed: `python -m benchmarks.nmf_speed [--quick]`. `benchmarks.speed` prints it too."""
+
+import argparse
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+from sklearn.decomposition import non_negative_factorization
+from sklearn.feature_extraction.text import TfidfTransformer
+from threadpoolctl import threadpool_limits
+
+from benchmarks import data
+from benchmarks.results import Targets, print_table
+from benchmarks.speed.measure import peak_allocated
+from jointfit.data.tasks import Tasks
+from jointfit.methods.base import Context
+from jointfit.methods.mtnmf import MTNMF, MTNMFParams
+from jointfit.methods.taskwise import OwnTask, own_tasks
+from jointfit.solvers.factorisation import Factorisation, Rows, factorise
+from jointfit.solvers.regmvmt import RegMVMT
+from jointfit.solvers.views import TaskViews
+
+HEADER = ("Work", "Measured", "Target", "")
+K = 20
+#: Steps in a timed run of the updates, and in each fit of the scaling rows.
+STEPS = 50
+DEFAULTS = MTNMFParams(n_components=K, ridge=0.07, view_agreement=0.1, task_coupling=0.3)
+
+#: What was timed, the ratio in words, its target, and whether that is met.
+Row = tuple[str, str, str, bool]
+
+
+def rows(quick: bool = False) -> Iterator[Row]:
+    """MTNMF's rows of the speed table."""
+    repeats = 2 if quick else 7
+    for name, folder, min_rows in (("Spam", "spam", 5), ("Sentiment", "sentiment", 20)):
+        own = own_tasks(_all_rows(data.private(data.counts(folder), min_rows)))
+        yield from _against_peer(f"{name}, private, all rows", own, repeats)
+    yield from _scaling(1 if quick else 3)
+
+
+def _against_peer(case: str, own: list[OwnTask], repeats: int) -> Iterator[Row]:
+    def steps(threads: int) -> Factorisation:
+        with threadpool_limits(threads):
+            return _factorise(own, tol=0, max_iter=STEPS)
+
+    with threadpool_limits(1):
+        ours, peer = _least_times(repeats, time.process_time, lambda: steps(1), _peer_steps(own))
+    work = f"MTNMF steps, k = {K}: {case}"
+    yield work, f"{ours / peer:.2f}× scikit-learn's time", "≤ 1.0×", ours <= peer
+
+    one, two = _least_times(repeats, time.perf_counter, lambda: steps(1), lambda: steps(2))
+    same = all(map(np.array_equal, steps(1).W, steps(2).W))
+    measured = f"{one / two:.2f}× as fast as one, " + ("same bits" if same else "OTHER BITS")
+    yield f"MTNMF on two threads: {case}", measured, "≥ 1.5×", one / two >= 1.5 and same
+
+    converge = partial(_factorise, own, tol=DEFAULTS.tol, max_iter=DEFAULTS.max_iter)
+    with threadpool_limits(1):
+        classify = partial(_classify, own, converge())
+        first, second = _least_times(min(repeats, 2), time.process_time, converge, classify)
+    measured = f"{second / first:.2f}× the factorisation's time"
+    yield f"regMVMT: {case}", measured, "≤ 1.0×", second <= first
+
+
+def _scaling(repeats: int) -> Iterator[Row]:
+    """Whole fits of a fixed number of steps, so that only the size differs."""
+    base = {"tasks": 4, "rows": 1000, "nonzeros": 20}
+    params = DEFAULTS.model_copy(update={"tol": 1e-12, "max_iter": STEPS})
+    for grown in base:
+        sizes = base, base | {grown: 10 * base[grown]}
+        fits = [partial(MTNMF().fit, _random_tasks(**size), params, Context()) for size in sizes]
+        with threadpool_limits(1):
+            small, large = _least_times(repeats, time.process_time, *fits)
+            few, many = map(peak_allocated, fits)
+        measured = f"{large / small:.1f}× time, {many / few:.1f}× memory ({many / 2**20:.0f} MiB)"
+        met = max(large / small, many / few) <= 12
+        yield f"MTNMF, ten times the {grown}", measured, "≤ 12×", met
+
+
+def _factorise(own: list[OwnTask], tol: float, max_iter: int) -> Factorisation:
+    return factorise([Rows(task.X, task.shares) for task in own], K, tol=tol, max_iter=max_iter)
+
+
+def _classify(own: list[OwnTask], factors: Factorisation) -> None:
+    problem = RegMVMT(
+        [TaskViews(task.X, task.labelled, task.outputs) for task in own],
+        [task.labels for task in own],
+        factors.W,
+        factors.Z,
+        n_outputs=1,
+        ridge=DEFAULTS.ridge,
+        agreement=DEFAULTS.view_agreement,
+        loss="squared",
+    )
+    assert problem.solve(DEFAULTS.task_coupling, 1e-8).converged
+
+
+def _peer_steps(own: list[OwnTask]) -> Callable[[], object]:
+    """scikit-learn's multiplicative updates. Unlike ours, its start is not timed."""
+    rng = np.random.default_rng(0)
+    starts = [(rng.random((t.X.shape[0], K)), rng.random((K, t.X.shape[1]))) for t in own]
+    run = partial(non_negative_factorization, init="custom", solver="mu", tol=0, max_iter=STEPS)
+    return lambda: [run(t.X, V.copy(), W.copy()) for t, (V, W) in zip(own, starts, strict=True)]
+
+
+def _all_rows(collection: data.Collection) -> Tasks:
+    """Tf-idf rows, every other one labelled."""
+    weigh = TfidfTransformer(sublinear_tf=True).fit_transform
+    blocks = [sparse.csr_array(weigh(X)) for X, _ in collection.values()]
+    return _half_labelled(blocks, np.concatenate([y > 0 for _, y in collection.values()]))
+
+
+def _random_tasks(tasks: int, rows: int, nonzeros: int, width: int = 2000) -> Tasks:
+    """Sparse rows of about unit length, with so many `nonzeros` each."""
+    rng = np.random.default_rng(0)
+    draw = partial(sparse.random_array, (rows, width), density=nonzeros / width, rng=rng)
+    blocks = [draw(format="csr") * (3 / nonzeros) ** 0.5 for _ in range(tasks)]
+    margins = [X @ rng.normal(size=width) for X in blocks]
+    return _half_labelled(blocks, np.concatenate([m > np.median(m) for m in margins]))
+
+
+def _half_labelled(blocks: list, positive: np.ndarray) -> Tasks:
+    y = np.where(np.arange(len(positive)) % 2, np.nan, positive)
+    offsets = np.cumsum([0, *(X.shape[0] for X in blocks)])
+    return Tasks(tuple(map(str, range(len(blocks)))), offsets, tuple(blocks), False, y, 2)
+
+
+def _least_times(repeats: int, clock: Callable[[], float], *runs: Callable[[], object]) -> list:
+    """Each run's best time, taken in turns so that a busy spell falls on all alike."""
+    times = np.empty((repeats, len(runs)))
+    for repeat, which in np.ndindex(times.shape):
+        start = clock()
+        runs[which]()
+        times[repeat, which] = clock() - start
+    return times.min(axis=0).tolist()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="fewer repeats")
+    targets = Targets()
+    measured = rows(parser.parse_args().quick)
+    print_table(HEADER, ((*words, targets.check(met)) for *words, met in measured))
+    targets.exit()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""Each of the paper's methods as a job that states nothing else: score, time and peak memory."""
+
+import multiprocessing
+import resource
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+
+from benchmarks import data, peers
+from benchmarks.paper import published
+from benchmarks.paper.runs import HETEROGENEOUS, HOMOGENEOUS, SPAM, train
+from benchmarks.results import Targets, print_table
+
+_MEASURES = {"School": "explained variance, %", SPAM: "accuracy, %"}
+#: The seconds and the GB that a job may take.
+_LIMITS = dict.fromkeys(HOMOGENEOUS + HETEROGENEOUS, (60, 2)) | {"mtnmf": (30, 1)}
+
+
+def show(seed: int, targets: Targets) -> None:
+    print(f"Default jobs, each in a new process, on draw {seed}.\n")
+    header = ["Case", "Method", "Score, %", "To beat", "Seconds", "Peak memory, MB", "Limits", ""]
+    print_table(header, _rows(seed, targets))
+
+
+def _rows(seed: int, targets: Targets) -> Iterator[list[str]]:
+    school = data.school(seed)
+    prepared, measure = peers.prepare(school), _MEASURES["School"]
+    ridge = max(
+        peers.score(measure, school.test, peers.separate(prepared, "regression", measure, 10.0**p))
+        for p in range(-3, 4)
+    )
+    jobs = [("School", method, ridge, "separate ridge") for method in HOMOGENEOUS]
+    jobs += [(SPAM, m, published.TABLE_2[m][-1], "the paper") for m in HETEROGENEOUS]
+    for case, method, bar, rival in jobs:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            score, seconds, peak = process.submit(_measured, case, method, seed).result()
+        most_seconds, most_gb = _LIMITS[method]
+        met = score > bar and seconds <= most_seconds and peak <= most_gb * 1e9
+        yield [
+            *(case, f"`{method}`", f"{score:.1f}", f"{bar:.1f}, {rival}", f"{seconds:.0f}"),
+            *(f"{peak / 1e6:.0f}", f"{most_seconds} s, {most_gb} GB", targets.check(met)),
+        ]
+
+
+def _measured(case: str, method: str, seed: int) -> tuple[float, float, int]:
+    """The test score, the seconds from the rows to the model, and this process's peak bytes."""
+    draw = data.CASES[case](seed)
+    start = time.perf_counter()
+    model = train(draw, method)
+    seconds = time.perf_counter() - start
+    outputs = {name: model.predict(X, name) for name, (X, _) in draw.test.items()}
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peers.score(_MEASURES[case], draw.test, outputs), seconds, peak

@@ -1,0 +1,65 @@
+"""Draws through the HTTP API of an embedded service."""
+
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import psutil
+
+from app.settings import Settings
+from benchmarks.data import Collection, Draw
+from jointfit.client import Client
+from jointfit.client.replies import Dataset, Model
+from jointfit.types import Floats
+from jointfit_cli.hosting import local_service
+
+
+@contextmanager
+def embedded_client() -> Iterator[Client]:
+    """A client of a new, empty service."""
+    with tempfile.TemporaryDirectory() as directory:
+        settings = Settings(data_dir=Path(directory), log_level="warning")
+        with local_service(settings) as service, Client(service.url, service.key) as client:
+            yield client
+
+
+def upload(client: Client, draw: Draw, tasks: Collection | None = None) -> Dataset:
+    """The draw's training rows, or else `tasks`."""
+    tasks = tasks or draw.train
+    X, y = ({name: pair[k] for name, pair in tasks.items()} for k in (0, 1))
+    return client.upload(X, y, feature_space=draw.feature_space)
+
+
+def predictions(client: Client, model: Model, draw: Draw, ranking: bool) -> dict[str, Floats]:
+    """For each task's test rows; with `ranking`, the probability of the later class."""
+    replies = {name: client.predict(model, X, name) for name, (X, _) in draw.test.items()}
+    return {
+        name: np.array(reply.probabilities)[:, 1] if ranking else np.array(reply.predictions)
+        for name, reply in replies.items()
+    }
+
+
+class PeakMemory(threading.Thread):
+    """The most that this process's descendants, which parse and fit, held together."""
+
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self.bytes, self._done = 0, threading.Event()
+
+    def run(self) -> None:
+        while not self._done.wait(0.1):
+            with suppress(psutil.Error):
+                children = psutil.Process().children(recursive=True)
+                self.bytes = max(self.bytes, sum(child.memory_info().rss for child in children))
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._done.set()
+        self.join()

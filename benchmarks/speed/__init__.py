@@ -1,0 +1,1 @@
+"""The library's speed beside its peers: `python -m benchmarks.speed [ROW ...]`."""
