@@ -1,0 +1,32 @@
+# Needs only Python 3.11 or later. uv goes into .tools, and the locked environment into .venv.
+PYTHON ?= python3
+UV := .tools/bin/uv
+SYNC := $(UV) sync --quiet --frozen --inexact --compile-bytecode --python $(PYTHON)
+BIN := .venv/bin
+
+.PHONY: demo test lint dev bench
+
+demo: $(UV)
+	$(SYNC) --no-dev
+	$(BIN)/jointfit demo
+
+# One process more than a small machine has cores, as many tests wait on servers.
+test: lint
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
+
+lint: dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+
+dev: $(UV)
+	$(SYNC)
+
+# Installs the peers that benchmarks/ measures against.
+bench: $(UV)
+	$(SYNC) --group bench
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet "uv>=0.13,<0.14"

@@ -1,0 +1,84 @@
+"""The commands in the README and the tutorials, and the code in the client's page, as printed."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import deployment
+from tests.support.commands import ROOT
+from tests.support.fixtures import SLOTS
+from tests.support.needs import need
+
+PRINTED_URL = re.compile(r"(http://)?(127\.0\.0\.1|localhost):8000")
+#: Installing and starting have tests of their own; here the server already runs.
+SET_UP = re.compile(
+    r"^(make|pip|git|docker|uv|source|python3? -m venv|jointfit (serve|worker|migrate|demo))\b.*",
+    re.M,
+)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """Not the shared one: the pages count on model names that nobody else has used."""
+    with deployment.embedded(tmp_path_factory.mktemp("docs"), **SLOTS) as running:
+        yield running
+
+
+@pytest.fixture
+def run(server, tmp_path):
+    """Run a page's blocks of one language as one script, beside a copy of the examples."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    env = server.env | {
+        "JOINTFIT_URL": server.url,
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "NO_PROXY": "127.0.0.1",
+    }
+
+    def run_page(page, language, *program):
+        blocks = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+        script = SET_UP.sub("", PRINTED_URL.sub(server.url, "".join(blocks)))
+        done = subprocess.run(
+            [*program, "-c", script], cwd=tmp_path, env=env, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert '"request_id"' not in done.stdout, "curl was refused"
+        return done.stdout
+
+    return run_page
+
+
+def shell(run, page):
+    need(shutil.which("curl"), "curl is not installed")
+    return run(page, "sh", "bash", "-euo", "pipefail")
+
+
+def test_the_readme(run):
+    out = shell(run, "README.md")
+    assert '"probabilities":[[' in out
+
+
+def test_the_tutorial(run, tmp_path):
+    out = shell(run, "docs/tutorial.md")
+    assert "Sharing helped." in out
+    assert "Added stirling. Model gym@2 has 31 tasks." in out
+    assert '"probabilities":[[' in out
+    assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 5
+
+
+def test_the_tutorial_for_different_features(run):
+    out = shell(run, "docs/tutorial-different-features.md")
+    joint, alone = map(float, re.findall(r"^  accuracy +([\d.]+)$", out, re.M))
+    assert joint > alone
+    assert "Added spanish." in out
+    assert '"features":[[' in out
+
+
+def test_the_clients_page(run):
+    out = run("docs/client.md", "python", sys.executable)
+    assert "probability_yes" in out
+    assert re.search(r"unknown_task .*york", out)
