@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from jointfit.data.decimals import pack, unpack
 from jointfit.types import Array, Matrix
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "category", "text"]
@@ -56,9 +57,10 @@ class Frame:
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         X = self.numbers
-        arrays = {"numbers": X}
         if sparse.issparse(X):
-            arrays = {"data": X.data, "indices": X.indices, "indptr": X.indptr}
+            arrays = pack("data", X.data) | {"indices": X.indices, "indptr": X.indptr}
+        else:
+            arrays = pack("numbers", X)
         arrays |= {f"codes_{j}": column.codes for j, column in enumerate(self.strings)}
         settings = {
             "shape": [int(size) for size in X.shape],
@@ -70,10 +72,11 @@ class Frame:
 
     @classmethod
     def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        X = arrays.get("numbers")
-        if X is None:
-            parts = arrays["data"], arrays["indices"], arrays["indptr"]
+        if "indptr" in arrays:
+            parts = unpack("data", arrays), arrays["indices"], arrays["indptr"]
             X = sparse.csr_array(parts, shape=tuple(settings["shape"]))
+        else:
+            X = unpack("numbers", arrays)
         strings = tuple(
             Strings(name, kind, arrays[f"codes_{j}"], values)
             for j, (name, kind, values) in enumerate(settings["strings"])

@@ -274,9 +274,14 @@ def _by_arrow(
                 continue
             return None
         texts = (column for column, own in zip(table.columns, typed, strict=True) if not own)
-        odd = any(
-            pc.any(pc.match_substring_regex(column.unique(), '[\r\n]|^ +"')).as_py()
-            for column in texts
-        )
+        odd = any(_misquoted(chunk) for column in texts for chunk in column.chunks)
         return None if odd else table.columns
     return None
+
+
+def _misquoted(cells: Any) -> bool:
+    """Whether Arrow's lax quoting may have joined lines, or kept a quote that follows spaces."""
+    joined = cells.buffers()[2].to_pybytes()
+    if b"\n" in joined or b"\r" in joined:
+        return True
+    return b' "' in joined and bool(pc.any(pc.match_substring_regex(cells, '^ +"')).as_py())

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 
 from jointfit.data.cells import cell_text
 from jointfit.data.frame import Kind, name_key
@@ -30,7 +31,10 @@ _NOTES = {
 
 @dataclass(eq=False)
 class Feature:
-    """`cells` holds each table's numbers or, for a category or text, its codes into `values`."""
+    """`cells` holds each table's numbers or, for a category or text, its codes into `values`.
+
+    Numbers are in a NumPy or an Arrow array.
+    """
 
     name: str
     kind: Kind
@@ -104,8 +108,11 @@ def _feature(
     tables = [table for table, _ in pieces]
     if kind not in ("category", "text"):
         numbers, spelling = convert(pieces, kind, context, known, advice)
-        for _, column in pieces:
-            # The file's copy of the cells would double the memory that a large table takes.
+        for k, (_, column) in enumerate(pieces):
+            # Two copies of the cells would double the memory that a large table takes. Arrow is
+            # slow to give back its own, so that is the one to keep if it will do.
+            if kind == "number" and column.is_arrow and column.cells.type == pa.float64():
+                numbers[k] = column.cells
             column.cells = []
         return Feature(name, kind, dict(zip(tables, numbers, strict=True)), spelling=spelling)
     places: dict[str, int] = {}

@@ -51,10 +51,13 @@ class Stack:
             positions.append(table.positions)
         context.check_tasks(len(numbers))
         task, by_input = np.concatenate(tasks), np.argsort(np.concatenate(positions), kind="stable")
-        ranked = np.argsort(np.unique(task[by_input], return_index=True)[1])
-        task = np.argsort(ranked)[task]
-        rows = np.empty(len(task), dtype=np.int64)
-        rows[by_input[np.argsort(task[by_input], kind="stable")]] = np.arange(len(task))
+        # NumPy sorts integers of up to 16 bits in linear time.
+        in_order = task.astype(np.min_scalar_type(len(numbers)))[by_input]
+        ranked = np.argsort(np.unique(in_order, return_index=True)[1])
+        rank = np.argsort(ranked)
+        task, rows = rank[task], np.empty(len(task), dtype=np.int64)
+        by_task = np.argsort(rank.astype(in_order.dtype)[in_order], kind="stable")
+        rows[by_input[by_task]] = np.arange(len(task))
         ends = np.cumsum([len(own) for own in tasks])[:-1]
         placed = zip(parts, np.split(task, ends), positions, np.split(rows, ends), strict=True)
         names = list(numbers)
