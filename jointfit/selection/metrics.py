@@ -1,6 +1,6 @@
 """Metrics for every task and overall at once, with jackknife standard errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -66,7 +66,8 @@ class Scorer:
     """Scores outputs against the labels `y`.
 
     An output is (n,) predictions for regression, and (n, classes) probabilities otherwise. A label
-    past the last class is one that the model does not know, and so always gets wrong.
+    past the last class is one that the model does not know, and so always gets wrong. `fold` is
+    each row's, if the outputs come from a cross-validation.
     """
 
     y: Floats
@@ -75,6 +76,7 @@ class Scorer:
     n_classes: int
     decision: Decision
     block: Ints
+    fold: Ints | None = None
 
     @cached_property
     def n_blocks(self) -> int:
@@ -91,9 +93,8 @@ class Scorer:
 
     def keep(self, mask: Bools) -> "Scorer":
         block = np.unique(self.block[mask], return_inverse=True)[1]
-        return Scorer(
-            self.y[mask], self.row_task[mask], self.n_tasks, self.n_classes, self.decision, block
-        )
+        fold = None if self.fold is None else self.fold[mask]
+        return replace(self, y=self.y[mask], row_task=self.row_task[mask], block=block, fold=fold)
 
     def merit(self, metric: Metric, output: Floats) -> Estimate:
         """The metric, negated if it is a loss, so that more is always better."""
@@ -148,32 +149,49 @@ class Scorer:
         total = by_block.sum(axis=0)
         return np.vstack([total, total - by_block])
 
+    @cached_property
+    def _comparable(self) -> Ints:
+        """Codes, rising with the task, of the rows that `roc_auc` ranks against each other.
+
+        A fold that happens to hold more positives was trained on fewer, and so scores lower. Pairs
+        from two folds would put a useless model below chance. They are used only if nearly all
+        tasks are too small to have others.
+        """
+        if self.fold is None:
+            return self.row_task
+        width, is_positive = self.fold.max(initial=0) + 1, self.y == self.decision.positive
+        cell = self.row_task * width + self.fold
+        mixed = np.intersect1d(cell[is_positive], cell[~is_positive])
+        at_all = np.intersect1d(self.row_task[is_positive], self.row_task[~is_positive])
+        return cell if len(np.unique(mixed // width)) >= 0.2 * len(at_all) else self.row_task
+
     def _ranking(self, metric: Metric, scores: Floats) -> Floats:
-        """Each task's area under its curve, and their mean over the tasks with both classes."""
-        order = np.lexsort((-scores, self.row_task))
-        task, block = self.row_task[order], self.block[order]
+        """Each task's area under its curve, and their mean over the tasks that have one."""
+        cell = self._comparable if metric == "roc_auc" else self.row_task
+        order = np.lexsort((-scores, cell))
+        cell, block = cell[order], self.block[order]
         is_positive = self.y[order] == self.decision.positive
-        is_new = (np.diff(task, prepend=-1) != 0) | (np.diff(scores[order], prepend=0) != 0)
-        tie, tie_task = np.cumsum(is_new) - 1, task[is_new]
+        is_new = (np.diff(cell, prepend=-1) != 0) | (np.diff(scores[order], prepend=0) != 0)
+        tie, tie_cell, tie_task = np.cumsum(is_new) - 1, cell[is_new], self.row_task[order][is_new]
 
         def running(counts: Array) -> tuple[Array, Array]:
-            totals = np.bincount(tie_task, counts, self.n_tasks)
-            return np.cumsum(counts) - (np.cumsum(totals) - totals)[tie_task], totals
+            """For each tie, its cell's count so far and in all."""
+            totals = np.bincount(tie_cell, counts)
+            return np.cumsum(counts) - (np.cumsum(totals) - totals)[tie_cell], totals[tie_cell]
 
-        area: Array
         values = np.empty((1 + self.n_blocks, self.n_tasks + 1))
         for row, left_out in zip(values, range(-1, self.n_blocks), strict=True):
             positives = np.bincount(tie, is_positive & (block != left_out))
             negatives = np.bincount(tie, ~is_positive & (block != left_out))
             (hits, P), (false_alarms, N) = running(positives), running(negatives)
             if metric == "roc_auc":
-                area = np.bincount(tie_task, negatives * (hits - positives / 2), self.n_tasks) / N
+                area, most = negatives * (hits - positives / 2), negatives * P
             else:
-                precision = hits / np.maximum(hits + false_alarms, 1)
-                area = np.bincount(tie_task, positives * precision, self.n_tasks)
-            defined = (P > 0) & (N > 0)
-            row[:-1] = np.where(defined, area / P, np.nan)
-            row[-1] = row[:-1][defined].sum() / defined.sum()
+                area = positives * hits / np.maximum(hits + false_alarms, 1)
+                most = positives * (N > 0)
+            won, possible = (np.bincount(tie_task, own, self.n_tasks) for own in (area, most))
+            row[:-1] = np.where(possible > 0, won / possible, np.nan)
+            row[-1] = row[:-1][possible > 0].sum() / np.count_nonzero(possible)
         return values
 
 

@@ -88,7 +88,7 @@ def gather(
         for number, result in zip(group, results, strict=True):
             scores[number][:, part == fold] = result
     y, row_task = tasks.y[folds.scored], tasks.row_task[folds.scored]
-    scorer = Scorer(y, row_task, len(tasks), tasks.n_classes, decision, folds.block)
+    scorer = Scorer(y, row_task, len(tasks), tasks.n_classes, decision, folds.block, part)
     return HeldOut(plan.families, [scores[n] for n in range(len(scores))], scorer, metric)
 
 

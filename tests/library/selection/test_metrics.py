@@ -35,6 +35,34 @@ def test_metrics_and_their_replicates_match_scikit_learn(metric):
         assert_allclose(found, [*own, np.mean(own) if ranks else PEERS[metric](Y[kept], P[kept])])
 
 
+def test_a_cross_validated_auc_counts_only_the_pairs_within_a_fold():
+    fold = np.random.default_rng(1).integers(3, size=100)
+    scorer = Scorer(Y.astype(float), TASK, 3, 2, Decision(), np.arange(100) % 4, fold)
+    pairs = (Y[:, None] > Y) & (TASK[:, None] == TASK) & (fold[:, None] == fold)
+    wins = (1 + np.sign(P[:, None] - P)) / 2
+    own = [wins[pairs & (t == TASK)].mean() for t in range(3)]
+    assert_allclose(scorer.estimate("roc_auc", np.c_[1 - P, P]).values[0], [*own, np.mean(own)])
+
+
+def test_predicting_the_other_folds_class_share_scores_exactly_chance():
+    fold = np.arange(100) % 6
+    p = np.array([Y[(t == TASK) & (fold != k)].mean() for t, k in zip(TASK, fold, strict=True)])
+    scorer = Scorer(Y.astype(float), TASK, 3, 2, Decision(), np.arange(100) % 4, fold)
+    assert scorer.estimate("roc_auc", np.c_[1 - p, p]).overall == 0.5
+    assert scorer.keep(fold < 3).estimate("roc_auc", np.c_[1 - p, p][fold < 3]).overall == 0.5
+
+
+def test_tasks_with_one_row_a_fold_are_ranked_across_folds():
+    task, fold = np.divmod(np.arange(100), 5)
+    across, within = (
+        Scorer(Y.astype(float), task, 20, 2, Decision(), fold, own).estimate(
+            "roc_auc", np.c_[1 - P, P]
+        )
+        for own in (None, fold)
+    )
+    assert within.overall == across.overall
+
+
 def test_the_jackknife_gives_the_standard_error_of_a_mean():
     scorer = Scorer(np.zeros(100), np.zeros(100, int), 1, 0, Decision(), np.arange(100))
     assert scorer.estimate("mae", P).errors[-1] == pytest.approx(P.std(ddof=1) / 10)
