@@ -25,11 +25,14 @@ class Anderson:
         self._last: tuple[Floats, Floats] | None = None
 
     def next(self, image: Floats, residual: Floats) -> Floats:
-        """The next x, given f(x) and the `image` x + f(x). Neither may be changed afterwards."""
+        """The next x, given f(x) and the `image` x + f(x).
+
+        The caller may not change `image` afterwards, and gives up `residual` for good.
+        """
         last, self._last = self._last, (image, residual)
         if last is None:
             return image
-        change = residual - last[1]
+        change = np.subtract(residual, last[1], out=last[1])
         length = float(np.sqrt(change @ change))
         if not length > 0:
             return image

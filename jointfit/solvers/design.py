@@ -1,6 +1,7 @@
 """All tasks' rows as one linear map, from their parameters to their scores."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -66,10 +67,14 @@ class Design:
         return [whole[part].reshape(batch.n_tasks, -1, whole.shape[1]) for batch, part in pairs]
 
     def forward(self, theta: Floats) -> Floats:
-        return joined((batch.forward for batch in self.batches), self.split(theta))
+        return joined(
+            (batch.forward for batch in self.batches), self.split(theta), len(self._source)
+        )
 
     def adjoint(self, residual: Floats) -> Floats:
-        return joined((batch.adjoint for batch in self.batches), self.split_rows(residual))
+        return joined(
+            (batch.adjoint for batch in self.batches), self.split_rows(residual), self.n_places
+        )
 
     def gather(self, W: Floats) -> Floats:
         """θ with zero intercepts, from W of shape (tasks, slots, features)."""
@@ -93,11 +98,19 @@ class Design:
         return W
 
 
-def joined(maps: Iterable[Callable[[Floats], Floats]], parts: list[Floats]) -> Floats:
-    """Apply each batch's map to its part, and stack the results."""
+def joined(maps: Iterable[Callable[[Floats], Floats]], parts: list[Floats], size: int) -> Floats:
+    """Apply each batch's map to its part, and stack the results, which have `size` rows in all."""
     mapped = (f(part) for f, part in zip(maps, parts, strict=True))
-    results = [result.reshape(-1, result.shape[2]) for result in mapped]
-    return results[0] if len(results) == 1 else np.concatenate(results)
+    first = next(mapped)
+    slots = first.shape[2]
+    if len(parts) == 1:
+        return first.reshape(-1, slots)
+    # Each result is copied while it is still in the cache, and its memory then serves the next.
+    whole, end = np.empty((size, slots)), 0
+    for result in chain([first], mapped):
+        start, end = end, end + result.size // slots
+        whole[start:end] = result.reshape(-1, slots)
+    return whole
 
 
 def _cut(sizes: Ints, row_cells: float) -> Iterator[slice]:

@@ -50,14 +50,14 @@ class Factors:
             (self._by_features if _is_tall(batch) else self._by_rows)(batch, part, rho)
             for batch, part in parts
         ]
-        return self._tied(lambda force: joined(solvers, design.split(force)))
+        return self._tied(lambda force: joined(solvers, design.split(force), len(force)))
 
     def rough(self, h: Floats, rho: float) -> LinearMap:
         """The matrix-free preconditioner. `h` is (rows, 1) or (rows, slots)."""
         design = self._design
         parts = zip(design.batches, design.split_rows(h), strict=True)
         solvers = [self._by_mean_row(batch, part, rho) for batch, part in parts]
-        return self._tied(lambda force: joined(solvers, design.split(force)))
+        return self._tied(lambda force: joined(solvers, design.split(force), len(force)))
 
     def _by_mean_row(self, batch: Batch, h: Floats, rho: float) -> LinearMap:
         """A diagonal, plus the mean row: by far the stiffest direction of uncentred data."""
