@@ -24,7 +24,7 @@ from worker.patience import STORAGE_UNAVAILABLE, patiently
 log = logging.getLogger(__name__)
 
 #: Renewing is also how progress is shown and how a cancellation is noticed.
-_RENEW_SECONDS = 0.25
+_RENEW_SECONDS = 0.5
 _PRELOAD = ("app.tables", "worker.steps")
 _REMEDIES = {
     "memory_limit": "Use less data or a smaller model, or raise JOINTFIT_MAX_JOB_MEMORY_BYTES.",
@@ -129,12 +129,13 @@ class Runner:
 
     def _watcher(self, lease: Lease) -> Callable[[float], None]:
         renewed = time.monotonic()
+        interval = min(_RENEW_SECONDS, self._settings.lease_seconds / 4)
 
         def watch(progress: float) -> None:
             nonlocal renewed
             if time.monotonic() >= self._hand_back_at:
                 raise _StoppingError
-            if time.monotonic() - renewed >= _RENEW_SECONDS:
+            if time.monotonic() - renewed >= interval:
                 # The fit goes on through an outage: its result may well be wanted afterwards.
                 with suppress(*UNAVAILABLE):
                     if not self.queue.renew(lease, progress):

@@ -18,7 +18,7 @@ from jointfit import errors
 from jointfit.errors import LimitError
 from jointfit.types import Progress, no_progress
 
-_CHECK_SECONDS = 0.02
+_CHECK_SECONDS = 0.05
 #: A child that has grown by more than this is replaced, to give the memory back.
 _SPARE_BYTES = 256 * 2**20
 _THREAD_VARIABLES = (

@@ -4,7 +4,7 @@ import time
 
 from jointfit.types import Progress, no_progress
 
-_INTERVAL_SECONDS = 0.05
+_INTERVAL_SECONDS = 0.1
 _last_report = 0.0
 listener: Progress = no_progress
 

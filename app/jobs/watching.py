@@ -71,5 +71,5 @@ def _event(job: JobReply) -> str:
 
 
 def _pause(started: float) -> float:
-    """A twentieth of the wait so far, so that short jobs are seen to end at once."""
-    return min(max((time.monotonic() - started) / 20, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+    """A tenth of the wait so far, so that short jobs are seen to end at once."""
+    return min(max((time.monotonic() - started) / 10, _SHORTEST_PAUSE), _LONGEST_PAUSE)
