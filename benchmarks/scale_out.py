@@ -1,10 +1,11 @@
 """Time one search on one single-thread Celery worker, and on two.
 
-python -m benchmarks.scale_out [--tasks 600] [--repeats 3]
+python -m benchmarks.scale_out [--tasks 600 1800] [--repeats 5]
 """
 
 import argparse
 import time
+from functools import partial
 from statistics import median
 
 from benchmarks.results import Targets, print_table
@@ -14,35 +15,42 @@ from tests.support.deployment import standalone
 TARGET = 1.7
 
 
-def time_search(service, dataset_id, repeats):
-    """The median seconds from submission to model, and the model."""
-    # A search of a few rows, so that every worker has started its child and loaded the solvers.
+def warm(service, tasks):
+    """Upload `tasks`, once every worker has started its child and loaded the solvers."""
     service.train(service.upload(workloads.tasks(**workloads.SEARCHABLE)), **workloads.SEARCH)
-    seconds = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        model_id = service.train(dataset_id, **workloads.SEARCH)
-        seconds.append(time.perf_counter() - started)
-    return median(seconds), service.export(model_id)
+    return service.upload(tasks)
+
+
+def time_search(service, dataset_id):
+    """The seconds from submission to model, and the model."""
+    started = time.perf_counter()
+    model_id = service.train(dataset_id, **workloads.SEARCH)
+    return time.perf_counter() - started, service.export(model_id)
+
+
+def compare(services, n_tasks, repeats, targets):
+    tasks = workloads.tasks(n_tasks=n_tasks, n_rows=60, n_features=40)
+    ready = [(service, warm(service, tasks)) for service in services]
+    # In turns, so that a slow spell of the machine falls on both alike.
+    rounds = [[time_search(*each) for each in ready] for _ in range(repeats)]
+    one, two = (median(seconds for seconds, _ in own) for own in zip(*rounds, strict=True))
+    same = workloads.same_arrays(*(model for _, model in rounds[-1]))
+    times = [f"{one:.1f} s", f"{two:.1f} s", f"{one / two:.2f}×"]
+    verdict = targets.check(same and one / two >= TARGET)
+    return [f"{n_tasks:,}", *times, "yes" if same else "no", f"≥ {TARGET}×", verdict]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", type=int, default=600)
-    parser.add_argument("--repeats", type=int, default=3)
-    arguments = parser.parse_args()
-    tasks = workloads.tasks(n_tasks=arguments.tasks, n_rows=60, n_features=40)
-    with standalone("deployed", worker_concurrency=1, worker_threads=1) as service:
-        dataset_id = service.upload(tasks)
-        one, first = time_search(service, dataset_id, arguments.repeats)
-        service.add_worker().wait()
-        two, second = time_search(service, dataset_id, arguments.repeats)
-
-    targets, same = Targets(), workloads.same_arrays(first, second)
-    row = [f"{one:.1f} s", f"{two:.1f} s", f"{one / two:.2f}×", "yes" if same else "no"]
+    parser.add_argument("--tasks", type=int, nargs="+", default=[600, 1800])
+    parser.add_argument("--repeats", type=int, default=5)
+    arguments, targets = parser.parse_args(), Targets()
+    start = partial(standalone, "deployed", worker_concurrency=1, worker_threads=1)
+    with start() as one, start() as two:
+        two.add_worker().wait()
+        rows = [compare((one, two), n, arguments.repeats, targets) for n in arguments.tasks]
     print_table(
-        ["One worker", "Two workers", "Speed-up", "Same model", "Target", ""],
-        [[*row, f"≥ {TARGET}×", targets.check(same and one / two >= TARGET)]],
+        ["Tasks", "One worker", "Two workers", "Speed-up", "Same model", "Target", ""], rows
     )
     targets.exit()
 

@@ -42,7 +42,8 @@ def scaling(work: str, make: Callable[[int], Problem]) -> Iterator[Row]:
     measured = []
     for factor in (1, 10):
         problem = make(factor)
-        measured.append((time_fit(problem), peak_allocated(problem.fit)))
+        # Both sizes get three runs. A first one also pays for memory that was never touched.
+        measured.append((time_fit(problem, budget=0, runs=3), peak_allocated(problem.fit)))
     (small, few), (large, many) = measured
     time, memory = large.seconds / small.seconds, many / few
     ours = large._replace(gap=max(small.gap, large.gap))

@@ -35,10 +35,10 @@ class Ours(NamedTuple):
         return Row(work, measured, target, met and self.gap <= TOL, *details)
 
 
-def least_time(run: Callable[[], T], budget: float = 2.0) -> tuple[float, T]:
-    """The least CPU time of up to 15 runs, repeating while less than `budget` seconds are spent."""
+def least_time(run: Callable[[], T], budget: float = 2.0, runs: int = 1) -> tuple[float, T]:
+    """The least CPU time of `runs` runs, and of up to 15 while less than `budget` is spent."""
     times: list[float] = []
-    while not times or (len(times) < 15 and sum(times) < budget):
+    while len(times) < runs or (len(times) < 15 and sum(times) < budget):
         result = None  # frees the last one first
         start = time.process_time()
         result = run()
@@ -46,8 +46,8 @@ def least_time(run: Callable[[], T], budget: float = 2.0) -> tuple[float, T]:
     return min(times), result
 
 
-def time_fit(problem: Problem, budget: float = 2.0) -> Ours:
-    seconds, model = least_time(problem.fit, budget)
+def time_fit(problem: Problem, budget: float = 2.0, runs: int = 1) -> Ours:
+    seconds, model = least_time(problem.fit, budget, runs)
     peak = peak_resident()
     objective, gap = problem.certify(model.coef_)
     return Ours(seconds, gap, peak, objective)
