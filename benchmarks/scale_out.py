@@ -1,6 +1,6 @@
 """Time one search on one single-thread Celery worker, and on two.
 
-python -m benchmarks.scale_out [--tasks 600 1800] [--repeats 5]
+python -m benchmarks.scale_out [--repeats 5]
 """
 
 import argparse
@@ -13,6 +13,8 @@ from tests.support import workloads
 from tests.support.deployment import standalone
 
 TARGET = 1.7
+#: Tasks and features: a short search, a longer one, and one of so many rows that it has two folds.
+SIZES = ((600, 40), (900, 80), (1800, 40))
 
 
 def warm(service, tasks):
@@ -28,8 +30,8 @@ def time_search(service, dataset_id):
     return time.perf_counter() - started, service.export(model_id)
 
 
-def compare(services, n_tasks, repeats, targets):
-    tasks = workloads.tasks(n_tasks=n_tasks, n_rows=60, n_features=40)
+def compare(services, n_tasks, n_features, repeats, targets):
+    tasks = workloads.tasks(n_tasks=n_tasks, n_rows=60, n_features=n_features)
     ready = [(service, warm(service, tasks)) for service in services]
     # In turns, so that a slow spell of the machine falls on both alike.
     rounds = [[time_search(*each) for each in ready] for _ in range(repeats)]
@@ -37,20 +39,20 @@ def compare(services, n_tasks, repeats, targets):
     same = workloads.same_arrays(*(model for _, model in rounds[-1]))
     times = [f"{one:.1f} s", f"{two:.1f} s", f"{one / two:.2f}×"]
     verdict = targets.check(same and one / two >= TARGET)
-    return [f"{n_tasks:,}", *times, "yes" if same else "no", f"≥ {TARGET}×", verdict]
+    return [f"{n_tasks:,} × {n_features}", *times, "yes" if same else "no", f"≥ {TARGET}×", verdict]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", type=int, nargs="+", default=[600, 1800])
     parser.add_argument("--repeats", type=int, default=5)
     arguments, targets = parser.parse_args(), Targets()
     start = partial(standalone, "deployed", worker_concurrency=1, worker_threads=1)
     with start() as one, start() as two:
         two.add_worker().wait()
-        rows = [compare((one, two), n, arguments.repeats, targets) for n in arguments.tasks]
+        rows = [compare((one, two), *size, arguments.repeats, targets) for size in SIZES]
     print_table(
-        ["Tasks", "One worker", "Two workers", "Speed-up", "Same model", "Target", ""], rows
+        ["Tasks × features", "One worker", "Two workers", "Speed-up", "Same model", "Target", ""],
+        rows,
     )
     targets.exit()
 
