@@ -34,6 +34,8 @@ __all__ = ["Plan", "Training", "add_tasks", "check", "check_addition"]
 _TRIAL = "jointfit trial"
 #: Candidates, and stored values × candidates, below which a whole search takes about a second.
 _SMALL_FITS, _SMALL_VALUES = 30, 100_000
+#: Stored values from which one family's fits outweigh the cost of a step.
+_LARGE_VALUES = 1_000_000
 
 
 class Training:
@@ -76,7 +78,8 @@ class Training:
             families += self._baselines(families)
         fits = sum(len(family.candidates) for family in families)
         small = fits <= _SMALL_FITS and fits * self._tasks.n_values < _SMALL_VALUES
-        return Plan(families=families, folds=self._folds.numbers, report=report, small=small)
+        large, folds = self._tasks.n_values >= _LARGE_VALUES, self._folds.numbers
+        return Plan(families=families, folds=folds, report=report, small=small, large=large)
 
     def run_trial(self, plan: Plan, index: int, progress: Progress = no_progress) -> bytes:
         fold, group = plan.trials()[index]

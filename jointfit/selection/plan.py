@@ -48,22 +48,25 @@ class Family(BaseModel):
 
 
 class Plan(BaseModel):
-    """A trial is one fold of all the families with equal inputs.
+    """A trial is one fold of all the families with equal inputs or, if `large`, of just one.
 
     Attributes:
         small: the search is too quick to be worth spreading over workers.
+        large: finer trials keep more workers busy. Families that share an ingredient stay together.
     """
 
     families: list[Family]
     folds: list[int]
     report: bool = False
     small: bool = True
+    large: bool = False
 
     def trials(self) -> list[tuple[int, list[int]]]:
         """Each trial's fold, and the numbers of its families."""
-        groups: dict[tuple[bool, Ingredients], list[int]] = {}
+        groups: dict[object, list[int]] = {}
         for number, family in enumerate(self.families):
-            groups.setdefault(family.inputs, []).append(number)
+            alone = self.large and family.inputs[1] == Ingredients()
+            groups.setdefault(number if alone else family.inputs, []).append(number)
         return [(fold, group) for group in groups.values() for fold in self.folds]
 
     @property

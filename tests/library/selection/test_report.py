@@ -78,6 +78,15 @@ def test_trials_may_run_in_any_order_in_processes_that_share_nothing():
     )
 
 
+def test_a_large_plan_has_more_trials_and_gives_the_same_model():
+    training = Training(dataset(related(2, rows=8, unlabelled=8)), TrainSpec())
+    usual = training.plan()
+    large = usual.model_copy(update={"large": True})
+    assert large.n_trials > usual.n_trials
+    trials = [training.run_trial(large, k) for k in range(large.n_trials)]
+    assert exported(training.finish(large, trials)) == exported(training.run())
+
+
 def test_only_listed_values_are_searched_and_fixed_ones_make_no_report():
     listed = train(related(), "mtfl", params={"gamma": [1e-3, 1e3]})
     assert [point.params["gamma"] for point in listed.report.search] == [1e-3, 1e3]
