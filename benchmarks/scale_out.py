@@ -1,6 +1,6 @@
 """Time one search on one single-thread Celery worker, and on two.
 
-python -m benchmarks.scale_out [--repeats 5]
+python -m benchmarks.scale_out [--repeats 3]
 """
 
 import argparse
@@ -25,6 +25,8 @@ def warm(service, tasks):
 
 def time_search(service, dataset_id):
     """The seconds from submission to model, and the model."""
+    # After a large job a worker starts a fresh child, which would take a core from this one.
+    time.sleep(3)
     started = time.perf_counter()
     model_id = service.train(dataset_id, **workloads.SEARCH)
     return time.perf_counter() - started, service.export(model_id)
@@ -44,7 +46,7 @@ def compare(services, n_tasks, n_features, repeats, targets):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
     arguments, targets = parser.parse_args(), Targets()
     start = partial(standalone, "deployed", worker_concurrency=1, worker_threads=1)
     with start() as one, start() as two:
