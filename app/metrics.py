@@ -86,6 +86,14 @@ class Metrics:
 def _forget_the_dead(directory: Path) -> None:
     """Drop the gauges of processes that have ended. Their counts stay."""
     for file in directory.glob("gauge_livesum_*.db"):
-        if not psutil.pid_exists(pid := int(file.stem.rpartition("_")[2])):
+        if _has_ended(pid := int(file.stem.rpartition("_")[2])):
             with suppress(FileNotFoundError):
                 mark_process_dead(pid)  # type: ignore[no-untyped-call]
+
+
+def _has_ended(pid: int) -> bool:
+    """A process that dies during its health check is not reaped until that times out."""
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

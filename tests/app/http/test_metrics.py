@@ -64,6 +64,8 @@ def test_several_processes_report_the_same_totals(tmp_path):
 
             children = service.apis[0].children()
             victim = next(child for child in children if "spawn_main" in str(child.cmdline()))
+            # The supervisor can be a minute late in reaping it. Frozen, it always is.
+            service.apis[0].freeze()
             victim.kill()
             wait_until(lambda: is_gone(victim), "the process to end")
             wait_until(lambda: figures(http)[f"{CACHE}_models"] == 1, "its gauge to be dropped")
