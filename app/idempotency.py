@@ -13,7 +13,7 @@ from sqlalchemy import delete
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from app.db import Base
+from app.db import Base, Database
 from app.errors import ApiError
 
 
@@ -74,6 +74,12 @@ def earlier(session: Session, claim: Claim | None) -> str | None:
             "This Idempotency-Key was used with another body. Use a new key for a new request.",
         )
     return row.resource_id
+
+
+def repeated(db: Database, claim: Claim | None) -> str | None:
+    """`earlier`, before any work is done: what the first request used may be gone by now."""
+    with db.session() as session:
+        return earlier(session, claim)
 
 
 def create_once(session: Session, claim: Claim | None, resource_id: str) -> str:

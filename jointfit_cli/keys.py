@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from jointfit_cli import terminal
+from jointfit_cli.flags import AsJson
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
@@ -17,8 +18,6 @@ if TYPE_CHECKING:
 app = typer.Typer(
     help="Make, list and revoke API keys.", no_args_is_help=True, rich_markup_mode=None
 )
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @app.command()

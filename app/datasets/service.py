@@ -12,7 +12,7 @@ from app.datasets.schemas import DatasetOptions, Named
 from app.datasets.store import DatasetRow
 from app.db import Database, now
 from app.forms import from_form, validated
-from app.idempotency import Claim, Idempotency, create_once, earlier
+from app.idempotency import Claim, Idempotency, create_once, repeated
 from app.ids import new_id
 from app.service import Service
 
@@ -33,7 +33,7 @@ async def create_dataset(service: Service, request: Request, idempotency: Idempo
         claim = None
         if idempotency.key is not None:
             claim = idempotency.claim(await run_in_threadpool(upload.fingerprint))
-            if first := await run_in_threadpool(_earlier, service.db, claim):
+            if first := await run_in_threadpool(repeated, service.db, claim):
                 return first
         form = from_form(DatasetOptions, upload.fields) if uploads.is_form(request) else None
         parsed = await parse(service, upload, form)
@@ -54,11 +54,6 @@ async def parse(
     )
     name = (form or validated(Named, {"name": found["name"]})).name
     return Parsed(path, name, found["summary"], found["listed"])
-
-
-def _earlier(db: Database, claim: Claim | None) -> str | None:
-    with db.session() as session:
-        return earlier(session, claim)
 
 
 def _store(db: Database, parsed: Parsed, claim: Claim | None) -> str:

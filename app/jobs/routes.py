@@ -9,7 +9,7 @@ from sqlalchemy import select
 from starlette.concurrency import run_in_threadpool
 
 from app.errors import ApiError, problems
-from app.idempotency import IdempotencyDep
+from app.idempotency import IdempotencyDep, repeated
 from app.jobs import submission, watching
 from app.jobs.lifecycle import QueueDep
 from app.jobs.schemas import AddTasksRequest, JobReply, JobRequest
@@ -33,7 +33,7 @@ def submit_job(
 ) -> JobReply:
     """Train a model. What cannot work is refused here, and not later."""
     claim = idempotency.claim(json.dumps(body.model_dump(), sort_keys=True))
-    job_id = submission.repeated(queue.db, claim) or submission.train(
+    job_id = repeated(queue.db, claim) or submission.train(
         queue, body, claim, request.scope["request_id"]
     )
     response.headers["Location"] = f"/v1/jobs/{job_id}"
@@ -55,7 +55,7 @@ async def add_tasks(
     Additions to one name apply in order, each making its next version. Aliases stay.
     """
     claim = idempotency.claim((await request.body()).decode("latin-1"))
-    job_id = await run_in_threadpool(submission.repeated, queue.db, claim)
+    job_id = await run_in_threadpool(repeated, queue.db, claim)
     job_id = job_id or await submission.add_tasks(
         service, queue, ref, body, claim, request.scope["request_id"]
     )

@@ -12,7 +12,7 @@ from app.datasets import store as datasets
 from app.datasets.service import parse
 from app.db import Database
 from app.errors import not_found
-from app.idempotency import Claim, earlier
+from app.idempotency import Claim
 from app.ids import new_id
 from app.jobs.additions import base_model
 from app.jobs.schemas import AddTasksRequest, JobRequest
@@ -25,12 +25,6 @@ from app.uploads import Upload
 from jointfit.data.summary import DatasetSummary
 from jointfit.schemas import ModelInfo, TrainSpec
 from jointfit.training import check
-
-
-def repeated(db: Database, claim: Claim | None) -> str | None:
-    """The job that this request has made before. Its data set or model may be gone by now."""
-    with db.session() as session:
-        return earlier(session, claim)
 
 
 def train(queue: JobQueue, body: JobRequest, claim: Claim | None, request_id: str) -> str:
