@@ -2,20 +2,22 @@
 
     python -m tests.app.stored.make
 
-It writes REVISION.db, and REVISION.json with the replies that the service gave. Run it when a
-migration is added, and keep the files of the earlier revisions as they are.
+It writes REVISION.db for SQLite and REVISION-postgres.dump for PostgreSQL, each beside a .json of
+the replies that the service gave. Run it when a migration is added. It overwrites nothing.
 """
 
 import json
 import sqlite3
-import tempfile
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
+from sqlalchemy import text
+
 from tests.support.api import make_key
-from tests.support.deployment import embedded
+from tests.support.deployment import FORMS, standalone
 from tests.support.faults import held, steps
-from tests.support.servers import wait_until
+from tests.support.servers import postgres_program, wait_until
 from tests.support.workloads import PLAIN, tasks
 
 HERE = Path(__file__).parent
@@ -55,27 +57,39 @@ def fill(service):
     ]
 
 
-def main():
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        embedded(Path(folder), worker_concurrency=1, lease_seconds=2) as service,
-        closing(sqlite3.connect(service.settings.data_dir / "jointfit.db")) as live,
-    ):
-        datasets, requests = fill(service)
-        calls = [
-            [verb, path, body, service.call(verb, path, json=body)] for verb, path, body in requests
-        ]
-        with held(service):  # An upgrade may find jobs running and queued.
-            jobs = [service.submit(dataset, **PLAIN) for dataset in datasets]
-            wait_until(lambda: steps(service, status="running"), "a running step")
-            headers = make_key(service.db)
-            (revision,) = live.execute("SELECT version_num FROM alembic_version").fetchone()
-            (path := HERE / f"{revision}.db").unlink(missing_ok=True)
-            live.executescript("PRAGMA page_size=512")
-            live.execute("VACUUM INTO ?", [str(path)])
+def _dump(service, path):
+    if service.postgres:
+        url = service.settings.database_url.get_secret_value()
+        subprocess.run([postgres_program("pg_dump"), "-Fc", "--file", path, url], check=True)
+        return
+    with closing(sqlite3.connect(service.settings.data_dir / "jointfit.db")) as live:
+        live.executescript("PRAGMA page_size=512")
+        live.execute("VACUUM INTO ?", [str(path)])
+
+
+def record(service):
+    with service.db.session() as session:
+        revision = session.scalar(text("SELECT version_num FROM alembic_version"))
+    path = HERE / (f"{revision}-postgres.dump" if service.postgres else f"{revision}.db")
+    if path.exists():
+        return
+    datasets, requests = fill(service)
+    calls = [
+        [verb, route, body, service.call(verb, route, json=body)] for verb, route, body in requests
+    ]
+    # An upgrade may find a search half done, and jobs running and queued.
+    jobs = [service.submit(datasets[1])]
+    wait_until(lambda: len(steps(service, status="done")) > 2, "a search's first trials")
+    with held(service):
+        jobs += [service.submit(dataset, **PLAIN) for dataset in datasets]
+        wait_until(lambda: steps(service, status="running"), "a running step")
+        headers = make_key(service.db)
+        _dump(service, path)
     expected = {"headers": headers, "unfinished_jobs": jobs, "calls": calls}
     path.with_suffix(".json").write_text(json.dumps(expected, indent=1) + "\n")
 
 
 if __name__ == "__main__":
-    main()
+    for form in FORMS:
+        with standalone(form, worker_concurrency=1, lease_seconds=2) as deployment:
+            record(deployment)
