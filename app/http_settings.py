@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from jointfit.data.options import Limits
+from jointfit.reading.options import Limits
 
 MIB = 2**20
 GIB = 2**30

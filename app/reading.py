@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from app.models.rendering import dumps, prediction_reply, write_csv
-from jointfit import additions
 from jointfit.data.dataset import Dataset
-from jointfit.data.options import Limits, ReadOptions, Source
-from jointfit.data.read import read_body, read_files
 from jointfit.errors import JointfitError
-from jointfit.model import load
+from jointfit.model.model import load
+from jointfit.reading.options import Limits, ReadOptions, Source
+from jointfit.reading.read import read_body, read_files
+from jointfit.training import additions
 
 
 def read_dataset(

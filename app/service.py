@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _CHILD_MODULE = "app.reading"
 #: The library loads each format's reader at its first file. Most files need this one.
-_CSV_READER = "jointfit.data.formats.delimited"
+_CSV_READER = "jointfit.reading.formats.delimited"
 _CHILD_SETTINGS = {"memory_limit": "PARSE_MEMORY_BYTES", "time_limit": "PARSE_SECONDS"}
 
 

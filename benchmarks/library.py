@@ -4,11 +4,11 @@ from typing import Any
 
 from benchmarks.data import Collection, Draw, as_tasks
 from jointfit.data.dataset import Dataset
-from jointfit.data.options import ReadOptions
-from jointfit.data.read import read_tasks
-from jointfit.model import Model
+from jointfit.model.model import Model
+from jointfit.reading.options import ReadOptions
+from jointfit.reading.read import read_tasks
 from jointfit.schemas import TrainSpec
-from jointfit.training import Training
+from jointfit.training.job import Training
 
 
 def dataset_of(draw: Draw, tasks: Collection) -> Dataset:

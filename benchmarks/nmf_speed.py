@@ -15,12 +15,12 @@ from benchmarks import data
 from benchmarks.results import Targets, print_table
 from benchmarks.speed.measure import peak_allocated
 from jointfit.data.tasks import Tasks
-from jointfit.methods.base import Context
+from jointfit.methods.base import FitContext
 from jointfit.methods.mtnmf import MTNMF, MTNMFParams
 from jointfit.methods.taskwise import OwnTask, own_tasks
-from jointfit.solvers.factorisation import Factorisation, Rows, factorise
-from jointfit.solvers.regmvmt import RegMVMT
-from jointfit.solvers.views import TaskViews
+from jointfit.solvers.factorisation.nmf import Factorisation, Rows, factorise
+from jointfit.solvers.factorisation.regmvmt import RegMVMT
+from jointfit.solvers.factorisation.views import TaskViews
 
 HEADER = ("Work", "Measured", "Target", "")
 K = 20
@@ -70,7 +70,7 @@ def _scaling(repeats: int) -> Iterator[Row]:
     params = DEFAULTS.model_copy(update={"tol": 1e-12, "max_iter": STEPS})
     for grown in base:
         sizes = base, base | {grown: 10 * base[grown]}
-        fits = [partial(MTNMF().fit, _random_tasks(**size), params, Context()) for size in sizes]
+        fits = [partial(MTNMF().fit, _random_tasks(**size), params, FitContext()) for size in sizes]
         with threadpool_limits(1):
             small, large = _least_times(repeats, time.process_time, *fits)
             few, many = map(peak_allocated, fits)

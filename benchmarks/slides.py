@@ -12,7 +12,7 @@ import pandas as pd
 from benchmarks.data import DATA, OUT, Draw, split, table
 from benchmarks.library import dataset_of, train
 from benchmarks.results import Targets, print_table
-from jointfit.model import Model
+from jointfit.model.model import Model
 from jointfit.types import Floats
 
 _RELEVANT = np.array([1, 0.25, 0.1, 0.05, 0.01])

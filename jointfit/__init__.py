@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from jointfit.client import Client
     from jointfit.errors import InputError, JointfitError
     from jointfit.estimators import MTFLClassifier, MTFLRegressor, MTNMFClassifier
-    from jointfit.model import Model, load
+    from jointfit.model.model import Model, load
 
 __all__ = [
     "Client",
@@ -28,8 +28,8 @@ _MODULES = {
     "MTFLClassifier": "estimators",
     "MTFLRegressor": "estimators",
     "MTNMFClassifier": "estimators",
-    "Model": "model",
-    "load": "model",
+    "Model": "model.model",
+    "load": "model.model",
 }
 
 

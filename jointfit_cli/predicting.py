@@ -16,7 +16,7 @@ from jointfit_cli.flags import AsJson, Files
 from jointfit_cli.terminal import count, note, say
 
 if TYPE_CHECKING:
-    from jointfit.model import Answer
+    from jointfit.model.model import Answer
     from jointfit.types import Label
 
 UnknownTask = Literal["error", "shared"]
@@ -84,8 +84,8 @@ def predict(
 def _from_export(
     file: str, paths: list[Path], **options: Any
 ) -> tuple[Answer, str | None, list[Label] | None]:
-    from jointfit.data.options import Limits, Source
-    from jointfit.model import load
+    from jointfit.model.model import load
+    from jointfit.reading.options import Limits, Source
 
     with Path(file).open("rb") as opened:
         model = load(opened)
@@ -99,7 +99,7 @@ def _from_service(
 ) -> tuple[Answer, str | None, list[Label] | None]:
     import numpy as np
 
-    from jointfit.model import Answer
+    from jointfit.model.model import Answer
 
     with connect() as client:
         reply = client.predict(ref, paths, **options)

@@ -15,9 +15,9 @@ from app.db import Database
 from app.jobs.additions import base_model
 from app.jobs.tables import Job, Step
 from jointfit.data.dataset import Dataset
-from jointfit.model import Model, load
+from jointfit.model.model import Model, load
 from jointfit.schemas import TrainSpec
-from jointfit.training import Plan, Training, add_tasks
+from jointfit.training.job import Plan, Training, add_tasks
 from worker.patience import patiently
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
 from app.errors import not_found
-from jointfit.data.options import ReadOptions
+from jointfit.reading.options import ReadOptions
 from jointfit.schemas import TrainSpec
 
 router = APIRouter(include_in_schema=False)

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from app.matrix import Body, Matrix
-from jointfit.data.options import ReadOptions
 from jointfit.data.summary import DatasetSummary
+from jointfit.reading.options import ReadOptions
 from jointfit.types import FeatureSpace, Label, Problem
 
 Files = Annotated[

@@ -23,7 +23,7 @@ from app.models.cache import Loaded
 from app.models.rendering import dumps
 from app.uploads import JSON, too_large
 from jointfit.errors import InputError
-from jointfit.model import Answer
+from jointfit.model.model import Answer
 
 #: The length of the JSON that precedes the binary tensors, in a request and in a reply.
 JSON_LENGTH = "Inference-Header-Content-Length"

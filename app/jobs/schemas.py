@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validat
 from app.datasets.schemas import TaskBody
 from app.jobs.tables import JobKind, JobStatus
 from app.models.names import ModelName
-from jointfit.data.options import ReadOptions
+from jointfit.reading.options import ReadOptions
 from jointfit.schemas import TrainSpec
 
 _NEW_TASK: dict[str, Any] = {

@@ -24,7 +24,7 @@ from app.service import Service
 from app.uploads import Upload
 from jointfit.data.summary import DatasetSummary
 from jointfit.schemas import ModelInfo, TrainSpec
-from jointfit.training import check
+from jointfit.training.job import check
 
 
 def train(queue: JobQueue, body: JobRequest, claim: Claim | None, request_id: str) -> str:

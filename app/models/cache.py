@@ -13,7 +13,7 @@ from app.models import store
 from app.models.tables import ModelRow
 from app.recent import Recent
 from jointfit.errors import ConflictError
-from jointfit.model import Model, load
+from jointfit.model.model import Model, load
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 import orjson
 
-from jointfit.model import Answer
+from jointfit.model.model import Answer
 from jointfit.types import Label
 
 #: What a spreadsheet would run. A signed number, such as the label +1, is harmless.

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from benchmarks import data
-from jointfit.data.options import ReadOptions
-from jointfit.data.read import read_tasks
-from jointfit.model import Model
+from jointfit.model.model import Model
+from jointfit.reading.options import ReadOptions
+from jointfit.reading.read import read_tasks
 from jointfit.schemas import TrainSpec
-from jointfit.training import Training
+from jointfit.training.job import Training
 
 SPAM, SENTIMENT, MIXED = "Spam, private", "Sentiment, private", "Text and images"
 #: The problems with one vocabulary for all tasks, and their folders.

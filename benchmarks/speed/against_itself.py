@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.speed.measure import Ours, Row, least_time, peak_allocated, peak_resident, time_fit
 from benchmarks.speed.problems import Problem
-from jointfit.methods.base import Context
+from jointfit.methods.base import FitContext
 from jointfit.methods.mtfl import MTFL, MTFLParams
 
 
@@ -17,7 +17,7 @@ def path(work: str, make: Callable[[], Problem]) -> Iterator[Row]:
     gammas = problem.gamma * np.logspace(1, -1, 20)
     candidates = [MTFLParams(gamma=gamma, fit_intercept=False) for gamma in gammas]
     one = time_fit(problem)
-    seconds, fits = least_time(lambda: list(MTFL().path(problem.tasks(), candidates, Context())))
+    seconds, fits = least_time(lambda: list(MTFL().path(problem.tasks(), candidates, FitContext())))
     pairs = zip(gammas, fits, strict=True)
     gap = max(replace(problem, gamma=gamma).certify(fit.head.W.T)[1] for gamma, fit in pairs)
     ratio = seconds / one.seconds
@@ -29,9 +29,9 @@ def adding(work: str, make: Callable[[], Problem]) -> Iterator[Row]:
     problem = make()
     tasks, params = problem.tasks(), MTFLParams(gamma=problem.gamma, fit_intercept=False)
     refit = time_fit(problem)
-    before = MTFL().fit(tasks.subset(range(len(tasks) - 1)), params, Context())
+    before = MTFL().fit(tasks.subset(range(len(tasks) - 1)), params, FitContext())
     new = tasks.subset([len(tasks) - 1])
-    seconds = least_time(lambda: MTFL().extend(before, params, new, Context()))[0]
+    seconds = least_time(lambda: MTFL().extend(before, params, new, FitContext()))[0]
     ratio = refit.seconds / seconds
     ours = Ours(seconds, refit.gap, peak_resident())
     yield ours.row(work, f"1/{ratio:.0f} of a refit", "≤ 1/20", ratio >= 20)

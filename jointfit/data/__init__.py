@@ -1,1 +1,1 @@
-"""Tasks in memory, file readers and feature encoding."""
+"""Tasks in memory: a data set of typed columns, and the encoded numbers that a method fits."""

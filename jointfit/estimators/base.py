@@ -18,11 +18,11 @@ from sklearn.utils.validation import check_is_fitted
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError, UnknownTaskError
 from jointfit.estimators import inputs
-from jointfit.methods.base import Context, Method, Params
-from jointfit.methods.ingredients import Ingredients, mapped
-from jointfit.selection.search import tune
-from jointfit.stages.calibration import Calibration
-from jointfit.stages.linear import LinearHead
+from jointfit.losses.calibration import Calibration
+from jointfit.methods.base import FitContext, Method, Params
+from jointfit.parts.linear import LinearHead
+from jointfit.training.recipe import Ingredients, mapped
+from jointfit.training.search import tune
 from jointfit.types import Array, Floats, Ints, Matrix
 from jointfit.wording import listed, quoted
 
@@ -76,7 +76,7 @@ class TaskEstimator(TransformerMixin, BaseEstimator, ABC):
         params = tune(method, tasks, params, seed)
         self._feature_map = ingredients.feature_map(tasks, seed)
         prepared = mapped(ingredients.label(tasks, seed), self._feature_map)
-        self._fit = fit = method.fit(prepared, params, Context(seed))
+        self._fit = fit = method.fit(prepared, params, FitContext(seed))
         for message in fit.warnings:
             kind = UserWarning if fit.diagnostics.converged else ConvergenceWarning
             warnings.warn(message, kind, stacklevel=2)

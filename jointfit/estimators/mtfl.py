@@ -13,8 +13,8 @@ from jointfit.errors import InputError
 from jointfit.estimators import inputs
 from jointfit.estimators.base import TaskClassifier, TaskEstimator
 from jointfit.methods.mtfl import MTFL
-from jointfit.stages.feature_space import FeatureSpace, LearnedFeatures
-from jointfit.stages.linear import LinearHead
+from jointfit.parts.feature_space import FeatureSpace, LearnedFeatures
+from jointfit.parts.linear import LinearHead
 from jointfit.types import Floats, Ints, Matrix
 
 

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from jointfit.estimators.base import TaskClassifier
 from jointfit.methods.mtnmf import MTNMF, MTNMFParams
-from jointfit.stages.semantic_space import SemanticSpace
+from jointfit.parts.semantic_space import SemanticSpace
 
 _DEFAULTS = MTNMFParams()
 

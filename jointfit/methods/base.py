@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from jointfit.data.tasks import Tasks
+from jointfit.parts.base import Head, Space
 from jointfit.schemas import Diagnostics
-from jointfit.stages.base import Head, Space
 from jointfit.types import Array, Problem, Progress, no_progress
 
 
@@ -36,7 +36,7 @@ class NonlinearFeatures(Params):
 
 
 @dataclass(frozen=True)
-class Context:
+class FitContext:
     """How one fit runs.
 
     Attributes:
@@ -113,13 +113,13 @@ class Method(ABC, Generic[P]):
         return [params]
 
     @abstractmethod
-    def path(self, tasks: Tasks, candidates: Sequence[P], context: Context) -> Iterator[Fit]:
+    def path(self, tasks: Tasks, candidates: Sequence[P], context: FitContext) -> Iterator[Fit]:
         """Fit each complete candidate in turn, reusing whatever work they have in common."""
 
-    def fit(self, tasks: Tasks, params: P, context: Context) -> Fit:
+    def fit(self, tasks: Tasks, params: P, context: FitContext) -> Fit:
         return next(self.path(tasks, [params], context))
 
-    def extend(self, fit: Fit, params: P, new: Tasks, context: Context) -> Fit:
+    def extend(self, fit: Fit, params: P, new: Tasks, context: FitContext) -> Fit:
         """Append the tasks `new` to `fit`, whose shared part and earlier tasks stay as they are.
 
         `new` numbers classes as the model does. A method that does not override this cannot

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
-from jointfit.methods.base import Context, Method, NonlinearFeatures, Params, SelfTraining
+from jointfit.methods.base import FitContext, Method, NonlinearFeatures, Params, SelfTraining
 from jointfit.solvers.ridge import Loss
 from jointfit.types import Problem
 
@@ -55,7 +55,7 @@ def mean_square_norm(tasks: Tasks) -> float:
     return float(sum((X * X).sum() for X in tasks.blocks) / max(len(tasks.y), 1)) or 1.0
 
 
-def tolerance(context: Context) -> float:
+def tolerance(context: FitContext) -> float:
     return 1e-5 if context.screening else 1e-12
 
 

@@ -7,10 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from jointfit.data.tasks import Tasks
-from jointfit.methods.base import Context, Fit, Method, NonlinearFeatures, SelfTraining
+from jointfit.methods.base import Fit, FitContext, Method, NonlinearFeatures, SelfTraining
 from jointfit.methods.baseline import LossChoice, convergence_warnings, tolerance
+from jointfit.parts.linear import LinearHead, append_columns
 from jointfit.schemas import Diagnostics
-from jointfit.solvers.hierarchical import (
+from jointfit.solvers.hierarchical.posterior import (
     MAX_FULL_FEATURES,
     Covariance,
     Prior,
@@ -19,7 +20,6 @@ from jointfit.solvers.hierarchical import (
     learn_prior,
 )
 from jointfit.solvers.ridge import Loss
-from jointfit.stages.linear import LinearHead, append_columns
 from jointfit.types import Floats, Problem
 
 
@@ -54,7 +54,7 @@ class Bayes(Method[BayesParams]):
         return [params.model_copy(update={"loss": loss, "covariance": covariance})]
 
     def path(
-        self, tasks: Tasks, candidates: Sequence[BayesParams], context: Context
+        self, tasks: Tasks, candidates: Sequence[BayesParams], context: FitContext
     ) -> Iterator[Fit]:
         tasks = tasks.labelled()
         for params in candidates:
@@ -76,7 +76,7 @@ class Bayes(Method[BayesParams]):
                 probabilistic=loss == "logistic",
             )
 
-    def extend(self, fit: Fit, params: BayesParams, new: Tasks, context: Context) -> Fit:
+    def extend(self, fit: Fit, params: BayesParams, new: Tasks, context: FitContext) -> Fit:
         assert isinstance(fit.head, LinearHead)
         state, new = fit.state, new.labelled()
         prior = Prior(state["common_variances"], state["S_factor"], float(state["noise"]))

@@ -11,17 +11,17 @@ from scipy import sparse
 
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
-from jointfit.methods.base import Context, Fit, Method, Params
+from jointfit.methods.base import Fit, FitContext, Method, Params
+from jointfit.parts.linear import LinearHead
+from jointfit.penalties.base import Penalty
+from jointfit.penalties.outputs import Outputs
 from jointfit.schemas import Diagnostics
-from jointfit.solvers.admm import ADMM
-from jointfit.solvers.labelled import Labelled
-from jointfit.solvers.outputs import Outputs
-from jointfit.solvers.penalties import Penalty
-from jointfit.solvers.problem import LinearProblem, Solution
-from jointfit.solvers.reduction import reduce_features
-from jointfit.solvers.stopping import Stopping
-from jointfit.solvers.working_set import WORTHWHILE, WorkingSet
-from jointfit.stages.linear import LinearHead
+from jointfit.solvers.convex.admm import ADMM
+from jointfit.solvers.convex.labelled import Labelled
+from jointfit.solvers.convex.problem import LinearProblem, Solution
+from jointfit.solvers.convex.reduction import reduce_features
+from jointfit.solvers.convex.stopping import Stopping
+from jointfit.solvers.convex.working_set import WORTHWHILE, WorkingSet
 from jointfit.types import Floats, Problem
 
 _SCREENING = Stopping(tol=1e-3, max_iter=60)
@@ -45,7 +45,7 @@ class ConvexParams(Params):
     def loss_for(self, problem: Problem) -> Literal["squared", "logistic"]:
         return self.loss or ("squared" if problem == "regression" else "logistic")
 
-    def stopping(self, context: Context, done: int, of: int) -> Stopping:
+    def stopping(self, context: FitContext, done: int, of: int) -> Stopping:
         """For the fit that follows `done` others on a path of `of`."""
         tol, max_iter = self.tol, self.max_iter
         if context.screening:

@@ -6,7 +6,7 @@ import numpy as np
 
 from jointfit.methods.convex import Workspace
 from jointfit.methods.two_part import TwoPartMethod, features_by_size
-from jointfit.solvers.norms import EntryNorm, FeatureMaxNorm
+from jointfit.penalties.norms import EntryNorm, FeatureMaxNorm
 from jointfit.types import Floats
 
 

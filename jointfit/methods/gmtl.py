@@ -8,13 +8,13 @@ from pydantic import Field
 
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
-from jointfit.methods.base import Context, Fit
+from jointfit.methods.base import Fit, FitContext
 from jointfit.methods.convex import ConvexMethod, ConvexParams, Workspace, labelled_rows, rounded
-from jointfit.solvers.grouping import first_groups, moves
-from jointfit.solvers.norms import TraceNorm
-from jointfit.solvers.penalties import ByGroup, SquaredNorm
-from jointfit.solvers.problem import Solution
-from jointfit.solvers.stopping import Stopping
+from jointfit.penalties.base import ByGroup, SquaredNorm
+from jointfit.penalties.norms import TraceNorm
+from jointfit.solvers.convex.grouping import first_groups, moves
+from jointfit.solvers.convex.problem import Solution
+from jointfit.solvers.convex.stopping import Stopping
 from jointfit.types import Ints, Problem
 
 #: The most refits spent on moving tasks, and how many single moves in a row may fail.
@@ -57,7 +57,7 @@ class GMTL(ConvexMethod[GMTLParams]):
         return self.complete(tasks, params, grid)
 
     def path(
-        self, tasks: Tasks, candidates: Sequence[GMTLParams], context: Context
+        self, tasks: Tasks, candidates: Sequence[GMTLParams], context: FitContext
     ) -> Iterator[Fit]:
         work, together = None, {}
         for done, params in enumerate(candidates):

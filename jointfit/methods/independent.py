@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.tasks import Tasks
-from jointfit.methods.base import Context, Fit
+from jointfit.methods.base import Fit, FitContext
 from jointfit.methods.baseline import (
     RidgeMethod,
     RidgeParams,
@@ -15,6 +15,7 @@ from jointfit.methods.baseline import (
     intercept_penalty,
     tolerance,
 )
+from jointfit.parts.linear import ColumnHead, LinearHead, TaskwiseHead, append_columns
 from jointfit.schemas import Diagnostics
 from jointfit.solvers.ridge import (
     Design,
@@ -23,7 +24,6 @@ from jointfit.solvers.ridge import (
     solve_ridge,
     targets_for,
 )
-from jointfit.stages.linear import ColumnHead, LinearHead, TaskwiseHead, append_columns
 from jointfit.types import Floats, Ints
 
 
@@ -35,7 +35,7 @@ class Independent(RidgeMethod):
     fits_unlabelled_tasks = False
 
     def path(
-        self, tasks: Tasks, candidates: Sequence[RidgeParams], context: Context
+        self, tasks: Tasks, candidates: Sequence[RidgeParams], context: FitContext
     ) -> Iterator[Fit]:
         tasks = tasks.labelled()
         n, T = len(tasks.y), len(tasks)
@@ -74,7 +74,7 @@ class Independent(RidgeMethod):
                 probabilistic=loss == "logistic",
             )
 
-    def extend(self, fit: Fit, params: RidgeParams, new: Tasks, context: Context) -> Fit:
+    def extend(self, fit: Fit, params: RidgeParams, new: Tasks, context: FitContext) -> Fit:
         added = self.fit(new, params, context)
         assert isinstance(fit.head, ColumnHead)
         assert isinstance(added.head, ColumnHead)

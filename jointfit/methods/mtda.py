@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from jointfit.data.tasks import Tasks
-from jointfit.methods.base import Context, Fit, Params
+from jointfit.methods.base import Fit, FitContext, Params
 from jointfit.methods.taskwise import OwnTask, TaskwiseMethod, own_tasks
 from jointfit.methods.taskwise_grid import (
     check_components,
@@ -18,10 +18,10 @@ from jointfit.methods.taskwise_grid import (
     row_spread,
     sizes_between,
 )
+from jointfit.parts.neighbours import NeighbourHead, Neighbours
 from jointfit.schemas import Diagnostics
 from jointfit.solvers.task_threads import one_blas_thread
 from jointfit.solvers.trace_ratio import Scatter, maximise_ratio
-from jointfit.stages.neighbours import NeighbourHead, Neighbours
 from jointfit.types import Floats
 
 _SCREENING_TOL = 1e-3
@@ -55,7 +55,7 @@ class MTDA(TaskwiseMethod[MTDAParams]):
         return filled_in(params, grid)
 
     def path(
-        self, tasks: Tasks, candidates: Sequence[MTDAParams], context: Context
+        self, tasks: Tasks, candidates: Sequence[MTDAParams], context: FitContext
     ) -> Iterator[Fit]:
         own, scatters = _scatters(tasks)
         for i, params in enumerate(candidates):
@@ -76,7 +76,7 @@ class MTDA(TaskwiseMethod[MTDAParams]):
             )
             yield Fit(head, diagnostics=diagnostics, state={"ratio": np.array([found.ratio])})
 
-    def extend(self, fit: Fit, params: MTDAParams, new: Tasks, context: Context) -> Fit:
+    def extend(self, fit: Fit, params: MTDAParams, new: Tasks, context: FitContext) -> Fit:
         """The ratio is all that tasks share, so it is what a new task holds fixed."""
         size, ridge = cast(int, params.n_components), cast(float, params.ridge)
         added = [

@@ -9,14 +9,14 @@ from pydantic import Field
 
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
-from jointfit.methods.base import Context, Fit, NonlinearFeatures, SelfTraining
+from jointfit.methods.base import Fit, FitContext, NonlinearFeatures, SelfTraining
 from jointfit.methods.convex import ConvexMethod, ConvexParams, Workspace, labelled_rows, rounded
-from jointfit.solvers.alternation import alternate
-from jointfit.solvers.fixed_metric import fit_new_tasks
-from jointfit.solvers.norms import FeatureNorm, TraceNorm, principal_directions
-from jointfit.solvers.penalties import Penalty, SharedMean, SquaredNorm
-from jointfit.stages.feature_space import FeatureSpace, LearnedFeatures, SelectedFeatures
-from jointfit.stages.linear import LinearHead, append_columns
+from jointfit.parts.feature_space import FeatureSpace, LearnedFeatures, SelectedFeatures
+from jointfit.parts.linear import LinearHead, append_columns
+from jointfit.penalties.base import Penalty, SharedMean, SquaredNorm
+from jointfit.penalties.norms import FeatureNorm, TraceNorm, principal_directions
+from jointfit.solvers.convex.alternation import alternate
+from jointfit.solvers.convex.fixed_metric import fit_new_tasks
 from jointfit.types import Floats, Problem
 
 _NORMS = {"trace": TraceNorm(), "l21": FeatureNorm()}
@@ -75,7 +75,7 @@ class MTFL(ConvexMethod[MTFLParams]):
         return self.complete(tasks, params, grid)
 
     def path(
-        self, tasks: Tasks, candidates: Sequence[MTFLParams], context: Context
+        self, tasks: Tasks, candidates: Sequence[MTFLParams], context: FitContext
     ) -> Iterator[Fit]:
         work = None
         for done, params in enumerate(candidates):
@@ -97,7 +97,7 @@ class MTFL(ConvexMethod[MTFLParams]):
                 fit = replace(fit, space=_space(work, solution.blocks[0], params))
             yield fit
 
-    def extend(self, fit: Fit, params: MTFLParams, new: Tasks, context: Context) -> Fit:
+    def extend(self, fit: Fit, params: MTFLParams, new: Tasks, context: FitContext) -> Fit:
         head, space = fit.head, fit.space
         assert isinstance(head, LinearHead)
         assert isinstance(space, FeatureSpace)

@@ -11,7 +11,7 @@ from pydantic import Field, PositiveFloat
 
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
-from jointfit.methods.base import Context, Fit, SelfTraining
+from jointfit.methods.base import Fit, FitContext, SelfTraining
 from jointfit.methods.taskwise import (
     OwnTask,
     TaskwiseMethod,
@@ -30,13 +30,13 @@ from jointfit.methods.taskwise_grid import (
     row_spread,
     sizes_between,
 )
+from jointfit.parts.linear import ColumnHead, append_columns
+from jointfit.parts.semantic_space import SemanticSpace
 from jointfit.schemas import Diagnostics
-from jointfit.solvers.factorisation import SCREENING_STEPS, Factorisation, Rows, factorise
-from jointfit.solvers.regmvmt import Classifier, RegMVMT
+from jointfit.solvers.factorisation.nmf import SCREENING_STEPS, Factorisation, Rows, factorise
+from jointfit.solvers.factorisation.regmvmt import Classifier, RegMVMT
+from jointfit.solvers.factorisation.views import TaskViews
 from jointfit.solvers.ridge import Loss
-from jointfit.solvers.views import TaskViews
-from jointfit.stages.linear import ColumnHead, append_columns
-from jointfit.stages.semantic_space import SemanticSpace
 from jointfit.types import Floats, Problem, Progress
 from jointfit.wording import listed, quoted
 
@@ -134,7 +134,7 @@ class MTNMF(TaskwiseMethod[MTNMFParams]):
         ]
 
     def path(
-        self, tasks: Tasks, candidates: Sequence[MTNMFParams], context: Context
+        self, tasks: Tasks, candidates: Sequence[MTNMFParams], context: FitContext
     ) -> Iterator[Fit]:
         own = own_tasks(tasks)
         views = _views(own)
@@ -162,7 +162,7 @@ class MTNMF(TaskwiseMethod[MTNMFParams]):
                         probabilistic=problem.loss == "logistic",
                     )
 
-    def extend(self, fit: Fit, params: MTNMFParams, new: Tasks, context: Context) -> Fit:
+    def extend(self, fit: Fit, params: MTNMFParams, new: Tasks, context: FitContext) -> Fit:
         head, space = cast(ColumnHead, fit.head), cast(SemanticSpace, fit.space)
         own = own_tasks(new)
         factors = _factorise(new, own, params, context, space.H)
@@ -200,7 +200,7 @@ def _factorise(
     tasks: Tasks,
     own: Sequence[OwnTask],
     params: MTNMFParams,
-    context: Context,
+    context: FitContext,
     held: Floats | None = None,
 ) -> Factorisation:
     """Factorise the tasks, with H fixed if one is `held`."""
@@ -246,7 +246,7 @@ def _problem(
 def _solve(
     problem: RegMVMT,
     params: MTNMFParams,
-    context: Context,
+    context: FitContext,
     held_mean: Floats | None = None,
     start: Floats | None = None,
 ) -> Classifier:

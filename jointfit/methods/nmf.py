@@ -8,7 +8,7 @@ from typing import cast
 from pydantic import Field
 
 from jointfit.data.tasks import Tasks
-from jointfit.methods.base import Context, Fit
+from jointfit.methods.base import Fit, FitContext
 from jointfit.methods.taskwise import OwnTask, check_nonnegative, own_tasks
 from jointfit.methods.taskwise_grid import (
     check_components,
@@ -19,7 +19,7 @@ from jointfit.methods.taskwise_grid import (
     sizes_between,
 )
 from jointfit.methods.tsvm import Transductive, TSVMParams, linear_fit, separate
-from jointfit.solvers.factorisation import SCREENING_STEPS, Factorisation, Rows, factorise
+from jointfit.solvers.factorisation.nmf import SCREENING_STEPS, Factorisation, Rows, factorise
 from jointfit.solvers.svm import SVM
 
 
@@ -48,7 +48,7 @@ class NMF(Transductive[NMFParams]):
         return filled_in(params, grid)
 
     def path(
-        self, tasks: Tasks, candidates: Sequence[NMFParams], context: Context
+        self, tasks: Tasks, candidates: Sequence[NMFParams], context: FitContext
     ) -> Iterator[Fit]:
         own = own_tasks(tasks)
         check_nonnegative(tasks, own)
@@ -66,7 +66,7 @@ class NMF(Transductive[NMFParams]):
                 yield _classify(tasks, own, factors, params, context)
 
 
-def _factorise(task: OwnTask, params: NMFParams, context: Context) -> Factorisation:
+def _factorise(task: OwnTask, params: NMFParams, context: FitContext) -> Factorisation:
     most = min(params.max_iter, SCREENING_STEPS) if context.screening else params.max_iter
     rows, k = Rows(task.X, task.shares[:, :0]), cast(int, params.n_components)
     return factorise([rows], k, tol=params.tol, max_iter=most, seed=context.seed)
@@ -77,7 +77,7 @@ def _classify(
     own: Sequence[OwnTask],
     factors: Sequence[Factorisation],
     params: NMFParams,
-    context: Context,
+    context: FitContext,
 ) -> Fit:
     """The SVMs on XW, with W folded into their weights."""
     fits = [

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from jointfit.data.tasks import Tasks
-from jointfit.methods.base import Context, Fit
+from jointfit.methods.base import Fit, FitContext
 from jointfit.methods.baseline import (
     RidgeMethod,
     RidgeParams,
@@ -13,9 +13,9 @@ from jointfit.methods.baseline import (
     intercept_penalty,
     tolerance,
 )
+from jointfit.parts.linear import PooledHead
 from jointfit.schemas import Diagnostics
 from jointfit.solvers.ridge import Design, constant_scores, solve_ridge, targets_for
-from jointfit.stages.linear import PooledHead
 from jointfit.types import Floats
 
 
@@ -24,7 +24,7 @@ class Pooled(RidgeMethod):
     summary = "One ridge or logistic regression for all tasks: best when they do not differ."
 
     def path(
-        self, tasks: Tasks, candidates: Sequence[RidgeParams], context: Context
+        self, tasks: Tasks, candidates: Sequence[RidgeParams], context: FitContext
     ) -> Iterator[Fit]:
         tasks = tasks.labelled()
         n, d = tasks.X.shape
@@ -46,7 +46,7 @@ class Pooled(RidgeMethod):
                 probabilistic=loss == "logistic",
             )
 
-    def extend(self, fit: Fit, params: RidgeParams, new: Tasks, context: Context) -> Fit:
+    def extend(self, fit: Fit, params: RidgeParams, new: Tasks, context: FitContext) -> Fit:
         return fit
 
     def memory(self, tasks: Tasks, params: RidgeParams) -> int:

@@ -4,7 +4,7 @@ from typing import Any
 
 from jointfit.methods.convex import Workspace
 from jointfit.methods.two_part import TwoPartMethod, features_by_size, outlier_tasks
-from jointfit.solvers.norms import FeatureNorm, TaskNorm
+from jointfit.penalties.norms import FeatureNorm, TaskNorm
 from jointfit.types import Floats
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from jointfit.methods.convex import Workspace
 from jointfit.methods.two_part import TwoPartMethod, outlier_tasks
-from jointfit.solvers.norms import TaskNorm, TraceNorm, principal_directions
+from jointfit.penalties.norms import TaskNorm, TraceNorm, principal_directions
 from jointfit.types import Floats
 
 

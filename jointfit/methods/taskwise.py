@@ -11,8 +11,8 @@ from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
 from jointfit.methods.base import Method, P
 from jointfit.methods.taskwise_grid import check_components
+from jointfit.parts.linear import ColumnHead, LinearHead, TaskwiseHead
 from jointfit.solvers.matrices import n_stored
-from jointfit.stages.linear import ColumnHead, LinearHead, TaskwiseHead
 from jointfit.types import Bools, Floats, Ints, Matrix, Problem
 
 #: The share of nonzero cells from which BLAS on a dense matrix is quicker, at little more memory.

@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import Field
 
 from jointfit.data.tasks import Tasks
-from jointfit.methods.base import Context, Fit, Params
+from jointfit.methods.base import Fit, FitContext, Params
 from jointfit.methods.taskwise import OwnTask, TaskwiseMethod, linear_head, own_tasks
 from jointfit.methods.taskwise_grid import filled_in, multiples, row_spread
+from jointfit.parts.linear import ColumnHead, append_columns
 from jointfit.schemas import Diagnostics
 from jointfit.solvers.svm import SVM, Separator
 from jointfit.solvers.task_threads import one_blas_thread
-from jointfit.stages.linear import ColumnHead, append_columns
 
 #: The most rounds of swaps at one weight, when screening and when not.
 _SCREENING_ROUNDS, _ROUNDS = 2, 100
@@ -36,7 +36,7 @@ class Transductive(TaskwiseMethod[P]):
     shares = False
     fits_unlabelled_tasks = False
 
-    def extend(self, fit: Fit, params: P, new: Tasks, context: Context) -> Fit:
+    def extend(self, fit: Fit, params: P, new: Tasks, context: FitContext) -> Fit:
         head, added = cast(ColumnHead, fit.head), self.fit(new, params, context).head
         return replace(fit, head=append_columns(head, cast(ColumnHead, added)))
 
@@ -51,7 +51,7 @@ class TSVM(Transductive[TSVMParams]):
         return filled_in(params, {"C": multiples(1 / row_spread(tasks), (0.03, 0.2, 1, 5, 30))})
 
     def path(
-        self, tasks: Tasks, candidates: Sequence[TSVMParams], context: Context
+        self, tasks: Tasks, candidates: Sequence[TSVMParams], context: FitContext
     ) -> Iterator[Fit]:
         own, by_task = own_tasks(tasks), []
         for t, task in enumerate(own):
@@ -62,7 +62,7 @@ class TSVM(Transductive[TSVMParams]):
             yield linear_fit(tasks, own, fits)
 
 
-def separate(svm: SVM, task: OwnTask, params: TSVMParams, context: Context) -> list[Separator]:
+def separate(svm: SVM, task: OwnTask, params: TSVMParams, context: FitContext) -> list[Separator]:
     """One separator for each of the task's outputs."""
     labels = np.zeros((len(task.outputs), len(task.shares)))
     labels[:, task.labelled] = task.signs.T

@@ -9,10 +9,10 @@ import numpy as np
 from pydantic import Field
 
 from jointfit.data.tasks import Tasks
-from jointfit.methods.base import Context, Fit
+from jointfit.methods.base import Fit, FitContext
 from jointfit.methods.convex import ConvexMethod, ConvexParams, Workspace, rounded
-from jointfit.solvers.norms import Norm, TaskNorm
-from jointfit.solvers.penalties import Scaled
+from jointfit.penalties.base import Scaled
+from jointfit.penalties.norms import Norm, TaskNorm
 from jointfit.types import Floats
 
 
@@ -61,7 +61,7 @@ class TwoPartMethod(ConvexMethod[TwoPartParams]):
         return self.complete(tasks, params, grid)
 
     def path(
-        self, tasks: Tasks, candidates: Sequence[TwoPartParams], context: Context
+        self, tasks: Tasks, candidates: Sequence[TwoPartParams], context: FitContext
     ) -> Iterator[Fit]:
         work = None
         for done, params in enumerate(candidates):

@@ -1,1 +1,1 @@
-"""Losses, penalties and the algorithms that minimise them."""
+"""The algorithms that fit."""

@@ -6,7 +6,7 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from jointfit.solvers.losses import Loss, Slope
+from jointfit.losses.base import Loss, Slope
 from jointfit.types import Floats
 
 LinearMap: TypeAlias = Callable[[Floats], Floats]

@@ -5,8 +5,8 @@ import pytest
 import typer
 
 from app.jobs.schemas import JobRequest
-from jointfit.data.options import ReadOptions
 from jointfit.errors import InputError
+from jointfit.reading.options import ReadOptions
 from jointfit_cli.errors import in_flags
 from jointfit_cli.flags import JobFlags
 from jointfit_cli.main import cli

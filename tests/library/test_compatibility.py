@@ -9,12 +9,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jointfit
-from jointfit.additions import add_tasks
 from jointfit.archive import read_archive, write_archive
 from jointfit.errors import FormatError
 from jointfit.methods import METHODS
-from jointfit.model import FORMAT, FORMAT_VERSION
-from jointfit.stages.base import Stage
+from jointfit.model.model import FORMAT, FORMAT_VERSION
+from jointfit.stage import Stage
+from jointfit.training.additions import add_tasks
 from tests.support.training import dataset, outputs, related
 
 STORED = Path(__file__).parent / "stored"

@@ -7,8 +7,8 @@ from scipy.special import expit
 from sklearn.metrics import log_loss
 
 from jointfit import load
-from jointfit.additions import add_tasks
 from jointfit.errors import ConflictError, FormatError, InputError, UnknownTaskError
+from jointfit.training.additions import add_tasks
 from tests.support.training import dataset, exported, related, train
 
 NAMES = list("uvwxyz")

@@ -14,10 +14,10 @@ from app.access import store as keys
 from app.ids import new_id
 from app.models.store import insert_model
 from app.recent import FRESH_SECONDS
-from jointfit.data.options import ReadOptions
-from jointfit.data.read import read_tasks
+from jointfit.reading.options import ReadOptions
+from jointfit.reading.read import read_tasks
 from jointfit.schemas import TrainSpec
-from jointfit.training import Training, check
+from jointfit.training.job import Training, check
 from jointfit_cli.hosting import local_service
 from tests.support.deployment import Deployment
 

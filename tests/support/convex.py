@@ -5,7 +5,7 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.tasks import Tasks
-from jointfit.methods.base import Context
+from jointfit.methods.base import FitContext
 
 
 def stacked(Xs, ys, n_classes=0, as_sparse=False):
@@ -109,7 +109,7 @@ def assert_two_part_optimal(method, tasks, weights, shared_norm, task_norm):
         P = cp.Variable(W.shape)
         return weights[0] * shared_norm(P) + weights[1] * task_norm(W - P)
 
-    fit = method.fit(tasks, params, Context())
+    fit = method.fit(tasks, params, FitContext())
     assert_optimal(tasks, params, fit, penalty)
     return fit
 

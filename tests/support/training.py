@@ -5,10 +5,10 @@ import io
 import numpy as np
 
 from jointfit import load
-from jointfit.data.options import ReadOptions
-from jointfit.data.read import read_tasks
+from jointfit.reading.options import ReadOptions
+from jointfit.reading.read import read_tasks
 from jointfit.schemas import TrainSpec
-from jointfit.training import Training
+from jointfit.training.job import Training
 
 
 def related(classes=0, names="abc", rows=18, width=6, unlabelled=0, seed=0, spread=0.3):

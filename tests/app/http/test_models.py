@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from jointfit.model import load
+from jointfit.model.model import load
 from tests.support.api import (
     COLUMNS,
     QUICK,

@@ -11,7 +11,7 @@ import pytest
 from app.models import answering
 from app.models.cache import Loaded
 from app.models.rendering import write_csv
-from jointfit.model import Answer, Model
+from jointfit.model.model import Answer, Model
 from tests.support.api import COLUMNS, QUICK, ROW, fitted, own_api, problem, store_model, tasks
 
 LABELS = ["=1+1", "@home", "plain"]

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse, stats
 from scipy.special import expit
 
-from jointfit.additions import add_tasks
-from jointfit.solvers.evidence import Evidence
+from jointfit.solvers.hierarchical.evidence import Evidence
+from jointfit.training.additions import add_tasks
 from tests.support.training import dataset, train
 
 GIVEN = {"preprocess": "none", "report": False}

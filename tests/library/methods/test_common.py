@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from jointfit.additions import add_tasks
 from jointfit.errors import ConflictError, InputError
 from jointfit.methods import METHODS
+from jointfit.training.additions import add_tasks
 from tests.support.training import dataset, exported, outputs, related, reloaded, train
 
 CASES = [

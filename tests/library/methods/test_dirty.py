@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from jointfit.methods import convex
-from jointfit.methods.base import Context
+from jointfit.methods.base import FitContext
 from jointfit.methods.dirty import Dirty
 from tests.support.convex import KINDS, assert_two_part_optimal, planted, random_tasks
 
@@ -16,9 +16,9 @@ def test_matches_cvxpy(kind):
 
 def test_working_sets_reach_the_optimum_on_all_features(monkeypatch):
     tasks, params = random_tasks(d=600), Dirty.params(lambda_shared=250, lambda_task=160)
-    fit = Dirty().fit(tasks, params, Context()).diagnostics
+    fit = Dirty().fit(tasks, params, FitContext()).diagnostics
     monkeypatch.setattr(convex, "WORTHWHILE", np.inf)
-    whole = Dirty().fit(tasks, params, Context()).diagnostics
+    whole = Dirty().fit(tasks, params, FitContext()).diagnostics
     assert fit.converged
     assert fit.objective == pytest.approx(whole.objective, rel=1e-6)
 
@@ -29,7 +29,7 @@ def test_finds_the_planted_supports():
     W[10, 1] = W[20, 5] = W[21, 5] = 1
     W[20, 5] = 3
     params = Dirty.params(lambda_shared=30, lambda_task=10)
-    assert Dirty().fit(planted(W, rows=60), params, Context()).findings == {
+    assert Dirty().fit(planted(W, rows=60), params, FitContext()).findings == {
         "shared_features": [4, 3],
         "private_features": {"t1": [10], "t5": [20, 21]},
     }

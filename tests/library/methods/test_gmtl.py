@@ -3,17 +3,17 @@ import numpy as np
 import pytest
 
 from jointfit.errors import InputError
-from jointfit.methods.base import Context
+from jointfit.methods.base import FitContext
 from jointfit.methods.gmtl import GMTL, GMTLParams
-from jointfit.selection.search import tune
-from jointfit.solvers import grouping
+from jointfit.solvers.convex import grouping
+from jointfit.training.search import tune
 from tests.support.convex import KINDS, assert_optimal, planted, random_tasks
 
 
 @pytest.mark.parametrize("kind", KINDS, ids=str)
 def test_matches_cvxpy_for_the_groups_that_it_reports(kind):
     tasks, params = random_tasks(**kind), GMTLParams(gamma=0.3, n_groups=2)
-    fit = GMTL().fit(tasks, params, Context())
+    fit = GMTL().fit(tasks, params, FitContext())
     column_name = np.array(tasks.names)[tasks.columns()[0]]
     groups = [np.isin(column_name, names) for names in fit.findings["groups"]]
     assert len(groups) == 2
@@ -30,7 +30,7 @@ def test_finds_the_planted_groups_and_their_number():
     )
     tasks = planted(W / np.linalg.norm(W, axis=0), rows=18, noise=0.05)
     params = tune(GMTL(), tasks, GMTLParams(gamma=0.01), 0)
-    groups = GMTL().fit(tasks, params, Context()).findings["groups"]
+    groups = GMTL().fit(tasks, params, FitContext()).findings["groups"]
     assert groups == [list(tasks.names[g::3]) for g in range(3)]
 
 

@@ -9,7 +9,7 @@ from sklearn.svm import LinearSVC
 
 from jointfit.errors import InputError
 from jointfit.methods import METHODS
-from jointfit.methods.base import Context
+from jointfit.methods.base import FitContext
 from tests.support.heterogeneous import own_features, predicted
 
 NAMES = ["mtnmf", "mtda", "tsvm", "nmf"]
@@ -21,7 +21,7 @@ def fitted(name, tasks, **given):
     method = METHODS[name]
     candidates = method.candidates(tasks, method.params(**given))
     params = candidates[len(candidates) // 2]
-    return method.fit(tasks, params, Context()), params
+    return method.fit(tasks, params, FitContext()), params
 
 
 @pytest.mark.parametrize("classes", [2, OVERLAPPING])
@@ -44,7 +44,7 @@ def test_an_added_task_learns_and_the_others_stay(name, shared):
     tasks, test = own_features(0, classes, **shape), own_features(1, classes, labelled=24, **shape)
     fit, params = fitted(name, tasks.subset([0, 1]))
 
-    grown = METHODS[name].extend(fit, params, tasks.subset([2]), Context())
+    grown = METHODS[name].extend(fit, params, tasks.subset([2]), FitContext())
 
     for t in (0, 1):
         X = test.matrix(t)
@@ -78,8 +78,8 @@ def test_a_path_gives_what_single_fits_give(name):
     method, tasks = METHODS[name], own_features(0, 3)
     candidates = method.candidates(tasks, method.params())
     candidates = candidates[:2] + candidates[-2:]
-    for params, fit in zip(candidates, method.path(tasks, candidates, Context()), strict=True):
-        alone = method.fit(tasks, params, Context()).head.score_tasks(tasks)
+    for params, fit in zip(candidates, method.path(tasks, candidates, FitContext()), strict=True):
+        alone = method.fit(tasks, params, FitContext()).head.score_tasks(tasks)
         np.testing.assert_allclose(fit.head.score_tasks(tasks), alone, atol=1e-2)
 
 
@@ -88,7 +88,7 @@ def test_a_method_that_shares_nothing_ignores_the_other_tasks(name):
     tasks = own_features(0, [(0, 1), (1,)], widths=(12, 12), shared=True)
     together, params = fitted(name, tasks)
     for t in (0, 1):
-        alone = METHODS[name].fit(tasks.subset([t]), params, Context())
+        alone = METHODS[name].fit(tasks.subset([t]), params, FitContext())
         np.testing.assert_allclose(together.head.scores(tasks.X, t), alone.head.scores(tasks.X, 0))
 
 

@@ -7,10 +7,10 @@ from scipy import sparse
 
 from jointfit.errors import InputError
 from jointfit.methods import convex
-from jointfit.methods.base import Context
+from jointfit.methods.base import FitContext
 from jointfit.methods.mtfl import MTFL, MTFLParams
-from jointfit.solvers import factors, reduction, working_set
-from jointfit.solvers.fixed_metric import IDENTITY_SHARE
+from jointfit.solvers.convex import factors, reduction, working_set
+from jointfit.solvers.convex.fixed_metric import IDENTITY_SHARE
 from tests.support.convex import (
     assert_optimal,
     data_term,
@@ -28,7 +28,7 @@ LOSSES = [(0, "squared"), (2, "logistic"), (2, "squared"), (4, "logistic"), (4, 
 
 
 def fitted(tasks, **params):
-    return MTFL().fit(tasks, MTFLParams(**params), Context())
+    return MTFL().fit(tasks, MTFLParams(**params), FitContext())
 
 
 def check(tasks, **settings):
@@ -43,7 +43,7 @@ def check(tasks, **settings):
         own = params.gamma * cp.square(norm(W - mean @ members))
         return own + params.gamma_mean * cp.sum_squares(mean)
 
-    assert_optimal(tasks, params, MTFL().fit(tasks, params, Context()), penalty)
+    assert_optimal(tasks, params, MTFL().fit(tasks, params, FitContext()), penalty)
 
 
 @pytest.mark.parametrize("penalty", PENALTIES)
@@ -88,9 +88,9 @@ def test_working_sets_reach_the_optimum_on_all_features(n_classes, shape, monkey
     candidates = [MTFLParams(gamma=gamma, penalty="l21") for gamma in (0.1, 3, 1)]
     monkeypatch.setattr(working_set, "_FEWEST", 10)
     monkeypatch.setattr(convex, "WORTHWHILE", 100)
-    fits = list(MTFL().path(tasks, candidates, Context()))
+    fits = list(MTFL().path(tasks, candidates, FitContext()))
     monkeypatch.setattr(convex, "WORTHWHILE", np.inf)
-    for fit, whole in zip(fits, MTFL().path(tasks, candidates, Context()), strict=True):
+    for fit, whole in zip(fits, MTFL().path(tasks, candidates, FitContext()), strict=True):
         assert fit.diagnostics.converged
         assert fit.diagnostics.objective == pytest.approx(whole.diagnostics.objective, rel=1e-6)
 
@@ -195,8 +195,8 @@ def test_a_warm_path_gives_what_single_fits_do(n_classes):
         *MTFL().candidates(tasks, MTFLParams(shared_mean=True))[::4],
         *MTFL().candidates(tasks, MTFLParams(penalty="l21", fit_intercept=False))[::3],
     ]
-    for params, fit in zip(candidates, MTFL().path(tasks, candidates, Context()), strict=True):
-        alone = MTFL().fit(tasks, params, Context()).diagnostics
+    for params, fit in zip(candidates, MTFL().path(tasks, candidates, FitContext()), strict=True):
+        alone = MTFL().fit(tasks, params, FitContext()).diagnostics
         assert fit.diagnostics.objective == pytest.approx(alone.objective, rel=2e-6)
         assert fit.diagnostics.converged
 
@@ -265,8 +265,8 @@ def test_a_new_task_is_the_ridge_fit_under_the_fixed_D(n_classes, loss, settings
     everything = random_tasks(n_classes, sizes=(9, 12, 20, 15), density=density)
     old, new = everything.subset([1, 2, 3]), everything.subset([0])
     params = MTFLParams(gamma=0.5, loss=loss, **settings)
-    before = MTFL().fit(old, params, Context())
-    after = MTFL().extend(before, params, new, Context()).head
+    before = MTFL().fit(old, params, FitContext())
+    after = MTFL().extend(before, params, new, FitContext()).head
     kept = before.head.W.shape[1]
     np.testing.assert_array_equal(after.W[:, :kept], before.head.W)
 
@@ -293,7 +293,7 @@ def test_a_new_task_without_labels_gets_the_common_part(n_classes, shared_mean):
     )
     new = tasks.subset([3])
     new = replace(new, y=np.full_like(new.y, np.nan))
-    head = MTFL().extend(MTFL().fit(tasks, params, Context()), params, new, Context()).head
+    head = MTFL().extend(MTFL().fit(tasks, params, FitContext()), params, new, FitContext()).head
     np.testing.assert_allclose(
         head.scores(new.X, 4), new.X @ head.W_common + head.intercepts_common
     )

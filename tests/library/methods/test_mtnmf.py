@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from jointfit.data.options import ReadOptions
-from jointfit.data.read import read_tasks
 from jointfit.errors import InputError, UnknownTaskError
 from jointfit.methods import mtnmf
-from jointfit.methods.base import Context
+from jointfit.methods.base import FitContext
 from jointfit.methods.mtnmf import MTNMF, MTNMFParams
-from jointfit.model import load
+from jointfit.model.model import load
+from jointfit.reading.options import ReadOptions
+from jointfit.reading.read import read_tasks
 from jointfit.schemas import TrainSpec
-from jointfit.training import Training, add_tasks
+from jointfit.training.job import Training, add_tasks
 from tests.support.heterogeneous import own_features, predicted
 from tests.support.needs import need_data
 
@@ -21,7 +21,7 @@ GIVEN = {"n_components": 4, "ridge": 1.0, "view_agreement": 0.1, "task_coupling"
 
 
 def fitted(tasks, **params):
-    return MTNMF().fit(tasks, MTNMFParams(**GIVEN | params), Context())
+    return MTNMF().fit(tasks, MTNMFParams(**GIVEN | params), FitContext())
 
 
 def dataset(tasks, chosen):
@@ -80,7 +80,7 @@ def test_with_shared_features_a_task_needs_no_labels_rows_or_second_class(classe
     tasks = replace(tasks, y=np.where(hidden, np.nan, tasks.y)).keep(task != 4)
 
     first = fitted(tasks.subset([0, 1]))
-    added = MTNMF().extend(first, MTNMFParams(**GIVEN), tasks.subset([2, 3, 4]), Context())
+    added = MTNMF().extend(first, MTNMFParams(**GIVEN), tasks.subset([2, 3, 4]), FitContext())
 
     for fit in (fitted(tasks), added):
         right = np.bincount(test.row_task, predicted(fit.head, test) == test.y) / 24

@@ -3,9 +3,9 @@ from functools import partial
 import numpy as np
 import pytest
 
-from jointfit.methods.base import Context
+from jointfit.methods.base import FitContext
 from jointfit.methods.rmtfl import RMTFL
-from jointfit.selection.search import tune
+from jointfit.training.search import tune
 from tests.support import convex
 
 
@@ -21,9 +21,11 @@ def test_finds_the_planted_outliers_and_features():
     W[:4] = rng.normal(size=(4, 20))
     W[:, [6, 13]] = rng.normal(size=(30, 2))
     tasks = convex.planted(W, rows=60)
-    found = RMTFL().fit(tasks, RMTFL.params(lambda_shared=30, lambda_task=40), Context()).findings
+    found = (
+        RMTFL().fit(tasks, RMTFL.params(lambda_shared=30, lambda_task=40), FitContext()).findings
+    )
     assert sorted(found["outlier_tasks"]) == ["t13", "t6"]
     assert sorted(found["shared_features"]) == [0, 1, 2, 3]
 
-    searched = RMTFL().fit(tasks, tune(RMTFL(), tasks, RMTFL.params(), 0), Context()).findings
+    searched = RMTFL().fit(tasks, tune(RMTFL(), tasks, RMTFL.params(), 0), FitContext()).findings
     assert sorted(searched["outlier_tasks"][:2]) == ["t13", "t6"]

@@ -4,7 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from jointfit.methods.base import Context
+from jointfit.methods.base import FitContext
 from jointfit.methods.rmtl import RMTL
 from tests.support import convex
 
@@ -21,5 +21,5 @@ def test_finds_the_planted_outliers_and_rank():
     W = rng.normal(size=(20, 2)) @ rng.choice([-1, 1], size=(2, 30))
     W[:, [6, 13]] = rng.normal(size=(20, 2))
     params = RMTL.params(lambda_shared=40, lambda_task=22)
-    found = RMTL().fit(convex.planted(W, rows=60), params, Context()).findings
+    found = RMTL().fit(convex.planted(W, rows=60), params, FitContext()).findings
     assert (sorted(found["outlier_tasks"]), found["shared_rank"]) == (["t13", "t6"], 2)

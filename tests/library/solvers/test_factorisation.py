@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from jointfit.solvers.factorisation import Rows, factorise
+from jointfit.solvers.factorisation.nmf import Rows, factorise
 from tests.support.heterogeneous import own_features, stored
 
 ALPHAS = (1.0, 0.3, 4.0)

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from jointfit.methods.taskwise import own_tasks
-from jointfit.solvers import coupled_views
-from jointfit.solvers.regmvmt import RegMVMT
-from jointfit.solvers.views import TaskViews
+from jointfit.solvers.factorisation import coupled_views
+from jointfit.solvers.factorisation.regmvmt import RegMVMT
+from jointfit.solvers.factorisation.views import TaskViews
 from tests.support.heterogeneous import own_features, stored
 
 K, RIDGE = 3, 0.4

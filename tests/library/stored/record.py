@@ -9,7 +9,7 @@ import json
 from pathlib import Path
 
 from jointfit.methods import METHODS
-from jointfit.model import FORMAT_VERSION
+from jointfit.model.model import FORMAT_VERSION
 from tests.support.training import outputs, related, train
 
 HERE = Path(__file__).parent

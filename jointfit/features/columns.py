@@ -1,0 +1,297 @@
+"""Ways to turn input columns into features. Each is fitted once, and stored with the model."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from jointfit.data.frame import Frame, Strings, columns_where, name_key, stored_values
+from jointfit.reading.cells import cell_number
+from jointfit.reading.inputs import Inputs, dense_columns, with_indices
+from jointfit.stage import Stage
+from jointfit.types import Array, Floats, Ints, Matrix
+from jointfit.wording import listed, quoted
+
+_DAY = 86_400.0
+_PERIODS = {"season": 365.2425 * _DAY, "weekday": 7 * _DAY, "hour": _DAY}
+#: A column with more values than this keeps only those that occur twice.
+_MANY_LEVELS = 200
+_MAX_TERMS = 2**18
+#: Chinese and Japanese put no spaces between words, so each of their characters counts as one.
+_WORD = re.compile(
+    r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]+(?:['’]\w+)?|[!?]"
+)
+
+
+class Features(Stage, ABC):
+    #: Whether its columns are then centred and scaled.
+    scaled: ClassVar[bool] = True
+
+    @abstractmethod
+    def names(self, inputs: Inputs) -> list[str]: ...
+
+    @abstractmethod
+    def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
+        """(n, features) for a frame whose columns are the model's."""
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers(Features):
+    """The ascending `columns`, with `means` for missing values and a flag for those in `gappy`."""
+
+    kind = "numbers"
+    columns: Ints
+    means: Floats
+    gappy: Ints
+
+    @classmethod
+    def fit(cls, X: Matrix, columns: Ints) -> Self:
+        X = selected(X, columns)
+        missing = np.isnan(stored_values(X))
+        gappy = columns_where(X, missing).astype(np.int64)
+        known = np.full(len(columns), X.shape[0])
+        if len(gappy):
+            X, flags = _filled(X, np.zeros(len(columns)))
+            known -= flags.sum(axis=0).astype(np.int64)
+        return cls(columns, X.sum(axis=0) / np.maximum(known, 1), gappy)
+
+    def names(self, inputs: Inputs) -> list[str]:
+        names = [inputs.name(j) for j in self.columns.tolist()]
+        return names + [f"{names[k]} is missing" for k in self.gappy]
+
+    def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
+        X = selected(frame.numbers, self.columns)
+        if not len(self.gappy) and not np.isnan(stored_values(X)).any():
+            return X
+        X, flags = _filled(X, self.means)
+        return joined([X, flags[:, self.gappy]])
+
+
+@dataclass(frozen=True, eq=False)
+class Date(Features):
+    """Days since 1970, and a sine and cosine for each of `periods` (names in `_PERIODS`)."""
+
+    kind = "date"
+    column: int
+    mean: float
+    periods: list[str]
+
+    @classmethod
+    def fit(cls, X: Matrix, column: int) -> Self:
+        seconds = dense_columns(X, [column])[:, 0]
+        seconds = seconds[~np.isnan(seconds)]
+        if not len(seconds):
+            return cls(column, 0.0, [])
+        days = seconds // _DAY
+        # A cycle that the data has not been round once would only mimic the trend.
+        varies = {
+            "season": np.ptp(days) >= 330,
+            "weekday": np.ptp(days) >= 7 and np.ptp(days % 7) > 0,
+            "hour": np.ptp(seconds % _DAY) > 0,
+        }
+        return cls(column, float(seconds.mean()), [name for name in _PERIODS if varies[name]])
+
+    def names(self, inputs: Inputs) -> list[str]:
+        parts = ["days since 1970"]
+        parts += [f"{period}, {wave}" for period in self.periods for wave in ("sine", "cosine")]
+        parts += ["weekend"] * ("weekday" in self.periods)
+        return [f"{inputs.name(self.column)} ({part})" for part in parts]
+
+    def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
+        seconds = dense_columns(frame.numbers, [self.column])[:, 0]
+        parts: list[Array] = [np.where(np.isnan(seconds), self.mean, seconds) / _DAY]
+        for period in self.periods:
+            angle = 2 * np.pi * seconds / _PERIODS[period]
+            parts += [np.sin(angle), np.cos(angle)]
+        if "weekday" in self.periods:
+            # 1 January 1970 was a Thursday.
+            parts.append((seconds // _DAY + 3) % 7 >= 5)
+        return np.nan_to_num(np.column_stack(parts))
+
+
+@dataclass(frozen=True, eq=False)
+class Category(Features):
+    """An indicator for each of `levels`, commonest first; None is a missing value."""
+
+    kind = "category"
+    column: int
+    levels: list[str | None]
+
+    @classmethod
+    def fit(cls, strings: Strings, column: int) -> Self:
+        counts = np.bincount(strings.codes + 1, minlength=len(strings.values) + 1).tolist()
+        totals, spelt = dict[str | None, int](), dict[str | None, str | None]()
+        found = zip(counts, [None, *strings.values], strict=True)
+        for count, value in sorted(found, key=lambda pair: (-pair[0], pair[1] or "")):
+            key = None if value is None else name_key(value)
+            totals[key] = totals.get(key, 0) + count
+            spelt.setdefault(key, value)
+        least = 2 if len(totals) > _MANY_LEVELS else 1
+        keys = sorted(totals, key=lambda key: (-totals[key], key or ""))
+        return cls(column, [spelt[key] for key in keys if totals[key] >= least])
+
+    def names(self, inputs: Inputs) -> list[str]:
+        name = inputs.name(inputs.n_numbers + self.column)
+        return [f"{name} is missing" if v is None else f"{name}={v}" for v in self.levels]
+
+    def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
+        strings, n = frame.strings[self.column], len(frame)
+        places = [self._place(value) for value in strings.values]
+        level = np.array([*places, self._places.get(None, -1)])[strings.codes]
+        if len(unseen := np.unique(strings.codes[(level < 0) & (strings.codes >= 0)])):
+            values = listed([strings.values[k] for k in unseen], "value")
+            warnings.append(
+                f"The model learned nothing about the {values} of {quoted(strings.name)}."
+            )
+        if len(self.levels) <= 16 or n == 1:
+            return (level[:, None] == np.arange(len(self.levels))).astype(np.float64)
+        rows = np.flatnonzero(level >= 0)
+        return sparse.csr_array((np.ones(len(rows)), (rows, level[rows])), (n, len(self.levels)))
+
+    def _place(self, value: str) -> int:
+        place = self._places.get(name_key(value))
+        return self._by_meaning.get(_meaning(value), -1) if place is None else place
+
+    @cached_property
+    def _places(self) -> dict[str | None, int]:
+        return {None if v is None else name_key(v): k for k, v in enumerate(self.levels)}
+
+    @cached_property
+    def _by_meaning(self) -> dict[float | None, int]:
+        """A spreadsheet or JSON may turn `007` into 7, or `yes` into true."""
+        places: dict[float | None, int] = {}
+        for k, level in enumerate(self.levels):
+            if level is not None and (number := _meaning(level)) is not None:
+                places[number] = -1 if number in places else k
+        return places
+
+
+@dataclass(frozen=True, eq=False)
+class Counts(Features):
+    """log(1 + count) × idf of the ascending `columns`, in rows of unit length."""
+
+    kind = "counts"
+    scaled = False
+    columns: Ints
+    idf: Floats
+
+    @classmethod
+    def fit(cls, X: Matrix) -> Self:
+        X = sparse.csr_array(X)
+        columns, rows = np.unique(X.indices[X.data > 0], return_counts=True)
+        return cls(columns.astype(np.int64), _idf(rows, X.shape[0]))
+
+    def names(self, inputs: Inputs) -> list[str]:
+        return [inputs.name(j) for j in self.columns.tolist()]
+
+    def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
+        return _weighted(selected(sparse.csr_array(frame.numbers), self.columns), self.idf)
+
+
+@dataclass(frozen=True, eq=False)
+class Text(Features):
+    """Words and pairs of words, weighted as `Counts` are."""
+
+    kind = "text"
+    scaled = False
+    column: int
+    terms: list[str]
+    idf: Floats
+
+    @classmethod
+    def fit(cls, strings: Strings, column: int) -> Self:
+        texts = [strings.values[k] for k in np.unique(strings.codes[strings.codes >= 0])]
+        if not any(_WORD.search(text) for text in texts):
+            return cls(column, [], np.empty(0))
+        vectoriser = _vectoriser(binary=True)
+        rows = np.asarray(vectoriser.fit_transform(texts).sum(axis=0))[0]
+        # A term of one text alone cannot carry over to another.
+        kept = np.flatnonzero(rows >= min(2, rows.max()))
+        kept = np.sort(kept[np.argsort(-rows[kept], kind="stable")[:_MAX_TERMS]])
+        terms = vectoriser.get_feature_names_out()[kept].tolist()
+        return cls(column, terms, _idf(rows[kept], len(texts)))
+
+    def names(self, inputs: Inputs) -> list[str]:
+        name = inputs.name(inputs.n_numbers + self.column)
+        return [f"{name}: {term}" for term in self.terms]
+
+    def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
+        if not self.terms:
+            return np.empty((len(frame), 0))
+        strings = frame.strings[self.column]
+        used, codes = np.unique(strings.codes, return_inverse=True)
+        counts = self._counter.transform([strings.values[k] if k >= 0 else "" for k in used])
+        return _weighted(sparse.csr_array(counts), self.idf)[codes]
+
+    @cached_property
+    def _counter(self) -> Any:
+        return _vectoriser(vocabulary=self.terms).fit([])
+
+
+def selected(X: Matrix, columns: Ints) -> Matrix:
+    """X's ascending `columns`, at a cost that does not grow with a sparse X's width."""
+    if len(columns) == X.shape[1]:
+        return X
+    if not sparse.issparse(X) or not len(columns):
+        return X[:, columns]
+    places = np.minimum(np.searchsorted(columns, X.indices), len(columns) - 1)
+    return with_indices(X, np.where(columns[places] == X.indices, places, -1), len(columns))
+
+
+def joined(blocks: Sequence[Matrix]) -> Matrix:
+    if len(blocks) == 1:
+        return blocks[0]
+    if any(sparse.issparse(X) for X in blocks):
+        return sparse.hstack([sparse.csr_array(X) for X in blocks], format="csr")
+    return np.hstack(blocks)
+
+
+def _filled(X: Matrix, means: Floats) -> tuple[Matrix, Matrix]:
+    """X with `means` for its missing values, and 1 where those were."""
+    missing = np.isnan(stored_values(X))
+    if not sparse.issparse(X):
+        return np.where(missing, means, X), missing.astype(np.float64)
+    filled, flags = X.copy(), X.copy()
+    filled.data[missing] = means[X.indices[missing]]
+    flags.data = missing.astype(np.float64)
+    flags.eliminate_zeros()
+    return filled, flags
+
+
+def _meaning(value: str) -> float | None:
+    for kind in ("number", "boolean"):
+        with suppress(ValueError):
+            return cell_number(value, kind)
+    return None
+
+
+def _terms(text: str) -> list[str]:
+    words = _WORD.findall(text.casefold().replace("’", "'"))
+    return words + [f"{first} {second}" for first, second in pairwise(words)]
+
+
+def _vectoriser(**options: Any) -> Any:
+    # Imported late: a server whose models have no text never pays for scikit-learn.
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    return CountVectorizer(analyzer=_terms, dtype=np.float64, **options)
+
+
+def _idf(rows_with_term: Ints, n: int) -> Floats:
+    return np.log((1 + n) / (1 + rows_with_term)) + 1
+
+
+def _weighted(X: Matrix, idf: Floats) -> Matrix:
+    # fmax also counts a missing value as none.
+    data = np.log1p(np.fmax(X.data, 0)) * idf[X.indices]
+    row = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+    length = np.sqrt(np.bincount(row, data**2, minlength=X.shape[0]))
+    data /= np.where(length > 0, length, 1)[row]
+    return sparse.csr_array((data, X.indices, X.indptr), shape=X.shape)

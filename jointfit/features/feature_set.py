@@ -1,0 +1,139 @@
+"""How the columns of one feature space become the numbers that a method fits."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from jointfit.archive import grouped, prefixed
+from jointfit.data.frame import Frame, columns_where, stored_values
+from jointfit.errors import InputError
+from jointfit.features import scaling
+from jointfit.features.columns import Category, Counts, Date, Features, Numbers, Text, joined
+from jointfit.reading.inputs import Inputs
+from jointfit.stage import Stage
+from jointfit.types import Array, Floats, Matrix
+from jointfit.wording import listed
+
+_FEWEST_COUNTS = 50
+#: A narrower table with a column whose mean is past this holds amounts, such as ages or prices.
+_LARGEST_MEAN_COUNT = 15
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """With no `parts`, the numbers as given. Otherwise the scaled parts, then the others.
+
+    Attributes:
+        shift, scale: the scaled parts' features are (x − shift) × scale.
+        dense: whether those make a dense table.
+    """
+
+    inputs: Inputs
+    parts: tuple[Features, ...] = ()
+    shift: Floats | None = None
+    scale: Floats | None = None
+    dense: bool = False
+
+    @classmethod
+    def fit(cls, frame: Frame, *, nonnegative: bool, unit_rows: bool) -> Self:
+        """With `unit_rows`, a table's rows get mean length 1, like rows of words."""
+        inputs, X = Inputs.of(frame), frame.numbers
+        dates = [inputs.place(name) for name, kind in frame.kinds.items() if kind == "date"]
+        parts: list[Features] = [Date.fit(X, j) for j in dates]
+        if holds_counts(frame):
+            parts.append(Counts.fit(X))
+        else:
+            used = np.arange(X.shape[1])
+            if not scaling.is_dense(X):
+                used = columns_where(X, stored_values(X) != 0).astype(np.int64)
+            parts.insert(0, Numbers.fit(X, np.setdiff1d(used, dates).astype(np.int64)))
+        for k, column in enumerate(frame.strings):
+            parts.append((Text if column.kind == "text" else Category).fit(column, k))
+        parts.sort(key=lambda part: not part.scaled)
+
+        blocks = [part.apply(frame, []) for part in parts if part.scaled]
+        table = joined(blocks) if blocks else np.empty((len(frame), 0))
+        dense = scaling.is_dense(table)
+        shift, scale = scaling.fit_scaling(table, dense, nonnegative)
+        if unit_rows:
+            values = stored_values(scaling.apply_scaling(table, shift, scale, dense)).ravel()
+            scale /= np.sqrt(values @ values / max(len(frame), 1)) or 1.0
+        encoding = cls(inputs, tuple(parts), shift, scale, dense)
+        if not len(shift) and not encoding.feature_names:
+            raise InputError("There is nothing to learn from: every feature is empty or zero.")
+        return encoding
+
+    @cached_property
+    def feature_names(self) -> list[str]:
+        if not self.parts:
+            return [self.inputs.name(j) for j in range(self.inputs.width)]
+        return [name for part in self.parts for name in part.names(self.inputs)]
+
+    @property
+    def imputes(self) -> bool:
+        """Whether a column that a task lacks counts as missing there, rather than as zero."""
+        table = bool(self.parts) and isinstance(self.parts[0], Numbers)
+        return table and (self.dense or self.inputs.n_numbers <= scaling.NARROW)
+
+    def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
+        if self.shift is None or self.scale is None:
+            X = frame.numbers
+            if (missing := np.isnan(stored_values(X))).any():
+                names = listed([self.inputs.name(j) for j in columns_where(X, missing)], "column")
+                raise InputError(f"With `preprocess: none` no value may be missing, as in {names}.")
+            return X
+        blocks = [part.apply(frame, warnings) for part in self.parts if part.scaled]
+        if blocks:
+            blocks = [scaling.apply_scaling(joined(blocks), self.shift, self.scale, self.dense)]
+        return joined(blocks + [p.apply(frame, warnings) for p in self.parts if not p.scaled])
+
+    def to_user_units(self, W: Floats, intercepts: Floats) -> tuple[Floats, Floats, str]:
+        """Weights on the features before scaling, and a sentence on what they multiply."""
+        units = "Each weight multiplies its column's value."
+        if self.shift is None or self.scale is None:
+            return W, intercepts, units
+        W = W.copy()
+        W[: len(self.scale)] *= self.scale[:, None]
+        if any(isinstance(part, Category) for part in self.parts):
+            units += " A weight named `column=value` counts where the column has that value."
+        if not all(part.scaled for part in self.parts):
+            units += " A word's or a count's value is its tf-idf, in a row of unit length."
+        return W, intercepts - self.shift @ W[: len(self.shift)], units
+
+    def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        parts, arrays = [], dict[str, Array]()
+        for k, part in enumerate(self.parts):
+            settings, own = part.dump()
+            parts.append({"kind": part.kind, "settings": settings})
+            arrays |= prefixed(str(k), own)
+        if self.shift is not None and self.scale is not None:
+            arrays |= {"shift": self.shift, "scale": self.scale}
+        return {"inputs": asdict(self.inputs), "parts": parts, "dense": self.dense}, arrays
+
+    @classmethod
+    def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        groups = grouped(arrays)
+        parts: tuple[Any, ...] = tuple(
+            Stage.kinds[part["kind"]].restore(part["settings"], groups[str(k)])
+            for k, part in enumerate(settings["parts"])
+        )
+        inputs = Inputs(**settings["inputs"])
+        return cls(inputs, parts, arrays.get("shift"), arrays.get("scale"), settings["dense"])
+
+
+def holds_counts(frame: Frame) -> bool:
+    """Whether the numbers are a bag of words or the like: many, whole, small and mostly zero."""
+    X = frame.numbers
+    n, d = X.shape
+    if d < _FEWEST_COUNTS or "date" in frame.kinds.values():
+        return False
+    if not 0 < scaling.count_nonzero(X) <= 0.6 * n * d:
+        return False
+    values = X.data if sparse.issparse(X) else X[X != 0]
+    if not ((values >= 0) & (values == np.rint(values))).all():
+        return False
+    return d >= scaling.WIDE or (values.max() > 1 and X.mean(axis=0).max() <= _LARGEST_MEAN_COUNT)

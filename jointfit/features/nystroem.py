@@ -1,0 +1,61 @@
+"""The feature map behind `nonlinear_features`."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from jointfit.stage import Stage
+from jointfit.types import Floats, Matrix
+
+#: The kernel is a sum of RBFs at these multiples of the typical squared distance between rows,
+#: so that it bends at two scales with no bandwidth to search.
+_WIDTHS = (1.0, 0.2)
+
+
+@dataclass(frozen=True, eq=False)
+class Nystroem(Stage):
+    """Appends k(x, landmarks)·K^-½ to each row, where K is the landmarks' own kernel matrix."""
+
+    kind = "nystroem"
+
+    landmarks: Floats
+    whitening: Floats
+    bandwidths: list[float]
+
+    @classmethod
+    def fit(cls, X: Matrix, count: int, seed: int) -> Self:
+        """Take up to `count` of the rows as landmarks. No label is used."""
+        rows = np.random.default_rng(seed).permutation(X.shape[0])[: 4 * count]
+        drawn = X[rows].toarray() if sparse.issparse(X) else X[rows]
+        first = np.unique(drawn, axis=0, return_index=True)[1]
+        landmarks = drawn[np.sort(first)[:count]]
+        distances = _squared_distances(landmarks, landmarks)
+        apart = distances[np.triu_indices(len(landmarks), 1)]
+        typical = float(np.median(apart)) if apart.any() else 1.0
+        bandwidths = [(typical or 1.0) * width for width in _WIDTHS]
+        values, vectors = np.linalg.eigh(_kernel(distances, bandwidths))
+        kept = values > 1e-8 * values[-1]
+        # Scaled to the rows' own length, so that one penalty suits both kinds of column.
+        length = np.sqrt((drawn**2).sum() / len(drawn)) or 1.0
+        return cls(landmarks, length * vectors[:, kept] / np.sqrt(values[kept]), bandwidths)
+
+    @property
+    def n_added(self) -> int:
+        return self.whitening.shape[1]
+
+    def transform(self, X: Matrix) -> Matrix:
+        added = _kernel(_squared_distances(X, self.landmarks), self.bandwidths) @ self.whitening
+        if sparse.issparse(X):
+            return sparse.hstack([X, sparse.csr_array(added)], format="csr")
+        return np.hstack([X, added])
+
+
+def _squared_distances(X: Matrix, landmarks: Floats) -> Floats:
+    norms = (X * X).sum(axis=1)[:, None] + (landmarks**2).sum(axis=1)
+    return np.maximum(norms - 2 * (X @ landmarks.T), 0)
+
+
+def _kernel(distances: Floats, bandwidths: list[float]) -> Floats:
+    return np.mean([np.exp(-distances / bandwidth) for bandwidth in bandwidths], axis=0)

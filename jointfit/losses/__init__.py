@@ -1,0 +1,1 @@
+"""The losses, each with its derivatives, link and calibration."""

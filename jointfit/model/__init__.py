@@ -1,0 +1,1 @@
+"""A trained model: its answers, and its stored format."""

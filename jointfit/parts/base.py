@@ -1,0 +1,61 @@
+"""What every part of a stored model can do: turn into JSON and arrays, and back."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from jointfit.data.tasks import Tasks
+from jointfit.stage import Stage
+from jointfit.types import Floats, Ints, Matrix
+
+
+class Head(Stage, ABC):
+    """Turns encoded rows into scores.
+
+    Scores are (n, 1) for regression, (n, 1) for two classes, where a positive score favours
+    class 1, and otherwise (n, classes), with -inf for a class that the task does not have.
+    """
+
+    @abstractmethod
+    def scores(self, X: Matrix, task: int) -> Floats:
+        """Scores for rows of one task."""
+
+    def score_tasks(self, tasks: Tasks) -> Floats:
+        """Scores for every row of `tasks`, whose tasks are this head's, in order."""
+        return np.vstack([self.scores(tasks.matrix(t), t) for t in range(len(tasks))])
+
+    def task_weights(self, task: int) -> tuple[Floats, Floats, Ints] | None:
+        """A linear head's (features, columns) weights, intercepts and each column's output."""
+        return None
+
+    def common_weights(self) -> tuple[Floats, Floats] | None:
+        """(features, outputs) weights and intercepts that all tasks have in common, if any."""
+        return None
+
+
+class Space(Stage, ABC):
+    """The space that the tasks share."""
+
+    #: Whether each task has a map of its own, so that a task never seen has none.
+    per_task: ClassVar[bool] = False
+
+    @property
+    @abstractmethod
+    def dim(self) -> int: ...
+
+    @abstractmethod
+    def transform(self, X: Matrix, task: int) -> Floats:
+        """(n, dim) encoded rows of one task, in the shared space."""
+
+    @abstractmethod
+    def loadings(self, task: int) -> Matrix:
+        """(features, dim) what each shared feature takes from each of the task's columns."""
+
+    @abstractmethod
+    def importance(self) -> Floats:
+        """(dim,) each shared feature's share of the whole; sums to one."""
+
+    def class_profiles(self) -> Floats | None:
+        """(dim, classes) how each class weighs the shared features, where the method has that."""
+        return None

@@ -1,0 +1,1 @@
+"""Norms of a weight matrix, and the penalties made of them."""

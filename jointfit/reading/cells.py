@@ -1,0 +1,105 @@
+"""Single values. Files are read by these rules too, so records and files agree.
+
+A column's spelling, which a model stores, is an object with any of `decimal` ("." or ","), `unit`
+and `date_order` ("dmy" or "mdy").
+"""
+
+import math
+import re
+import unicodedata
+from collections.abc import Mapping
+from datetime import datetime, time
+from typing import Any
+
+import numpy as np
+
+from jointfit.reading.dates import parse_moment
+from jointfit.reading.numerals import Numeral, parse_numeral
+
+#: Missing in any column, as R, pandas, Excel, SPSS, Weka and databases write it.
+MISSING = frozenset(
+    {"", "na", "n/a", "nan", "null", "<na>", "nat", "?", "\\n", "(null)", "[null]"}
+    | {"#n/a", "#null!", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#nv"}
+)
+#: Missing among numbers, dates and booleans. As a category, each of these is a value.
+NO_NUMBER = MISSING | {"none", "nil", "missing", "unknown", "n.a.", "n.d.", "-nan", ".", ".."}
+NO_NUMBER |= {"-", "--", "–", "—", "$-", "$ -", "0000-00-00", "0000-00-00 00:00:00"}
+TRUTH = {
+    **dict.fromkeys(("true", "yes", "t", "y", "wahr", "ja", "vrai", "oui", "verdadero", "sí"), 1.0),
+    **dict.fromkeys(("false", "no", "f", "n", "falsch", "nein", "faux", "non", "falso"), 0.0),
+}
+
+_WHOLE = re.compile(r"(-?\d+)\.0")
+_REAL = (int, float, np.integer, np.floating, np.bool_)
+_NO_SPELLING: Mapping[str, str] = {}
+
+
+def cell_name(value: Any) -> str:
+    """A cell as a name, such as a task's. Only a blank cell gives no name."""
+    if isinstance(value, str):
+        text = value.strip()
+        if text[:2] == '="' and text[-1] == '"' and text.count('"') == 2:
+            # How an export stops Excel from reading 007 as 7.
+            text = text[2:-1]
+        # macOS writes é as two characters.
+        return unicodedata.normalize("NFC", text)
+    if value is None or value != value:
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    if isinstance(value, datetime) and value.time() == time():
+        return str(value.date())
+    return str(value)
+
+
+def cell_text(value: Any) -> str | None:
+    """A category or text cell, or None where it is missing."""
+    text = cell_name(value)
+    if text.casefold() in MISSING:
+        return None
+    # pandas writes the code 3 as 3.0 in a column that has gaps.
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+def cell_numeral(value: Any) -> Numeral | None:
+    """None unless the cell is a finite number, or true or false."""
+    if isinstance(value, _REAL):
+        too_big = isinstance(value, int) and value.bit_length() > 1023
+        if too_big or not math.isfinite(value):
+            return None
+        return Numeral(float(value), float(value))
+    text = str(value).strip()
+    if (truth := TRUTH.get(text.casefold())) is not None:
+        return Numeral(truth, truth)
+    return parse_numeral(text)
+
+
+def lacks_number(value: Any) -> bool:
+    if isinstance(value, str):
+        return value.strip().casefold() in NO_NUMBER
+    return value is None or bool(value != value)
+
+
+def cell_number(value: Any, kind: str, spelling: Mapping[str, str] | None = None) -> float:
+    """A number, boolean (0 or 1) or date (seconds since 1970), or NaN where it is missing.
+
+    `spelling` is the column's entry in `Dataset.spellings`. Raises ValueError for anything else,
+    and for a date that could be either of two days.
+    """
+    if lacks_number(value):
+        return math.nan
+    spelling = spelling or _NO_SPELLING
+    if kind == "date":
+        moment, order = parse_moment(value), spelling.get("date_order")
+        if moment is None or not (order or moment.order or moment.dmy == moment.mdy):
+            raise ValueError(value)
+        return moment.value(order)
+    numeral = cell_numeral(value)
+    if numeral is None or (numeral.unit and numeral.unit != spelling.get("unit", numeral.unit)):
+        raise ValueError(value)
+    number = numeral.value(spelling.get("decimal"))
+    if kind == "boolean" and number not in (0, 1):
+        raise ValueError(value)
+    return number

@@ -1,0 +1,112 @@
+"""MATLAB and NumPy files."""
+
+import struct
+import zlib
+from typing import Any
+
+import numpy as np
+import scipy.io
+from scipy import sparse
+
+from jointfit.errors import InputError
+from jointfit.reading.formats.grid import require_rows
+from jointfit.reading.formats.variables import variable_tables
+from jointfit.reading.options import Source
+from jointfit.reading.tables.column import Column
+from jointfit.reading.tables.context import Context
+from jointfit.reading.tables.table import Table
+from jointfit.types import Array, Matrix
+
+_MAT_HEADER = 128
+_MAT_COMPRESSED = 15
+_SPARSE_PARTS = (
+    *("format", "shape", "data", "indices", "indptr"),
+    *("row", "col", "coords", "offsets", "_is_array"),
+)
+
+
+def read_matlab(source: Source, context: Context) -> list[Table]:
+    _check_compressed(source, context)
+    with source.path.open("rb") as file:
+        loaded = scipy.io.loadmat(file, spmatrix=False)
+    variables = {}
+    for name, value in loaded.items():
+        if name.startswith("__"):
+            continue
+        if not value.dtype.names:
+            variables[name] = _from_cell(value)
+        elif isinstance(value, scipy.io.matlab.MatlabOpaque):
+            raise InputError(
+                f"{source.name} holds a MATLAB table or object. Save it with writetable as CSV."
+            )
+        else:
+            for own in value.dtype.names:
+                cells = list(value[own].ravel(order="F"))
+                variables[own] = _from_cell(cells[0]) if len(cells) == 1 else cells
+    return variable_tables(variables, source.name, context)
+
+
+def read_numpy(source: Source, context: Context) -> list[Table]:
+    with source.path.open("rb") as file:
+        if file.read(6) == b"\x93NUMPY":
+            X = np.array(_unpickled(np.load, source, source.path, mmap_mode="r"))
+            if X.dtype.names:
+                return [_from_fields(X, source.name)]
+            variables = {"X": X}
+        else:
+            file.seek(0)
+            with np.load(file) as archive:
+                variables = {name: _unpickled(archive.get, source, name) for name in archive}
+            if {"shape", "data"} <= variables.keys() and variables.keys() & {"format", "indptr"}:
+                context.check_width(int(variables["shape"][-1]), source.name)
+                file.seek(0)
+                X = sparse.load_npz(file) if "format" in variables else _from_parts(variables)
+                variables = {k: v for k, v in variables.items() if k not in _SPARSE_PARTS}
+                variables["X"] = X
+    return variable_tables(variables, source.name, context)
+
+
+def _from_fields(rows: Array, file: str) -> Table:
+    """A structured array, as `DataFrame.to_records` gives."""
+    columns = []
+    for name in rows.dtype.names or ():
+        cells = np.atleast_1d(rows[name])
+        plain: Any = {"S": str, "M": "datetime64[us]"}.get(cells.dtype.kind, cells.dtype)
+        columns.append(Column(name, cells.astype(plain).tolist()))
+    return require_rows(Table(file=file, n_rows=len(columns[0]), columns=columns, typed=True))
+
+
+def _from_parts(parts: dict[str, Array]) -> Matrix:
+    """A CSR matrix that was saved with savez, an array at a time."""
+    return sparse.csr_array(
+        (parts["data"], parts["indices"], parts["indptr"]), shape=tuple(parts["shape"])
+    )
+
+
+def _unpickled(load: Any, source: Source, *args: Any, **options: Any) -> Any:
+    try:
+        return load(*args, **options)
+    except ValueError as error:
+        if "object" not in str(error).lower():
+            raise
+        raise InputError(
+            f"{source.name} holds a pickled array, which is not safe to read. Save arrays of "
+            "numbers or text, such as y.astype(str), and a sparse matrix with save_npz."
+        ) from None
+
+
+def _from_cell(value: Any) -> Any:
+    return list(value.ravel(order="F")) if value.dtype == object else value
+
+
+def _check_compressed(source: Source, context: Context) -> None:
+    """Each compressed variable starts by stating its size, and no more than that is read."""
+    with source.path.open("rb") as file:
+        form = "<II" if file.read(_MAT_HEADER).endswith(b"IM") else ">II"
+        while len(tag := file.read(8)) == 8:
+            kind, size = struct.unpack(form, tag)
+            end = file.tell() + size
+            if kind == _MAT_COMPRESSED:
+                inner = zlib.decompressobj().decompress(file.read(min(size, 1024)), 8)
+                context.unpack(struct.unpack(form, inner)[1], source.name)
+            file.seek(end)

@@ -1,0 +1,219 @@
+"""Tables as rows for a model to predict."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jointfit.data.dataset import Dataset
+from jointfit.data.frame import Kind, name_key
+from jointfit.data.labels import Labels
+from jointfit.errors import InputError
+from jointfit.reading.cells import cell_name
+from jointfit.reading.tables.column import Column
+from jointfit.reading.tables.context import COLUMN_OPTIONS, Context
+from jointfit.reading.tables.convert import convert
+from jointfit.reading.tables.features import Feature, trained_features
+from jointfit.reading.tables.frames import build_frames
+from jointfit.reading.tables.indices import rebase
+from jointfit.reading.tables.roles import assign_roles, is_unnamed, positions
+from jointfit.reading.tables.stack import Block, RowTasks, Stack, row_tasks, tables_of
+from jointfit.reading.tables.table import Table
+from jointfit.reading.trained import Trained
+from jointfit.types import Ints
+from jointfit.wording import listed, quoted
+
+
+def to_rows(tables: list[Table], context: Context, task: str | None) -> Dataset:
+    trained = context.trained
+    assert trained is not None
+    names = _Names(trained, task, context)
+    for table in tables:
+        _prepare(table, names.of_all(table), trained, context)
+    kept = [
+        table for table in tables if not table.optional or table.columns or table.matrix is not None
+    ]
+    for table in tables:
+        if kept and table.optional and table not in kept:
+            context.warn(f"{table.file} has none of the model's columns, and was left out.")
+    tables = kept or tables
+    index_base = rebase(tables, 0 if trained.index_base == 0 else None)
+    stack = Stack.of([(table, 0, names.of(table)) for table in tables], context)
+
+    def typer(tasks: Ints, blocks: Sequence[Block]) -> dict[str, Feature]:
+        own = [None] if trained.feature_space == "shared" else [stack.names[t] for t in tasks]
+        columns: dict[str, Kind] = {}
+        for name in own:
+            columns |= trained.columns(name) or {}
+        for table in () if columns else tables_of(blocks):
+            _to_matrix(table, context)
+        _check_widths(tables_of(blocks))
+        return trained_features(tables_of(blocks), columns, context)
+
+    frames = build_frames(stack, trained.feature_space, typer, context)
+    positions = stack.gather([block.positions for block in stack.blocks])
+    return Dataset(
+        task_names=tuple(stack.names),
+        offsets=stack.offsets,
+        feature_space=trained.feature_space,
+        labels=Labels(np.full(len(positions), np.nan)),
+        order=np.argsort(np.argsort(positions)),
+        index_base=index_base,
+        sparse_records=trained.sparse_records,
+        warnings=context.warnings,
+        **frames,
+    )
+
+
+def _prepare(table: Table, task: str | None, trained: Trained, context: Context) -> None:
+    named = trained.columns(task) is not None
+    if "width" in trained.reading and named and not table.has_names:
+        table.split_columns()
+    if "width" in trained.reading and table.matrix is None:
+        _by_position(table, *_trained_layout(task, trained, context), named, context)
+    elif not table.positional:
+        assign_roles(table, context)
+        if table.positional:
+            # A matrix that holds its labels too, as in training.
+            features = trained.reading["features"]
+            table.columns = [column for column in table.columns if int(column.name) in features]
+            if not named:
+                _to_matrix(table, context)
+    elif set(context.trained_kinds.values()) <= {"number", "boolean"} or (
+        trained.feature_space == "per_task"
+    ):
+        _to_matrix(table, context)
+    else:
+        raise InputError(
+            f"{table.file} has no header, and the model needs its columns by name: not all of "
+            "them are numbers.",
+            code="no_column",
+        )
+
+
+def _trained_layout(task: str | None, trained: Trained, context: Context) -> tuple[int, list[int]]:
+    """How many columns the task's training file had, and the positions of its features."""
+    width, features = trained.reading["width"], trained.reading["features"]
+    if trained.feature_space == "shared" or task is None or trained.width(task) == len(features):
+        return width, features
+    width += trained.width(task) - len(features)
+    if columns := trained.columns(task):
+        return width, sorted(int(name) for name in columns if name.isdecimal())
+    others = {
+        j
+        for option in COLUMN_OPTIONS
+        for name in context.named(option)
+        for j in positions(name, width)
+    }
+    return width, [j + 1 for j in range(width) if j not in others]
+
+
+def _by_position(
+    table: Table, width: int, features: list[int], named: bool, context: Context
+) -> None:
+    """For a model of files without a header. Rows may lack the labels, or all but the features."""
+    if not table.positional:
+        keys = {column.key for column in table.columns}
+        if context.trained_kinds and keys >= context.trained_kinds.keys():
+            assign_roles(table, context)
+            return
+        context.warn("The model's columns have no names, so these were taken in order.")
+        table.columns = [column for column in table.columns if not is_unnamed(column)]
+        name = context.options.task_column or "task"
+        if not positions(name, width):
+            table.task = next((c for c in table.columns if c.key == name_key(name)), table.task)
+            table.columns = [column for column in table.columns if column is not table.task]
+    labels = {j + 1 for name in context.named("label_columns") for j in positions(name, width)}
+    whole = range(1, width + 1)
+    layouts = (whole, features, [j for j in whole if j not in labels])
+    layout = next((own for own in layouts if len(own) == len(table.columns)), None)
+    if layout is None:
+        table.width = len(table.columns)
+        _to_matrix(table, context)
+        return
+    cells = {j: column.cells for j, column in zip(layout, table.columns, strict=True)}
+    for j in positions(context.options.task_column or "", width):
+        table.task = Column(str(j + 1), cells[j + 1]) if j + 1 in cells else None
+    table.columns, table.width = [Column(str(j), cells[j]) for j in features], width
+    if not named:
+        _to_matrix(table, context)
+
+
+def _to_matrix(table: Table, context: Context) -> None:
+    """For columns that can only be matched by their order."""
+    if table.matrix is None:
+        if not table.positional:
+            context.warn("The model's columns have no names, so these were taken in order.")
+        columns = [convert([(table, column)], "number", context)[0][0] for column in table.columns]
+        table.matrix = np.array(columns).reshape(len(columns), table.n_rows).T
+    table.columns, table.width = [], 0
+
+
+def _check_widths(tables: Sequence[Table]) -> None:
+    """Stacking would pad the narrower with zeros, and hide that it lacks columns."""
+    widths = {
+        table.matrix.shape[1]: table
+        for table in tables
+        if table.matrix is not None and not table.has_names and not table.svmlight
+    }
+    if len(widths) > 1:
+        narrow, wide = widths[min(widths)], widths[max(widths)]
+        raise InputError(
+            f"{narrow.where(0)} has {min(widths)} features, and {wide.where(0)} has {max(widths)}.",
+            code="wrong_width",
+        )
+
+
+class _Names:
+    """Finds the model's task for each row."""
+
+    def __init__(self, trained: Trained, task: str | None, context: Context) -> None:
+        self.trained, self.task, self.context = trained, task, context
+        self.known = set(trained.task_names)
+        self.near: dict[str, list[str]] = {}
+        for name in trained.task_names:
+            self.near.setdefault(name_key(name), []).append(name)
+
+    def of_all(self, table: Table) -> str | None:
+        """The task that is given, or that the table is named after, if the model has it."""
+        name = self.task or self._known(table.name or "")
+        return name if name in self.known else None
+
+    def of(self, table: Table) -> RowTasks:
+        task, by_label = self.task, self.trained.reading.get("label_tasks")
+        if task is not None and (task in self.known or not by_label):
+            said = table.distinct(table.task)[1] if table.task is not None else ()
+            if {self._known(cell_name(cell)) for cell in said} - {task, ""}:
+                self.context.warn(
+                    f"All rows were predicted as task {quoted(task)}, whatever the file says."
+                )
+            table.task = None
+            return row_tasks(table, task)
+        codes, names = row_tasks(table, table.name or "?")
+        if by_label and task is not None:
+            names = [f"{name}/{task}" for name in names]
+        names = [self._known(name) for name in names]
+        stated = table.task is not None or self.context.options.task_names
+        if names[0] in self.known or (stated and not by_label):
+            return codes, names
+        if task is not None or len(self.known) == 1:
+            return codes, [task or self.trained.task_names[0]] * len(names)
+        if by_label and table.task is not None:
+            columns = list(dict.fromkeys(n.rpartition("/")[2] for n in self.trained.task_names))
+            raise InputError(
+                f"The model predicts {listed(columns, 'column')}, one at a time. Give one in "
+                "`task`.",
+                code="ambiguous",
+            )
+        column = quoted(self.context.options.task_column or "task")
+        raise InputError(
+            f"{table.file} does not say which of the model's "
+            f"{listed(self.trained.task_names, 'task')} its rows belong to. Give one in `task`"
+            f"{'' if by_label else f', or add a column {column}'}.",
+            code="ambiguous",
+        )
+
+    def _known(self, name: str) -> str:
+        if name in self.known:
+            return name
+        near = self.near.get(name_key(name)) or self.near.get(name.removesuffix(".0"), [])
+        return near[0] if len(near) == 1 else name

@@ -1,0 +1,1 @@
+"""Metrics, comparisons with the baselines, and the findings in words."""

@@ -1,1 +1,0 @@
-"""Cross-validation, the choice between candidates, and the report."""

@@ -1,0 +1,1 @@
+"""A loss plus convex penalties, solved to a certified duality gap."""

@@ -1,0 +1,72 @@
+"""Intercepts: one free value an output, and an offset bₜ from it that costs bₜ² in each task.
+
+The free value is always the mean of the tasks' intercepts β, so only β is kept.
+"""
+
+import numpy as np
+
+from jointfit.losses.base import Loss, Slope
+from jointfit.penalties.outputs import Outputs
+from jointfit.solvers.newton import LinearMap, newton_step
+from jointfit.types import Floats, Ints
+
+#: The second derivative of bₜ².
+PRECISION = 2.0
+# A class that is never seen has no best intercept. This keeps Newton's system regular there.
+_TIE = 1 - 1e-11
+
+
+class Intercepts:
+    """Maps β of shape (tasks, slots) to scores, for tasks of `heights` rows."""
+
+    def __init__(self, outputs: Outputs, heights: Ints) -> None:
+        self._outputs = outputs
+        self._heights = heights
+        self._starts = np.cumsum(heights) - heights
+
+    def forward(self, theta: Floats) -> Floats:
+        return np.repeat(theta, self._heights, axis=0)
+
+    def adjoint(self, residual: Floats) -> Floats:
+        return np.add.reduceat(residual, self._starts, axis=0)
+
+    def offsets(self, beta: Floats, tie: float = 1.0) -> Floats:
+        return beta - tie * self._outputs.spread(self._outputs.mean(beta)).reshape(beta.shape)
+
+    def prior(self, change: Floats) -> Floats:
+        """The Hessian of Σ bₜ², times a change in β."""
+        return PRECISION * self.offsets(change, _TIE)
+
+    def tie(self, response: Floats) -> LinearMap:
+        """Woodbury's correction for solves that shrink β towards zero and not towards its mean.
+
+        `response` is such a solve's β for a unit force on each intercept. The result maps any
+        such solve's β to the further force that the mean exerts.
+        """
+        outputs = self._outputs
+        slack = np.maximum(outputs.counts, 1) / (PRECISION * _TIE) - outputs.sum(response)
+        return lambda beta: outputs.spread(outputs.sum(beta) / slack).reshape(beta.shape)
+
+    def refit(self, loss: Loss, scores: Floats, beta: Floats) -> tuple[Floats, Floats, Slope]:
+        """The best β for the weights behind `scores`, with the scores and slope that it gives.
+
+        Each output's residuals then sum to zero, which a dual bound needs.
+        """
+        slope = loss.slope(scores)
+        for _ in range(60):
+            descent = self.adjoint(slope.residual) - PRECISION * self.offsets(beta)
+            if not loss.quadratic and np.abs(descent).sum() <= 1e-11 * len(scores):
+                break
+            response = np.broadcast_to(1 / (self.adjoint(slope.diagonal()) + PRECISION), beta.shape)
+            solve = self._solver(response)
+            if loss.quadratic:
+                change = solve(descent)
+                scores = scores + self.forward(change)
+                return beta + change, scores, loss.slope(scores)
+            step = newton_step(loss, self, scores, slope, descent, self.prior, solve, 1e-3)
+            beta, scores, slope = beta + step.change, step.scores, step.slope
+        return beta, scores, slope
+
+    def _solver(self, response: Floats) -> LinearMap:
+        tie = self.tie(response)
+        return lambda force: response * (force + tie(response * force))

@@ -1,0 +1,1 @@
+"""MTNMF's factorisation, and its classifier regMVMT."""

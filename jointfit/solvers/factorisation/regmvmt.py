@@ -1,0 +1,142 @@
+"""regMVMT, the classifier on each task's two views: its own features X, and the shared Z = XW.
+
+With scores fₜ = bₜ + (Xₜuₜ + Zₜvₜ)/2 and unlabelled rows Pₜ, it minimises
+
+    Σₜ [ loss(fₜ) + (λ/2)(‖uₜ‖² + ‖vₜ‖²) + (μ/2)‖Pₜuₜ − PₜWₜvₜ‖² ] + (γ/2) Σ_{t<s} ‖vₜ − vₛ‖²
+
+where each output couples the tasks that have it. With the loss ½‖y − f‖² and y = ±1 this is one
+linear system. The logistic loss is bounded by a quadratic of fixed curvature (Böhning 1992), so it
+is the same system, factorised once, for a sequence of targets.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from jointfit.solvers.factorisation.coupled_views import CoupledViews, Solution, Views
+from jointfit.solvers.factorisation.views import TaskViews
+from jointfit.solvers.ridge import Loss
+from jointfit.solvers.task_threads import one_blas_thread
+from jointfit.types import Floats
+
+_MAX_STEPS = 2000
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Each task's weights (u + Wv)/2, (dₜ, its outputs), and intercepts; and v̄, (k, outputs).
+
+    Attributes:
+        scores: under the logistic loss, the labelled rows' scores, to start a similar problem.
+    """
+
+    weights: list[Floats]
+    intercepts: list[Floats]
+    v_mean: Floats
+    converged: bool
+    scores: Floats | None
+
+
+class RegMVMT:
+    """The problem for given Wₜ, λ (`ridge`) and μ (`agreement`), ready to be solved for any γT.
+
+    `shares` are each task's labels, (labelled rows, its outputs), from 0 to 1.
+    """
+
+    def __init__(
+        self,
+        tasks: Sequence[TaskViews],
+        shares: Sequence[Floats],
+        W: Sequence[Floats],
+        Z: Sequence[Floats],
+        *,
+        n_outputs: int,
+        ridge: float,
+        agreement: float,
+        loss: Loss,
+    ) -> None:
+        self.tasks, self.shares, self.n_outputs, self.loss = tasks, shares, n_outputs, loss
+        #: One over the loss's greatest curvature.
+        self.step = 1 if loss == "squared" else 4 if n_outputs == 1 else 2
+        with one_blas_thread():
+            self.views = Views(
+                tasks, W, Z, self.step * ridge, self.step * agreement, loss != "squared"
+            )
+
+    def solve(
+        self,
+        coupling: float,
+        tol: float,
+        held_mean: Floats | None = None,
+        start: Floats | None = None,
+    ) -> Classifier:
+        """Solve for γT = `coupling`, to a relative residual of `tol` where it takes iterations.
+
+        With `held_mean`, the tasks are drawn to that fixed v̄ instead of to their own.
+        """
+        with one_blas_thread():
+            system = CoupledViews(self.views, self.n_outputs, self.step * coupling, held_mean)
+            if self.loss == "squared":
+                solved, means = _regress(system, [2 * Y - 1 for Y in self.shares], tol)
+                scores = None
+            else:
+                solved, means, scores = self._logistic(system, tol, start)
+            weights = [self.views.weights(solved, t) for t in range(len(self.tasks))]
+            intercepts = [
+                mean - task.mean_row @ w
+                for task, mean, w in zip(self.tasks, means, weights, strict=True)
+            ]
+        return Classifier(weights, intercepts, solved.v_mean, solved.converged, scores)
+
+    def _logistic(
+        self, system: CoupledViews, tol: float, start: Floats | None
+    ) -> tuple[Solution, list[Floats], Floats]:
+        """Restarted accelerated proximal gradient on the scores; the linear system is the prox."""
+        ends = np.cumsum([len(Y) for Y in self.shares])
+        cells = [
+            (slice(end - len(Y), end), task.outputs)
+            for end, Y, task in zip(ends, self.shares, self.tasks, strict=True)
+        ]
+        shares, lacking = np.zeros((2, ends[-1], self.n_outputs))
+        lacking -= np.inf
+        for own, Y in zip(cells, self.shares, strict=True):
+            shares[own], lacking[own] = _never_certain(Y), 0
+
+        scores = ahead = np.zeros_like(shares) if start is None else start
+        run = 0
+        for _ in range(_MAX_STEPS):
+            chances = expit(ahead) if self.n_outputs == 1 else softmax(ahead + lacking, axis=1)
+            push = self.step * (shares - chances)
+            targets = ahead + push
+            allowed = tol * float(np.linalg.norm(push)) + 1e-12
+            inner = 0.1 * allowed / max(float(np.linalg.norm(targets)), 1.0)
+            solved, means = _regress(system, [targets[own] for own in cells], inner)
+            before, scores = scores, np.zeros_like(shares)
+            for t, own in enumerate(cells):
+                scores[own] = self.views.scores(solved, t) + means[t]
+            # What the penalty did not take back of the loss's push is the residual.
+            residual, moved = scores - ahead, scores - before
+            if np.linalg.norm(residual) <= allowed:
+                break
+            run = run + 1 if np.vdot(residual, moved) > 0 else 0
+            ahead = scores + run / (run + 3) * moved
+        else:
+            solved.converged = False
+        return solved, means, scores
+
+
+def _regress(
+    system: CoupledViews, targets: Sequence[Floats], tol: float
+) -> tuple[Solution, list[Floats]]:
+    """The solution for the targets less each task's mean, and those means."""
+    means = [Y.sum(axis=0) / max(len(Y), 1) for Y in targets]
+    return system.solve([Y - mean for Y, mean in zip(targets, means, strict=True)], tol), means
+
+
+def _never_certain(shares: Floats) -> Floats:
+    """Labels of one class, softened by one row of doubt, or the intercept would have no end."""
+    if (shares != shares[:1]).any():
+        return shares
+    return (len(shares) * shares + 1 / max(shares.shape[1], 2)) / (len(shares) + 1)

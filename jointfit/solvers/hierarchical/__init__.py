@@ -1,0 +1,1 @@
+"""The hierarchical linear model: its variances, and its weights given those."""

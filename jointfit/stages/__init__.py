@@ -1,1 +1,0 @@
-"""The parts of a fitted model: feature maps, heads, shared spaces and calibration."""

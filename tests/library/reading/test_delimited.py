@@ -1,0 +1,91 @@
+"""CSV and its kin: separators, encodings, headers and what surrounds the table."""
+
+import gzip
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from jointfit.errors import InputError
+from tests.library.reading.files import (
+    CLEAN,
+    fit,
+    sizes,
+    values,
+    zipped,
+)
+
+SAVED = {
+    "bom": CLEAN.encode("utf-8-sig"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "cp1252": CLEAN.encode("cp1252"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "title": "Rents by town,,,\nExported 2024\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("\nBern", "\n,,,\n\nBern"),
+    "spaced header": CLEAN.replace("task,a", " Task , a"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "totals": CLEAN + "Total,11.25,150,21.5\n",
+    "footer": CLEAN + "\nSource: the land registry\n",
+    "pandas index": pd.read_csv(io.StringIO(CLEAN)).to_csv(),
+    "R row names": pd.read_csv(io.StringIO(CLEAN)).to_csv(sep=" ", index_label=False),
+    "id": pd.read_csv(io.StringIO(CLEAN)).to_csv(index_label="customer_id"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "zip": zipped({"a/data.csv": CLEAN, "__MACOSX/a/._data.csv": b"\0"}),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_an_ordinary_file_reads_as_a_clean_one(read, encode, way):
+    dataset = read(SAVED[way])
+    assert dataset.task_names == ("Zürich", "Bern")
+    assert values(dataset) == [[1.5, 20], [3.5, 45], [2.25, 30], [4, 55]]
+    assert dataset.labels.y.tolist() == [3.5, 6, 4.5, 7.5]
+    warned = way in ("totals", "footer", "pandas index", "R row names", "id")
+    assert bool(dataset.warnings) == warned
+    assert encode(read(CLEAN), SAVED[way]) == [[1.5, 20], [2.25, 30], [3.5, 45], [4, 55]]
+
+
+def test_a_large_csv_reads_as_a_small_one(read):
+    X = np.random.default_rng(0).normal(size=(20_000, 4))
+    text = pd.DataFrame(X, columns=list("abcy")).to_csv(index=False)
+    assert values(read(text)) == X[:, :3].tolist()
+    with pytest.raises(InputError, match="line 20002, column 'b'"):
+        read(text + "1,12..5,3,4\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "n_rows"),
+    [
+        ("ham\tSee you at six\nspam\tWin a prize now\nham\tCall me later on\n", "1", 3),
+        ("red,n,y,y\nblue,y,y,n\nred,n,n,y\nblue,y,y,y\n", "1", 4),
+        ("1,,,,2\n1,2,3,4,5\n2,3,5,7,1\n7,1,1,2,4\n", "-1", 4),
+        ("-,2,3\n1,5,2\n4,4,1\n", "3", 3),
+        ("x,y\nx,y\no,n\nx,n\no,y\n", "y", 3),
+        ("a,b,y\n-,-,-\n1,2,3\n", "y", 2),
+        ("0,1\n1,3\n5,2\n", "2", 3),
+        ("0,1\n1.5,3.0\n5.0,2.5\n", "1", 2),
+        ("colour,size\nred,big\nblue,small\nred,small\n", "2", 3),
+    ],
+)
+def test_the_first_row_is_a_header_only_if_it_is_unlike_the_rest(read, text, labels, n_rows):
+    assert sizes(read(text, label_columns=[labels])) == {"data": n_rows}
+
+
+def test_stray_quotes_in_tab_separated_text_hide_no_rows(read):
+    dataset = read(
+        'text\ty\n"Great he said loudly\t1\nit is long and wide"\t0\nnothing to see\t1\n'
+    )
+    assert dataset.labels.y.tolist() == [1, 0, 1]
+    assert read('text\ty\n"one line\nand another"\t1\nnothing to see\t0\n').labels.y.tolist() == [
+        1,
+        0,
+    ]
+
+
+def test_a_quoted_blank_is_a_row_of_a_single_column(read, answer):
+    model = fit(read("a,y\n1,2\n2,3.5\n3,1\n"))
+    expected = model.predict([{"a": 1}, {"a": None}, {"a": 2}], "data")
+    assert answer(model, 'a\n1\n""\n\n2\n').predictions == pytest.approx(expected)

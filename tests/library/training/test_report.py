@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+
+from jointfit.schemas import TrainSpec
+from jointfit.training.job import Plan, Training
+from tests.support.training import dataset, exported, related, train
+
+NAMES = [f"t{t}" for t in range(12)]
+
+
+def test_it_shows_that_sharing_helped_and_by_about_how_much():
+    both = related(names=NAMES, rows=108, width=8, spread=0.1)
+    fitted, tested = (
+        [t | {"X": t["X"][rows], "y": t["y"][rows]} for t in both]
+        for rows in (slice(8), slice(8, None))
+    )
+    model = train(fitted)
+    report = model.report
+    assert report.sharing_helped
+    assert report.summary.startswith("Sharing helped.")
+    assert report.model.overall["rmse"] < report.independent.overall["rmse"] / 2
+    tested_rmse = model.evaluate(dataset(tested)).overall["rmse"]
+    assert report.model.overall["rmse"] == pytest.approx(tested_rmse, rel=0.3)
+    (chosen,) = (point for point in report.search if point.chosen)
+    assert (chosen.method, chosen.params) == (model.info.method, model.info.params)
+    assert [task.name for task in report.model.tasks] == NAMES
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_claims_no_gain(seed):
+    rng = np.random.default_rng(seed)
+    tasks = [t | {"y": rng.permutation(t["y"]).tolist()} for t in related(2, NAMES[:6], rows=16)]
+    report = train(tasks, seed=seed).report
+    assert not report.sharing_helped
+    assert report.summary.startswith("No gain can be claimed")
+
+
+def test_it_names_the_task_that_sharing_hurt():
+    tasks = related(names=NAMES[:5], rows=30, spread=0)
+    tasks[2]["y"] = [-y for y in tasks[2]["y"]]
+    report = train(tasks, "pooled").report
+    assert report.summary.startswith("Sharing did not help: the tasks do better alone.")
+    assert "Sharing hurt tasks 't2'" in report.summary
+
+
+def test_repeated_measures_flatter_a_model_unless_their_groups_are_held_out():
+    rng = np.random.default_rng(0)
+    group = np.repeat(np.arange(12), 4)
+    tasks = [
+        {"name": name, "X": rng.normal(size=(12, 20))[group], "y": rng.normal(size=12)[group]}
+        for name in "ab"
+    ]
+    leaky = train(tasks, "independent").report
+    honest = train([task | {"group": group.tolist()} for task in tasks], "independent").report
+    assert (leaky.validation.scheme, honest.validation.scheme) == ("random", "group")
+    assert leaky.model.overall["rmse"] < 0.2
+    assert honest.model.overall["rmse"] > 0.7
+
+
+def test_shared_features_come_in_the_users_column_names():
+    names = ["age", "size", "noise"]
+    X = np.random.default_rng(0).normal(size=(8, 20, 3))
+    tasks = [
+        {"name": str(t), "X": x, "y": (t - 3.5) * (x[:, 0] - 2 * x[:, 1]), "feature_names": names}
+        for t, x in enumerate(X)
+    ]
+    first = train(tasks, "mtfl").report.shared_features[0]
+    assert first.importance > 0.95
+    assert [item.column for item in first.columns[:2]] == ["size", "age"]
+
+
+def test_trials_may_run_in_any_order_in_processes_that_share_nothing():
+    data, spec = dataset(related(2, rows=8, unlabelled=8)), TrainSpec(metric="roc_auc", seed=3)
+    plan = Plan.model_validate_json(Training(data, spec).plan().model_dump_json())
+    trials = [Training(data, spec).run_trial(plan, k) for k in reversed(range(plan.n_trials))]
+    assert exported(Training(data, spec).finish(plan, trials[::-1])) == exported(
+        Training(data, spec).run()
+    )
+
+
+def test_a_large_plan_has_more_trials_and_gives_the_same_model():
+    training = Training(dataset(related(2, rows=8, unlabelled=8)), TrainSpec())
+    usual = training.plan()
+    large = usual.model_copy(update={"large": True})
+    assert large.n_trials > usual.n_trials
+    trials = [training.run_trial(large, k) for k in range(large.n_trials)]
+    assert exported(training.finish(large, trials)) == exported(training.run())
+
+
+def test_only_listed_values_are_searched_and_fixed_ones_make_no_report():
+    listed = train(related(), "mtfl", params={"gamma": [1e-3, 1e3]})
+    assert [point.params["gamma"] for point in listed.report.search] == [1e-3, 1e3]
+    assert listed.info.params["gamma"] == 1e-3
+    assert train(related(), "mtfl", params={"gamma": 1}).report is None
+    assert train(related(), "mtfl", params={"gamma": 1}, report=True).report.pooled
