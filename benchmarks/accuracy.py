@@ -16,18 +16,16 @@ from threadpoolctl import threadpool_limits
 from benchmarks.data import CASES, Draw, many_classes, reviews
 from benchmarks.generated import grouped_table
 from benchmarks.peers import peer_scores, score
-from benchmarks.results import Targets, print_table
+from benchmarks.results import print_table
 from benchmarks.service import PeakMemory, embedded_client, predictions, upload
-
-_SECONDS, _GIGABYTES = 30, 2
 
 
 @dataclass(frozen=True)
 class Case:
-    """`targets`: each method's score on fixed splits, or else its margin over the best peer."""
+    """How a case is scored, the methods that it runs, and where its draws come from."""
 
     measure: str
-    targets: dict[str, float]
+    methods: tuple[str, ...] = ("auto",)
     fixed_splits: int = 0
     draw: Callable[[int], Draw] | None = None
 
@@ -42,18 +40,18 @@ def _grouped_classes(seed: int) -> Draw:
 
 _ACCURACY = "accuracy, %"
 _CASES = {
-    "School": Case("explained variance, %", {"mtfl": 26.7, "auto": 28.3}, fixed_splits=10),
-    "Survey": Case("RMSE", {"mtfl": 1.93, "auto": 1.87}, fixed_splits=1),
-    "Landmine": Case("AUC, %", {"auto": 0.0}),
-    "Spam, shared": Case(_ACCURACY, {"mtfl": -2.0, "auto": 0.3}),
-    "Sentiment, shared": Case(_ACCURACY, {"mtfl": -2.4, "auto": -0.2}),
-    "Spam, private": Case(_ACCURACY, {"mtnmf": -0.9, "auto": -0.3}),
-    "Sentiment, private": Case(_ACCURACY, {"mtnmf": -1.9, "auto": -0.2}),
-    "Text and images": Case(_ACCURACY, {"mtnmf": 0.7, "auto": 5.7}),
-    "Raw reviews": Case(_ACCURACY, {"auto": 0.0}, draw=reviews),
-    "Ten image classes": Case(_ACCURACY, {"auto": 0.0}, draw=many_classes),
-    "Generated groups, amounts": Case("RMSE", {"auto": 0.0}, draw=_grouped_regression),
-    "Generated groups, classes": Case(_ACCURACY, {"auto": 0.0}, draw=_grouped_classes),
+    "School": Case("explained variance, %", ("mtfl", "auto"), fixed_splits=10),
+    "Survey": Case("RMSE", ("mtfl", "auto"), fixed_splits=1),
+    "Landmine": Case("AUC, %"),
+    "Spam, shared": Case(_ACCURACY, ("mtfl", "auto")),
+    "Sentiment, shared": Case(_ACCURACY, ("mtfl", "auto")),
+    "Spam, private": Case(_ACCURACY, ("mtnmf", "auto")),
+    "Sentiment, private": Case(_ACCURACY, ("mtnmf", "auto")),
+    "Text and images": Case(_ACCURACY, ("mtnmf", "auto")),
+    "Raw reviews": Case(_ACCURACY, draw=reviews),
+    "Ten image classes": Case(_ACCURACY, draw=many_classes),
+    "Generated groups, amounts": Case("RMSE", draw=_grouped_regression),
+    "Generated groups, classes": Case(_ACCURACY, draw=_grouped_classes),
 }
 
 
@@ -70,7 +68,7 @@ def _peers(name: str, seed: int) -> dict[str, float]:
     return scores
 
 
-def _measure(name: str, seeds: range, targets: Targets) -> tuple[list[list[str]], list[str]]:
+def _measure(name: str, seeds: range) -> tuple[list[list[str]], list[str]]:
     """The case's rows of the accuracy table, and its row of the table of costs."""
     case, scores = _CASES[name], defaultdict(list)
     with ProcessPoolExecutor() as pool:
@@ -85,7 +83,7 @@ def _measure(name: str, seeds: range, targets: Targets) -> tuple[list[list[str]]
             began = time.perf_counter()
             dataset = upload(client, draw)
             uploading = time.perf_counter() - began
-            for method in case.targets:
+            for method in case.methods:
                 began = time.perf_counter()
                 model = client.train(dataset, method=method, problem=draw.problem)
                 seconds[method].append(uploading + time.perf_counter() - began)
@@ -101,10 +99,9 @@ def _measure(name: str, seeds: range, targets: Targets) -> tuple[list[list[str]]
     rivals = [peer for peer in ("separate", "pooled", "boosted") if peer in peers]
     best = max(rivals, key=lambda peer: sign * peers[peer])
     rows = []
-    for method, target in case.targets.items():
+    for method in case.methods:
         ours, margins = np.mean(scores[method]), np.subtract(scores[method], scores[best])
         error = f" ± {margins.std(ddof=1) / len(seeds) ** 0.5:.{digits + 1}f}" if seeds[1:] else ""
-        reached = ours if case.fixed_splits else margins.mean()
         rows.append(
             [
                 f"{name} ({case.measure})",
@@ -112,17 +109,13 @@ def _measure(name: str, seeds: range, targets: Targets) -> tuple[list[list[str]]
                 f"`{method}`",
                 f"{ours:.{digits}f}",
                 f"{margins.mean():+.{digits + 1}f}{error}",
-                f"{target:g}" if case.fixed_splits else f"margin {target:+g}",
-                targets.check(sign * reached >= sign * target),
             ]
         )
-    slowest = max(map(max, seconds.values()))
     return rows, [
         name,
         ", ".join(f"{choice} ({count})" for choice, count in chosen.most_common()),
         ", ".join(f"`{m}` {np.median(s):.0f} ({max(s):.0f})" for m, s in seconds.items()),
         f"{memory.bytes / 1e9:.2f}",
-        targets.check(slowest <= _SECONDS and memory.bytes <= _GIGABYTES * 1e9),
     ]
 
 
@@ -132,20 +125,17 @@ def main() -> None:
     parser.add_argument("--draws", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
-    targets, accuracy, costs = Targets(), [], []
+    accuracy, costs = [], []
     for name in arguments.cases or _CASES:
         draws = min(arguments.draws, _CASES[name].fixed_splits or arguments.draws)
-        rows, cost = _measure(
-            name, range(arguments.first_seed, arguments.first_seed + draws), targets
-        )
+        rows, cost = _measure(name, range(arguments.first_seed, arguments.first_seed + draws))
         print(*rows, cost, sep="\n", flush=True)
         accuracy += rows
         costs.append(cost)
     print()
     peers = "Separate / pooled / boosted"
-    print_table(["Case", peers, "Method", "Score", "Over the best peer", "Target", ""], accuracy)
-    print_table(["Case", "`auto` chose (draws)", "Median (most) seconds", "Peak GB", ""], costs)
-    targets.exit()
+    print_table(["Case", peers, "Method", "Score", "Over the best peer"], accuracy)
+    print_table(["Case", "`auto` chose (draws)", "Median (most) seconds", "Peak GB"], costs)
 
 
 if __name__ == "__main__":

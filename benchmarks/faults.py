@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import httpx
 import numpy as np
 
-from benchmarks.results import Targets, print_table
+from benchmarks.results import print_table, require
 from tests.support import faults, workloads
 from tests.support.deployment import standalone
 from tests.support.servers import PASSWORD, wait_until
@@ -122,7 +122,6 @@ def main():
     parser.add_argument("--rounds", type=int, default=3, help="how often each fault is injected")
     parser.add_argument("--form", choices=KINDS, action="append")
     arguments = parser.parse_args()
-    targets = Targets()
     for form in arguments.form or KINDS:
         jobs = round(JOBS[form] * arguments.rounds / 3)
         found = measure(form, jobs, arguments.rounds * len(KINDS[form]))
@@ -145,12 +144,11 @@ def main():
             "Models stored": found.models,
             "Models equal to an undisturbed fit, bit for bit": found.equal,
         }
-        rows = [[what, n, jobs, targets.check(n == jobs)] for what, n in counts.items()]
+        rows = [[what, f"{n} of {jobs}"] for what, n in counts.items()]
         if slowest := found.slowest_submission:
-            what = "Slowest submission during a fault of Redis"
-            rows.append([what, f"{slowest:.2f} s", "≤ 3 s", targets.check(slowest <= 3)])
-        print_table([f"Result, {form}", "Measured", "Target", ""], rows)
-    targets.exit()
+            rows.append(["Slowest submission during a fault of Redis", f"{slowest:.2f} s"])
+        print_table([f"Result, {form}", "Measured"], rows)
+        require(set(counts.values()) == {jobs}, "Not every job ended with exactly its model.")
 
 
 if __name__ == "__main__":

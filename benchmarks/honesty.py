@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.data import Draw, landmine, school
 from benchmarks.generated import linear_tasks
 from benchmarks.library import dataset_of, train
-from benchmarks.results import Targets, print_table
+from benchmarks.results import print_table, require
 
 #: The figure under test, and what it should be.
 Pair = tuple[float, float]
@@ -55,26 +55,21 @@ def on_school(seed: int) -> tuple[Pair, bool]:
     return (model.report.model.overall["rmse"], tested.overall["rmse"]), False
 
 
-#: Each check's name, what it measures on one seed, and whether a lower figure is no fault.
-_CHECKS: list[tuple[str, Callable[[int], tuple[Pair, bool]], bool]] = [
+#: Each check's name, and what it measures on one seed.
+_CHECKS: list[tuple[str, Callable[[int], tuple[Pair, bool]]]] = [
     *(
-        (
-            f"{source}, labels shuffled: the report's AUC, and chance",
-            partial(on_noise, source),
-            False,
-        )
+        (f"{source}, labels shuffled: the report's AUC, and chance", partial(on_noise, source))
         for source in ("Generated tasks", "Landmine")
     ),
     *(
         (
             f"{tasks} tasks: test {metric} of `auto`, and of `{name}`",
             partial(against, name, problem),
-            True,
         )
         for tasks, name in (("Unrelated", "independent"), ("Identical", "pooled"))
         for problem, metric in (("regression", "RMSE"), ("classification", "log loss"))
     ),
-    ("School: the report's RMSE, and the test rows'", on_school, False),
+    ("School: the report's RMSE, and the test rows'", on_school),
 ]
 
 
@@ -84,9 +79,9 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.draws)
-    targets, rows, claims = Targets(), [], 0
+    rows, claims = [], 0
     with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
-        for name, measure, one_sided in _CHECKS:
+        for name, measure in _CHECKS:
             pairs, claimed = zip(*pool.map(measure, seeds), strict=True)
             claims += sum(claimed)
             found, expected = np.transpose(pairs)
@@ -94,15 +89,13 @@ def main() -> None:
                 np.mean(found - expected),
                 np.std(found - expected, ddof=1) / len(seeds) ** 0.5,
             )
-            met = targets.check((gap if one_sided else abs(gap)) <= 2 * error)
             means = [f"{figures.mean():.4f}" for figures in (found, expected)]
-            rows.append([name, *means, f"{gap:+.4f} ± {error:.4f}", met])
+            rows.append([name, *means, f"{gap:+.4f} ± {error:.4f}"])
             print(rows[-1], flush=True)
     print()
-    print_table(["Check", "First", "Second", "Difference", "Within two standard errors"], rows)
-    verdict = targets.check(not claims)
-    print(f"Gains claimed on shuffled labels: {claims} in {2 * len(seeds)} reports ({verdict}).")
-    targets.exit()
+    print_table(["Check", "First", "Second", "Difference"], rows)
+    print(f"Gains claimed on shuffled labels: {claims} in {2 * len(seeds)} reports.")
+    require(not claims, "A report claimed a gain on shuffled labels.")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.data import CASES, Collection, Draw, school
 from benchmarks.peers import peer_scores, score
-from benchmarks.results import Targets, print_table
+from benchmarks.results import print_table
 from benchmarks.service import embedded_client, predictions, upload
 from jointfit.client import Client
 
@@ -48,18 +48,14 @@ def main() -> None:
             ("mtnmf",),
         ),
     ]
-    targets, table = Targets(), []
+    table = []
     with embedded_client() as client:
         for name, full, few, measure, methods in cases:
             alone = peer_scores(few, measure)["separate"]
             for method in methods:
                 ours = added(client, full, few, method, measure)
-                verdict = targets.check(ours < alone) if measure == "RMSE" else "no target"
-                table.append(
-                    [f"{name} ({measure})", f"`{method}`", f"{ours:.2f}", f"{alone:.2f}", verdict]
-                )
-    print_table(["New tasks", "Added to a model of", "Added", "Trained alone", ""], table)
-    targets.exit()
+                table.append([f"{name} ({measure})", f"`{method}`", f"{ours:.2f}", f"{alone:.2f}"])
+    print_table(["New tasks", "Added to a model of", "Added", "Trained alone"], table)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from threadpoolctl import threadpool_limits
 
 from benchmarks import data
-from benchmarks.results import Targets, print_table
+from benchmarks.results import print_table, require
 from benchmarks.speed.measure import peak_allocated
 from jointfit.data.tasks import Tasks
 from jointfit.methods.base import FitContext
@@ -22,14 +22,14 @@ from jointfit.solvers.factorisation.nmf import Factorisation, Rows, factorise
 from jointfit.solvers.factorisation.regmvmt import RegMVMT
 from jointfit.solvers.factorisation.views import TaskViews
 
-HEADER = ("Work", "Measured", "Target", "")
+HEADER = ("Work", "Measured")
 K = 20
 #: Steps in a timed run of the updates, and in each fit of the scaling rows.
 STEPS = 50
 DEFAULTS = MTNMFParams(n_components=K, ridge=0.07, view_agreement=0.1, task_coupling=0.3)
 
-#: What was timed, the ratio in words, its target, and whether that is met.
-Row = tuple[str, str, str, bool]
+#: What was timed, and the ratio in words.
+Row = tuple[str, str]
 
 
 def rows(quick: bool = False) -> Iterator[Row]:
@@ -49,19 +49,19 @@ def _against_peer(case: str, own: list[OwnTask], repeats: int) -> Iterator[Row]:
     with threadpool_limits(1):
         ours, peer = _least_times(repeats, time.process_time, lambda: steps(1), _peer_steps(own))
     work = f"MTNMF steps, k = {K}: {case}"
-    yield work, f"{ours / peer:.2f}× scikit-learn's time", "≤ 1.0×", ours <= peer
+    yield work, f"{ours / peer:.2f}× scikit-learn's time"
 
     one, two = _least_times(repeats, time.perf_counter, lambda: steps(1), lambda: steps(2))
     same = all(map(np.array_equal, steps(1).W, steps(2).W))
-    measured = f"{one / two:.2f}× as fast as one, " + ("same bits" if same else "OTHER BITS")
-    yield f"MTNMF on two threads: {case}", measured, "≥ 1.5×", one / two >= 1.5 and same
+    require(same, "Two threads gave other factors than one did.")
+    yield f"MTNMF on two threads: {case}", f"{one / two:.2f}× as fast as one"
 
     converge = partial(_factorise, own, tol=DEFAULTS.tol, max_iter=DEFAULTS.max_iter)
     with threadpool_limits(1):
         classify = partial(_classify, own, converge())
         first, second = _least_times(min(repeats, 2), time.process_time, converge, classify)
     measured = f"{second / first:.2f}× the factorisation's time"
-    yield f"regMVMT: {case}", measured, "≤ 1.0×", second <= first
+    yield f"regMVMT: {case}", measured
 
 
 def _scaling(repeats: int) -> Iterator[Row]:
@@ -75,8 +75,7 @@ def _scaling(repeats: int) -> Iterator[Row]:
             small, large = _least_times(repeats, time.process_time, *fits)
             few, many = map(peak_allocated, fits)
         measured = f"{large / small:.1f}× time, {many / few:.1f}× memory ({many / 2**20:.0f} MiB)"
-        met = max(large / small, many / few) <= 12
-        yield f"MTNMF, ten times the {grown}", measured, "≤ 12×", met
+        yield f"MTNMF, ten times the {grown}", measured
 
 
 def _factorise(own: list[OwnTask], tol: float, max_iter: int) -> Factorisation:
@@ -140,10 +139,7 @@ def _least_times(repeats: int, clock: Callable[[], float], *runs: Callable[[], o
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="fewer repeats")
-    targets = Targets()
-    measured = rows(parser.parse_args().quick)
-    print_table(HEADER, ((*words, targets.check(met)) for *words, met in measured))
-    targets.exit()
+    print_table(HEADER, rows(parser.parse_args().quick))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""How every benchmark prints its results and ends."""
+"""How every benchmark prints its results, and fails on a wrong one."""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -11,16 +11,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     print(flush=True)
 
 
-class Targets:
-    """Remembers whether any target was missed, for the exit status."""
-
-    def __init__(self) -> None:
-        self.missed = 0
-
-    def check(self, met: bool) -> str:
-        """The word for a table's last column."""
-        self.missed += not met
-        return "met" if met else "MISSED"
-
-    def exit(self) -> None:
-        sys.exit(f"{self.missed} missed." if self.missed else 0)
+def require(holds: bool, fault: str) -> None:
+    """Exit with `fault` unless the product behaved correctly. Being slow is not a fault."""
+    if not holds:
+        sys.exit(fault)

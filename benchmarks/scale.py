@@ -17,12 +17,9 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 from benchmarks.data import DATA
-from benchmarks.results import Targets, print_table
+from benchmarks.results import print_table, require
 from tests.support import workloads
 from tests.support.deployment import FORMS, resident_bytes, standalone
-
-MOST_RATIO = 12
-MOST_SCHOOL_SECONDS = 5
 
 
 def dense_files(folder, n_tasks, n_rows, n_features=20):
@@ -101,7 +98,7 @@ def cost(form, files, amount):
         return Cost(*run.result(), peak - idle)
 
 
-def growth(forms, targets, size):
+def growth(forms, size):
     costs, ratios = [], []
     for form in forms:
         for what, most, files in GROWTH:
@@ -113,13 +110,12 @@ def growth(forms, targets, size):
                     [f"{amount:,} {what}", form, *seconds, f"{found.memory / 1e6:,.0f} MB"]
                 )
             times, memory = large.seconds / small.seconds, large.memory / small.memory
-            met = targets.check(max(times, memory) <= MOST_RATIO)
-            ratios.append([what, form, f"{times:.1f}×", f"{memory:.1f}×", f"≤ {MOST_RATIO}×", met])
+            ratios.append([what, form, f"{times:.1f}×", f"{memory:.1f}×"])
     print_table(["Size", "Form", "Upload", "Job", "First prediction", "Memory"], costs)
-    print_table(["Ten times the", "Form", "Time", "Memory", "Target", ""], ratios)
+    print_table(["Ten times the", "Form", "Time", "Memory"], ratios)
 
 
-def memory_limit(forms, targets):
+def memory_limit(forms):
     rows = []
     for form in forms:
         with standalone(form, worker_concurrency=1, max_job_memory_bytes=400 * 2**20) as service:
@@ -134,12 +130,13 @@ def memory_limit(forms, targets):
                     service.submit(dataset_id, preprocess=preprocess, **workloads.PLAIN), 200
                 )
                 after = service.job(service.submit(small, **workloads.PLAIN), 200)["status"]
-                met = targets.check((job["error_code"], after) == ("memory_limit", "succeeded"))
-                rows.append([case, form, f"`{job['error_code']}`", after, met])
-    print_table(["Over a limit of 400 MiB", "Form", "The job's error", "The next job", ""], rows)
+                rows.append([case, form, f"`{job['error_code']}`", after])
+    print_table(["Over a limit of 400 MiB", "Form", "The job's error", "The next job"], rows)
+    contained = all(row[2:] == ["`memory_limit`", "succeeded"] for row in rows)
+    require(contained, "A job over the limit was not stopped, or the next one failed.")
 
 
-def school(forms, targets):
+def school(forms):
     rows = []
     for form in forms:
         with standalone(form) as service:
@@ -152,10 +149,9 @@ def school(forms, targets):
                     started = time.perf_counter()
                     service.train(dataset_id, method="mtfl", params=params, preprocess="none")
                     seconds.append(time.perf_counter() - started)
-                met = targets.check(max(seconds) < MOST_SCHOOL_SECONDS)
                 found = f"{median(seconds):.2f} s", f"{max(seconds):.2f} s"
-                rows.append([f"`{penalty}`", form, *found, f"< {MOST_SCHOOL_SECONDS} s", met])
-    print_table(["School, γ = 1", "Form", "Median", "Slowest", "Target", ""], rows)
+                rows.append([f"`{penalty}`", form, *found])
+    print_table(["School, γ = 1", "Form", "Median", "Slowest"], rows)
 
 
 def main():
@@ -169,10 +165,8 @@ def main():
         "memory": memory_limit,
         "school": school,
     }
-    targets = Targets()
     for part in arguments.part or parts:
-        parts[part](arguments.form or FORMS, targets)
-    targets.exit()
+        parts[part](arguments.form or FORMS)
 
 
 if __name__ == "__main__":

@@ -8,11 +8,10 @@ import time
 from functools import partial
 from statistics import median
 
-from benchmarks.results import Targets, print_table
+from benchmarks.results import print_table, require
 from tests.support import workloads
 from tests.support.deployment import standalone
 
-TARGET = 1.7
 #: Tasks and features: a short search, a longer one, and one of so many rows that it has two folds.
 SIZES = ((600, 40), (900, 80), (1800, 40))
 
@@ -32,7 +31,7 @@ def time_search(service, dataset_id):
     return time.perf_counter() - started, service.export(model_id)
 
 
-def compare(services, n_tasks, n_features, repeats, targets):
+def compare(services, n_tasks, n_features, repeats):
     tasks = workloads.tasks(n_tasks=n_tasks, n_rows=60, n_features=n_features)
     ready = [(service, warm(service, tasks)) for service in services]
     # In turns, so that a slow spell of the machine falls on both alike.
@@ -40,23 +39,19 @@ def compare(services, n_tasks, n_features, repeats, targets):
     one, two = (median(seconds for seconds, _ in own) for own in zip(*rounds, strict=True))
     same = workloads.same_arrays(*(model for _, model in rounds[-1]))
     times = [f"{one:.1f} s", f"{two:.1f} s", f"{one / two:.2f}×"]
-    verdict = targets.check(same and one / two >= TARGET)
-    return [f"{n_tasks:,} × {n_features}", *times, "yes" if same else "no", f"≥ {TARGET}×", verdict]
+    require(same, "Two workers gave another model than one did.")
+    return [f"{n_tasks:,} × {n_features}", *times]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
-    arguments, targets = parser.parse_args(), Targets()
+    arguments = parser.parse_args()
     start = partial(standalone, "deployed", worker_concurrency=1, worker_threads=1)
     with start() as one, start() as two:
         two.add_worker().wait()
-        rows = [compare((one, two), *size, arguments.repeats, targets) for size in SIZES]
-    print_table(
-        ["Tasks × features", "One worker", "Two workers", "Speed-up", "Same model", "Target", ""],
-        rows,
-    )
-    targets.exit()
+        rows = [compare((one, two), *size, arguments.repeats) for size in SIZES]
+    print_table(["Tasks × features", "One worker", "Two workers", "Speed-up"], rows)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ import psutil
 from app.settings import Settings
 from benchmarks import serving_peers as peers
 from benchmarks.load import Endpoint, Load, load, need_wrk
-from benchmarks.results import Targets, print_table
+from benchmarks.results import print_table, require
 from benchmarks.serving_peers import Linear, Server
 from tests.support import workloads
 from tests.support.api import figures, make_key, until_noticed
@@ -25,8 +25,6 @@ from tests.support.deployment import Deployment, embedded
 from tests.support.servers import wait_until
 
 CONNECTIONS = 16
-#: How many times each peer's requests a second jointfit must answer.
-TARGETS = {"MLServer": 2.5, "MLflow": 4.0}
 #: The size of the School data set.
 SHAPE = {"n_tasks": 139, "n_rows": 110, "n_features": 27}
 ROUTE = "/v1/models/{ref}/tasks/{task}/predict"
@@ -100,25 +98,17 @@ def typical(loads: list[Load]) -> Load:
 
 
 def report(idle: dict[str, tuple[Load, float]], busy: Load, counted: float) -> None:
-    targets, ours = Targets(), idle["jointfit"][0]
+    ours = idle["jointfit"][0]
     rows = {name: (run, f"{1e6 * cpu:,.0f}") for name, (run, cpu) in idle.items()}
     rows["jointfit, while fits run"] = (busy, "")
     print_table(
         ["Server", "Requests a second", "p99, ms", "CPU a request, µs"],
         ([name, f"{r.per_second:,.0f}", f"{r.p99_ms:.1f}", cpu] for name, (r, cpu) in rows.items()),
     )
-    checks = []
-    for peer, target in TARGETS.items():
-        ratio = ours.per_second / idle[peer][0].per_second
-        checks.append([f"jointfit ÷ {peer}", f"{ratio:.1f}×", f"≥ {target:g}×", ratio >= target])
-    failures = sum(run.failures for run, _ in rows.values())
-    checks.append(["Failed requests", failures, 0, failures == 0])
-    uncounted = max(0, ours.requests + busy.requests - round(counted))
-    checks.append(["Requests missing from the metrics", uncounted, 0, uncounted == 0])
-    print_table(
-        ["Check", "Measured", "Target", ""], ([*row, targets.check(met)] for *row, met in checks)
-    )
-    targets.exit()
+    for peer in ("MLServer", "MLflow"):
+        print(f"jointfit ÷ {peer}: {ours.per_second / idle[peer][0].per_second:.1f}×")
+    require(not any(run.failures for run, _ in rows.values()), "Requests failed.")
+    require(round(counted) >= ours.requests + busy.requests, "The metrics lack some requests.")
 
 
 def main() -> None:

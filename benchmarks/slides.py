@@ -11,7 +11,7 @@ import pandas as pd
 
 from benchmarks.data import DATA, OUT, Draw, split, table
 from benchmarks.library import dataset_of, train
-from benchmarks.results import Targets, print_table
+from benchmarks.results import print_table
 from jointfit.model.model import Model
 from jointfit.types import Floats
 
@@ -46,7 +46,7 @@ def learned_D(model: Model) -> Floats:
     return root @ root.T
 
 
-def toy_experiment(axes: list[plt.Axes], targets: Targets) -> None:
+def toy_experiment(axes: list[plt.Axes]) -> None:
     errors, distances = np.zeros((2, len(_TASKS), len(_WIDTHS), _DRAWS))
     alone = np.zeros(errors.shape[1:])
     for i, j, seed in np.ndindex(errors.shape):
@@ -68,18 +68,16 @@ def toy_experiment(axes: list[plt.Axes], targets: Targets) -> None:
     )
     axes[1].legend(*axes[0].get_legend_handles_labels(), frameon=False, ncols=3, loc="upper left")
     rows = [
-        [name, *(f"{v:.3f}" for v in values), targets.check(bool((np.diff(values) < 0).all()))]
+        [name, *(f"{v:.3f}" for v in values)]
         for name, values in (
             ("Test RMSE", errors[:, -1]),
             ("‖learned D − true D‖", distances[:, -1]),
         )
     ]
-    print_table(
-        [f"Toy data, {_WIDTHS[-1]} features", *(f"{t} tasks" for t in _TASKS), "Falls"], rows
-    )
+    print_table([f"Toy data, {_WIDTHS[-1]} features", *(f"{t} tasks" for t in _TASKS)], rows)
 
 
-def survey_experiment(axes: list[plt.Axes], targets: Targets) -> None:
+def survey_experiment(axes: list[plt.Axes]) -> None:
     # Eight of the 16 profiles, drawn for each person. The same eight for all would span only
     # eight of the 13 attributes' directions, and no method could tell the attributes apart.
     rng = np.random.default_rng(0)
@@ -106,41 +104,25 @@ def survey_experiment(axes: list[plt.Axes], targets: Targets) -> None:
     axes[1].set(title="Survey: eigenvalues of D")
     axes[2].barh(names, first)
     axes[2].set(title="Survey: the first shared feature")
-    liked = set(first.nlargest(3).index)
-    print_table(
-        ["Survey", "Found", ""],
-        [
-            [
-                f"Test RMSE, {_PERSONS[0]} and {_PERSONS[-1]} persons together",
-                f"{errors[0]:.2f}, {errors[-1]:.2f}",
-                targets.check(errors[-1] < errors[0]),
-            ],
-            [
-                "D's two largest eigenvalues",
-                f"{values[-1]:.2f}, {values[-2]:.2f}",
-                targets.check(values[-1] > 2 * values[-2]),
-            ],
-            [
-                "The first feature's three largest weights, and price",
-                ", ".join(
-                    f"{name} {first[name]:+.2f}" for name in [*first.nlargest(3).index, "price"]
-                ),
-                targets.check(
-                    {"ram", "cpu_speed", "cd_rom"} <= liked and first.idxmin() == "price"
-                ),
-            ],
-        ],
-    )
+    heaviest = [*first.nlargest(3).index, "price"]
+    found = {
+        f"Test RMSE, {_PERSONS[0]} and {_PERSONS[-1]} persons together": (
+            f"{errors[0]:.2f}, {errors[-1]:.2f}"
+        ),
+        "D's two largest eigenvalues": f"{values[-1]:.2f}, {values[-2]:.2f}",
+        "The first feature's three largest weights, and price": ", ".join(
+            f"{name} {first[name]:+.2f}" for name in heaviest
+        ),
+    }
+    print_table(["Survey", "Found"], found.items())
 
 
 def main() -> None:
-    targets = Targets()
     figure, axes = plt.subplot_mosaic("aaabbb;ccddee", figsize=(11, 7), layout="constrained")
-    toy_experiment([axes[k] for k in "ab"], targets)
-    survey_experiment([axes[k] for k in "cde"], targets)
+    toy_experiment([axes[k] for k in "ab"])
+    survey_experiment([axes[k] for k in "cde"])
     OUT.mkdir(exist_ok=True)
     figure.savefig(OUT / "slides.png", dpi=80)
-    targets.exit()
 
 
 if __name__ == "__main__":

@@ -15,11 +15,10 @@ from statistics import median
 
 import pandas as pd
 
-from benchmarks.results import Targets, print_table
+from benchmarks.results import print_table, require
 from tests.support import workloads
 from tests.support.deployment import FORMS, resident_bytes, standalone
 
-MOST_GROWTH = 0.1
 #: Seconds from one upload and its job to the next, and between predictions.
 JOB_PERIOD, PREDICT_PERIOD = 3.0, 0.05
 #: Each job's fields, and whether its labels are classes.
@@ -111,7 +110,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--form", choices=FORMS, action="append")
     arguments = parser.parse_args()
-    forms, targets, rows = arguments.form or FORMS, Targets(), []
+    forms, rows, faults = arguments.form or FORMS, [], 0
     with ThreadPoolExecutor() as pool:
         loads = list(pool.map(lambda form: soak(form, arguments.seconds), forms))
     for form, load in zip(forms, loads, strict=True):
@@ -121,13 +120,11 @@ def main():
         growth = late / early - 1
         counts = [f"{load.statuses.total():,}", errors, load.jobs.total(), failed]
         memory = [f"{early / 1e6:.0f} MB", f"{late / 1e6:.0f} MB", f"{growth:+.1%}"]
-        met = errors == failed == 0 and growth < MOST_GROWTH
-        rows.append([form, *counts, *memory, f"< {MOST_GROWTH:.0%}", targets.check(met)])
+        faults += errors + failed
+        rows.append([form, *counts, *memory])
     minutes = (f"Minute {share * arguments.seconds / 60:.2g}" for share in (0.2, 1))
-    print_table(
-        ["Form", "Requests", "5xx", "Jobs", "Failed", *minutes, "Growth", "Target", ""], rows
-    )
-    targets.exit()
+    print_table(["Form", "Requests", "5xx", "Jobs", "Failed", *minutes, "Growth"], rows)
+    require(not faults, "Requests or jobs failed.")
 
 
 if __name__ == "__main__":

@@ -21,18 +21,14 @@ import pyarrow as pa
 from pyarrow import csv
 
 from benchmarks import bombs
-from benchmarks.results import Targets, print_table
+from benchmarks.results import print_table, require
 from tests.support import workloads
 from tests.support.deployment import Deployment, embedded
 from tests.support.servers import Postgres
 
 MB = 10**6
-API_BYTES = 300 * MB
-TIMES_PANDAS = 3
-SLOWEST_PREDICTION = 1.0
 #: For the API and its parsing child together, while a bomb is refused.
 BOMB_BYTES = 1000 * MB
-BOMB_SECONDS = 5
 
 _PANDAS = """
 import sys, time, pandas
@@ -111,7 +107,7 @@ def serving(folder: Path, **settings: object) -> Iterator[Deployment]:
         yield service
 
 
-def large_file(folder: Path, size: int, targets: Targets, **settings: object) -> None:
+def large_file(folder: Path, size: int, **settings: object) -> None:
     path = folder / "large.csv"
     rows = write_table(path, size)
     pandas = float(subprocess.check_output([sys.executable, "-c", _PANDAS, path]))
@@ -121,28 +117,21 @@ def large_file(folder: Path, size: int, targets: Targets, **settings: object) ->
         stored = service.call("GET", f"/v1/datasets/{dataset_id}")["n_rows"]
     ratio, slowest = watch.seconds / pandas, max(watch.waits)
     answered = f"{len(watch.waits) - watch.failures} of {len(watch.waits)}"
-    checks = [
-        ("Rows stored", f"{stored:,}", f"{rows:,}", stored == rows),
-        ("pandas.read_csv", f"{pandas:.1f} s", "", None),
-        ("Upload, from the first byte to the 201", f"{watch.seconds:.1f} s", "", None),
-        ("Upload ÷ pandas", f"{ratio:.2f}×", f"≤ {TIMES_PANDAS}×", ratio <= TIMES_PANDAS),
-        ("API's peak", _mb(watch.api_bytes), f"< {_mb(API_BYTES)}", watch.api_bytes < API_BYTES),
-        ("Parsing child's peak", _mb(watch.child_bytes), "", None),
-        ("Predictions answered meanwhile", answered, "all", watch.failures == 0),
-        (
-            "The slowest",
-            f"{slowest:.2f} s",
-            f"< {SLOWEST_PREDICTION:g} s",
-            slowest < SLOWEST_PREDICTION,
-        ),
-    ]
-    print_table(
-        [f"A CSV of {_mb(path.stat().st_size)}", "Measured", "Target", ""],
-        ([*row, "" if met is None else targets.check(met)] for *row, met in checks),
-    )
+    measured = {
+        "Rows stored": f"{stored:,}",
+        "pandas.read_csv": f"{pandas:.1f} s",
+        "Upload, from the first byte to the 201": f"{watch.seconds:.1f} s",
+        "Upload ÷ pandas": f"{ratio:.2f}×",
+        "API's peak": _mb(watch.api_bytes),
+        "Parsing child's peak": _mb(watch.child_bytes),
+        "Predictions answered meanwhile": answered,
+        "The slowest": f"{slowest:.2f} s",
+    }
+    print_table([f"A CSV of {_mb(path.stat().st_size)}", "Measured"], measured.items())
+    require(stored == rows and not watch.failures, "Rows were lost, or predictions failed.")
 
 
-def refusals(folder: Path, targets: Targets) -> None:
+def refusals(folder: Path) -> None:
     rows = []
     # Every limit is its default but this one, which stops a reader that has already failed.
     with serving(folder / "bombs", parse_memory_bytes=BOMB_BYTES) as service:
@@ -153,11 +142,10 @@ def refusals(folder: Path, targets: Targets) -> None:
             peak = watch.api_bytes + watch.child_bytes
             stored = service.call("GET", "/v1/datasets") != before
             refused = reply.is_client_error and not (stored or watch.failures)
-            met = refused and watch.seconds < BOMB_SECONDS and peak < BOMB_BYTES
+            require(refused and peak < BOMB_BYTES, f"Not refused cleanly: {what}.")
             answer = f"{reply.status_code} {reply.json().get('code', '')}"
-            rows.append([what, answer, f"{watch.seconds:.2f}", _mb(peak), targets.check(met)])
-    limits = f"< {BOMB_SECONDS} s and < {_mb(BOMB_BYTES)}"
-    print_table(["Request", "Reply", "Seconds", "API and child, peak", limits], rows)
+            rows.append([what, answer, f"{watch.seconds:.2f}", _mb(peak)])
+    print_table(["Request", "Reply", "Seconds", "API and child, peak"], rows)
 
 
 def _mb(size: int) -> str:
@@ -168,14 +156,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=1000)
     parser.add_argument("--postgres", action="store_true", help="store the file in PostgreSQL")
-    options, targets = parser.parse_args(), Targets()
+    options = parser.parse_args()
     with ExitStack() as stack:
         folder, settings = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
         if options.postgres:
             settings["database_url"] = stack.enter_context(Postgres()).create_database()
-        large_file(folder, options.megabytes * MB, targets, **settings)
-        refusals(folder, targets)
-    targets.exit()
+        large_file(folder, options.megabytes * MB, **settings)
+        refusals(folder)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from benchmarks import data
 from benchmarks.paper import default_jobs, figures, tables
-from benchmarks.results import Targets
 
 PARTS = ("jobs", "tables", "figures")
 TABLE_DRAWS, FIGURE_DRAWS = 2, 1
@@ -27,14 +26,12 @@ def main() -> None:
     def seeds(draws: int) -> range:
         return range(given.seed, given.seed + (given.draws or draws))
 
-    targets = Targets()
     if "jobs" in given.only:
-        default_jobs.show(given.seed, targets)
+        default_jobs.show(given.seed)
     if "tables" in given.only:
-        tables.show(seeds(TABLE_DRAWS), targets)
+        tables.show(seeds(TABLE_DRAWS))
     if "figures" in given.only:
         figures.show(seeds(FIGURE_DRAWS), given.labels, given.images)
-    targets.exit()
 
 
 if __name__ == "__main__":

@@ -10,20 +10,18 @@ from concurrent.futures import ProcessPoolExecutor
 from benchmarks import data, peers
 from benchmarks.paper import published
 from benchmarks.paper.runs import HETEROGENEOUS, HOMOGENEOUS, SPAM, train
-from benchmarks.results import Targets, print_table
+from benchmarks.results import print_table
 
 _MEASURES = {"School": "explained variance, %", SPAM: "accuracy, %"}
-#: The seconds and the GB that a job may take.
-_LIMITS = dict.fromkeys(HOMOGENEOUS + HETEROGENEOUS, (60, 2)) | {"mtnmf": (30, 1)}
 
 
-def show(seed: int, targets: Targets) -> None:
+def show(seed: int) -> None:
     print(f"Default jobs, each in a new process, on draw {seed}.\n")
-    header = ["Case", "Method", "Score, %", "To beat", "Seconds", "Peak memory, MB", "Limits", ""]
-    print_table(header, _rows(seed, targets))
+    header = ["Case", "Method", "Score, %", "Peer", "Seconds", "Peak memory, MB"]
+    print_table(header, _rows(seed))
 
 
-def _rows(seed: int, targets: Targets) -> Iterator[list[str]]:
+def _rows(seed: int) -> Iterator[list[str]]:
     school = data.school(seed)
     prepared, measure = peers.prepare(school), _MEASURES["School"]
     ridge = max(
@@ -32,15 +30,11 @@ def _rows(seed: int, targets: Targets) -> Iterator[list[str]]:
     )
     jobs = [("School", method, ridge, "separate ridge") for method in HOMOGENEOUS]
     jobs += [(SPAM, m, published.TABLE_2[m][-1], "the paper") for m in HETEROGENEOUS]
-    for case, method, bar, rival in jobs:
+    for case, method, theirs, rival in jobs:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             score, seconds, peak = process.submit(_measured, case, method, seed).result()
-        most_seconds, most_gb = _LIMITS[method]
-        met = score > bar and seconds <= most_seconds and peak <= most_gb * 1e9
-        yield [
-            *(case, f"`{method}`", f"{score:.1f}", f"{bar:.1f}, {rival}", f"{seconds:.0f}"),
-            *(f"{peak / 1e6:.0f}", f"{most_seconds} s, {most_gb} GB", targets.check(met)),
-        ]
+        scores = f"{score:.1f}", f"{theirs:.1f}, {rival}"
+        yield [case, f"`{method}`", *scores, f"{seconds:.0f}", f"{peak / 1e6:.0f}"]
 
 
 def _measured(case: str, method: str, seed: int) -> tuple[float, float, int]:

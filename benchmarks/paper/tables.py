@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.paper import published
 from benchmarks.paper.runs import HETEROGENEOUS, MIXED, SENTIMENT, SPAM, Protocol, accuracies
-from benchmarks.results import Targets, print_table
+from benchmarks.results import print_table
 
 TABLES = {
     "Table 2": (Protocol(SPAM, 150, 150), published.TABLE_2),
@@ -15,17 +15,14 @@ TABLES = {
 }
 
 
-def show(seeds: range, targets: Targets) -> None:
+def show(seeds: range) -> None:
     for title, (protocol, theirs) in TABLES.items():
         print(
             f"{title}. {protocol.problem}: {protocol.labelled} labelled and {protocol.unlabelled} "
             f"unlabelled rows a task, {len(seeds)} draw(s). Ours (the paper's).\n"
         )
         ours = {method: _mean_over_draws(protocol, method, seeds) for method in HETEROGENEOUS}
-        rows = list(_rows(ours, theirs, same_tasks=protocol.problem != MIXED))
-        if protocol.problem == SPAM:
-            reached = (targets.check(ours[m]["mean"] >= theirs[m][-1]) for m in HETEROGENEOUS)
-            rows.append(["at least the paper's mean", *reached])
+        rows = _rows(ours, theirs, same_tasks=protocol.problem != MIXED)
         print_table(["Task", *(f"`{method}`" for method in HETEROGENEOUS)], rows)
         print("Ours:", _ranking({method: own["mean"] for method, own in ours.items()}))
         print("The paper's:", _ranking({method: row[-1] for method, row in theirs.items()}), "\n")

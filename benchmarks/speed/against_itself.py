@@ -21,7 +21,7 @@ def path(work: str, make: Callable[[], Problem]) -> Iterator[Row]:
     pairs = zip(gammas, fits, strict=True)
     gap = max(replace(problem, gamma=gamma).certify(fit.head.W.T)[1] for gamma, fit in pairs)
     ratio = seconds / one.seconds
-    yield Ours(seconds, gap, one.peak).row(work, f"{ratio:.1f} single fits", "≤ 10", ratio <= 10)
+    yield Ours(seconds, gap, one.peak).row(work, f"{ratio:.1f} single fits")
 
 
 def adding(work: str, make: Callable[[], Problem]) -> Iterator[Row]:
@@ -34,7 +34,7 @@ def adding(work: str, make: Callable[[], Problem]) -> Iterator[Row]:
     seconds = least_time(lambda: MTFL().extend(before, params, new, FitContext()))[0]
     ratio = refit.seconds / seconds
     ours = Ours(seconds, refit.gap, peak_resident())
-    yield ours.row(work, f"1/{ratio:.0f} of a refit", "≤ 1/20", ratio >= 20)
+    yield ours.row(work, f"1/{ratio:.0f} of a refit")
 
 
 def scaling(work: str, make: Callable[[int], Problem]) -> Iterator[Row]:
@@ -47,6 +47,4 @@ def scaling(work: str, make: Callable[[int], Problem]) -> Iterator[Row]:
     (small, few), (large, many) = measured
     time, memory = large.seconds / small.seconds, many / few
     ours = large._replace(gap=max(small.gap, large.gap))
-    yield ours.row(
-        work, f"{time:.1f}× time, {memory:.1f}× memory", "≤ 12×", max(time, memory) <= 12
-    )
+    yield ours.row(work, f"{time:.1f}× time, {memory:.1f}× memory")

@@ -13,28 +13,24 @@ from benchmarks.speed.measure import Ours, Row, least_time, time_fit
 from benchmarks.speed.problems import TOL, Problem
 from jointfit.types import Floats
 
-#: FISTA is stopped once it has run for this long and the target is met half again.
-_PATIENCE_SECONDS = 30
+#: FISTA is stopped once it has run for this long, and for this many of our fits.
+_PATIENCE_SECONDS, _PATIENCE_FITS = 30, 12
 
 
-def beside_fista(
-    work: str, make: Callable[[], Problem], target: int, most_bytes: float | None = None
-) -> Iterator[Row]:
+def beside_fista(work: str, make: Callable[[], Problem]) -> Iterator[Row]:
     problem = make()
     if problem.gamma is None:
         problem = replace(problem, gamma=problem.fit().params_["gamma"])
     ours = time_fit(problem)
-    runs = [fista(problem, max(_PATIENCE_SECONDS, 1.5 * target * ours.seconds))]
+    runs = [fista(problem, max(_PATIENCE_SECONDS, _PATIENCE_FITS * ours.seconds))]
     if runs[0].seconds < 3:
         runs.append(fista(problem, _PATIENCE_SECONDS))
     ratio = min(run.seconds for run in runs) / ours.seconds
     measured = f"{'' if runs[0].converged else 'over '}{ratio:.1f}× FISTA"
-    wanted = f"≥ {target}×" + (f", under {most_bytes / 1e9:g} GB" if most_bytes else "")
-    met = ratio >= target and ours.peak < (most_bytes or np.inf)
-    yield ours.row(f"{work}, γ = {problem.gamma:g}", measured, wanted, met)
+    yield ours.row(f"{work}, γ = {problem.gamma:g}", measured)
 
 
-def beside_cvxpy(work: str, make: Callable[[], Problem], target: int) -> Iterator[Row]:
+def beside_cvxpy(work: str, make: Callable[[], Problem]) -> Iterator[Row]:
     """SCS at the loosest of its tolerances that comes within `TOL` of our objective."""
     problem = make()
     ours = time_fit(problem)
@@ -53,7 +49,7 @@ def beside_cvxpy(work: str, make: Callable[[], Problem], target: int) -> Iterato
         return W.value.T
 
     seconds = _time_to(problem, ours.objective * (1 + TOL), solve, np.logspace(-3, -8, 6))
-    yield _ratio_row(ours, f"{work}, γ = {problem.gamma:g}", seconds, "CVXPY with SCS", target)
+    yield _ratio_row(ours, f"{work}, γ = {problem.gamma:g}", seconds, "CVXPY with SCS")
 
 
 def beside_lassos(
@@ -81,7 +77,7 @@ def beside_lassos(
             equal = _time_to(problem, ours.objective, peer, tols)
             close = _time_to(problem, ours.objective * (1 + TOL), peer, tols)
             aside = f"{name}; {close / ours.seconds:.1f}× if it may end 10⁻⁶ higher"
-            yield _ratio_row(ours, case, equal, aside, 1)
+            yield _ratio_row(ours, case, equal, aside)
 
 
 def _time_to(
@@ -97,6 +93,6 @@ def _time_to(
     raise RuntimeError("The peer did not reach the objective.")
 
 
-def _ratio_row(ours: Ours, work: str, seconds: float, peer: str, target: int) -> Row:
+def _ratio_row(ours: Ours, work: str, seconds: float, peer: str) -> Row:
     ratio = seconds / ours.seconds
-    return ours.row(work, f"{ratio:.1f}× {peer}", f"≥ {target}×", ratio >= target)
+    return ours.row(work, f"{ratio:.1f}× {peer}")

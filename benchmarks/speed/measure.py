@@ -6,6 +6,7 @@ import tracemalloc
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+from benchmarks.results import require
 from benchmarks.speed.problems import TOL, Problem
 
 T = TypeVar("T")
@@ -14,8 +15,6 @@ T = TypeVar("T")
 class Row(NamedTuple):
     work: str
     measured: str
-    target: str
-    met: bool
     time: str = ""
     gap: str = ""
     memory: str = ""
@@ -29,10 +28,11 @@ class Ours(NamedTuple):
     peak: int
     objective: float | None = None
 
-    def row(self, work: str, measured: str, target: str, met: bool) -> Row:
+    def row(self, work: str, measured: str) -> Row:
+        require(self.gap <= TOL, f"{work}: the fit ended at a gap of {self.gap:.1e}.")
         seconds = f"{self.seconds:.2f} s" if self.seconds >= 1 else f"{1e3 * self.seconds:.3g} ms"
         details = seconds, f"{self.gap:.1e}", f"{self.peak / 1e6:,.0f} MB"
-        return Row(work, measured, target, met and self.gap <= TOL, *details)
+        return Row(work, measured, *details)
 
 
 def least_time(run: Callable[[], T], budget: float = 2.0, runs: int = 1) -> tuple[float, T]:

@@ -9,13 +9,13 @@ from multiprocessing import get_context
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.results import Targets, print_table
+from benchmarks.results import print_table
 from benchmarks.speed import problems as made
 from benchmarks.speed.against_itself import adding, path, scaling
 from benchmarks.speed.against_peers import beside_cvxpy, beside_fista, beside_lassos
 from benchmarks.speed.measure import Row
 
-HEADER = ("Work", "Measured", "Target", "Our time", "Gap", "Peak memory", "")
+HEADER = ("Work", "Measured", "Our time", "Gap", "Peak memory")
 
 
 def _nmf() -> Iterable[Row]:
@@ -25,13 +25,13 @@ def _nmf() -> Iterable[Row]:
 
 
 ROWS: dict[str, Callable[[], Iterable[Row]]] = {
-    "school": partial(beside_fista, "School", made.school, 60),
-    "cvxpy": partial(beside_cvxpy, "School", made.school, 30),
-    "many-tasks": partial(beside_fista, "10,000 tasks × 20 × 50", made.many_tasks, 8),
-    "sentiment": partial(beside_fista, "Sentiment, all rows", made.sentiment, 8, 1e9),
-    "landmine": partial(beside_fista, "Landmine, logistic", made.landmine, 5),
-    "spam": partial(beside_fista, "Spam, logistic", made.spam, 5),
-    "surf": partial(beside_fista, "SURF, softmax", made.surf, 5),
+    "school": partial(beside_fista, "School", made.school),
+    "cvxpy": partial(beside_cvxpy, "School", made.school),
+    "many-tasks": partial(beside_fista, "10,000 tasks × 20 × 50", made.many_tasks),
+    "sentiment": partial(beside_fista, "Sentiment, all rows", made.sentiment),
+    "landmine": partial(beside_fista, "Landmine, logistic", made.landmine),
+    "spam": partial(beside_fista, "Spam, logistic", made.spam),
+    "surf": partial(beside_fista, "SURF, softmax", made.surf),
     "path": partial(path, "A path of 20 γ on School", made.school),
     "sarcos": partial(beside_lassos, "`l21`, one X: SARCOS", made.sarcos, (100, 10)),
     "wide": partial(beside_lassos, "`l21`, one X: 300 × 5,000", made.wide_one_X, (2, 0.5)),
@@ -58,12 +58,11 @@ def main() -> None:
     names = parser.parse_args().rows or list(ROWS)
     if unknown := set(names) - set(ROWS):
         parser.error(f"There is no row {unknown.pop()!r}. Choose from {', '.join(ROWS)}.")
-    targets, table = Targets(), []
+    table = []
     # A fresh process for each, so that its peak memory is its own.
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for name in names:
             for row in pool.submit(_measure, name).result():
                 print(f"{row.work}: {row.measured} {row.time}", file=sys.stderr)
-                table.append((*row[:3], *row[4:], targets.check(row.met)))
+                table.append(row)
     print_table(HEADER, table)
-    targets.exit()
