@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from types import MappingProxyType
 from typing import Any
 
-from app.settings import Settings
+from jointfit_app.settings import Settings
 
 _fields: ContextVar[Mapping[str, Any]] = ContextVar("log_fields", default=MappingProxyType({}))
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message", "data"}

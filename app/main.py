@@ -10,21 +10,22 @@ from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from app import status, tables  # noqa: F401
-from app.console import routes as console
-from app.datasets import routes as datasets
-from app.gate import Gate, refuse
-from app.inference import routes as inference
-from app.jobs import lifecycle
-from app.jobs import routes as jobs
-from app.models import aliases, predict
-from app.models import routes as models
-from app.openapi import describe_fully
-from app.queries import refuse_unknown_parameters
-from app.scratch import remove_abandoned
-from app.service import Service
-from app.settings import Settings
-from app.shortcut import PredictShortcut
+from jointfit_app.console import routes as console
+from jointfit_app.datasets import routes as datasets
+from jointfit_app.http import status
+from jointfit_app.http.gate import Gate, refuse
+from jointfit_app.http.openapi import describe_fully
+from jointfit_app.http.queries import refuse_unknown_parameters
+from jointfit_app.http.scratch import remove_abandoned
+from jointfit_app.http.shortcut import PredictShortcut
+from jointfit_app.inference import routes as inference
+from jointfit_app.jobs import lifecycle
+from jointfit_app.jobs import routes as jobs
+from jointfit_app.models import aliases, predict
+from jointfit_app.models import routes as models
+from jointfit_app.service import Service
+from jointfit_app.settings import Settings
+from jointfit_app.storage import tables  # noqa: F401
 
 _DESCRIPTION = """Train many small related prediction tasks jointly, and predict with the result.
 

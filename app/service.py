@@ -6,18 +6,18 @@ from typing import Annotated, Any
 import anyio
 from fastapi import Depends, Request
 
-from app.access.policy import Access
-from app.child.process import ChildDiedError, ChildFailedError, ChildPool
-from app.db import Database
-from app.errors import ApiError, unavailable
-from app.metrics import Metrics
-from app.models.cache import ModelCache
-from app.settings import Settings
 from jointfit.errors import JointfitError, LimitError
+from jointfit_app.access.policy import Access
+from jointfit_app.child.process import ChildDiedError, ChildFailedError, ChildPool
+from jointfit_app.http.errors import ApiError, unavailable
+from jointfit_app.metrics import Metrics
+from jointfit_app.models.cache import ModelCache
+from jointfit_app.settings import Settings
+from jointfit_app.storage.db import Database
 
 log = logging.getLogger(__name__)
 
-_CHILD_MODULE = "app.reading"
+_CHILD_MODULE = "jointfit_app.child.file_work"
 #: The library loads each format's reader at its first file. Most files need this one.
 _CSV_READER = "jointfit.reading.formats.delimited"
 _CHILD_SETTINGS = {"memory_limit": "PARSE_MEMORY_BYTES", "time_limit": "PARSE_SECONDS"}
@@ -38,7 +38,7 @@ class Service:
         self.batch_turns = anyio.CapacityLimiter(4)
 
     async def in_child(self, function: str, **arguments: Any) -> Any:
-        """Call a function of `app.reading` in a child process, under the limits on parsing."""
+        """Call a function of `file_work` in a child process, under the limits on parsing."""
         return await anyio.to_thread.run_sync(
             self._call, function, arguments, limiter=self._child_turns
         )

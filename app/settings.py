@@ -8,9 +8,11 @@ from urllib.parse import quote
 from pydantic import Field, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from app.http_settings import HttpSettings
+from jointfit.reading.options import Limits
 
 PREFIX = "JOINTFIT_"
+MIB = 2**20
+GIB = 2**30
 _SCHEMES = {
     "database_url": ("postgresql://", "postgres://", "postgresql+psycopg://", "sqlite:///"),
     "broker_url": ("redis://", "rediss://"),
@@ -21,7 +23,7 @@ def _default_data_dir() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "jointfit"
 
 
-class Settings(HttpSettings, BaseSettings):
+class Settings(Limits, BaseSettings):
     # Errors leave the value out, because a mistyped URL still holds its password.
     model_config = SettingsConfigDict(
         env_prefix=PREFIX, env_ignore_empty=True, hide_input_in_errors=True, allow_inf_nan=False
@@ -34,6 +36,38 @@ class Settings(HttpSettings, BaseSettings):
     broker_url: SecretStr | None = Field(
         None, description="Redis. Jobs then go to `jointfit worker` processes."
     )
+
+    allow_remote_without_key: bool = Field(
+        False, description="Let `serve` bind beyond loopback although no API key has been made."
+    )
+    allowed_hosts: str = Field(
+        "",
+        description="Host names, separated by commas, that are answered besides loopback's "
+        "while no API key has been made.",
+    )
+    model_cache_bytes: int = Field(
+        GIB, ge=0, description="Memory for loaded models, in each API process."
+    )
+    outage_grace_seconds: float = Field(
+        600,
+        ge=0,
+        description="With the database down, how long a key or a model's name stays good after "
+        "the database last confirmed it.",
+    )
+    max_json_bytes: int = Field(
+        32 * MIB, gt=0, description="The largest request body that is not an upload."
+    )
+    max_upload_bytes: int = Field(
+        8 * GIB, gt=0, description="The largest upload, all its files together."
+    )
+    max_upload_files: int = Field(10_000, gt=0, description="The most files in one upload.")
+    parse_slots: int = Field(
+        2, gt=0, description="How many uploads an API process parses at a time."
+    )
+    parse_memory_bytes: int = Field(
+        16 * GIB, gt=0, description="The memory that parsing one upload may take."
+    )
+    parse_seconds: float = Field(1800, gt=0, description="The time that parsing one may take.")
 
     lease_seconds: float = Field(30, ge=1, description="How long a silent worker keeps a job.")
     max_queued_jobs: int = Field(1000, ge=1, description="Past this, a submission gets 429.")
@@ -86,3 +120,7 @@ class Settings(HttpSettings, BaseSettings):
             return f"sqlite:///{quote(str(self.data_dir / 'jointfit.db'))}"
         scheme, rest = self.database_url.get_secret_value().split("://", 1)
         return f"{'sqlite' if scheme == 'sqlite' else 'postgresql+psycopg'}://{rest}"
+
+    def limits(self) -> dict[str, int]:
+        """The readers' `Limits`, as a child process takes them."""
+        return self.model_dump(include=set(Limits.model_fields))

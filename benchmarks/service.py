@@ -10,11 +10,11 @@ from typing import Self
 import numpy as np
 import psutil
 
-from app.settings import Settings
 from benchmarks.data import Collection, Draw
 from jointfit.client import Client
 from jointfit.client.replies import Dataset, Model
 from jointfit.types import Floats
+from jointfit_app.settings import Settings
 from jointfit_cli.hosting import local_service
 
 

@@ -14,11 +14,11 @@ from statistics import median
 
 import psutil
 
-from app.settings import Settings
 from benchmarks import serving_peers as peers
 from benchmarks.load import Endpoint, Load, load, need_wrk
 from benchmarks.results import print_table, require
 from benchmarks.serving_peers import Linear, Server
+from jointfit_app.settings import Settings
 from tests.support import workloads
 from tests.support.api import figures, make_key, until_noticed
 from tests.support.deployment import Deployment, embedded

@@ -18,7 +18,7 @@ VOCABULARIES = {"english": 300, "french": 360, "german": 420, "polish": 260}
 LABELLED, UNLABELLED = 18, 150
 
 
-class Counts(NamedTuple):
+class WordCounts(NamedTuple):
     X: dict[str, Matrix]
     y: dict[str, list[Any]]
 
@@ -39,10 +39,10 @@ def shops(seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
     return weeks(WEEKS), weeks(50)
 
 
-def tickets(seed: int = 0) -> tuple[Counts, Counts]:
+def tickets(seed: int = 0) -> tuple[WordCounts, WordCounts]:
     """Training and test word counts. The languages share their topics, and no word."""
     rng = np.random.default_rng(seed)
-    train, test = Counts({}, {}), Counts({}, {})
+    train, test = WordCounts({}, {}), WordCounts({}, {})
     for language, n_words in VOCABULARIES.items():
         everyday, *topical = rng.dirichlet(np.full(n_words, 0.3), size=1 + len(TOPICS))
         rates = 30 * (0.55 * everyday + 0.45 * np.array(topical))

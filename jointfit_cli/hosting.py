@@ -16,14 +16,14 @@ import uvicorn
 from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
-from app.access.guards import check_bind
-from app.logs import configure_logging
-from app.main import create_app
-from app.metrics import shared_between_processes
-from app.settings import Settings
 from jointfit.errors import JointfitError
+from jointfit_app.access.guards import check_bind
+from jointfit_app.logs import configure_logging
+from jointfit_app.main import create_app
+from jointfit_app.metrics import shared_between_processes
+from jointfit_app.settings import Settings
 from jointfit_cli.startup import load_settings, prepare_database
-from worker import embedded
+from jointfit_worker import embedded
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ _UVICORN: dict[str, Any] = {
     "access_log": False,
     "server_header": False,
     "proxy_headers": False,
-    "http": "app.protocol:HttpProtocol",
+    "http": "jointfit_app.http.protocol:HttpProtocol",
     "ws": "none",
     # An event stream or a `?wait=` would otherwise hold a stopping server for hours.
     "timeout_graceful_shutdown": 3,

@@ -13,7 +13,7 @@ from jointfit_cli.flags import AsJson
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
-    from app.access.store import KeyRow
+    from jointfit_app.access.store import KeyRow
 
 app = typer.Typer(
     help="Make, list and revoke API keys.", no_args_is_help=True, rich_markup_mode=None
@@ -29,7 +29,7 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Make a key and print it, once. From then on the service always asks for a key."""
-    from app.access import store
+    from jointfit_app.access import store
 
     with _transaction() as session:
         row, secret = store.create(session, name, predict_only=predict_only)
@@ -44,7 +44,7 @@ def create(
 @app.command("list")
 def list_keys(as_json: AsJson = False) -> None:
     """List the keys, without their secrets."""
-    from app.access import store
+    from jointfit_app.access import store
 
     with _transaction() as session:
         rows = store.every_key(session)
@@ -62,7 +62,7 @@ def list_keys(as_json: AsJson = False) -> None:
 @app.command()
 def revoke(key: Annotated[str, typer.Argument(help="The key's id or name.")]) -> None:
     """Revoke a key. Revoking the last one does not open the service."""
-    from app.access import store
+    from jointfit_app.access import store
 
     with _transaction() as session:
         row = store.revoke(session, key)
@@ -72,7 +72,7 @@ def revoke(key: Annotated[str, typer.Argument(help="The key's id or name.")]) ->
 
 @contextmanager
 def _transaction() -> Iterator["Session"]:
-    from app.db import Database
+    from jointfit_app.storage.db import Database
     from jointfit_cli.startup import load_settings, prepare_database
 
     settings = load_settings()
@@ -83,7 +83,7 @@ def _transaction() -> Iterator["Session"]:
 
 def _until_in_force() -> None:
     """Running servers remember the keys for a moment. A script's next request must not beat it."""
-    from app.recent import FRESH_SECONDS
+    from jointfit_app.storage.ttl_cache import FRESH_SECONDS
 
     time.sleep(FRESH_SECONDS)
 

@@ -49,7 +49,7 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Write a CSV with a prediction for each row, in order."""
-    from app.models.rendering import dumps, prediction_reply, write_csv
+    from jointfit_app.models.rendering import dumps, prediction_reply, write_csv
 
     exported = "/" in model or (model.lower().endswith(".npz") and Path(model).exists())
     with input_files(files) as paths:

@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from app.db import UNAVAILABLE, Database
-from app.logs import configure_logging, redact
-from app.schema import is_current, migrate
-from app.settings import PREFIX, Settings
 from jointfit.errors import InputError, JointfitError
+from jointfit_app.logs import configure_logging, redact
+from jointfit_app.settings import PREFIX, Settings
+from jointfit_app.storage.db import UNAVAILABLE, Database
+from jointfit_app.storage.migration import is_current, migrate
 
 
 def load_settings(**flags: Any) -> Settings:
@@ -44,7 +44,7 @@ def work(settings: Settings, health_file: Path | None) -> int:
         raise InputError(
             "A worker needs JOINTFIT_BROKER_URL. Without a broker, `jointfit serve` runs the jobs."
         )
-    from worker import celery_worker
+    from jointfit_worker import celery_worker
 
     configure_logging(settings)
     prepare_database(settings)

@@ -1,4 +1,4 @@
-"""Alembic's entry point. `app.schema.migrate` supplies the connection and its transaction."""
+"""Alembic's entry point. The caller supplies the connection and its transaction."""
 
 from alembic import context
 

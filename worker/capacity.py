@@ -7,7 +7,7 @@ from pathlib import Path
 import joblib
 import psutil
 
-from app.settings import Settings
+from jointfit_app.settings import Settings
 
 _MOST_DEFAULT_SLOTS = 4
 _MEMORY_SHARE = 0.8

@@ -8,9 +8,9 @@ from typing import Any
 
 from celery import signals
 
-from app.jobs.broker import TASK, celery_app
-from app.settings import Settings
-from worker.runner import Runner
+from jointfit_app.jobs.broker import TASK, celery_app
+from jointfit_app.settings import Settings
+from jointfit_worker.runner import Runner
 
 _WAKE_SECONDS = 0.05
 _HEALTH_SECONDS = 5.0

@@ -8,20 +8,20 @@ from contextlib import closing, contextmanager
 
 from sqlalchemy import select
 
-from app.db import UNAVAILABLE
-from app.jobs.additions import has_turn
-from app.jobs.tables import Job, Step
-from app.settings import Settings
-from worker.runner import Runner
+from jointfit_app.jobs.additions import has_turn
+from jointfit_app.jobs.tables import JobRow, StepRow
+from jointfit_app.settings import Settings
+from jointfit_app.storage.db import UNAVAILABLE
+from jointfit_worker.runner import Runner
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05
 _ERROR_PAUSE_SECONDS = 1.0
 _OLDEST_WITH_WORK = (
-    select(Job.id)
-    .where(Job.id.in_(select(Step.job_id).filter_by(status="queued")), has_turn())
-    .order_by(Job.number)
+    select(JobRow.id)
+    .where(JobRow.id.in_(select(StepRow.job_id).filter_by(status="queued")), has_turn())
+    .order_by(JobRow.number)
     .limit(1)
 )
 

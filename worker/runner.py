@@ -10,22 +10,22 @@ from typing import Any
 
 from sqlalchemy.exc import IntegrityError
 
-import app.tables  # noqa: F401  A blob is spared only for the tables that are known.
-from app.child.process import Child, ChildDiedError, ChildPool
-from app.db import UNAVAILABLE, Database
-from app.jobs.transitions import JobQueue, Lease
-from app.logs import log_context
-from app.settings import Settings
+import jointfit_app.storage.tables  # noqa: F401  A blob is spared only for the tables that are known.
 from jointfit.errors import JointfitError
 from jointfit.schemas import ModelInfo
-from worker.capacity import capacity
-from worker.patience import STORAGE_UNAVAILABLE, patiently
+from jointfit_app.child.process import Child, ChildDiedError, ChildPool
+from jointfit_app.jobs.transitions import JobQueue, Lease
+from jointfit_app.logs import log_context
+from jointfit_app.settings import Settings
+from jointfit_app.storage.db import UNAVAILABLE, Database
+from jointfit_worker.backoff import STORAGE_UNAVAILABLE, retry_storage
+from jointfit_worker.capacity import capacity
 
 log = logging.getLogger(__name__)
 
 #: Renewing is also how progress is shown and how a cancellation is noticed.
 _RENEW_SECONDS = 0.5
-_PRELOAD = ("app.tables", "worker.steps")
+_PRELOAD = ("jointfit_app.storage.tables", "jointfit_worker.steps")
 _REMEDIES = {
     "memory_limit": "Use less data or a smaller model, or raise JOINTFIT_MAX_JOB_MEMORY_BYTES.",
     "time_limit": "Search fewer values, or raise JOINTFIT_MAX_JOB_SECONDS.",
@@ -109,7 +109,7 @@ class Runner:
     def _compute(self, lease: Lease, child: Child) -> None:
         started = time.monotonic()
         result = child.call(
-            "worker.steps:run",
+            "jointfit_worker.steps:run",
             {
                 "database_url": self._settings.sqlalchemy_url,
                 "job_id": lease.job_id,
@@ -147,4 +147,4 @@ class Runner:
     def _insist(self, transition: Callable[..., Any], *arguments: Any) -> Any:
         """Make a transition, waiting for the database for as long as this worker runs."""
         action = partial(transition, *arguments)
-        return patiently(action, lambda: time.monotonic() >= self._hand_back_at)
+        return retry_storage(action, lambda: time.monotonic() >= self._hand_back_at)

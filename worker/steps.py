@@ -9,16 +9,16 @@ from typing import Any, TypeVar
 
 from sqlalchemy import select
 
-from app import blobs
-from app.child.progress import report_progress
-from app.db import Database
-from app.jobs.additions import base_model
-from app.jobs.tables import Job, Step
 from jointfit.data.dataset import Dataset
 from jointfit.model.model import Model, load
 from jointfit.schemas import TrainSpec
 from jointfit.training.job import Plan, Training, add_tasks
-from worker.patience import patiently
+from jointfit_app.child.progress import report_progress
+from jointfit_app.jobs.additions import base_model
+from jointfit_app.jobs.tables import JobRow, StepRow
+from jointfit_app.storage import blobs
+from jointfit_app.storage.db import Database
+from jointfit_worker.backoff import retry_storage
 
 T = TypeVar("T")
 
@@ -65,26 +65,26 @@ def run(database_url: str, job_id: str, number: int, memory_limit: int) -> dict[
 
 def _wait_for(action: Callable[..., T], *arguments: Any) -> T:
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    return patiently(partial(action, *arguments), lambda: time.monotonic() > deadline)
+    return retry_storage(partial(action, *arguments), lambda: time.monotonic() > deadline)
 
 
-def _rows(db: Database, job_id: str) -> tuple[Job, list[Step]]:
+def _rows(db: Database, job_id: str) -> tuple[JobRow, list[StepRow]]:
     with db.session() as session:
-        steps = session.scalars(select(Step).filter_by(job_id=job_id).order_by(Step.number))
-        return session.get_one(Job, job_id), list(steps)
+        steps = session.scalars(select(StepRow).filter_by(job_id=job_id).order_by(StepRow.number))
+        return session.get_one(JobRow, job_id), list(steps)
 
 
-def _dataset(db: Database, job: Job) -> Dataset:
+def _dataset(db: Database, job: JobRow) -> Dataset:
     return Dataset.load(blobs.reader(db, str(job.data_blob_id)))
 
 
-def _parent(db: Database, job: Job) -> tuple[str, Model]:
+def _parent(db: Database, job: JobRow) -> tuple[str, Model]:
     with db.session() as session:
         row = base_model(session, job)
     return row.id, load(blobs.reader(db, row.blob_id))
 
 
-def _result(db: Database, step: Step) -> bytes:
+def _result(db: Database, step: StepRow) -> bytes:
     return blobs.reader(db, str(step.blob_id)).read()
 
 

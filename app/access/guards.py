@@ -9,12 +9,11 @@ from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from app.access import store
-from app.db import Database
-from app.errors import ApiError
-from app.http_settings import HttpSettings
-from app.settings import Settings
 from jointfit.errors import InputError
+from jointfit_app.access import store
+from jointfit_app.http.errors import ApiError
+from jointfit_app.settings import Settings
+from jointfit_app.storage.db import Database
 
 _READING = ("GET", "HEAD", "OPTIONS")
 
@@ -33,7 +32,7 @@ def check_bind(settings: Settings, host: str) -> None:
 
 
 def foreign_request(
-    settings: HttpSettings, method: str, headers: dict[bytes, bytes]
+    settings: Settings, method: str, headers: dict[bytes, bytes]
 ) -> ApiError | None:
     """The refusal that this request gets from a service without keys, if any."""
     host = headers.get(b"host", b"").decode("latin-1").lower()

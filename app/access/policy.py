@@ -2,12 +2,12 @@
 
 import re
 
-from app.access import store
-from app.access.guards import foreign_request
-from app.db import Database
-from app.errors import ApiError
-from app.http_settings import HttpSettings
-from app.recent import Recent
+from jointfit_app.access import store
+from jointfit_app.access.guards import foreign_request
+from jointfit_app.http.errors import ApiError
+from jointfit_app.settings import Settings
+from jointfit_app.storage.db import Database
+from jointfit_app.storage.ttl_cache import TtlCache
 
 _PUBLIC = re.compile(
     r"(GET|HEAD) /(|console/.*|favicon\.ico|docs|docs/.*|openapi\.json|(v2/)?health/(live|ready))"
@@ -27,11 +27,11 @@ def needs_key(method: str, path: str) -> bool:
 class Access:
     """Admits or refuses requests. `local_key` is a full key known to this process alone."""
 
-    def __init__(self, settings: HttpSettings, db: Database, local_key: str | None) -> None:
+    def __init__(self, settings: Settings, db: Database, local_key: str | None) -> None:
         self._settings = settings
         self._db = db
         self._local_hash = local_key and store.secret_hash(local_key.encode())
-        self._keyring = Recent(self._read_keyring, settings.outage_grace_seconds)
+        self._keyring = TtlCache(self._read_keyring, settings.outage_grace_seconds)
 
     async def admit(self, method: str, path: str, headers: dict[bytes, bytes]) -> None:
         if not needs_key(method, path):

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from app.db import Base
 from jointfit.errors import InputError
+from jointfit_app.storage.db import Base
 
 _LONGEST_NAME = 128
 

@@ -14,8 +14,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from app.child import progress
 from jointfit import errors
+from jointfit_app.child import progress
 
 
 def main(descriptor: str, niceness: str, *preload: str) -> None:

@@ -63,7 +63,7 @@ class Child:
         self._channel, theirs = Pipe()
         with theirs:
             # -P: the working directory may hold an app.py of the user's own.
-            command = [sys.executable, "-P", "-m", "app.child.main", str(theirs.fileno())]
+            command = [sys.executable, "-P", "-m", "jointfit_app.child.main", str(theirs.fileno())]
             self._process = subprocess.Popen(
                 [*command, *self._arguments],
                 stdin=subprocess.PIPE,

@@ -6,9 +6,9 @@ from typing import Any
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
-from app.errors import not_found
 from jointfit.reading.options import ReadOptions
 from jointfit.schemas import TrainSpec
+from jointfit_app.http.errors import not_found
 
 router = APIRouter(include_in_schema=False)
 

@@ -4,15 +4,15 @@ from fastapi import APIRouter, Request, Response
 from sqlalchemy import select
 from starlette.concurrency import run_in_threadpool
 
-from app.datasets import store
-from app.datasets.schemas import DatasetBody, DatasetForm, DatasetItem, DatasetReply
-from app.datasets.service import create_dataset
-from app.errors import problems
-from app.idempotency import IdempotencyDep
-from app.openapi import request_body
-from app.paging import Page, PagingDep, paginate
-from app.service import ServiceDep
-from app.uploads import FORM, JSON
+from jointfit_app.datasets import store
+from jointfit_app.datasets.creation import create_dataset
+from jointfit_app.datasets.schemas import DatasetBody, DatasetForm, DatasetItem, DatasetReply
+from jointfit_app.http.errors import problems
+from jointfit_app.http.idempotency import IdempotencyDep
+from jointfit_app.http.openapi import request_body
+from jointfit_app.http.paging import Page, PagingDep, paginate
+from jointfit_app.http.uploads import FORM, JSON
+from jointfit_app.service import ServiceDep
 
 router = APIRouter(prefix="/v1/datasets", tags=["data sets"])
 

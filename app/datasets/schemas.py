@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.matrix import Body, Matrix
 from jointfit.data.summary import DatasetSummary
 from jointfit.reading.options import ReadOptions
 from jointfit.types import FeatureSpace, Label, Problem
+from jointfit_app.http.matrix import Body, Matrix
 
 Files = Annotated[
     list[Annotated[str, Field(json_schema_extra={"format": "binary"})]],
@@ -64,7 +64,7 @@ class DatasetForm(DatasetOptions):
     files: Files
 
 
-class _Stored(BaseModel):
+class _StoredDataset(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
     id: str
@@ -74,12 +74,12 @@ class _Stored(BaseModel):
     n_rows: int
 
 
-class DatasetItem(_Stored):
+class DatasetItem(_StoredDataset):
     """A data set in a list, without its tasks and columns."""
 
     feature_space: FeatureSpace
     problem: Problem | None
 
 
-class DatasetReply(DatasetSummary, _Stored):
+class DatasetReply(DatasetSummary, _StoredDataset):
     """A data set: its tasks, and how each column was read."""

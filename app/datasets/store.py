@@ -5,10 +5,11 @@ from datetime import datetime
 from sqlalchemy import BigInteger, ForeignKey, delete, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from app import blobs, idempotency
-from app.db import Base, Database
-from app.errors import not_found
 from jointfit.data.summary import DatasetSummary
+from jointfit_app.http import idempotency
+from jointfit_app.http.errors import not_found
+from jointfit_app.storage import blobs
+from jointfit_app.storage.db import Base, Database
 
 
 class DatasetRow(Base):

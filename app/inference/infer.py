@@ -7,23 +7,23 @@ from typing import Any
 
 from starlette.responses import Response
 
-from app.downloads import BINARY
-from app.errors import ApiError
-from app.forms import validated
-from app.inference import tensors
-from app.inference.schemas import (
+from jointfit.errors import InputError
+from jointfit.model.model import Answer
+from jointfit_app.http.downloads import BINARY
+from jointfit_app.http.errors import ApiError
+from jointfit_app.http.forms import validated
+from jointfit_app.http.uploads import JSON, too_large
+from jointfit_app.inference import tensors
+from jointfit_app.inference.schemas import (
     Datatype,
     InferenceRequest,
     InputTensor,
     RequestedOutput,
     RequestParameters,
 )
-from app.models.answering import parse_json
-from app.models.cache import Loaded
-from app.models.rendering import dumps
-from app.uploads import JSON, too_large
-from jointfit.errors import InputError
-from jointfit.model.model import Answer
+from jointfit_app.models.answering import parse_json
+from jointfit_app.models.cache import Loaded
+from jointfit_app.models.rendering import dumps
 
 #: The length of the JSON that precedes the binary tensors, in a request and in a reply.
 JSON_LENGTH = "Inference-Header-Content-Length"

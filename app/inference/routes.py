@@ -5,24 +5,24 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Path, Request, Response
 from pydantic import BaseModel
 
-from app import status
-from app.downloads import BINARY, BYTES
-from app.errors import problems
-from app.inference.infer import infer
-from app.inference.schemas import (
+from jointfit_app.http import status
+from jointfit_app.http.downloads import BINARY, BYTES
+from jointfit_app.http.errors import problems
+from jointfit_app.http.openapi import request_body
+from jointfit_app.http.uploads import JSON
+from jointfit_app.inference.infer import infer
+from jointfit_app.inference.schemas import (
     InferenceRequest,
     InferenceResponse,
     ModelMetadata,
     ServerMetadata,
     TensorMetadata,
 )
-from app.inference.tensors import label_datatype
-from app.models.answering import compute
-from app.models.cache import Loaded
-from app.models.schemas import Ref
-from app.openapi import request_body
-from app.service import Service, ServiceDep
-from app.uploads import JSON
+from jointfit_app.inference.tensors import label_datatype
+from jointfit_app.models.answering import compute
+from jointfit_app.models.cache import Loaded
+from jointfit_app.models.schemas import Ref
+from jointfit_app.service import Service, ServiceDep
 
 router = APIRouter(prefix="/v2", tags=["Open Inference Protocol"])
 

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.matrix import Body
-from app.models.schemas import UnknownTask
+from jointfit_app.http.matrix import Body
+from jointfit_app.models.schemas import UnknownTask
 
 Datatype = Literal[
     "BOOL",

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from app.inference.schemas import Datatype, InputTensor
 from jointfit.errors import InputError
 from jointfit.types import Array, Floats, Label
+from jointfit_app.inference.schemas import Datatype, InputTensor
 
 #: Binary tensors are little-endian, in row order. Each BYTES element follows its length.
 _LENGTH = struct.Struct("<I")

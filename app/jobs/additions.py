@@ -3,26 +3,26 @@
 from sqlalchemy import ColumnElement, exists, or_, select
 from sqlalchemy.orm import Session, aliased
 
-from app.jobs.tables import UNFINISHED, Job
-from app.models.tables import ModelRow
 from jointfit.errors import ConflictError
+from jointfit_app.jobs.tables import UNFINISHED, JobRow
+from jointfit_app.models.tables import ModelRow
 
 
 def has_turn() -> ColumnElement[bool]:
     """For a query over jobs: no earlier addition to the same name holds this one back."""
-    earlier = aliased(Job)
+    earlier = aliased(JobRow)
     return or_(
-        Job.kind != "add_tasks",
+        JobRow.kind != "add_tasks",
         ~exists().where(
             earlier.kind == "add_tasks",
-            earlier.name == Job.name,
-            earlier.number < Job.number,
+            earlier.name == JobRow.name,
+            earlier.number < JobRow.number,
             earlier.status.in_(UNFINISHED),
         ),
     )
 
 
-def base_model(session: Session, job: Job) -> ModelRow:
+def base_model(session: Session, job: JobRow) -> ModelRow:
     """The model to extend, so that no earlier addition is lost.
 
     For a bare name that is its newest version. For an id, a version or an alias it is that model,
@@ -40,13 +40,13 @@ def base_model(session: Session, job: Job) -> ModelRow:
     return model
 
 
-def _lineage(session: Session, job: Job) -> set[str | None]:
+def _lineage(session: Session, job: JobRow) -> set[str | None]:
     lineage = {job.parent_id}
     if job.name is not None:
-        done = select(Job.parent_id, Job.model_id).where(
-            Job.name == job.name, Job.kind == "add_tasks", Job.status == "succeeded"
+        done = select(JobRow.parent_id, JobRow.model_id).where(
+            JobRow.name == job.name, JobRow.kind == "add_tasks", JobRow.status == "succeeded"
         )
-        for parent_id, model_id in session.execute(done.order_by(Job.number)):
+        for parent_id, model_id in session.execute(done.order_by(JobRow.number)):
             if parent_id in lineage:
                 lineage.add(model_id)
     return lineage

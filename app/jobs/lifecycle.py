@@ -6,10 +6,10 @@ from typing import Annotated
 
 from fastapi import Depends, FastAPI, Request
 
-from app.db import Database
-from app.jobs.sweeper import sweeping
-from app.jobs.transitions import JobQueue
-from app.settings import Settings
+from jointfit_app.jobs.sweeper import sweeping
+from jointfit_app.jobs.transitions import JobQueue
+from jointfit_app.settings import Settings
+from jointfit_app.storage.db import Database
 
 
 @contextmanager

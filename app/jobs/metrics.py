@@ -14,8 +14,8 @@ from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from app.db import UNAVAILABLE, Database, now
-from app.jobs.tables import Job, JobStatus
+from jointfit_app.jobs.tables import JobRow, JobStatus
+from jointfit_app.storage.db import UNAVAILABLE, Database, now
 
 _BUCKETS = (0.1, 0.5, 1.0, 5.0, 15.0, 60.0, 300.0, 1800.0, 7200.0)
 
@@ -33,7 +33,9 @@ class JobCollector(Collector):
 
 
 def _queue(session: Session) -> Iterator[Metric]:
-    by_status = select(Job.status, func.count(), func.sum(Job.retries)).group_by(Job.status)
+    by_status = select(JobRow.status, func.count(), func.sum(JobRow.retries)).group_by(
+        JobRow.status
+    )
     counts, retries = dict.fromkeys(get_args(JobStatus), 0), 0
     for status, count, lost in session.execute(by_status):
         counts[status] = count
@@ -45,14 +47,16 @@ def _queue(session: Session) -> Iterator[Metric]:
     yield GaugeMetricFamily("jointfit_queue_depth", "Jobs not yet started.", counts["queued"])
     yield CounterMetricFamily("jointfit_job_retries", "Attempts lost to faults.", retries)
 
-    oldest = session.scalar(select(func.min(Job.created_at)).where(Job.status == "queued"))
+    oldest = session.scalar(select(func.min(JobRow.created_at)).where(JobRow.status == "queued"))
     age = (now(session) - oldest).total_seconds() if oldest else 0
     yield GaugeMetricFamily("jointfit_queue_age_seconds", "The oldest queued job's wait.", age)
 
 
 def _times(session: Session) -> Metric:
-    within = [func.count().filter(Job.seconds <= edge) for edge in _BUCKETS]
-    succeeded = select(func.sum(Job.seconds), *within, func.count()).filter_by(status="succeeded")
+    within = [func.count().filter(JobRow.seconds <= edge) for edge in _BUCKETS]
+    succeeded = select(func.sum(JobRow.seconds), *within, func.count()).filter_by(
+        status="succeeded"
+    )
     total, *counts = session.execute(succeeded).one()
     return HistogramMetricFamily(
         "jointfit_job_seconds",

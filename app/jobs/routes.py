@@ -8,15 +8,15 @@ from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 from starlette.concurrency import run_in_threadpool
 
-from app.errors import ApiError, problems
-from app.idempotency import IdempotencyDep, repeated
-from app.jobs import submission, watching
-from app.jobs.lifecycle import QueueDep
-from app.jobs.schemas import AddTasksRequest, JobReply, JobRequest
-from app.jobs.tables import Job, JobStatus
-from app.models.schemas import Ref
-from app.paging import Page, PagingDep, paginate
-from app.service import ServiceDep
+from jointfit_app.http.errors import ApiError, problems
+from jointfit_app.http.idempotency import IdempotencyDep, repeated
+from jointfit_app.http.paging import Page, PagingDep, paginate
+from jointfit_app.jobs import submission, waiting
+from jointfit_app.jobs.lifecycle import QueueDep
+from jointfit_app.jobs.schemas import AddTasksRequest, JobReply, JobRequest
+from jointfit_app.jobs.tables import JobRow, JobStatus
+from jointfit_app.models.schemas import Ref
+from jointfit_app.service import ServiceDep
 
 router = APIRouter(prefix="/v1", tags=["jobs"])
 
@@ -37,7 +37,7 @@ def submit_job(
         queue, body, claim, request.scope["request_id"]
     )
     response.headers["Location"] = f"/v1/jobs/{job_id}"
-    return watching.get(queue.db, job_id)
+    return waiting.get(queue.db, job_id)
 
 
 @router.post("/models/{ref}/tasks", status_code=202, responses=problems(404, 409, 429))
@@ -60,7 +60,7 @@ async def add_tasks(
         service, queue, ref, body, claim, request.scope["request_id"]
     )
     response.headers["Location"] = f"/v1/jobs/{job_id}"
-    return await run_in_threadpool(watching.get, queue.db, job_id)
+    return await run_in_threadpool(waiting.get, queue.db, job_id)
 
 
 @router.get("/jobs")
@@ -68,9 +68,9 @@ def list_jobs(
     queue: QueueDep, paging: PagingDep, status: JobStatus | None = None
 ) -> Page[JobReply]:
     """Newest first."""
-    query = select(Job).where(Job.status == status) if status else select(Job)
+    query = select(JobRow).where(JobRow.status == status) if status else select(JobRow)
     with queue.db.session() as session:
-        jobs, cursor = paginate(session, query, Job.id, paging)
+        jobs, cursor = paginate(session, query, JobRow.id, paging)
     return Page(items=[JobReply.model_validate(job) for job in jobs], next=cursor)
 
 
@@ -85,14 +85,14 @@ async def get_job(
     ] = 0,
 ) -> JobReply:
     """A job's status and progress, and in the end its model or its error."""
-    return await watching.wait(service, job_id, wait, request.is_disconnected)
+    return await waiting.wait(service, job_id, wait, request.is_disconnected)
 
 
 @router.post("/jobs/{job_id}/cancel", responses=problems(404, 409))
 def cancel_job(job_id: str, queue: QueueDep) -> JobReply:
     """Stop a queued or running job. Cancelling it again is harmless."""
-    queue.cancel(watching.get(queue.db, job_id).id)
-    job = watching.get(queue.db, job_id)
+    queue.cancel(waiting.get(queue.db, job_id).id)
+    job = waiting.get(queue.db, job_id)
     if job.status != "cancelled":
         raise ApiError(409, "job_ended", f"The job has already {job.status}.")
     return job
@@ -106,7 +106,7 @@ def cancel_job(job_id: str, queue: QueueDep) -> JobReply:
 def job_events(job_id: str, service: ServiceDep) -> StreamingResponse:
     """Server-sent events. Each one's data is the whole job; the last has a final `status`."""
     return StreamingResponse(
-        watching.events(service, watching.get(service.db, job_id)),
+        waiting.events(service, waiting.get(service.db, job_id)),
         media_type=_EVENT_STREAM,
         headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},
     )

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validator
 
-from app.datasets.schemas import TaskBody
-from app.jobs.tables import JobKind, JobStatus
-from app.models.names import ModelName
 from jointfit.reading.options import ReadOptions
 from jointfit.schemas import TrainSpec
+from jointfit_app.datasets.schemas import TaskBody
+from jointfit_app.jobs.tables import JobKind, JobStatus
+from jointfit_app.models.names import ModelName
 
 _NEW_TASK: dict[str, Any] = {
     "name": "leeds",

@@ -7,28 +7,28 @@ from typing import Any
 from sqlalchemy.exc import IntegrityError
 from starlette.concurrency import run_in_threadpool
 
-from app import blobs
-from app.datasets import store as datasets
-from app.datasets.service import parse
-from app.db import Database
-from app.errors import not_found
-from app.idempotency import Claim
-from app.ids import new_id
-from app.jobs.additions import base_model
-from app.jobs.schemas import AddTasksRequest, JobRequest
-from app.jobs.tables import Job
-from app.jobs.transitions import JobQueue
-from app.models import store as models
-from app.scratch import scratch_directory
-from app.service import Service
-from app.uploads import Upload
 from jointfit.data.summary import DatasetSummary
 from jointfit.schemas import ModelInfo, TrainSpec
 from jointfit.training.job import check
+from jointfit_app.datasets import store as datasets
+from jointfit_app.datasets.creation import parse
+from jointfit_app.http.errors import not_found
+from jointfit_app.http.idempotency import Claim
+from jointfit_app.http.scratch import scratch_directory
+from jointfit_app.http.uploads import Upload
+from jointfit_app.jobs.additions import base_model
+from jointfit_app.jobs.schemas import AddTasksRequest, JobRequest
+from jointfit_app.jobs.tables import JobRow
+from jointfit_app.jobs.transitions import JobQueue
+from jointfit_app.models import store as models
+from jointfit_app.service import Service
+from jointfit_app.storage import blobs
+from jointfit_app.storage.db import Database
+from jointfit_app.storage.ids import new_id
 
 
 def train(queue: JobQueue, body: JobRequest, claim: Claim | None, request_id: str) -> str:
-    job = Job(id=new_id(), kind="train", name=body.name, request_id=request_id)
+    job = JobRow(id=new_id(), kind="train", name=body.name, request_id=request_id)
     summary = _attach(queue.db, job, body.dataset_id)
     spec = TrainSpec(**body.model_dump(exclude={"dataset_id", "name"}, exclude_unset=True))
     job.spec = check(spec, summary).model_dump(mode="json")
@@ -43,7 +43,7 @@ async def add_tasks(
     claim: Claim | None,
     request_id: str,
 ) -> str:
-    db, job = queue.db, Job(id=new_id(), kind="add_tasks", request_id=request_id)
+    db, job = queue.db, JobRow(id=new_id(), kind="add_tasks", request_id=request_id)
     async with scratch_directory() as directory:
         model, data = directory / "model.npz", directory / "dataset.npz"
         info = await run_in_threadpool(_aim, db, job, ref, body.replace, model)
@@ -62,7 +62,7 @@ async def add_tasks(
         return await run_in_threadpool(_submit_with_rows, queue, job, claim, data)
 
 
-def _aim(db: Database, job: Job, ref: str, replace: bool, path: Path) -> ModelInfo:
+def _aim(db: Database, job: JobRow, ref: str, replace: bool, path: Path) -> ModelInfo:
     """Point an addition at the model `ref`. Describe what it would extend now, saved at `path`."""
     with db.session() as session:
         model = models.resolve(session, ref)
@@ -81,14 +81,14 @@ def _as_upload(body: AddTasksRequest, info: ModelInfo) -> dict[str, Any]:
     return {"tasks": body.tasks, "feature_space": info.feature_space, **options}
 
 
-def _attach(db: Database, job: Job, dataset_id: str) -> DatasetSummary:
+def _attach(db: Database, job: JobRow, dataset_id: str) -> DatasetSummary:
     with db.session() as session:
         row = datasets.get(session, dataset_id)
         job.dataset_id, job.data_blob_id = row.id, row.blob_id
         return datasets.summary(session, dataset_id)
 
 
-def _submit(queue: JobQueue, job: Job, claim: Claim | None) -> str:
+def _submit(queue: JobQueue, job: JobRow, claim: Claim | None) -> str:
     dataset_id = str(job.dataset_id)
     try:
         return queue.submit(job, claim)
@@ -96,7 +96,7 @@ def _submit(queue: JobQueue, job: Job, claim: Claim | None) -> str:
         raise not_found("data set", dataset_id) from None
 
 
-def _submit_with_rows(queue: JobQueue, job: Job, claim: Claim | None, path: Path) -> str:
+def _submit_with_rows(queue: JobQueue, job: JobRow, claim: Claim | None, path: Path) -> str:
     """Tasks in a body become rows that only their job holds, and not a data set."""
     with path.open("rb") as file:
         blob_id = job.data_blob_id = blobs.write(queue.db, file)

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 
 from sqlalchemy import select
 
-from app import blobs
-from app.db import UNAVAILABLE, now
-from app.jobs.additions import has_turn
-from app.jobs.tables import Job, Step
-from app.jobs.transitions import JobQueue
+from jointfit_app.jobs.additions import has_turn
+from jointfit_app.jobs.tables import JobRow, StepRow
+from jointfit_app.jobs.transitions import JobQueue
+from jointfit_app.storage import blobs
+from jointfit_app.storage.db import UNAVAILABLE, now
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ _MOST_DOUBLINGS = 7
 
 def overdue_jobs(queue: JobQueue) -> Sequence[str]:
     with queue.db.session() as session:
-        overdue = select(Step.job_id).where(Step.leased_until < now(session)).distinct()
+        overdue = select(StepRow.job_id).where(StepRow.leased_until < now(session)).distinct()
         return session.scalars(overdue).all()
 
 
@@ -38,11 +38,11 @@ def republish(queue: JobQueue) -> None:
     """Call workers again to the queued steps whose messages may have been lost."""
     if not queue.broker:
         return
-    waiting = select(Step.job_id, Step.published_at, Step.reminders).join(Job)
+    waiting = select(StepRow.job_id, StepRow.published_at, StepRow.reminders).join(JobRow)
     with queue.db.session() as session:
         clock = now(session)
         steps = session.execute(
-            waiting.where(Step.status == "queued", has_turn()).order_by(Job.number)
+            waiting.where(StepRow.status == "queued", has_turn()).order_by(JobRow.number)
         ).all()
     if not steps or (empty := queue.broker.is_empty()) is None:
         return

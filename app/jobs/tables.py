@@ -6,8 +6,8 @@ from typing import Any, Literal, TypeAlias
 from sqlalchemy import JSON, BigInteger, CheckConstraint, Double, ForeignKey, Index, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.blobs import Blob
-from app.db import Base
+from jointfit_app.storage.blobs import Blob
+from jointfit_app.storage.db import Base
 
 JobKind: TypeAlias = Literal["train", "add_tasks"]
 JobStatus: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -17,7 +17,7 @@ StepStatus: TypeAlias = Literal["queued", "running", "done"]
 UNFINISHED = ("queued", "running")
 
 
-class Job(Base):
+class JobRow(Base):
     __tablename__ = "jobs"
     __table_args__ = (
         CheckConstraint(
@@ -63,7 +63,7 @@ class Job(Base):
         return self.spec["method"]
 
 
-class Step(Base):
+class StepRow(Base):
     """A unit of work. Steps exist only while their job is unfinished.
 
     Step 0 starts the job, and either ends it or plans a search. Trial i is then step i + 1, and
@@ -77,7 +77,7 @@ class Step(Base):
         CheckConstraint("(status = 'done') = (blob_id IS NOT NULL)", name="result"),
     )
 
-    job_id: Mapped[str] = mapped_column(ForeignKey(Job.id, ondelete="CASCADE"), primary_key=True)
+    job_id: Mapped[str] = mapped_column(ForeignKey(JobRow.id, ondelete="CASCADE"), primary_key=True)
     number: Mapped[int] = mapped_column(primary_key=True)
     kind: Mapped[StepKind] = mapped_column(Text)
     status: Mapped[StepStatus] = mapped_column(Text, default="queued")

@@ -14,15 +14,16 @@ from datetime import timedelta
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
-from app import blobs, idempotency
-from app.db import Database, lock, now
-from app.errors import ApiError
-from app.jobs.additions import base_model, has_turn
-from app.jobs.tables import UNFINISHED, Job, JobStatus, Step, StepKind
-from app.logs import redact
-from app.models.store import insert_model, lock_name
-from app.settings import Settings
 from jointfit.schemas import ModelInfo
+from jointfit_app.http import idempotency
+from jointfit_app.http.errors import ApiError
+from jointfit_app.jobs.additions import base_model, has_turn
+from jointfit_app.jobs.tables import UNFINISHED, JobRow, JobStatus, StepKind, StepRow
+from jointfit_app.logs import redact
+from jointfit_app.models.store import insert_model, lock_name
+from jointfit_app.settings import Settings
+from jointfit_app.storage import blobs
+from jointfit_app.storage.db import Database, lock, now
 
 log = logging.getLogger(__name__)
 
@@ -47,28 +48,28 @@ class _Change:
     """An open transaction on one job, and what is to follow its commit."""
 
     session: Session
-    job: Job
+    job: JobRow
     unneeded_blobs: list[str | None] = field(default_factory=list)
     calls: Counter[str] = field(default_factory=Counter)
 
-    def held(self, lease: Lease) -> Step | None:
-        step = self.session.get(Step, (lease.job_id, lease.step))
+    def held(self, lease: Lease) -> StepRow | None:
+        step = self.session.get(StepRow, (lease.job_id, lease.step))
         return step if step and (step.status, step.attempt) == ("running", lease.attempt) else None
 
     def add_steps(self, kind: StepKind, first: int, count: int = 1) -> None:
         time = now(self.session)
         self.session.add_all(
-            Step(job_id=self.job.id, number=number, kind=kind, published_at=time)
+            StepRow(job_id=self.job.id, number=number, kind=kind, published_at=time)
             for number in range(first, first + count)
         )
         self.calls[self.job.id] += count
 
-    def requeue(self, step: Step) -> None:
+    def requeue(self, step: StepRow) -> None:
         step.status, step.leased_until, step.progress = "queued", None, 0.0
         step.published_at, step.reminders = now(self.session), 0
         self.calls[self.job.id] += 1
 
-    def lose(self, step: Step, cause: str) -> None:
+    def lose(self, step: StepRow, cause: str) -> None:
         log.warning("Step %d was lost: %s.", step.number, cause, extra={"job_id": self.job.id})
         step.losses += 1
         self.job.retries += 1
@@ -84,21 +85,21 @@ class _Change:
 
     def end(self, status: JobStatus, **outcome: object) -> None:
         session, job = self.session, self.job
-        steps = delete(Step).where(Step.job_id == job.id).returning(Step.blob_id)
+        steps = delete(StepRow).where(StepRow.job_id == job.id).returning(StepRow.blob_id)
         self.unneeded_blobs += [job.data_blob_id, *session.scalars(steps)]
         ending = {"status": status, "ended_at": now(session), "data_blob_id": None, **outcome}
-        session.execute(update(Job).where(Job.id == job.id).values(ending))
+        session.execute(update(JobRow).where(JobRow.id == job.id).values(ending))
         told = {name: value for name, value in outcome.items() if name != "error"}  # No user data.
         log.info("Job %s.", status, extra={"job_id": job.id, **told})
         if job.kind == "add_tasks" and job.name is not None:
-            waiting = Job.name == job.name, Job.kind == "add_tasks", Job.status == "queued"
-            self.calls.update(session.scalars(select(Job.id).where(*waiting, has_turn())))
+            waiting = JobRow.name == job.name, JobRow.kind == "add_tasks", JobRow.status == "queued"
+            self.calls.update(session.scalars(select(JobRow.id).where(*waiting, has_turn())))
 
-    def update_progress(self, step: Step) -> None:
+    def update_progress(self, step: StepRow) -> None:
         progress = step.progress
         if step.kind == "trial":
-            mean = func.avg(Step.progress)
-            trials = select(mean).where(Step.job_id == step.job_id, Step.kind == "trial")
+            mean = func.avg(StepRow.progress)
+            trials = select(mean).where(StepRow.job_id == step.job_id, StepRow.kind == "trial")
             progress = _TRIALS_SHARE * self.session.execute(trials).scalar_one()
         elif step.kind == "refit":
             progress = _TRIALS_SHARE + (1 - _TRIALS_SHARE) * progress
@@ -111,21 +112,23 @@ class JobQueue:
         self._lease = timedelta(seconds=settings.lease_seconds)
         self.broker = None
         if settings.broker_url:
-            from app.jobs.broker import Broker  # The embedded form starts faster without Celery.
+            from jointfit_app.jobs.broker import (
+                Broker,  # The embedded form starts faster without Celery.
+            )
 
             self.broker = Broker(settings.broker_url.get_secret_value())
 
-    def submit(self, job: Job, claim: idempotency.Claim | None = None) -> str:
+    def submit(self, job: JobRow, claim: idempotency.Claim | None = None) -> str:
         """Queue the job and return its id, or that of the job which this request made before."""
         with self.db.session() as session:
             lock(session, "job queue")
             if first := idempotency.earlier(session, claim):
                 return first
-            queued = session.execute(select(func.count()).where(Job.status == "queued"))
+            queued = session.execute(select(func.count()).where(JobRow.status == "queued"))
             if queued.scalar_one() >= (most := self.settings.max_queued_jobs):
                 detail = f"The queue is full, with {most} jobs. Try again when some have started."
                 raise ApiError(429, "queue_full", detail, {"Retry-After": "5"})
-            job.number = (session.scalar(select(func.max(Job.number))) or 0) + 1
+            job.number = (session.scalar(select(func.max(JobRow.number))) or 0) + 1
             job.status, job.created_at = "queued", now(session)
             session.add(job)
             session.flush()
@@ -138,13 +141,17 @@ class JobQueue:
 
     def claim(self, job_id: str) -> Lease | None:
         """Lease the job's first queued step. None means a duplicate or early message."""
-        queued = select(Step).join(Job).where(Job.id == job_id, Step.status == "queued", has_turn())
+        queued = (
+            select(StepRow)
+            .join(JobRow)
+            .where(JobRow.id == job_id, StepRow.status == "queued", has_turn())
+        )
         with self.db.session() as session:
             if not session.scalar(select(queued.exists())):
                 return None
         with self._changing(job_id) as change:
             session, job = change.session, change.job
-            if (step := session.scalar(queued.order_by(Step.number).limit(1))) is None:
+            if (step := session.scalar(queued.order_by(StepRow.number).limit(1))) is None:
                 return None
             time = now(session)
             step.attempt += 1
@@ -173,7 +180,7 @@ class JobQueue:
                 step.progress = 1.0
                 change.update_progress(step)
             change.add_steps("trial", 1, n_trials)
-            statuses = change.session.scalars(select(Step.status).filter_by(job_id=step.job_id))
+            statuses = change.session.scalars(select(StepRow.status).filter_by(job_id=step.job_id))
             if set(found := statuses.all()) == {"done"}:
                 change.add_steps("refit", len(found))
 
@@ -220,8 +227,8 @@ class JobQueue:
     def expire(self, job_id: str) -> None:
         """Count the job's expired leases as lost."""
         with self._changing(job_id) as change:
-            overdue = select(Step).filter_by(job_id=job_id)
-            overdue = overdue.where(Step.leased_until < now(change.session))
+            overdue = select(StepRow).filter_by(job_id=job_id)
+            overdue = overdue.where(StepRow.leased_until < now(change.session))
             while step := change.session.scalar(overdue.limit(1)):
                 change.lose(step, "its worker stopped answering")
 
@@ -243,9 +250,9 @@ class JobQueue:
             return False
         with self._changing(job_id) as change:
             change.session.execute(
-                update(Step)
+                update(StepRow)
                 .filter_by(job_id=job_id, status="queued")
-                .values(published_at=now(change.session), reminders=Step.reminders + 1)
+                .values(published_at=now(change.session), reminders=StepRow.reminders + 1)
             )
         return True
 
@@ -253,7 +260,7 @@ class JobQueue:
     def _changing(self, job_id: str) -> Iterator[_Change]:
         with self.db.transaction() as session:
             lock(session, f"job:{job_id}")
-            change = _Change(session, session.get_one(Job, job_id))
+            change = _Change(session, session.get_one(JobRow, job_id))
             yield change
         self._follow_up(change)
 

@@ -7,12 +7,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import select
 from starlette.concurrency import run_in_threadpool
 
-from app.matrix import Body
-from app.models import store
-from app.models.names import ALIAS_PATTERN, ModelName
-from app.models.tables import AliasRow
-from app.paging import Page, PagingDep, paginate
-from app.service import ServiceDep
+from jointfit_app.http.matrix import Body
+from jointfit_app.http.paging import Page, PagingDep, paginate
+from jointfit_app.models import store
+from jointfit_app.models.names import ALIAS_PATTERN, ModelName
+from jointfit_app.models.tables import AliasRow
+from jointfit_app.service import ServiceDep
 
 router = APIRouter(prefix="/v1/models/{name}/aliases", tags=["models"])
 

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 import anyio
 import orjson
 
-from app.errors import ApiError, invalid_json
-from app.models.cache import Loaded
-from app.models.rendering import dumps, prediction_reply
-from app.models.schemas import UnknownTask
-from app.service import Service
 from jointfit.errors import InputError, LimitError
+from jointfit_app.http.errors import ApiError, invalid_json
+from jointfit_app.models.cache import Loaded
+from jointfit_app.models.rendering import dumps, prediction_reply
+from jointfit_app.models.schemas import UnknownTask
+from jointfit_app.service import Service
 
 T = TypeVar("T")
 

@@ -5,15 +5,15 @@ import logging
 from collections import OrderedDict
 from dataclasses import dataclass
 
-from app import blobs
-from app.db import Database
-from app.http_settings import HttpSettings
-from app.metrics import Metrics
-from app.models import store
-from app.models.tables import ModelRow
-from app.recent import Recent
 from jointfit.errors import ConflictError
 from jointfit.model.model import Model, load
+from jointfit_app.metrics import Metrics
+from jointfit_app.models import store
+from jointfit_app.models.tables import ModelRow
+from jointfit_app.settings import Settings
+from jointfit_app.storage import blobs
+from jointfit_app.storage.db import Database
+from jointfit_app.storage.ttl_cache import TtlCache
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +33,11 @@ class Loaded:
 class ModelCache:
     """Models never change, so only what a reference stands for has to be asked again."""
 
-    def __init__(self, settings: HttpSettings, db: Database, metrics: Metrics) -> None:
+    def __init__(self, settings: Settings, db: Database, metrics: Metrics) -> None:
         self._budget = settings.model_cache_bytes
         self._db = db
         self._metrics = metrics
-        self._refs = Recent(self._resolve, settings.outage_grace_seconds)
+        self._refs = TtlCache(self._resolve, settings.outage_grace_seconds)
         self._models: OrderedDict[str, Loaded] = OrderedDict()
         self._loading: dict[str, asyncio.Task[Loaded]] = {}
         self._bytes = 0

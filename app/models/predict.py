@@ -6,19 +6,19 @@ import json
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from app import uploads
-from app.downloads import file_response
-from app.errors import problems
-from app.forms import from_form
-from app.models import answering, schemas
-from app.models.cache import Loaded
-from app.models.rendering import dumps, prediction_reply, write_csv
-from app.models.schemas import Ref, Task, UnknownTask, UnknownTaskQuery
-from app.openapi import request_body
-from app.paths import TASK_PATH
-from app.service import Service, ServiceDep
-from app.uploads import FORM, JSON
 from jointfit.errors import InputError
+from jointfit_app.http import uploads
+from jointfit_app.http.downloads import file_response
+from jointfit_app.http.errors import problems
+from jointfit_app.http.forms import from_form
+from jointfit_app.http.openapi import request_body
+from jointfit_app.http.paths import TASK_PATH
+from jointfit_app.http.uploads import FORM, JSON
+from jointfit_app.models import answering, schemas
+from jointfit_app.models.cache import Loaded
+from jointfit_app.models.rendering import dumps, prediction_reply, write_csv
+from jointfit_app.models.schemas import Ref, Task, UnknownTask, UnknownTaskQuery
+from jointfit_app.service import Service, ServiceDep
 
 router = APIRouter(prefix="/v1/models", tags=["predictions"], responses=problems(409, 415))
 

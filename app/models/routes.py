@@ -9,21 +9,21 @@ from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 from starlette.concurrency import run_in_threadpool
 
-from app import blobs
-from app.datasets import store as datasets
-from app.db import Database
-from app.downloads import BINARY, BYTES, file_response
-from app.errors import ApiError, problems
-from app.models import store
-from app.models.names import ModelName
-from app.models.schemas import Evaluation, Inputs, ModelItem, ModelReply, Ref, Task
-from app.models.tables import ModelRow
-from app.paging import Page, PagingDep, paginate
-from app.paths import TASK_PATH
-from app.scratch import scratch_directory
-from app.service import ServiceDep
-from app.uploads import JSON
 from jointfit.schemas import Coefficients, Report, Scores
+from jointfit_app.datasets import store as datasets
+from jointfit_app.http.downloads import BINARY, BYTES, file_response
+from jointfit_app.http.errors import ApiError, problems
+from jointfit_app.http.paging import Page, PagingDep, paginate
+from jointfit_app.http.paths import TASK_PATH
+from jointfit_app.http.scratch import scratch_directory
+from jointfit_app.http.uploads import JSON
+from jointfit_app.models import store
+from jointfit_app.models.names import ModelName
+from jointfit_app.models.schemas import Evaluation, Inputs, ModelItem, ModelReply, Ref, Task
+from jointfit_app.models.tables import ModelRow
+from jointfit_app.service import ServiceDep
+from jointfit_app.storage import blobs
+from jointfit_app.storage.db import Database
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
 

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 from fastapi import Path, Query
 from pydantic import BaseModel, ConfigDict, Field
 
-from app.datasets.schemas import Files
-from app.matrix import Body, Matrix
 from jointfit.data.summary import InputColumn
 from jointfit.schemas import ModelInfo
 from jointfit.types import Label, Problem
+from jointfit_app.datasets.schemas import Files
+from jointfit_app.http.matrix import Body, Matrix
 
 UnknownTask = Literal["error", "shared"]
 
@@ -30,7 +30,7 @@ UnknownTaskQuery = Annotated[
 ]
 
 
-class _Stored(BaseModel):
+class _StoredModel(BaseModel):
     id: str
     name: str | None
     version: int | None
@@ -41,14 +41,14 @@ class _Stored(BaseModel):
     n_tasks: int
 
 
-class ModelItem(_Stored):
+class ModelItem(_StoredModel):
     """A model in a list, without its tasks and parameters."""
 
     method: str
     problem: Problem
 
 
-class ModelReply(ModelInfo, _Stored):
+class ModelReply(ModelInfo, _StoredModel):
     """A model. Its `method` and `params` can be submitted again as they are."""
 
 
@@ -85,7 +85,7 @@ class PredictForm(FileOptions):
     files: Files
 
 
-class _Predictions(BaseModel):
+class _PredictionFields(BaseModel):
     model_id: str
     predictions: list[Label]
     classes: list[Label] | None = Field(None, description="Classification only.")
@@ -95,11 +95,11 @@ class _Predictions(BaseModel):
     warnings: list[str]
 
 
-class TaskPredictions(_Predictions):
+class TaskPredictions(_PredictionFields):
     task: str
 
 
-class Predictions(_Predictions):
+class Predictions(_PredictionFields):
     tasks: list[str] = Field(description="Each row's task.")
 
 

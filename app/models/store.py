@@ -11,12 +11,12 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 from sqlalchemy.orm.exc import ObjectDeletedError
 
-from app import blobs
-from app.db import Database, lock, now
-from app.errors import ApiError, not_found
-from app.ids import new_id
-from app.models.tables import AliasRow, ModelRow, NameRow
 from jointfit.schemas import ModelInfo
+from jointfit_app.http.errors import ApiError, not_found
+from jointfit_app.models.tables import AliasRow, ModelRow, NameRow
+from jointfit_app.storage import blobs
+from jointfit_app.storage.db import Database, lock, now
+from jointfit_app.storage.ids import new_id
 
 
 def resolve(session: Session, ref: str) -> ModelRow:

@@ -5,8 +5,8 @@ from datetime import datetime
 from sqlalchemy import CheckConstraint, ForeignKey, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.blobs import Blob
-from app.db import Base
+from jointfit_app.storage.blobs import Blob
+from jointfit_app.storage.db import Base
 
 
 class ModelRow(Base):

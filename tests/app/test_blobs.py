@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from sqlalchemy import func, select, update
 
-import app.tables  # noqa: F401
-from app import blobs
-from app.db import now
-from app.jobs.tables import Job
-from app.jobs.transitions import JobQueue
+import jointfit_app.storage.tables  # noqa: F401
 from jointfit.errors import ConflictError
+from jointfit_app.jobs.tables import JobRow
+from jointfit_app.jobs.transitions import JobQueue
+from jointfit_app.storage import blobs
+from jointfit_app.storage.db import now
 
 CHUNK = blobs.CHUNK_BYTES
 BYTES = np.random.default_rng(0).bytes(2 * CHUNK + 1)
@@ -47,7 +47,7 @@ def test_deletion_during_a_read_is_an_error_and_not_a_short_file(db):
 
 def test_only_old_blobs_that_nothing_refers_to_are_orphans(store, db):
     used, orphan = (blobs.write(db, io.BytesIO(b"x")) for _ in range(2))
-    JobQueue(store, db).submit(Job(id="j", kind="train", spec={}, data_blob_id=used))
+    JobQueue(store, db).submit(JobRow(id="j", kind="train", spec={}, data_blob_id=used))
     with db.transaction() as session:
         session.execute(update(blobs.Blob).values(written_at=now(session) - timedelta(hours=1)))
     fresh = blobs.write(db, io.BytesIO(b"x"))

@@ -6,8 +6,8 @@ import time
 import psutil
 import pytest
 
-from app.child.process import Child, ChildDiedError, ChildFailedError, ChildPool
 from jointfit.errors import ConflictError, LimitError
+from jointfit_app.child.process import Child, ChildDiedError, ChildFailedError, ChildPool
 from tests.support.servers import is_gone, wait_until
 
 
@@ -91,7 +91,7 @@ def test_the_watcher_sees_progress_and_can_stop_the_call(child):
         if progress == 0.25:
             raise InterruptedError
 
-    source = "from app.child.progress import *; report_progress(0.25); time.sleep(60)"
+    source = "from jointfit_app.child.progress import *; report_progress(0.25); time.sleep(60)"
     with pytest.raises(InterruptedError):
         run(child, source, watch=watch)
     assert is_gone(process)
@@ -116,9 +116,9 @@ def test_a_child_outlives_the_thread_that_started_it(child):
 
 
 def test_a_child_that_holds_the_gil_ends_with_its_parent():
-    spin = "from app.child.progress import *; report_progress(1); sum(range(10**14))"
+    spin = "from jointfit_app.child.progress import *; report_progress(1); sum(range(10**14))"
     program = (
-        "from app.child.process import Child\n"
+        "from jointfit_app.child.process import Child\n"
         f"Child().call('tests.support.in_child:run', dict(source={spin!r}),"
         " watch=lambda busy: busy and print(flush=True))"
     )

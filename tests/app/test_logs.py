@@ -3,7 +3,7 @@ import logging
 
 import pytest
 
-from app.logs import Formatter, log_context, redact
+from jointfit_app.logs import Formatter, log_context, redact
 
 
 @pytest.mark.parametrize(

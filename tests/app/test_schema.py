@@ -7,10 +7,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import inspect, text
 
-import app.tables  # noqa: F401
-from app.db import Base, Database
-from app.schema import is_current, migrate
+import jointfit_app.storage.tables  # noqa: F401
 from jointfit.errors import FormatError
+from jointfit_app.storage.db import Base, Database
+from jointfit_app.storage.migration import is_current, migrate
 
 
 def checks(db):

@@ -4,10 +4,10 @@ from contextlib import closing
 import pytest
 from pydantic import TypeAdapter
 
-from app.db import Database
-from app.schema import migrate
-from app.settings import PREFIX, Settings
-from worker import capacity
+from jointfit_app.settings import PREFIX, Settings
+from jointfit_app.storage.db import Database
+from jointfit_app.storage.migration import migrate
+from jointfit_worker import capacity
 
 
 def test_the_docs_list_every_setting_with_its_default(pytestconfig):

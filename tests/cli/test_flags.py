@@ -4,9 +4,9 @@ import sys
 import pytest
 import typer
 
-from app.jobs.schemas import JobRequest
 from jointfit.errors import InputError
 from jointfit.reading.options import ReadOptions
+from jointfit_app.jobs.schemas import JobRequest
 from jointfit_cli.errors import in_flags
 from jointfit_cli.flags import JobFlags
 from jointfit_cli.main import cli

@@ -9,11 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import deployment, workloads
 from tests.support.commands import ROOT, compared, run_process
-from tests.support.deployment import environment
 from tests.support.needs import need
 
-PACKAGES = ["jointfit", "jointfit_cli", "app", "worker", "migrations"]
 OFFLINE = ["--quiet", "--no-index", "--no-deps", "--no-build-isolation"]
 
 
@@ -37,7 +36,7 @@ class Environment:
         return self
 
     def files(self):
-        found = (path for name in PACKAGES for path in (self.packages / name).rglob("*"))
+        found = (path for path in self.packages.glob("*/**/*") if ".dist-info" not in str(path))
         return {
             path.relative_to(self.packages): path.read_bytes()
             for path in found
@@ -74,13 +73,15 @@ def test_the_demo_runs_from_a_wheel_and_a_git_url_installs_the_same(
 ):
     from_git = Environment(tmp_path_factory.mktemp("git")).install(f"git+{repository.as_uri()}")
     assert from_git.files() == from_wheel.files()
-    assert Path("app/console/static/index.html") in from_git.files()
+    assert Path("jointfit_app/console/static/index.html") in from_git.files()
     assert "jointfit" in run(from_git.bin / "jointfit", "--version", cwd=tmp_path)
 
     own = [tmp_path / "app.py", tmp_path / "worker.py"]
     for file in own:
         file.write_text("raise SystemExit('the file of the user was imported')")
-    env = environment(database_url=f"sqlite:///{tmp_path}/mine.db", data_dir=tmp_path / "mine")
+    env = deployment.environment(
+        database_url=f"sqlite:///{tmp_path}/mine.db", data_dir=tmp_path / "mine"
+    )
     env = env | {"TMPDIR": str(tmp_path), "PYTHONPATH": ""}
     out = run_process("demo", program=[from_wheel.bin / "jointfit"], env=env, cwd=tmp_path).ok().out
     assert sorted(tmp_path.iterdir()) == own
@@ -93,3 +94,21 @@ def test_the_demo_runs_from_a_wheel_and_a_git_url_installs_the_same(
         assert tested == pytest.approx(own, rel=0.25)
     assert float(re.search(r"test rows: .*\baccuracy ([\d.]+)", mtnmf)[1]) > 0.7
     assert "Predictions for new tickets" in mtnmf
+
+
+def test_the_wheel_works_beside_the_app_worker_and_migrations_of_a_user(
+    from_wheel, redis, tmp_path, monkeypatch
+):
+    installed = {path.name for path in from_wheel.packages.iterdir()} - {"borrowed.pth"}
+    assert [name for name in installed if not name.startswith("jointfit")] == []
+
+    for name in "app", "worker", "migrations":
+        (tmp_path / "own" / name).mkdir(parents=True)
+        (tmp_path / "own" / name / "__init__.py").write_text("raise SystemExit('imported')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "own"))
+    monkeypatch.setattr(deployment, "JOINTFIT", [from_wheel.bin / "jointfit"])
+    stores = {"database_url": f"sqlite:///{tmp_path}/db", "broker_url": redis.create_database()}
+    with deployment.Deployment(tmp_path, **stores, worker_concurrency=1) as service:
+        run_process("migrate", program=deployment.JOINTFIT, env=service.env).ok()
+        service.add_api(), service.add_worker()
+        assert service.wait().train(service.upload(workloads.tasks()), **workloads.PLAIN)

@@ -9,15 +9,15 @@ from functools import cache
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
-from app import blobs
-from app.access import store as keys
-from app.ids import new_id
-from app.models.store import insert_model
-from app.recent import FRESH_SECONDS
 from jointfit.reading.options import ReadOptions
 from jointfit.reading.read import read_tasks
 from jointfit.schemas import TrainSpec
 from jointfit.training.job import Training, check
+from jointfit_app.access import store as keys
+from jointfit_app.models.store import insert_model
+from jointfit_app.storage import blobs
+from jointfit_app.storage.ids import new_id
+from jointfit_app.storage.ttl_cache import FRESH_SECONDS
 from jointfit_cli.hosting import local_service
 from tests.support.deployment import Deployment
 

@@ -12,9 +12,9 @@ import httpx
 import numpy as np
 import psutil
 
-from app.db import Database
-from app.schema import migrate
-from app.settings import PREFIX, Settings
+from jointfit_app.settings import PREFIX, Settings
+from jointfit_app.storage.db import Database
+from jointfit_app.storage.migration import migrate
 from tests.support.servers import Postgres, Process, Redis, free_port
 
 JOINTFIT = [sys.executable, "-P", "-m", "jointfit_cli"]

@@ -8,9 +8,9 @@ from functools import partial
 import psutil
 from sqlalchemy import select, update
 
-from app.db import now
-from app.jobs.broker import Broker
-from app.jobs.tables import Step
+from jointfit_app.jobs.broker import Broker
+from jointfit_app.jobs.tables import StepRow
+from jointfit_app.storage.db import now
 
 
 @contextmanager
@@ -31,20 +31,22 @@ def fit_children(worker):
     found = []
     for child in worker.children():
         with suppress(psutil.NoSuchProcess):
-            if "worker.steps" in child.cmdline():
+            if "jointfit_worker.steps" in child.cmdline():
                 found.append(child)
     return found
 
 
 def steps(service, **where):
     with service.db.session() as session:
-        return session.scalars(select(Step).filter_by(**where).order_by(Step.number)).all()
+        return session.scalars(select(StepRow).filter_by(**where).order_by(StepRow.number)).all()
 
 
 def expire_leases(service):
     """Spare a test the wait for the leases of workers that are gone. Others renew theirs."""
     with service.db.transaction() as session:
-        session.execute(update(Step).filter_by(status="running").values(leased_until=now(session)))
+        session.execute(
+            update(StepRow).filter_by(status="running").values(leased_until=now(session))
+        )
 
 
 @contextmanager

@@ -37,7 +37,7 @@ def redis():
 @pytest.fixture(params=["sqlite", "postgresql"])
 def empty_store(request, tmp_path):
     """Settings for a new database with no tables, of each kind in turn."""
-    from app.settings import Settings
+    from jointfit_app.settings import Settings
 
     url = None
     if request.param == "postgresql":
@@ -48,7 +48,7 @@ def empty_store(request, tmp_path):
 @pytest.fixture
 def store(empty_store):
     """Settings for a new, migrated database of each kind in turn."""
-    from app.schema import migrate
+    from jointfit_app.storage.migration import migrate
 
     migrate(empty_store)
     return empty_store
@@ -56,7 +56,7 @@ def store(empty_store):
 
 @pytest.fixture
 def db(store):
-    from app.db import Database
+    from jointfit_app.storage.db import Database
 
     with closing(Database(store.sqlalchemy_url)) as database:
         yield database

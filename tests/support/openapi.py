@@ -9,8 +9,8 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from app.main import create_app
-from app.settings import Settings
+from jointfit_app.main import create_app
+from jointfit_app.settings import Settings
 
 SNAPSHOT = Path(__file__).parents[1] / "app" / "http" / "openapi_promises.txt"
 _REQUIRED = " is required"

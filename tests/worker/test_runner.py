@@ -5,13 +5,13 @@ from contextlib import closing
 
 from kombu import Connection, Exchange
 
-from app import blobs
-from app.jobs.broker import QUEUE, TASK, Broker
-from app.settings import Settings
+from jointfit_app.jobs.broker import QUEUE, TASK, Broker
+from jointfit_app.settings import Settings
+from jointfit_app.storage import blobs
+from jointfit_worker.runner import Runner
 from tests.support.api import own_api
 from tests.support.servers import wait_until
 from tests.support.workloads import PLAIN, tasks
-from worker.runner import Runner
 
 
 class MakesAFolder:

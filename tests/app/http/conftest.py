@@ -2,7 +2,7 @@ import uuid
 
 import pytest
 
-from app.settings import Settings
+from jointfit_app.settings import Settings
 from tests.support.api import own_api
 
 

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from app.access.guards import check_bind
-from app.main import create_app
 from jointfit.errors import InputError
+from jointfit_app.access.guards import check_bind
+from jointfit_app.main import create_app
 from tests.support.api import ROW, make_key, own_api, problem, store_model, until_noticed
 from tests.support.deployment import JOINTFIT, environment
 

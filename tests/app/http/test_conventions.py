@@ -7,8 +7,8 @@ import httpx
 import pytest
 from sqlalchemy import func, select
 
-from app.blobs import Blob
-from app.logs import Formatter
+from jointfit_app.logs import Formatter
+from jointfit_app.storage.blobs import Blob
 from tests.support.api import QUICK, ROW, own_api, problem, store_model, tasks
 
 JSON = {"Content-Type": "application/json"}
@@ -177,7 +177,7 @@ def test_a_refused_request_leaves_its_key_free(service, name):
 
 
 def test_a_request_has_its_id_in_the_reply_and_the_log(sqlite, caplog):
-    caplog.set_level(logging.INFO, "app.gate")
+    caplog.set_level(logging.INFO, "jointfit_app.http.gate")
     caplog.handler.setFormatter(Formatter(as_json=True))
     with own_api(sqlite) as api:
         given = api.http.get("/v1/models/x", headers={"X-Request-ID": "trace-1"})

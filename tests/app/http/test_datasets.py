@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import func, select
 
-from app.blobs import Blob
+from jointfit_app.storage.blobs import Blob
 from tests.support.api import QUICK, ROW, own_api, problem, store_model, tasks
 
 CSV = b"town,size,note,rent\nyork,30,a,600.5\nyork,50,b,820\nbath,40,c,900\nbath,70,d,\n"

@@ -2,8 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
-from app import blobs
 from jointfit.model.model import load
+from jointfit_app.storage import blobs
 from tests.support import deployment
 from tests.support.api import QUICK, ROW, figures, own_api, store_model, tasks
 from tests.support.servers import is_gone, wait_until

@@ -4,10 +4,10 @@ import threading
 import pytest
 from sqlalchemy.exc import OperationalError
 
-from app import recent
-from app.errors import ApiError, not_found
-from app.recent import Recent
-from app.settings import Settings
+from jointfit_app.http.errors import ApiError, not_found
+from jointfit_app.settings import Settings
+from jointfit_app.storage import ttl_cache
+from jointfit_app.storage.ttl_cache import TtlCache
 from tests.support import servers
 from tests.support.api import ROW, figures, make_key, own_api, problem, store_model, until_noticed
 from tests.support.needs import need
@@ -51,13 +51,13 @@ def test_cached_models_predict_while_postgresql_is_down(tmp_path):
 
 
 class Source:
-    """Stands for the database, and for the clock of `app.recent`."""
+    """Stands for the database, and for the clock of `jointfit_app.storage.ttl_cache`."""
 
     def __init__(self, monkeypatch):
         self.now, self.value, self.queries = 0.0, "first", 0
         self.answering = threading.Event()
         self.answering.set()
-        monkeypatch.setattr(recent, "monotonic", lambda: self.now)
+        monkeypatch.setattr(ttl_cache, "monotonic", lambda: self.now)
 
     def __call__(self, key):
         self.queries += 1
@@ -71,7 +71,7 @@ def test_a_value_is_shared_renewed_and_outlives_the_database_by_the_grace(monkey
     source = Source(monkeypatch)
 
     async def scenario():
-        values = Recent(source, grace=600)
+        values = TtlCache(source, grace=600)
         assert await asyncio.gather(*(values.get("k") for _ in range(9))) == ["first"] * 9
         assert source.queries == 1
         source.now, source.value = 1, "second"
@@ -88,10 +88,10 @@ def test_a_value_is_shared_renewed_and_outlives_the_database_by_the_grace(monkey
 
 def test_a_hanging_database_delays_only_the_first_requests(monkeypatch):
     source = Source(monkeypatch)
-    monkeypatch.setattr(recent, "_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(ttl_cache, "_PATIENCE_SECONDS", 0.05)
 
     async def scenario():
-        values = Recent(source, grace=600)
+        values = TtlCache(source, grace=600)
         await values.get("k")
         source.answering.clear()
         for source.now in (5, 6, 7):
@@ -106,7 +106,7 @@ def test_what_was_deleted_does_not_come_back_in_an_outage(monkeypatch):
     source = Source(monkeypatch)
 
     async def scenario():
-        values = Recent(source, grace=600)
+        values = TtlCache(source, grace=600)
         await values.get("k")
         for source.now, source.value, status in [
             (1, not_found("model", "k"), "404"),

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from app.models import answering
-from app.models.cache import Loaded
-from app.models.rendering import write_csv
 from jointfit.model.model import Answer, Model
+from jointfit_app.models import answering
+from jointfit_app.models.cache import Loaded
+from jointfit_app.models.rendering import write_csv
 from tests.support.api import COLUMNS, QUICK, ROW, fitted, own_api, problem, store_model, tasks
 
 LABELS = ["=1+1", "@home", "plain"]

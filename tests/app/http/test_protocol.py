@@ -1,7 +1,7 @@
 import asyncio
 import socket
 
-from app.protocol import PairedWrites
+from jointfit_app.http.protocol import PairedWrites
 
 
 class Transport:

@@ -2,7 +2,7 @@ import asyncio
 import os
 import tempfile
 
-from app.scratch import remove_abandoned, scratch_directory
+from jointfit_app.http.scratch import remove_abandoned, scratch_directory
 
 
 def test_only_what_an_ended_process_left_is_removed(tmp_path, monkeypatch):

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import update
 
-from app import blobs
-from app.datasets.store import DatasetRow
+from jointfit_app.datasets.store import DatasetRow
+from jointfit_app.storage import blobs
 from tests.support.faults import held, steps
 from tests.support.servers import is_gone, wait_until
 from tests.support.workloads import PLAIN, tasks

@@ -9,21 +9,21 @@ from unittest.mock import Mock
 import pytest
 from sqlalchemy import select, update
 
-import app.tables  # noqa: F401
-from app import blobs
-from app.db import now
-from app.errors import ApiError
-from app.idempotency import Claim
-from app.ids import new_id
-from app.jobs import sweeper
-from app.jobs.additions import base_model
-from app.jobs.broker import QUEUE
-from app.jobs.metrics import JobCollector
-from app.jobs.tables import Job, Step
-from app.jobs.transitions import JobQueue
-from app.models.tables import ModelRow
-from app.settings import Settings
+import jointfit_app.storage.tables  # noqa: F401
 from jointfit.schemas import Diagnostics, ModelInfo
+from jointfit_app.http.errors import ApiError
+from jointfit_app.http.idempotency import Claim
+from jointfit_app.jobs import sweeper
+from jointfit_app.jobs.additions import base_model
+from jointfit_app.jobs.broker import QUEUE
+from jointfit_app.jobs.metrics import JobCollector
+from jointfit_app.jobs.tables import JobRow, StepRow
+from jointfit_app.jobs.transitions import JobQueue
+from jointfit_app.models.tables import ModelRow
+from jointfit_app.settings import Settings
+from jointfit_app.storage import blobs
+from jointfit_app.storage.db import now
+from jointfit_app.storage.ids import new_id
 from tests.support.servers import free_port
 
 INFO = ModelInfo(
@@ -43,7 +43,7 @@ class Harness(JobQueue):
 
     def add(self, claim=None, **fields):
         fields = {"kind": "train", "spec": {}, "data_blob_id": self.blob(), **fields}
-        return self.submit(Job(id=new_id(), **fields), claim)
+        return self.submit(JobRow(id=new_id(), **fields), claim)
 
     def add_to(self, parent_id, name, *, newest):
         return self.add(kind="add_tasks", name=name, parent_id=parent_id, spec={"newest": newest})
@@ -54,11 +54,11 @@ class Harness(JobQueue):
 
     def job(self, job_id):
         with self.db.session() as session:
-            return session.get(Job, job_id)
+            return session.get(JobRow, job_id)
 
     def base(self, job_id):
         with self.db.session() as session:
-            return base_model(session, session.get(Job, job_id)).id
+            return base_model(session, session.get(JobRow, job_id)).id
 
     def complete(self, job_id):
         parent_id = self.base(job_id) if self.job(job_id).kind == "add_tasks" else None
@@ -68,10 +68,10 @@ class Harness(JobQueue):
     def age(self, column, seconds):
         with self.db.transaction() as session:
             past = now(session) - timedelta(seconds=seconds)
-            session.execute(update(Step).where(column.is_not(None)).values({column: past}))
+            session.execute(update(StepRow).where(column.is_not(None)).values({column: past}))
 
     def outlive_leases(self):
-        self.age(Step.leased_until, 1)
+        self.age(StepRow.leased_until, 1)
         sweeper.Sweeper(self).sweep()
 
 
@@ -118,7 +118,7 @@ def test_a_worker_that_wakes_after_its_lease_has_passed_on_changes_nothing(queue
 def test_a_machine_that_has_slept_gives_its_workers_time_to_renew(queue, monkeypatch):
     job_id, sweeping = queue.add(), sweeper.Sweeper(queue)
     queue.claim(job_id)
-    queue.age(Step.leased_until, 1)
+    queue.age(StepRow.leased_until, 1)
     wall, monotonic = time.time() + 3600, time.monotonic()
     for since_waking, retries in [(0, 0), (2, 0), (4, 1)]:
         clocks = {"time.return_value": wall + since_waking}
@@ -143,7 +143,7 @@ def test_a_job_fails_when_one_step_has_lost_three_attempts(queue):
     job = queue.job(job_id)
     assert (job.status, job.error_code) == ("failed", "attempts_exhausted")
     assert job.error == "Gave up after 3 attempts: its worker stopped answering."
-    assert queue.all(Step) == queue.all(blobs.Blob) == []
+    assert queue.all(StepRow) == queue.all(blobs.Blob) == []
 
 
 def test_a_search_keeps_finished_trials_and_queues_one_refit(queue):
@@ -233,7 +233,7 @@ def test_lost_messages_are_sent_again_and_waiting_ones_with_back_off(db, redis):
     queue = Harness(Settings(broker_url=url), db)
 
     def after(seconds):
-        queue.age(Step.published_at, seconds)
+        queue.age(StepRow.published_at, seconds)
         sweeper.republish(queue)
         return redis.execute("LLEN", QUEUE, url=url)
 
@@ -246,10 +246,10 @@ def test_lost_messages_are_sent_again_and_waiting_ones_with_back_off(db, redis):
 def test_a_submission_needs_no_broker(db):
     queue = Harness(Settings(broker_url=f"redis://127.0.0.1:{free_port()}"), db)
     job_id = queue.add()
-    queue.age(Step.published_at, 100)
+    queue.age(StepRow.published_at, 100)
     sweeper.republish(queue)
     assert queue.job(job_id).status == "queued"
-    assert [step.reminders for step in queue.all(Step)] == [0]
+    assert [step.reminders for step in queue.all(StepRow)] == [0]
 
 
 def test_metrics_count_what_the_table_holds(queue):

@@ -13,8 +13,8 @@ from sqlalchemy import delete
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from app.db import Base, Database
-from app.errors import ApiError
+from jointfit_app.http.errors import ApiError
+from jointfit_app.storage.db import Base, Database
 
 
 class IdempotencyRow(Base):

@@ -7,14 +7,15 @@ from typing import Any
 from fastapi import Request
 from starlette.concurrency import run_in_threadpool
 
-from app import blobs, uploads
-from app.datasets.schemas import DatasetOptions, Named
-from app.datasets.store import DatasetRow
-from app.db import Database, now
-from app.forms import from_form, validated
-from app.idempotency import Claim, Idempotency, create_once, repeated
-from app.ids import new_id
-from app.service import Service
+from jointfit_app.datasets.schemas import DatasetOptions, Named
+from jointfit_app.datasets.store import DatasetRow
+from jointfit_app.http import uploads
+from jointfit_app.http.forms import from_form, validated
+from jointfit_app.http.idempotency import Claim, Idempotency, create_once, repeated
+from jointfit_app.service import Service
+from jointfit_app.storage import blobs
+from jointfit_app.storage.db import Database, now
+from jointfit_app.storage.ids import new_id
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from typing import IO, Any
 import sqlalchemy as sa
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.db import UNAVAILABLE, Base, Database, now
 from jointfit.errors import ConflictError
+from jointfit_app.storage.db import UNAVAILABLE, Base, Database, now
 
 CHUNK_BYTES = 4 * 2**20
 #: How long after its last chunk a blob may wait for the row that refers to it.

@@ -5,8 +5,8 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic import BaseModel
 
-from app.access.policy import needs_key
-from app.errors import Problem, problems
+from jointfit_app.access.policy import needs_key
+from jointfit_app.http.errors import Problem, problems
 
 _REF = "#/components/schemas/{model}"
 _CARRIED = "x-schemas"

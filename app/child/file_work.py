@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from app.models.rendering import dumps, prediction_reply, write_csv
 from jointfit.data.dataset import Dataset
 from jointfit.errors import JointfitError
 from jointfit.model.model import load
 from jointfit.reading.options import Limits, ReadOptions, Source
 from jointfit.reading.read import read_body, read_files
 from jointfit.training import additions
+from jointfit_app.models.rendering import dumps, prediction_reply, write_csv
 
 
 def read_dataset(

@@ -9,9 +9,9 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy.orm import Session
 
-from app.db import Database, lock
-from app.settings import Settings
 from jointfit.errors import FormatError
+from jointfit_app.settings import Settings
+from jointfit_app.storage.db import Database, lock
 
 
 def migrate(settings: Settings, revision: str = "head") -> None:
@@ -40,5 +40,7 @@ def is_current(session: Session) -> bool:
 
 def _config() -> Config:
     config = Config()
-    config.set_main_option("script_location", str(resources.files("migrations")).replace("%", "%%"))
+    config.set_main_option(
+        "script_location", str(resources.files("jointfit_migrations")).replace("%", "%%")
+    )
     return config

@@ -13,8 +13,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
-from app.db import UNAVAILABLE
 from jointfit.errors import ConflictError, JointfitError, LimitError, UnknownTaskError
+from jointfit_app.storage.db import UNAVAILABLE
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Generic, TypeVar
 
-from app.db import UNAVAILABLE
-from app.errors import database_unavailable
+from jointfit_app.http.errors import database_unavailable
+from jointfit_app.storage.db import UNAVAILABLE
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class _Query:
     started: float
 
 
-class Recent(Generic[V]):
+class TtlCache(Generic[V]):
     """Remembers `fetch(key)`. For use on the event loop only; `fetch` runs in a thread.
 
     A value in steady use is renewed in the background before it expires. While the database is

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import orjson
 from pydantic import BaseModel, ValidationError
 
-from app.errors import invalid
 from jointfit.errors import InputError
+from jointfit_app.http.errors import invalid
 
 M = TypeVar("M", bound=BaseModel)
 

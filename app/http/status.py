@@ -7,14 +7,14 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 
-from app.errors import unavailable
-from app.jobs.metrics import JobCollector
-from app.paging import Page, PagingDep
-from app.schema import is_current
-from app.service import ServiceDep
 from jointfit.errors import FormatError, InputError
 from jointfit.methods import describe
 from jointfit.schemas import MethodInfo
+from jointfit_app.http.errors import unavailable
+from jointfit_app.http.paging import Page, PagingDep
+from jointfit_app.jobs.metrics import JobCollector
+from jointfit_app.service import ServiceDep
+from jointfit_app.storage.migration import is_current
 
 router = APIRouter(tags=["service"])
 

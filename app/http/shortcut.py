@@ -7,11 +7,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.inference import routes as inference
-from app.models import answering, predict
-from app.models.schemas import UnknownTask
-from app.service import Service
-from app.uploads import JSON
+from jointfit_app.http.uploads import JSON
+from jointfit_app.inference import routes as inference
+from jointfit_app.models import answering, predict
+from jointfit_app.models.schemas import UnknownTask
+from jointfit_app.service import Service
 
 _PREDICT = re.compile(r"/v1/models/([^/]+)/tasks/(.*)/predict")
 _INFER = re.compile(r"/v2/models/([^/]+)/infer")

@@ -12,11 +12,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.errors import problem_response
-from app.logs import log_context
-from app.paths import routed_path
-from app.service import Service
-from app.uploads import too_large
+from jointfit_app.http.errors import problem_response
+from jointfit_app.http.paths import routed_path
+from jointfit_app.http.uploads import too_large
+from jointfit_app.logs import log_context
+from jointfit_app.service import Service
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 import anyio
 from starlette.concurrency import run_in_threadpool
 
-from app.db import UNAVAILABLE, Database
-from app.errors import not_found
-from app.jobs.schemas import JobReply
-from app.jobs.tables import UNFINISHED, Job
-from app.service import Service
+from jointfit_app.http.errors import not_found
+from jointfit_app.jobs.schemas import JobReply
+from jointfit_app.jobs.tables import UNFINISHED, JobRow
+from jointfit_app.service import Service
+from jointfit_app.storage.db import UNAVAILABLE, Database
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.25
 #: Proxies close a stream that is silent for long.
@@ -19,7 +19,7 @@ _KEEPALIVE_SECONDS = 15
 
 def get(db: Database, job_id: str) -> JobReply:
     with db.session() as session:
-        job = session.get(Job, job_id) if job_id.isprintable() else None
+        job = session.get(JobRow, job_id) if job_id.isprintable() else None
     if job is None:
         raise not_found("job", job_id)
     return JobReply.model_validate(job)

@@ -13,10 +13,10 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
-from app.errors import ApiError
-from app.scratch import scratch_directory
-from app.settings import Settings
 from jointfit.errors import InputError, LimitError
+from jointfit_app.http.errors import ApiError
+from jointfit_app.http.scratch import scratch_directory
+from jointfit_app.settings import Settings
 
 JSON = "application/json"
 FORM = "multipart/form-data"

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from app.db import UNAVAILABLE
 from jointfit.errors import JointfitError
+from jointfit_app.storage.db import UNAVAILABLE
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _PAUSE_SECONDS = 0.5
 
 
-def patiently(action: Callable[[], T], give_up: Callable[[], bool]) -> T:
+def retry_storage(action: Callable[[], T], give_up: Callable[[], bool]) -> T:
     """Repeat `action` while storage is unavailable, until `give_up` says otherwise."""
     first = True
     while True:

@@ -1,0 +1,1 @@
+"""What all routes share: errors, paging, bodies, idempotency, and the gate in front of them."""

@@ -1,0 +1,1 @@
+"""The database: connections, migrations, blobs, and a cache of what it last said."""
