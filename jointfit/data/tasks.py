@@ -23,6 +23,10 @@ class Tasks:
         n_classes: classes over all tasks; 0 for regression.
         soft: (n, n_classes) class shares that stand in for `y`, set by self-training.
         n_nonlinear: how many of the last columns are Nyström features.
+        weights: (n,) each row's weight, never negative; `None` for all ones.
+        base_score: (n,) added to each of a row's scores before the link: the log of its
+            exposure. It is no part of a head's scores.
+        categorical: the columns of `X` that each of the user's category columns takes.
     """
 
     names: tuple[str, ...]
@@ -33,6 +37,9 @@ class Tasks:
     n_classes: int = 0
     soft: Floats | None = None
     n_nonlinear: int = 0
+    weights: Floats | None = None
+    base_score: Floats | None = None
+    categorical: tuple[slice, ...] = ()
 
     def __len__(self) -> int:
         return len(self.names)
@@ -117,8 +124,9 @@ class Tasks:
         else:
             blocks = tuple(X[mask[self.rows(t)]] for t, X in enumerate(self.blocks))
         offsets = np.concatenate([[0], np.cumsum(mask)])[self.offsets]
-        soft = None if self.soft is None else self.soft[mask]
-        return replace(self, offsets=offsets, blocks=blocks, y=self.y[mask], soft=soft)
+        per_row = {name: getattr(self, name) for name in ("y", "soft", "weights", "base_score")}
+        kept = {name: values[mask] for name, values in per_row.items() if values is not None}
+        return replace(self, offsets=offsets, blocks=blocks, **kept)
 
     def labelled(self) -> Self:
         return self.keep(self.is_labelled)

@@ -18,7 +18,6 @@ from sklearn.utils.validation import check_is_fitted
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError, UnknownTaskError
 from jointfit.estimators import inputs
-from jointfit.losses.calibration import Calibration
 from jointfit.methods.base import FitContext, Method, Params
 from jointfit.parts.linear import LinearHead
 from jointfit.training.recipe import Ingredients, mapped
@@ -212,9 +211,9 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
         return self._compare(accuracy_score, X, y, task, sample_weight)
 
     def _probabilities(self, X: Matrix, row_task: Ints) -> Floats:
-        # Scores fitted to ±1 are about half the log-odds.
-        scale = 1.0 if self._fit.probabilistic else 2.0
-        return Calibration(scale).probabilities(self._scores(X, row_task))
+        calibration = self._fit.loss.default_calibration()
+        assert calibration is not None
+        return calibration.probabilities(self._scores(X, row_task))
 
 
 def _refuse_task(task: Any) -> None:

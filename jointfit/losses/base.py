@@ -1,13 +1,21 @@
-"""Losses on (rows, slots) scores, summed over rows. A row of weight zero is padding."""
+"""What every loss provides. A loss holds no data.
+
+Targets and scores are (rows, outputs), and row weights (rows,) or `None` for all ones. A score
+of -inf marks a class that the row's task does not have, and takes no part in the row's loss.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
-from scipy.special import entr
 
-from jointfit.types import Floats
+from jointfit.data.tasks import Tasks
+from jointfit.losses.calibration import Calibration
+from jointfit.schemas import Metric
+from jointfit.types import Bools, Floats, Problem
+
+Link: TypeAlias = Literal["identity", "log", "logit"]
 
 
 @dataclass(frozen=True)
@@ -17,6 +25,7 @@ class Slope:
     Attributes:
         residual: minus the gradient.
         curvature: the Hessian is diag(curvature), less each row's outer product of `coupling`.
+            It has one column where all outputs have the same.
     """
 
     residual: Floats
@@ -33,91 +42,132 @@ class Slope:
         return self.curvature if self.coupling is None else self.curvature - self.coupling**2
 
 
-@dataclass(frozen=True)
 class Loss(ABC):
-    """`target` is (rows, slots) and `weight` (rows, 1)."""
+    """A loss on labels that are amounts. `ClassLoss` adapts it to classes."""
 
+    #: One of each subclass that has a `name` in its own body.
+    listed: ClassVar[list["Loss"]] = []
+
+    name: ClassVar[str]
+    link: ClassVar[Link]
+    problem: ClassVar[Problem] = "regression"
+    #: What a search optimises by default.
+    metric: ClassVar[Metric] = "rmse"
+    #: Whether one Newton step reaches the minimum.
     quadratic: ClassVar[bool] = False
+    #: The labels that `admits` accepts, to follow "The loss needs".
+    needs: ClassVar[str] = "finite labels"
 
-    target: Floats
-    weight: Floats
+    def __init_subclass__(cls) -> None:
+        if "name" in vars(cls):
+            Loss.listed.append(cls())
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def suits(self, n_classes: int) -> bool:
+        return not n_classes
+
+    def admits(self, y: Floats) -> Bools:
+        """Which of the labels it can fit. NaN, an unlabelled row, is always admitted."""
+        return ~np.isinf(y)
+
+    def targets(self, tasks: Tasks) -> Floats:
+        """What the scores of labelled `tasks` are fitted to."""
+        return tasks.y[:, None]
 
     @abstractmethod
-    def value(self, scores: Floats) -> float: ...
+    def constant(
+        self, targets: Floats, weights: Floats | None = None, base_score: Floats | None = None
+    ) -> Floats:
+        """(outputs,) the best scores to add to `base_score`, (rows,), in every row. Finite."""
 
     @abstractmethod
-    def slope(self, scores: Floats) -> Slope: ...
+    def values(self, targets: Floats, scores: Floats) -> Floats:
+        """(rows,) each row's loss, unweighted and never negative."""
 
     @abstractmethod
-    def bound(self, residual: Floats, price: float, limit: float) -> float:
+    def slope(self, targets: Floats, scores: Floats, weights: Floats | None = None) -> Slope:
+        """The derivatives of the weighted sum of `values`."""
+
+    def gradient_and_curvature(
+        self, targets: Floats, scores: Floats, weights: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """The gradient and the Hessian's diagonal, both shaped like `scores`."""
+        slope = self.slope(targets, scores, weights)
+        return -slope.residual, np.broadcast_to(slope.diagonal(), scores.shape)
+
+    def mean(self, scores: Floats) -> Floats:
+        """The expected targets: the inverse of the link."""
+        return scores
+
+    def calibration(
+        self, scores: Floats, y: Floats, weights: Floats | None = None
+    ) -> Calibration | None:
+        """The map from scores to probabilities that suits held-out labels. Amounts need none."""
+        return None
+
+    def default_calibration(self) -> Calibration | None:
+        """The same, where no rows could be held out."""
+        return None
+
+
+class ClassLoss(Loss):
+    """A loss on classes, with one output for two of them and otherwise one a class."""
+
+    problem = "classification"
+    metric = "log_loss"
+    #: About how many log-odds a unit of score is worth.
+    log_odds: ClassVar[float] = 1.0
+
+    def suits(self, n_classes: int) -> bool:
+        return n_classes > 0
+
+    def targets(self, tasks: Tasks) -> Floats:
+        return tasks.class_shares()[:, -tasks.n_outputs :]
+
+    def calibration(self, scores: Floats, y: Floats, weights: Floats | None = None) -> Calibration:
+        return Calibration.fit(scores, y.astype(np.int64), weights)
+
+    def default_calibration(self) -> Calibration:
+        return Calibration(self.log_odds)
+
+
+class DualLoss(Loss):
+    """A loss whose conjugate is known, so that a solver can certify its distance from optimal."""
+
+    @abstractmethod
+    def bound(
+        self, targets: Floats, weights: Floats | None, residual: Floats, price: float, limit: float
+    ) -> float:
         """The dual objective at s·residual: a lower bound on the optimum.
 
         There the penalties' conjugates add up to `price`·s², provided that s ≤ `limit`.
         """
 
-    def _shares(self, residual: Floats, s: float) -> Floats:
-        """The probabilities whose residual is s·residual."""
-        shares = self.target - residual * (s / np.where(self.weight > 0, self.weight, 1))
-        return np.clip(shares, 0, 1)
+
+def weighted(values: Floats, weights: Floats | None) -> Floats:
+    """Each row of `values` times its weight."""
+    return values if weights is None else values * weights[:, None]
 
 
-class Squared(Loss):
-    """(y − score)², with no ½."""
-
-    quadratic = True
-
-    def value(self, scores: Floats) -> float:
-        error = self.target - scores
-        return float(np.vdot(error, self.weight * error))
-
-    def slope(self, scores: Floats) -> Slope:
-        curvature = 2 * self.weight
-        return Slope(curvature * (self.target - scores), curvature)
-
-    def bound(self, residual: Floats, price: float, limit: float) -> float:
-        gain = float(np.vdot(residual, self.target))
-        price += np.vdot(residual, residual / np.where(self.weight > 0, self.weight, 1)) / 4
-        s = min(1, limit) if limit < np.inf or not price else gain / (2 * price)
-        return float(s * gain - s * s * price)
+def unweighted(values: Floats, weights: Floats | None) -> Floats:
+    """Undoes `weighted`, but for rows of weight zero."""
+    return values if weights is None else values / np.where(weights > 0, weights, 1)[:, None]
 
 
-class Logistic(Loss):
-    """Cross-entropy between the target's share of class 1 and the sigmoid of the score."""
-
-    def value(self, scores: Floats) -> float:
-        each = np.log1p(np.exp(-np.abs(scores))) + scores * ((scores > 0) - self.target)
-        return float((self.weight * each).sum())
-
-    def slope(self, scores: Floats) -> Slope:
-        p = 1 / (1 + np.exp(np.minimum(-scores, 700)))
-        return Slope(self.weight * (self.target - p), self.weight * p * (1 - p))
-
-    def bound(self, residual: Floats, price: float, limit: float) -> float:
-        s = min(1, limit)
-        p = self._shares(residual, s)
-        return float((self.weight * (entr(p) + entr(1 - p))).sum() - s * s * price)
+def total_weight(n_rows: int, weights: Floats | None) -> float:
+    return float(n_rows if weights is None else weights.sum())
 
 
-@dataclass(frozen=True)
-class Softmax(Loss):
-    """Cross-entropy over a task's classes. `barred` is -inf in a slot that holds no class."""
+def row_worth(weights: Floats | None) -> float:
+    """What one imagined row weighs in a prior: 1, unless the real rows weigh less.
 
-    barred: Floats
-
-    def _shifted(self, scores: Floats) -> Floats:
-        allowed = scores + self.barred
-        return allowed - allowed.max(axis=1, keepdims=True)
-
-    def value(self, scores: Floats) -> float:
-        shifted = self._shifted(scores)
-        own = np.einsum("ik,ik->i", self.target, np.where(self.target > 0, shifted, 0))
-        return float(self.weight[:, 0] @ (np.log(np.exp(shifted).sum(axis=1)) - own))
-
-    def slope(self, scores: Floats) -> Slope:
-        p = np.exp(self._shifted(scores))
-        p /= p.sum(axis=1, keepdims=True)
-        return Slope(self.weight * (self.target - p), self.weight * p, np.sqrt(self.weight) * p)
-
-    def bound(self, residual: Floats, price: float, limit: float) -> float:
-        s = min(1, limit)
-        return float((self.weight * entr(self._shares(residual, s))).sum() - s * s * price)
+    So whole weights act as repeated rows, and tiny weights are not drowned by the prior.
+    """
+    if weights is None or not weights.any():
+        return 1.0
+    return min(float(weights.sum() / np.count_nonzero(weights)), 1.0)

@@ -38,73 +38,74 @@ class Calibration(Stage):
         return shares
 
     @classmethod
-    def fit(cls, scores: Floats, y: Ints) -> Self:
-        """Maximise the likelihood of held-out labels `y`, keeping the order of the scores."""
+    def fit(cls, scores: Floats, y: Ints, weights: Floats | None = None) -> Self:
+        """Maximise the likelihood of held-out labels `y`, keeping the order of the scores.
+
+        Only the weights' proportions matter.
+        """
+        if weights is None or not weights.any():
+            weights = np.ones(len(y))
+        kept = weights > 0
+        scores, y, weights = scores[kept], y[kept], weights[kept] / weights[kept].mean()
         if scores.shape[1] == 1:
-            scale, bias = _fit_binary(scores[:, 0], y)
-            return cls(scale, bias)
+            return cls(*_fit_binary(scores[:, 0], y, weights))
         known = np.isfinite(scores[np.arange(len(y)), y])
-        exposed = np.isneginf(scores).any(axis=1).sum()
-        unseen = float((~known).sum() / (exposed + 1))
-        return cls(_fit_temperature(scores[known], y[known]), 0.0, unseen)
+        exposed = weights @ np.isneginf(scores).any(axis=1)
+        unseen = float(weights @ ~known / (exposed + 1))
+        return cls(_fit_temperature(scores[known], y[known], weights[known]), 0.0, unseen)
 
 
 _SIGNS = np.array([1.0, -1.0])
-#: The least scale, in units of the scores' spread. A negative one would turn the anticorrelation
-#: that cross-validation gives a useless model into apparent skill.
-_LEAST = 1e-3
-_STEPS = 30
+#: The least and the greatest scale, in units of the scores' spread. A negative one would turn the
+#: anticorrelation that cross-validation gives a useless model into apparent skill.
+_LEAST, _MOST = 1e-3, 1e4
 
 
-def _fit_binary(scores: Floats, y: Ints) -> tuple[float, float]:
-    positives = int(y.sum())
-    negatives = len(y) - positives
+def _fit_binary(scores: Floats, y: Ints, weights: Floats) -> tuple[float, float]:
+    from scipy.optimize import minimize  # Slow to import, and predicting does not need it.
+
+    positives, negatives = weights @ y, weights @ (1 - y)
     # Platt's softened targets keep the scale finite when the held-out rows separate.
     targets = np.where(y == 1, (positives + 1) / (positives + 2), 1 / (negatives + 2))
-    centre, spread = scores.mean(), scores.std()
-    base = np.log((targets.sum()) / (1 - targets).sum())
+    weights = weights / len(y)
+    centre, share = weights @ scores, weights @ targets
+    spread, base = np.sqrt(weights @ (scores - centre) ** 2), np.log(share / (1 - share))
     if spread < 1e-9:
         return _LEAST, float(base - _LEAST * centre)
-    A = np.column_stack([(scores - centre) / spread, np.ones(len(y))])
+    A = np.stack([(scores - centre) / spread, np.ones(len(y))])
+    seen = A @ (weights * targets)
 
-    def loss(theta: Floats) -> float:
-        z = A @ theta
-        return float(np.logaddexp(0, z).sum() - targets @ z)
+    def log_loss(theta: Floats) -> tuple[float, Floats]:
+        z = theta @ A
+        total = np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z)))
+        return weights @ total - theta @ seen, A @ (weights * np.exp(z - total)) - seen
 
-    theta = np.array([0.0, base])
-    value = loss(theta)
-    for _ in range(_STEPS):
-        p = np.exp(-np.logaddexp(0, -(A @ theta)))
-        step = np.linalg.solve((A.T * (p * (1 - p))) @ A + 1e-9 * np.eye(2), A.T @ (targets - p))
-        while (new := loss(theta + step)) > value + 1e-9:
-            step /= 2
-        theta, done, value = theta + step, value - new < 1e-7 * value, new
-        if done:
-            break
-    if theta[0] < _LEAST:
-        theta = np.array([_LEAST, base])
-    return float(theta[0] / spread), float(theta[1] - theta[0] * centre / spread)
+    start = max(seen[0] / (share * (1 - share)), _LEAST), base
+    bounds = (_LEAST, _MOST), (None, None)
+    scale, bias = minimize(log_loss, start, method="L-BFGS-B", jac=True, bounds=bounds).x
+    return float(scale / spread), float(bias - scale * centre / spread)
 
 
-def _fit_temperature(scores: Floats, y: Ints) -> float:
-    present = np.isfinite(scores)
-    gaps = np.where(present, scores - scores.max(axis=1, keepdims=True), 0)
-    spread = float(np.sqrt((gaps**2).sum() / max(present.sum(), 1)))
+def _fit_temperature(scores: Floats, y: Ints, weights: Floats) -> float:
+    from scipy.optimize import minimize
+
+    by_class = np.ascontiguousarray(scores.T)
+    present = np.isfinite(by_class)
+    gaps = np.where(present, by_class - by_class.max(axis=0), 0)
+    spread = float(np.sqrt((gaps**2 @ weights).sum() / max((present @ weights).sum(), 1)))
     if spread < 1e-9:
         return 1.0
     gaps /= spread
-    soft = 1 / (len(y) + 2)
-    seen = ((1 - soft) * gaps[np.arange(len(y)), y] + soft * gaps.sum(1) / present.sum(1)).sum()
-    # The expected gap rises with the scale: Newton's method, kept inside a bracket of the root.
-    scale, low, high = 1.0, _LEAST, 1e4
-    for _ in range(_STEPS):
-        p = np.exp(scale * gaps) * present
-        p /= p.sum(axis=1, keepdims=True)
-        mean = (p * gaps).sum(axis=1)
-        excess = mean.sum() - seen
-        low, high = (low, scale) if excess > 0 else (scale, high)
-        new = scale - excess / max((p * gaps**2).sum() - mean @ mean, 1e-12)
-        if abs(new - scale) < 1e-4 * scale:
-            break
-        scale = new if low < new < high else np.sqrt(low * high)
-    return float(scale / spread)
+    soft, weights = 1 / (len(y) + 2), weights / weights.sum()
+    seen = weights @ ((1 - soft) * gaps[y, np.arange(len(y))] + soft * gaps.sum(0) / present.sum(0))
+
+    def log_loss(log_scale: Floats) -> tuple[float, float]:
+        scale = np.exp(log_scale[0])
+        odds = np.exp(scale * gaps) * present
+        total = odds.sum(axis=0)
+        expected = weights @ (np.einsum("ki,ki->i", odds, gaps) / total)
+        return weights @ np.log(total) - scale * seen, scale * (expected - seen)
+
+    bounds = [np.log([_LEAST, _MOST])]
+    best = minimize(log_loss, [0.5], method="L-BFGS-B", jac=True, bounds=bounds)
+    return float(np.exp(best.x[0]) / spread)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from jointfit.data.tasks import Tasks
+from jointfit.losses import Loss
 from jointfit.parts.base import Head, Space
 from jointfit.schemas import Diagnostics
 from jointfit.types import Array, Problem, Progress, no_progress
@@ -60,7 +61,7 @@ class Fit:
             whose name starts with `task_` has a row for each task.
         findings: JSON for the report, in task names. Under a key that ends in `_features`, a
             list of encoded column numbers (or such a list for each task name) is shown by name.
-        probabilistic: whether the scores are log-odds, and so usable without calibration.
+        loss: says what the scores mean: their link, and their calibration.
     """
 
     head: Head
@@ -69,7 +70,7 @@ class Fit:
     state: dict[str, Array] = field(default_factory=dict)
     findings: dict[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
-    probabilistic: bool = False
+    loss: Loss = field(kw_only=True)
 
 
 P = TypeVar("P", bound=Params)

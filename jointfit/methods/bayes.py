@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from jointfit.data.tasks import Tasks
+from jointfit.losses import loss_named
 from jointfit.methods.base import Fit, FitContext, Method, NonlinearFeatures, SelfTraining
 from jointfit.methods.baseline import LossChoice, convergence_warnings, tolerance
 from jointfit.parts.linear import LinearHead, append_columns
@@ -73,7 +74,7 @@ class Bayes(Method[BayesParams]):
                     "noise": np.array(prior.noise),
                 },
                 warnings=convergence_warnings(converged),
-                probabilistic=loss == "logistic",
+                loss=loss_named(loss, tasks.n_classes),
             )
 
     def extend(self, fit: Fit, params: BayesParams, new: Tasks, context: FitContext) -> Fit:

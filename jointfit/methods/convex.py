@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -11,6 +11,7 @@ from scipy import sparse
 
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
+from jointfit.losses import DualLossName, loss_name, loss_named
 from jointfit.methods.base import Fit, FitContext, Method, Params
 from jointfit.parts.linear import LinearHead
 from jointfit.penalties.base import Penalty
@@ -31,7 +32,7 @@ _TOO_LARGE = "The numbers are too large to fit. Scale the features and labels."
 
 
 class ConvexParams(Params):
-    loss: Literal["squared", "logistic"] | None = Field(
+    loss: DualLossName | None = Field(
         None,
         description="By default `squared` for regression and `logistic` for classification, "
         "which with more than two classes is the softmax.",
@@ -41,9 +42,6 @@ class ConvexParams(Params):
     )
     tol: float = Field(1e-6, gt=0, description="Stop at this relative duality gap.")
     max_iter: int = Field(10_000, ge=1, description="Stop after this many iterations.")
-
-    def loss_for(self, problem: Problem) -> Literal["squared", "logistic"]:
-        return self.loss or ("squared" if problem == "regression" else "logistic")
 
     def stopping(self, context: FitContext, done: int, of: int) -> Stopping:
         """For the fit that follows `done` others on a path of `of`."""
@@ -58,8 +56,7 @@ C = TypeVar("C", bound=ConvexParams)
 
 class ConvexMethod(Method[C]):
     def check(self, params: C, problem: Problem, names: Sequence[str], narrowest: int) -> None:
-        if params.loss == "logistic" and problem == "regression":
-            raise InputError("The `logistic` loss needs classes. For regression use `squared`.")
+        loss_name(params.loss, problem)
 
     def memory(self, tasks: Tasks, params: C) -> int:
         return self._memory(tasks, blocks=1, rotatable=True)
@@ -77,13 +74,13 @@ class ConvexMethod(Method[C]):
 
     def complete(self, tasks: Tasks, params: C, grid: Sequence[dict[str, Any]]) -> list[C]:
         """`params` with its absent values taken from each point of `grid`, without repeats."""
-        loss = {"loss": params.loss_for(tasks.problem)}
+        loss = {"loss": loss_name(params.loss, tasks.problem)}
         absent = ({k: v for k, v in point.items() if getattr(params, k) is None} for point in grid)
         return list(dict.fromkeys(params.model_copy(update=point | loss) for point in absent))
 
 
 def labelled_rows(tasks: Tasks, params: ConvexParams) -> Labelled:
-    data = Labelled.of(tasks, squared=params.loss_for(tasks.problem) == "squared")
+    data = Labelled.of(tasks, loss_named(params.loss, tasks.n_classes))
     if not max(data.row_energy, np.abs(data.target).max(initial=0)) < _LARGEST:
         raise InputError(_TOO_LARGE)
     return data
@@ -104,7 +101,7 @@ class Workspace:
         self.expand = reduction.expand
         self.data = replace(data, X=reduction.X)
         self.problem = LinearProblem(self.data, params.fit_intercept)
-        self._key = (data.squared, params.fit_intercept, rotatable)
+        self._key = (data.loss, params.fit_intercept, rotatable)
 
     @cached_property
     def _admm(self) -> ADMM:
@@ -122,7 +119,7 @@ class Workspace:
     def reusing(
         cls, last: "Workspace | None", tasks: Tasks, params: ConvexParams, rotatable: bool
     ) -> "Workspace":
-        key = (params.loss_for(tasks.problem) == "squared", params.fit_intercept, rotatable)
+        key = (loss_named(params.loss, tasks.n_classes), params.fit_intercept, rotatable)
         return last if last and last._key == key else cls(tasks, params, rotatable)
 
     def fit(self, solution: Solution, stopping: Stopping, common: Floats | None = None) -> Fit:
@@ -162,5 +159,5 @@ class Workspace:
             head,
             diagnostics=diagnostics,
             warnings=() if converged else (warning,),
-            probabilistic=not data.squared,
+            loss=data.loss,
         )

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.tasks import Tasks
+from jointfit.losses import loss_named
 from jointfit.methods.base import Fit, FitContext
 from jointfit.methods.baseline import (
     RidgeMethod,
@@ -71,7 +72,7 @@ class Independent(RidgeMethod):
                 _head(tasks, weights, widths, intercepts + centre),
                 diagnostics=Diagnostics(converged=converged),
                 warnings=convergence_warnings(converged),
-                probabilistic=loss == "logistic",
+                loss=loss_named(loss, tasks.n_classes),
             )
 
     def extend(self, fit: Fit, params: RidgeParams, new: Tasks, context: FitContext) -> Fit:

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from jointfit.data.tasks import Tasks
+from jointfit.losses.squared import SquaredOnClasses
 from jointfit.methods.base import Fit, FitContext, Params
 from jointfit.methods.taskwise import OwnTask, TaskwiseMethod, own_tasks
 from jointfit.methods.taskwise_grid import (
@@ -74,7 +75,8 @@ class MTDA(TaskwiseMethod[MTDAParams]):
             diagnostics = Diagnostics(
                 objective=found.ratio, converged=found.converged, iterations=found.iterations
             )
-            yield Fit(head, diagnostics=diagnostics, state={"ratio": np.array([found.ratio])})
+            state = {"ratio": np.array([found.ratio])}
+            yield Fit(head, diagnostics=diagnostics, state=state, loss=SquaredOnClasses())
 
     def extend(self, fit: Fit, params: MTDAParams, new: Tasks, context: FitContext) -> Fit:
         """The ratio is all that tasks share, so it is what a new task holds fixed."""

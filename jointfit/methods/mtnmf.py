@@ -11,6 +11,7 @@ from pydantic import Field, PositiveFloat
 
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
+from jointfit.losses import loss_named
 from jointfit.methods.base import Fit, FitContext, SelfTraining
 from jointfit.methods.taskwise import (
     OwnTask,
@@ -159,7 +160,7 @@ class MTNMF(TaskwiseMethod[MTNMFParams]):
                         _diagnostics(factors, classifier),
                         state={"v_mean": classifier.v_mean},
                         warnings=warnings + _unfinished(classifier),
-                        probabilistic=problem.loss == "logistic",
+                        loss=loss_named(problem.loss, tasks.n_classes),
                     )
 
     def extend(self, fit: Fit, params: MTNMFParams, new: Tasks, context: FitContext) -> Fit:

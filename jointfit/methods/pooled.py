@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from jointfit.data.tasks import Tasks
+from jointfit.losses import loss_named
 from jointfit.methods.base import Fit, FitContext
 from jointfit.methods.baseline import (
     RidgeMethod,
@@ -43,7 +44,7 @@ class Pooled(RidgeMethod):
                 PooledHead(W, intercept[0] + centre),
                 diagnostics=Diagnostics(converged=converged),
                 warnings=convergence_warnings(converged),
-                probabilistic=loss == "logistic",
+                loss=loss_named(loss, tasks.n_classes),
             )
 
     def extend(self, fit: Fit, params: RidgeParams, new: Tasks, context: FitContext) -> Fit:

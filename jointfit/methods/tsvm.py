@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from jointfit.data.tasks import Tasks
+from jointfit.losses.squared import SquaredOnClasses
 from jointfit.methods.base import Fit, FitContext, Params
 from jointfit.methods.taskwise import OwnTask, TaskwiseMethod, linear_head, own_tasks
 from jointfit.methods.taskwise_grid import filled_in, multiples, row_spread
@@ -82,4 +83,5 @@ def linear_fit(tasks: Tasks, own: Sequence[OwnTask], fits: Sequence[Sequence[Sep
         objective=sum(fit.objective for task in fits for fit in task),
         converged=all(fit.converged for task in fits for fit in task),
     )
-    return Fit(linear_head(tasks, own, weights, intercepts), diagnostics=diagnostics)
+    head = linear_head(tasks, own, weights, intercepts)
+    return Fit(head, diagnostics=diagnostics, loss=SquaredOnClasses())

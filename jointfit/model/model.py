@@ -13,6 +13,7 @@ from jointfit.data.dataset import Dataset
 from jointfit.errors import ConflictError, FormatError, InputError, UnknownTaskError
 from jointfit.features.encoder import Encoder
 from jointfit.features.nystroem import Nystroem
+from jointfit.losses import loss_named
 from jointfit.losses.calibration import Calibration
 from jointfit.methods import METHODS, names_where
 from jointfit.methods.base import Fit
@@ -296,7 +297,8 @@ def load(file: File) -> Model:
             for role, stage in manifest["stages"].items()
         }
         state = {name: arrays[name] for name in manifest["state"]}
-        fit = Fit(stages["head"], stages.get("space"), info.fit, state)
+        loss = loss_named(info.params.get("loss") or "squared", len(info.classes or ()))
+        fit = Fit(stages["head"], stages.get("space"), info.fit, state, loss=loss)
         report = arrays["report"].tobytes() if "report" in arrays else None
         return Model(
             info,

@@ -6,7 +6,8 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from jointfit.losses.base import Loss, Slope
+from jointfit.losses.base import Slope
+from jointfit.losses.data_fit import DataFit
 from jointfit.types import Floats
 
 LinearMap: TypeAlias = Callable[[Floats], Floats]
@@ -30,7 +31,7 @@ class Step:
 
 
 def newton_step(
-    loss: Loss,
+    loss: DataFit,
     scorer: Scorer,
     scores: Floats,
     slope: Slope,

@@ -12,7 +12,6 @@ from jointfit.data.dataset import Dataset
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError, LimitError
 from jointfit.features.encoder import Encoder, fit_encoder
-from jointfit.losses.calibration import Calibration
 from jointfit.methods import AUTO, METHODS
 from jointfit.methods.base import FitContext
 from jointfit.model.model import Model, decision_for
@@ -108,9 +107,7 @@ class Training:
             raise InputError("The fit overflowed. Rescale the numbers, or use `preprocess: auto`.")
 
         calibration = held_out.calibration(place) if held_out else None
-        if self._classes and calibration is None:
-            # Scores fitted to ±1 are about half the log-odds.
-            calibration = Calibration(1.0 if fit.probabilistic else 2.0)
+        calibration = calibration or fit.loss.default_calibration()
         report = None
         if held_out and plan.report:
             report = make_report(tasks, self._folds, held_out, place)

@@ -56,7 +56,7 @@ def data_term(tasks, params, W, intercepts):
         if params.fit_intercept:
             scores += np.ones((len(labels), 1)) @ intercepts[own][None, :]
         labels = labels[:, column_class[own]]
-        if params.loss_for(tasks.problem) == "squared":
+        if params.loss == "squared" or not tasks.n_classes:
             total += cp.sum_squares(scores - (2 * labels - 1 if tasks.n_classes else labels))
         else:
             many = tasks.n_outputs > 1

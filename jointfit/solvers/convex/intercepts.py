@@ -5,7 +5,8 @@ The free value is always the mean of the tasks' intercepts β, so only β is kep
 
 import numpy as np
 
-from jointfit.losses.base import Loss, Slope
+from jointfit.losses.base import Slope
+from jointfit.losses.data_fit import DataFit
 from jointfit.penalties.outputs import Outputs
 from jointfit.solvers.newton import LinearMap, newton_step
 from jointfit.types import Floats, Ints
@@ -47,7 +48,7 @@ class Intercepts:
         slack = np.maximum(outputs.counts, 1) / (PRECISION * _TIE) - outputs.sum(response)
         return lambda beta: outputs.spread(outputs.sum(beta) / slack).reshape(beta.shape)
 
-    def refit(self, loss: Loss, scores: Floats, beta: Floats) -> tuple[Floats, Floats, Slope]:
+    def refit(self, loss: DataFit, scores: Floats, beta: Floats) -> tuple[Floats, Floats, Slope]:
         """The best β for the weights behind `scores`, with the scores and slope that it gives.
 
         Each output's residuals then sum to zero, which a dual bound needs.

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.tasks import Tasks
+from jointfit.losses import Loss
 from jointfit.penalties.outputs import Outputs
 from jointfit.types import Array, Floats, Ints, Matrix
 
@@ -18,7 +19,7 @@ class Labelled:
 
     Attributes:
         X: (rows, features); with `repeated`, only the rows that every task has.
-        target, weight: (rows, slots) and (rows, 1). Classes are shares, or ±1 if `squared`.
+        target, weight: (rows, slots) and (rows, 1). Classes are shares, or else ±1.
         order: the original number of each task.
         starts, sizes: where each task's rows are.
         outputs: what each slot scores.
@@ -31,11 +32,11 @@ class Labelled:
     starts: Ints
     sizes: Ints
     outputs: Outputs
-    squared: bool
+    loss: Loss
     repeated: bool
 
     @classmethod
-    def of(cls, tasks: Tasks, squared: bool) -> Self:
+    def of(cls, tasks: Tasks, loss: Loss) -> Self:
         index = _slot_outputs(tasks)
         if not tasks.n_classes:
             target, weight = tasks.y[:, None], tasks.is_labelled.astype(np.float64)
@@ -46,7 +47,7 @@ class Labelled:
                 shares = np.take_along_axis(shares, slots, axis=1) * (slots >= 0)
             weight = shares.sum(axis=1)
             target = shares / np.where(weight > 0, weight, 1)[:, None]
-            if squared:
+            if loss.quadratic:
                 target = 2 * target - (slots >= 0 if tasks.n_outputs > 1 else 1)
             if tasks.n_outputs == 1:
                 target = target[:, 1:]
@@ -68,7 +69,7 @@ class Labelled:
         order = np.argsort(np.diff(offsets), kind="stable")
         starts, sizes = offsets[order], np.diff(offsets)[order]
         outputs = Outputs(index[order], tasks.n_outputs)
-        return cls(X, target, weight[:, None], order, starts, sizes, outputs, squared, repeated)
+        return cls(X, target, weight[:, None], order, starts, sizes, outputs, loss, repeated)
 
     @cached_property
     def row_energy(self) -> float:
@@ -86,13 +87,16 @@ class Labelled:
         return self.typical_ridge() / min(self.X.shape[1], terms)
 
     def typical_ridge(self) -> float:
-        return self.row_energy * (1 if self.squared else 0.1)
+        return self.row_energy * (1 if self.loss.quadratic else 0.1)
 
     def curvature(self) -> float:
         """The loss's typical second derivative in one weight."""
         rows = max(float(self.sizes.mean()), 1)
         return (
-            (2 if self.squared else 0.1) * self.row_energy * rows / min(self.X.shape[1], rows * 5)
+            (2 if self.loss.quadratic else 0.1)
+            * self.row_energy
+            * rows
+            / min(self.X.shape[1], rows * 5)
         )
 
     def restore_order(self, values: Array) -> Array:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jointfit.losses.base import Logistic, Loss, Slope, Softmax, Squared
+from jointfit.losses.base import Slope
+from jointfit.losses.data_fit import DataFit
 from jointfit.penalties.base import Penalty
 from jointfit.penalties.outputs import Outputs
 from jointfit.solvers.convex.design import Design
@@ -63,16 +64,12 @@ class LinearProblem:
 
         target, weight = self.design.pad(target), self.design.pad(weight)
         # Squared errors in a target far from zero would lose the digits that a gap needs.
-        centre = intercept and data.squared and outputs is None and self.shape[1] == 1
+        centre = intercept and data.loss.quadratic and outputs is None and self.shape[1] == 1
         self._level = float(data.target.mean()) if centre and len(data.target) else 0.0
-        self.loss: Loss
-        if data.squared:
-            self.loss = Squared(target - self._level, weight)
-        elif self.shape[1] == 1:
-            self.loss = Logistic(target, weight)
-        else:
+        barred = None
+        if not data.loss.quadratic and (data.outputs.index < 0).any():
             barred = self.intercepts.forward(np.where(data.outputs.index < 0, -np.inf, 0))
-            self.loss = Softmax(target, weight, barred)
+        self.loss = DataFit(data.loss, target - self._level, weight[:, 0], barred)
         self._noise = _EPS * self.loss.value(np.zeros_like(target)) + np.finfo(np.float64).tiny
 
     def gradient_at_zero(self) -> Floats:
