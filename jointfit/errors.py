@@ -29,6 +29,11 @@ class FormatError(InputError):
 
     code = "unreadable_format"
 
+    @classmethod
+    def newer(cls, what: str) -> "FormatError":
+        message = f"This {what} was made by a newer release. Upgrade jointfit to open it."
+        return cls(message, code="newer_format")
+
 
 class UnknownTaskError(InputError):
     """A task that the model was not trained on."""

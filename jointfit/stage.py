@@ -6,7 +6,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from jointfit.errors import FormatError
 from jointfit.types import Array, Ints
+from jointfit.wording import quoted
 
 
 class Stage:
@@ -21,6 +23,12 @@ class Stage:
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
             Stage.kinds[cls.kind] = cls
+
+    @staticmethod
+    def named(kind: str) -> type["Stage"]:
+        if kind not in Stage.kinds:
+            raise FormatError.newer(f"model's part {quoted(kind)}")
+        return Stage.kinds[kind]
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """The JSON values and the arrays, each by the name that it has in an export."""

@@ -23,3 +23,8 @@ Progress: TypeAlias = Callable[[float], None]
 
 def no_progress(fraction: float) -> None:
     """The `Progress` of a caller who is not watching."""
+
+
+def within(progress: Progress, start: float, share: float, total: float = 1.0) -> Progress:
+    """The progress of a piece of work that begins at `start` and takes `share`, out of `total`."""
+    return lambda fraction: progress((start + share * fraction) / total)

@@ -88,9 +88,8 @@ async def get_inputs(
     name = model.info.tasks[0] if task is None else task
 
     def describe() -> Inputs:
-        number = model.task_number(name)
-        width, columns = model.encoder.input_width(number), model.encoder.inputs(number)
-        return Inputs(task=name, width=width, columns=columns)
+        width = model.matcher.input_width(model.task_number(name))
+        return Inputs(task=name, width=width, columns=model.input_columns(name))
 
     return await run_in_threadpool(describe)
 

@@ -9,6 +9,15 @@ import numpy as np
 
 from jointfit.types import Bools, Floats, Ints, Matrix, Problem
 
+#: In place of a task's number: a task that the model was not trained on.
+UNSEEN = -1
+
+
+def groups_of(codes: Ints) -> list[Ints]:
+    """The places of each distinct code, in the codes' order."""
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(codes) else []
+
 
 @dataclass(frozen=True, eq=False)
 class Tasks:
@@ -86,6 +95,10 @@ class Tasks:
         if self.soft is not None:
             return self.soft
         return (self.y[:, None] == np.arange(self.n_classes)).astype(np.float64)
+
+    def label_counts(self) -> Ints:
+        """(T,) each task's labelled rows."""
+        return np.bincount(self.row_task[self.is_labelled], minlength=len(self))
 
     def class_counts(self) -> Ints:
         """(T, n_classes) labelled rows of each class in each task."""

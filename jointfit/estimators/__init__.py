@@ -4,3 +4,7 @@ from jointfit.estimators.mtfl import MTFLClassifier, MTFLRegressor
 from jointfit.estimators.mtnmf import MTNMFClassifier
 
 __all__ = ["MTFLClassifier", "MTFLRegressor", "MTNMFClassifier"]
+
+# Pickles name them by their public path.
+for _name in __all__:
+    globals()[_name].__module__ = "jointfit"

@@ -17,10 +17,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError, UnknownTaskError
-from jointfit.estimators import inputs
-from jointfit.methods.base import FitContext, Method, Params
-from jointfit.parts.linear import LinearHead
-from jointfit.training.recipe import Ingredients, mapped
+from jointfit.estimators import inputs, old_pickles
+from jointfit.features.encoder import Encoder
+from jointfit.methods.base import Fit, FitContext, Method, Params
+from jointfit.model.blend import Blend
+from jointfit.model.member import Member
+from jointfit.model.model import Model
+from jointfit.parts.base import by_task
+from jointfit.reading.inputs import Inputs
+from jointfit.reading.matching import Matcher
+from jointfit.schemas import ModelInfo
+from jointfit.training.recipe import Recipe, fit_member
 from jointfit.training.search import tune
 from jointfit.types import Array, Floats, Ints, Matrix
 from jointfit.wording import listed, quoted
@@ -60,12 +67,11 @@ class TaskEstimator(TransformerMixin, BaseEstimator, ABC):
         if y is None:
             raise InputError("This estimator requires y to be passed, but the target y is None.")
         tasks = self._by_task(X, y, task) if inputs.is_by_task(X) else self._by_row(X, y, task)
-        self._widths = [X.shape[1] for X in tasks.blocks] * (len(tasks) if tasks.shared else 1)
-        method.check(params, tasks.problem, tasks.names, min(self._widths))
-        ingredients = Ingredients.of(params)
-        # One matrix for all tasks is copied for each only where a search or an ingredient must.
+        widths = [X.shape[1] for X in tasks.blocks]
+        method.check(params, tasks.problem, tasks.names, min(widths))
+        # One matrix for all tasks is copied for each only where a search or the recipe must.
         repeated = all(X is tasks.blocks[0] for X in tasks.blocks)
-        plain = not method.absent(params) and ingredients == Ingredients()
+        plain = not method.absent(params) and Recipe.of(method, params).is_plain
         if not (tasks.shared or method.per_task or (repeated and plain)):
             tasks = replace(tasks, blocks=(inputs.stacked(tasks.blocks),), shared=True)
 
@@ -73,20 +79,30 @@ class TaskEstimator(TransformerMixin, BaseEstimator, ABC):
         if not isinstance(seed, int):
             seed = int(check_random_state(seed).randint(2**31))
         params = tune(method, tasks, params, seed)
-        self._feature_map = ingredients.feature_map(tasks, seed)
-        prepared = mapped(ingredients.label(tasks, seed), self._feature_map)
-        self._fit = fit = method.fit(prepared, params, FitContext(seed))
+        encoder = Encoder.identity(len(widths), tasks.shared or not method.per_task)
+        member = fit_member(method, params, lambda _: (encoder, tasks), FitContext(seed))
+        fit = member.fit
         for message in fit.warnings:
             kind = UserWarning if fit.diagnostics.converged else ConvergenceWarning
             warnings.warn(message, kind, stacklevel=2)
         self._numbers = dict(zip(self.tasks_.tolist(), range(len(tasks)), strict=True))
-        self.params_ = params.model_dump()
+        self.params_ = member.params
         self.objective_, self.n_iter_ = fit.diagnostics.objective, fit.diagnostics.iterations
-        self._publish()
+        self._model = self._model_of(member, widths)
+        self._publish(fit)
         return self
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        old = old_pickles.fitted_parts(state)
+        super().__setstate__(vars(type(self)()) | state)
+        if old is not None:
+            fit, feature_map, widths = old
+            encoder = Encoder.identity(len(widths), fit.head.has_common_part)
+            parts = encoder, feature_map, fit, fit.loss.default_calibration()
+            self._model = self._model_of(Member(self._method.name, self.params_, *parts), widths)
+
     @abstractmethod
-    def _publish(self) -> None:
+    def _publish(self, fit: Fit) -> None:
         """Set the fitted attributes that are particular to the method."""
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -95,14 +111,35 @@ class TaskEstimator(TransformerMixin, BaseEstimator, ABC):
     def transform(self, X: Any, task: Any = None) -> Any:
         """The rows in the space that the tasks share."""
         check_is_fitted(self)
-        space = self._fit.space
+        space = self._member.fit.space
         assert space is not None
         if task is None and not space.per_task and not inputs.is_by_task(X):
             task = self.tasks_[0]
-        return self._answer(X, task, lambda X, row_task: _by_group(space.transform, X, row_task))
+        mapped = self._member.mapped
+        return self._answer(X, task, lambda X, task: by_task(space.transform, mapped(X), task))
 
     def fit_transform(self, X: Any, y: Any = None, task: Any = None) -> Any:
         return self.fit(X, y, task).transform(X, task)
+
+    @property
+    def _member(self) -> Member:
+        return self._model.blend.members[0]
+
+    def _model_of(self, member: Member, widths: list[int]) -> Model:
+        """Its classes are the places in `classes_`, whose labels may be any objects."""
+        shared = member.encoder.shared
+        spaces = tuple(Inputs(width, None, {}) for width in widths[: len(member.encoder.spaces)])
+        info = ModelInfo(
+            method=member.method,
+            problem=member.fit.loss.problem,
+            params=member.params,
+            preprocess="none",
+            feature_space="shared" if shared else "per_task",
+            tasks=[str(name) for name in self.tasks_.tolist()],
+            classes=list(range(len(getattr(self, "classes_", ())))) or None,
+            fit=member.fit.diagnostics,
+        )
+        return Model(info, Matcher(spaces=spaces, shared=shared), Blend((member,)))
 
     def _params(self) -> Params:
         given = self.get_params()
@@ -168,19 +205,14 @@ class TaskEstimator(TransformerMixin, BaseEstimator, ABC):
             raise UnknownTaskError(f"The model was not fitted on {listed(unknown, 'task')}.")
         numbers = [self._numbers[name] for name in names.tolist()]
         for name, t in zip(names.tolist(), numbers, strict=True):
-            if self._widths[t] != X.shape[1]:
+            if (width := self._model.matcher.input_width(t)) != X.shape[1]:
                 raise InputError(
-                    f"X has {X.shape[1]} features, but task {quoted(name)} has {self._widths[t]}."
+                    f"X has {X.shape[1]} features, but task {quoted(name)} has {width}."
                 )
-        if self._feature_map is not None:
-            X = self._feature_map.transform(X)
         return compute(X, np.array(numbers)[row_name])
 
-    def _scores(self, X: Matrix, row_task: Ints) -> Floats:
-        head = self._fit.head
-        if isinstance(head, LinearHead):
-            return head.score_rows(X, row_task)
-        return _by_group(head.scores, X, row_task)
+    def _output(self, X: Matrix, row_task: Ints) -> Floats:
+        return self._model.blend.output(self._model.matcher.match(X, row_task), [])
 
     def _compare(
         self, metric: Callable[..., float], X: Any, y: Any, task: Any, sample_weight: Any
@@ -199,31 +231,16 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
 
     def predict_proba(self, X: Any, task: Any = None) -> Any:
         """(rows, classes), not calibrated on held-out rows."""
-        return self._answer(X, task, self._probabilities)
+        return self._answer(X, task, self._output)
 
     def predict(self, X: Any, task: Any = None) -> Any:
-        return self._answer(
-            X, task, lambda *rows: self.classes_[self._probabilities(*rows).argmax(1)]
-        )
+        return self._answer(X, task, lambda *rows: self.classes_[self._output(*rows).argmax(1)])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None) -> float:
         """Accuracy over the labelled rows."""
         return self._compare(accuracy_score, X, y, task, sample_weight)
 
-    def _probabilities(self, X: Matrix, row_task: Ints) -> Floats:
-        calibration = self._fit.loss.default_calibration()
-        assert calibration is not None
-        return calibration.probabilities(self._scores(X, row_task))
-
 
 def _refuse_task(task: Any) -> None:
     if task is not None:
         raise InputError("A dict names its tasks itself. Leave out `task`.")
-
-
-def _by_group(compute: Callable[[Matrix, int], Floats], X: Matrix, row_task: Ints) -> Floats:
-    """`compute(rows, task)` for each task's rows, put back in the order of X."""
-    order = np.argsort(row_task, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(row_task[order])) + 1)
-    results = np.concatenate([compute(X[rows], int(row_task[rows[0]])) for rows in groups])
-    return results[np.argsort(order)]

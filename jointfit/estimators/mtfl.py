@@ -12,6 +12,7 @@ from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
 from jointfit.estimators import inputs
 from jointfit.estimators.base import TaskClassifier, TaskEstimator
+from jointfit.methods.base import Fit
 from jointfit.methods.mtfl import MTFL
 from jointfit.parts.feature_space import FeatureSpace, LearnedFeatures
 from jointfit.parts.linear import LinearHead
@@ -46,11 +47,11 @@ class _MTFLEstimator(TaskEstimator):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def _publish(self) -> None:
-        head, space = cast(LinearHead, self._fit.head), cast(FeatureSpace, self._fit.space)
+    def _publish(self, fit: Fit) -> None:
+        head, space = cast(LinearHead, fit.head), cast(FeatureSpace, fit.space)
         self.coef_, self.intercept_ = head.W.T, head.intercepts
         self.column_task_, self.column_class_ = head.column_task, head.column_class
-        self.dual_gap_ = self._fit.diagnostics.gap
+        self.dual_gap_ = fit.diagnostics.gap
         self.D_values_ = space.D_values
         self.D_vectors_ = space.D_vectors if isinstance(space, LearnedFeatures) else None
 
@@ -77,8 +78,10 @@ class MTFLRegressor(RegressorMixin, _MTFLEstimator):
     def predict(self, X: Any, task: Any = None) -> Any:
         check_is_fitted(self)
         if task is None and self._by_column and not inputs.is_by_task(X):
-            return self._answer(X, 0, lambda X, _: X @ self.coef_.T + self.intercept_)
-        return self._answer(X, task, lambda X, row_task: self._scores(X, row_task)[:, 0])
+            return self._answer(
+                X, 0, lambda X, _: self._member.mapped(X) @ self.coef_.T + self.intercept_
+            )
+        return self._answer(X, task, self._output)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None) -> float:
         """R² over the labelled rows."""
@@ -147,7 +150,7 @@ class MTFLClassifier(TaskClassifier, _MTFLEstimator):
         """(rows,) for two classes; else (rows, classes), with -inf for a class a task lacks."""
 
         def decide(X: Matrix, row_task: Ints) -> Floats:
-            scores = self._scores(X, row_task)
+            scores = self._member.scores(X, row_task)
             return scores[:, 0] if scores.shape[1] == 1 else scores
 
         return self._answer(X, task, decide)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 from jointfit.estimators.base import TaskClassifier
+from jointfit.methods.base import Fit
 from jointfit.methods.mtnmf import MTNMF, MTNMFParams
 from jointfit.parts.semantic_space import SemanticSpace
 
@@ -50,7 +51,7 @@ class MTNMFClassifier(TaskClassifier):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def _publish(self) -> None:
-        space = cast(SemanticSpace, self._fit.space)
+    def _publish(self, fit: Fit) -> None:
+        space = cast(SemanticSpace, fit.space)
         self.H_ = space.H
         self.W_ = {name: space.loadings(t) for name, t in self._numbers.items()}

@@ -30,7 +30,7 @@ _WORD = re.compile(
 )
 
 
-class Features(Stage, ABC):
+class ColumnEncoder(Stage, ABC):
     #: Whether its columns are then centred and scaled.
     scaled: ClassVar[bool] = True
 
@@ -43,7 +43,7 @@ class Features(Stage, ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Numbers(Features):
+class Numbers(ColumnEncoder):
     """The ascending `columns`, with `means` for missing values and a flag for those in `gappy`."""
 
     kind = "numbers"
@@ -75,7 +75,7 @@ class Numbers(Features):
 
 
 @dataclass(frozen=True, eq=False)
-class Date(Features):
+class Date(ColumnEncoder):
     """Days since 1970, and a sine and cosine for each of `periods` (names in `_PERIODS`)."""
 
     kind = "date"
@@ -117,7 +117,7 @@ class Date(Features):
 
 
 @dataclass(frozen=True, eq=False)
-class Category(Features):
+class Category(ColumnEncoder):
     """An indicator for each of `levels`, commonest first; None is a missing value."""
 
     kind = "category"
@@ -174,7 +174,7 @@ class Category(Features):
 
 
 @dataclass(frozen=True, eq=False)
-class Counts(Features):
+class Counts(ColumnEncoder):
     """log(1 + count) × idf of the ascending `columns`, in rows of unit length."""
 
     kind = "counts"
@@ -196,7 +196,7 @@ class Counts(Features):
 
 
 @dataclass(frozen=True, eq=False)
-class Text(Features):
+class Text(ColumnEncoder):
     """Words and pairs of words, weighted as `Counts` are."""
 
     kind = "text"

@@ -1,8 +1,8 @@
 """How the columns of one feature space become the numbers that a method fits."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from jointfit.archive import grouped, prefixed
 from jointfit.data.frame import Frame, columns_where, stored_values
 from jointfit.errors import InputError
 from jointfit.features import scaling
-from jointfit.features.columns import Category, Counts, Date, Features, Numbers, Text, joined
+from jointfit.features.columns import Category, ColumnEncoder, Counts, Date, Numbers, Text, joined
 from jointfit.reading.inputs import Inputs
 from jointfit.stage import Stage
 from jointfit.types import Array, Floats, Matrix
@@ -24,7 +24,7 @@ _LARGEST_MEAN_COUNT = 15
 
 
 @dataclass(frozen=True, eq=False)
-class Encoding:
+class FeatureSet:
     """With no `parts`, the numbers as given. Otherwise the scaled parts, then the others.
 
     Attributes:
@@ -32,19 +32,18 @@ class Encoding:
         dense: whether those make a dense table.
     """
 
-    inputs: Inputs
-    parts: tuple[Features, ...] = ()
+    parts: tuple[ColumnEncoder, ...] = ()
     shift: Floats | None = None
     scale: Floats | None = None
     dense: bool = False
 
     @classmethod
-    def fit(cls, frame: Frame, *, nonnegative: bool, unit_rows: bool) -> Self:
+    def fit(cls, frame: Frame, inputs: Inputs, *, nonnegative: bool, unit_rows: bool) -> Self:
         """With `unit_rows`, a table's rows get mean length 1, like rows of words."""
-        inputs, X = Inputs.of(frame), frame.numbers
-        dates = [inputs.place(name) for name, kind in frame.kinds.items() if kind == "date"]
-        parts: list[Features] = [Date.fit(X, j) for j in dates]
-        if holds_counts(frame):
+        X = frame.numbers
+        dates = [inputs.place(name) for name, kind in inputs.kinds.items() if kind == "date"]
+        parts: list[ColumnEncoder] = [Date.fit(X, j) for j in dates]
+        if holds_counts(frame, inputs):
             parts.append(Counts.fit(X))
         else:
             used = np.arange(X.shape[1])
@@ -62,28 +61,47 @@ class Encoding:
         if unit_rows:
             values = stored_values(scaling.apply_scaling(table, shift, scale, dense)).ravel()
             scale /= np.sqrt(values @ values / max(len(frame), 1)) or 1.0
-        encoding = cls(inputs, tuple(parts), shift, scale, dense)
-        if not len(shift) and not encoding.feature_names:
+        features = cls(tuple(parts), shift, scale, dense)
+        if not len(shift) and not features.names(inputs):
             raise InputError("There is nothing to learn from: every feature is empty or zero.")
-        return encoding
+        return features
 
-    @cached_property
-    def feature_names(self) -> list[str]:
+    def names(self, inputs: Inputs) -> list[str]:
         if not self.parts:
-            return [self.inputs.name(j) for j in range(self.inputs.width)]
-        return [name for part in self.parts for name in part.names(self.inputs)]
+            return [inputs.name(j) for j in range(inputs.width)]
+        return [name for part in self.parts for name in part.names(inputs)]
 
-    @property
-    def imputes(self) -> bool:
+    def imputes(self, inputs: Inputs) -> bool:
         """Whether a column that a task lacks counts as missing there, rather than as zero."""
         table = bool(self.parts) and isinstance(self.parts[0], Numbers)
-        return table and (self.dense or self.inputs.n_numbers <= scaling.NARROW)
+        return table and (self.dense or inputs.n_numbers <= scaling.NARROW)
 
-    def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
+    def levels(self, inputs: Inputs, most: int) -> dict[str, list[str]]:
+        """The commonest values of each category column."""
+        return {
+            inputs.name(inputs.n_numbers + part.column): list(filter(None, part.levels[:most]))
+            for part in self.parts
+            if isinstance(part, Category)
+        }
+
+    def categorical(self, inputs: Inputs) -> tuple[slice, ...]:
+        """The features that each category column becomes."""
+        ends = np.cumsum([0, *(len(part.names(inputs)) for part in self.parts if part.scaled)])
+        spans = zip(self.parts, pairwise(ends.tolist()), strict=False)
+        return tuple(slice(*span) for part, span in spans if isinstance(part, Category))
+
+    @property
+    def dense_width(self) -> int:
+        """How many features a row holds whether they are zero or not."""
+        if self.shift is None:
+            return 1
+        return len(self.shift) if self.dense else 1 + int(np.count_nonzero(self.shift))
+
+    def apply(self, frame: Frame, inputs: Inputs, warnings: list[str]) -> Matrix:
         if self.shift is None or self.scale is None:
             X = frame.numbers
             if (missing := np.isnan(stored_values(X))).any():
-                names = listed([self.inputs.name(j) for j in columns_where(X, missing)], "column")
+                names = listed([inputs.name(j) for j in columns_where(X, missing)], "column")
                 raise InputError(f"With `preprocess: none` no value may be missing, as in {names}.")
             return X
         blocks = [part.apply(frame, warnings) for part in self.parts if part.scaled]
@@ -112,24 +130,23 @@ class Encoding:
             arrays |= prefixed(str(k), own)
         if self.shift is not None and self.scale is not None:
             arrays |= {"shift": self.shift, "scale": self.scale}
-        return {"inputs": asdict(self.inputs), "parts": parts, "dense": self.dense}, arrays
+        return {"parts": parts, "dense": self.dense}, arrays
 
     @classmethod
     def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
         groups = grouped(arrays)
         parts: tuple[Any, ...] = tuple(
-            Stage.kinds[part["kind"]].restore(part["settings"], groups[str(k)])
+            Stage.named(part["kind"]).restore(part["settings"], groups[str(k)])
             for k, part in enumerate(settings["parts"])
         )
-        inputs = Inputs(**settings["inputs"])
-        return cls(inputs, parts, arrays.get("shift"), arrays.get("scale"), settings["dense"])
+        return cls(parts, arrays.get("shift"), arrays.get("scale"), settings["dense"])
 
 
-def holds_counts(frame: Frame) -> bool:
+def holds_counts(frame: Frame, inputs: Inputs) -> bool:
     """Whether the numbers are a bag of words or the like: many, whole, small and mostly zero."""
     X = frame.numbers
     n, d = X.shape
-    if d < _FEWEST_COUNTS or "date" in frame.kinds.values():
+    if d < _FEWEST_COUNTS or "date" in inputs.kinds.values():
         return False
     if not 0 < scaling.count_nonzero(X) <= 0.6 * n * d:
         return False

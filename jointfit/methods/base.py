@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from jointfit.data.tasks import Tasks
+from jointfit.features.encoder import Encoding
 from jointfit.losses import Loss
 from jointfit.parts.base import Head, Space
 from jointfit.schemas import Diagnostics
@@ -18,6 +19,9 @@ class Params(BaseModel):
     """A method's parameters. A field that is `None` and listed in `Method.searched` is searched."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    #: Fields whose one value is a list, which is therefore no list of values to search.
+    listlike: ClassVar[tuple[str, ...]] = ()
 
 
 class SelfTraining(Params):
@@ -93,8 +97,14 @@ class Method(ABC, Generic[P]):
     has_space: ClassVar[bool] = False
     #: Whether a task learns anything from the other tasks' rows.
     shares: ClassVar[bool] = True
+    #: Whether it honours `Tasks.weights`.
+    takes_weights: ClassVar[bool] = False
     #: Whether it can answer for a task that has no labels.
     fits_unlabelled_tasks: ClassVar[bool] = True
+
+    def encoding(self, params: P) -> Encoding:
+        """The form in which it wants its features."""
+        return Encoding(self.nonnegative)
 
     def check(self, params: P, problem: Problem, names: Sequence[str], narrowest: int) -> None:
         """Raise `InputError` for parameters that cannot work, before any rows are loaded.

@@ -3,28 +3,37 @@
 import numpy as np
 
 from jointfit.errors import ConflictError
-from jointfit.features.encoder import Encoder
-from jointfit.losses.calibration import Calibration
 from jointfit.methods import METHODS
-from jointfit.parts.base import Head
+from jointfit.model.blend import Blend
+from jointfit.model.member import Member
+from jointfit.reading.matching import Matcher
 from jointfit.schemas import Coefficients, ModelInfo, Output, Weights
 from jointfit.types import Floats, Label
 
 
-def coefficients_of(
-    info: ModelInfo, encoder: Encoder, head: Head, calibration: Calibration | None, task: int
-) -> Coefficients:
-    """Weights that add up to the prediction, or to the calibrated log-odds."""
-    own = head.task_weights(task)
-    if own is None:
-        raise ConflictError(
-            f"A model of `{info.method}` is not linear, so it has no coefficients.",
-            code="not_linear",
-        )
+def linear_member(blend: Blend) -> Member | None:
+    """The heaviest member with a weight for each column; in the label's own units if one is."""
+    linear = [m for m in blend.heaviest_first if not m.feature_map and m.fit.head.task_weights(0)]
+    return min(linear, key=lambda member: member.fit.loss.link == "log", default=None)
+
+
+def coefficients_of(info: ModelInfo, matcher: Matcher, blend: Blend, task: int) -> Coefficients:
+    """Weights that add up to a member's prediction, or to its calibrated log-odds."""
+    if (member := linear_member(blend)) is None:
+        message = f"A model of `{info.method}` is not linear, so it has no coefficients."
+        if blend.members[0].feature_map:
+            message = (
+                "This model has `nonlinear_features`, so no weights by column describe it. "
+                "Submit its method and params again without them for a linear model."
+            )
+        raise ConflictError(message, code="not_linear")
+    head, calibration = member.fit.head, member.calibration
+    features, own = member.encoder.spaces[matcher.space(task)], head.task_weights(task)
+    assert own is not None
     W, intercepts, outputs = own
     scale, bias = (calibration.scale, calibration.bias) if calibration else (1.0, 0.0)
     labels: list[Label | None] = [None]
-    meaning = "the prediction"
+    meaning = "the log of the prediction" if member.fit.loss.link == "log" else "the prediction"
     if info.classes and info.positive_class is not None:
         labels, meaning = [info.positive_class], "the log-odds of `label`"
         if info.positive_class == info.classes[0]:
@@ -32,8 +41,8 @@ def coefficients_of(
     elif info.classes:
         labels, meaning = [info.classes[k] for k in outputs], "each class's score under a softmax"
 
-    names = list(encoder.feature_names(task))
-    W, intercepts, units = encoder.to_user_units(scale * W, scale * intercepts + bias, task)
+    names = features.names(matcher.inputs(task))
+    W, intercepts, units = features.to_user_units(scale * W, scale * intercepts + bias)
 
     def weights(matrix: Floats, constants: Floats, k: int) -> Weights:
         named = dict(zip(names, matrix[:, k].tolist(), strict=True))
@@ -44,10 +53,10 @@ def coefficients_of(
     ]
     common = head.common_weights()
     if common is not None:
-        W0, b0, _ = encoder.to_user_units(
-            scale * common[0][:, outputs], scale * common[1][outputs] + bias, task
+        W0, b0, _ = features.to_user_units(
+            scale * common[0][:, outputs], scale * common[1][outputs] + bias
         )
-        if not METHODS[info.method].shares:
+        if not METHODS[member.method].shares:
             W0, b0 = np.zeros_like(W0), np.zeros_like(b0)
         for k, output in enumerate(listed):
             output.common, output.deviation = (

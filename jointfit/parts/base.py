@@ -1,13 +1,22 @@
 """What every part of a stored model can do: turn into JSON and arrays, and back."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
 
-from jointfit.data.tasks import Tasks
+from jointfit.data.tasks import UNSEEN, Tasks, groups_of
 from jointfit.stage import Stage
 from jointfit.types import Floats, Ints, Matrix
+
+
+def by_task(compute: Callable[[Matrix, int], Floats], X: Matrix, row_task: Ints) -> Floats:
+    """`compute(rows, task)` for each task's rows, put back in the order of X."""
+    if not (groups := groups_of(row_task)):
+        return compute(X, 0)
+    results = np.concatenate([compute(X[rows], int(row_task[rows[0]])) for rows in groups])
+    return results[np.argsort(np.concatenate(groups))]
 
 
 class Head(Stage, ABC):
@@ -21,9 +30,31 @@ class Head(Stage, ABC):
     def scores(self, X: Matrix, task: int) -> Floats:
         """Scores for rows of one task."""
 
+    def score_rows(self, X: Matrix, task: int | Ints) -> Floats:
+        """Scores for rows of one task or each of its own. `UNSEEN` gets what tasks share."""
+        if not isinstance(task, int):
+            return by_task(self.score_rows, X, task)
+        if task != UNSEEN:
+            return self.scores(X, task)
+        common = self.common_weights()
+        assert common is not None
+        return X @ common[0] + common[1]
+
     def score_tasks(self, tasks: Tasks) -> Floats:
         """Scores for every row of `tasks`, whose tasks are this head's, in order."""
+        if tasks.shared:
+            return self.score_rows(tasks.X, tasks.row_task)
         return np.vstack([self.scores(tasks.matrix(t), t) for t in range(len(tasks))])
+
+    @property
+    def row_cells(self) -> int:
+        """About how many numbers it works on to score one row."""
+        return 4 * max(getattr(self, "n_outputs", 1), getattr(self, "n_classes", 1))
+
+    @property
+    def has_common_part(self) -> bool:
+        """Whether it can score rows of a task that it has never seen."""
+        return self.common_weights() is not None
 
     def task_weights(self, task: int) -> tuple[Floats, Floats, Ints] | None:
         """A linear head's (features, columns) weights, intercepts and each column's output."""

@@ -9,7 +9,7 @@ from typing import ClassVar, Self, TypeVar
 import numpy as np
 from scipy import sparse
 
-from jointfit.data.tasks import Tasks
+from jointfit.data.tasks import UNSEEN, Tasks
 from jointfit.parts.base import Head
 from jointfit.types import Array, Floats, Ints, Matrix
 
@@ -110,18 +110,18 @@ class LinearHead(ColumnHead):
     def take_tasks(self, order: Ints) -> Self:
         return self._take_columns(order, W=self.W[:, self._columns_of(order)])
 
-    def score_tasks(self, tasks: Tasks) -> Floats:
-        return self.score_rows(tasks.X, tasks.row_task)
-
-    def score_rows(self, X: Matrix, row_task: Ints) -> Floats:
-        """Scores for rows of any tasks, with no loop over tasks."""
+    def score_rows(self, X: Matrix, task: int | Ints) -> Floats:
+        if isinstance(task, int):
+            return super().score_rows(X, task)
         column = np.full((len(self.starts) - 1, self.n_outputs), -1)
         output = self.column_class if self.n_outputs > 1 else 0
         column[self.column_task, output] = np.arange(len(self.column_task))
-        scores = np.empty((len(row_task), self.n_outputs))
-        for k, chosen in enumerate(column[row_task].T):
+        scores = np.empty((len(task), self.n_outputs))
+        for k, chosen in enumerate(column[task].T):
             own = _row_dots(X, self.W, chosen) + self.intercepts[chosen]
             scores[:, k] = np.where(chosen < 0, -np.inf, own)
+        if (unseen := task == UNSEEN).any():
+            scores[unseen] = self.score_rows(X[unseen], UNSEEN)
         return scores
 
 
@@ -170,11 +170,15 @@ class PooledHead(Head):
     W: Floats
     intercepts: Floats
 
+    @property
+    def n_outputs(self) -> int:
+        return len(self.intercepts)
+
     def scores(self, X: Matrix, task: int) -> Floats:
         return X @ self.W + self.intercepts
 
-    def score_tasks(self, tasks: Tasks) -> Floats:
-        return self.scores(tasks.X, 0)
+    def score_rows(self, X: Matrix, task: int | Ints) -> Floats:
+        return self.scores(X, 0)
 
     def task_weights(self, task: int) -> tuple[Floats, Floats, Ints]:
         return self.W, self.intercepts, np.arange(len(self.intercepts))

@@ -1,11 +1,11 @@
 """What the tasks have in common, in the user's column names."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from jointfit.features.encoder import Encoder
 from jointfit.methods.base import Fit
 from jointfit.parts.linear import LinearHead
 from jointfit.schemas import Loading, Report, SharedFeature
@@ -18,11 +18,14 @@ _TASKS_SHOWN = 8
 _TASK_COLUMNS_SHOWN = 4
 _NAMES_LISTED = 200
 
+#: The names of a task's encoded columns.
+Columns: TypeAlias = Callable[[int], Sequence[str]]
 
-def add_insight(report: Report, fit: Fit, encoder: Encoder, names: tuple[str, ...]) -> None:
+
+def add_insight(report: Report, fit: Fit, columns: Columns, names: tuple[str, ...]) -> None:
     """Fill in the report's spectrum, shared features and findings."""
     report.findings = {
-        key: _by_name(value, encoder, names) if key.endswith("_features") else value
+        key: _by_name(value, columns, names) if key.endswith("_features") else value
         for key, value in fit.findings.items()
     }
     if fit.space is not None:
@@ -42,7 +45,7 @@ def add_insight(report: Report, fit: Fit, encoder: Encoder, names: tuple[str, ..
             classes=None if profiles is None else profiles[k].tolist(),
             columns=[
                 Loading(
-                    column=_name(encoder, t, j),
+                    column=_name(columns, t, j),
                     weight=weight,
                     task=names[t] if len(loadings) > 1 else None,
                 )
@@ -76,13 +79,13 @@ def _largest(loadings: Matrix, feature: int, count: int) -> list[tuple[int, floa
     return [(int(j), float(weights[j])) for j in top if weights[j]]
 
 
-def _name(encoder: Encoder, task: int, column: int) -> str:
-    names = encoder.feature_names(task)
+def _name(columns: Columns, task: int, column: int) -> str:
+    names = columns(task)
     return names[column] if column < len(names) else f"nonlinear {column - len(names) + 1}"
 
 
-def _by_name(columns: Any, encoder: Encoder, tasks: tuple[str, ...], task: int = 0) -> Any:
-    if isinstance(columns, dict):
+def _by_name(found: Any, columns: Columns, tasks: tuple[str, ...], task: int = 0) -> Any:
+    if isinstance(found, dict):
         number = {name: t for t, name in enumerate(tasks)}
-        return {name: _by_name(own, encoder, tasks, number[name]) for name, own in columns.items()}
-    return [_name(encoder, task, j) for j in columns[:_NAMES_LISTED]]
+        return {name: _by_name(own, columns, tasks, number[name]) for name, own in found.items()}
+    return [_name(columns, task, j) for j in found[:_NAMES_LISTED]]

@@ -1,12 +1,14 @@
 """Metrics for every task and overall at once, with jackknife standard errors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from jointfit.schemas import Metric, Scores, TaskScores
-from jointfit.types import Array, Bools, Floats, Ints
+from jointfit.types import Array, Bools, Floats, Ints, Label
 
 LOSSES: tuple[Metric, ...] = ("rmse", "mae", "log_loss")
 #: A probability is taken as at least this, so that one row cannot make the log loss infinite.
@@ -27,6 +29,12 @@ class Decision:
 
     positive: int = 1
     threshold: float = 0.5
+
+    @classmethod
+    def of(cls, classes: Sequence[Label], positive: Label | None, threshold: float | None) -> Self:
+        if positive is None or threshold is None:
+            return cls()
+        return cls(classes.index(positive), threshold)
 
     def classes(self, probabilities: Floats) -> Ints:
         if probabilities.shape[1] != 2:

@@ -11,12 +11,14 @@ from jointfit.data.tasks import Tasks
 from jointfit.errors import ConflictError, InputError
 from jointfit.features.encoder import Encoder
 from jointfit.methods import METHODS, names_where
-from jointfit.methods.base import Fit, FitContext
+from jointfit.methods.base import FitContext
 from jointfit.model.model import Model
+from jointfit.reading.matching import Matcher
 from jointfit.schemas import ModelInfo
-from jointfit.training.recipe import Ingredients, mapped
+from jointfit.training.encoded import encoded_tasks
+from jointfit.training.recipe import extend_member
 from jointfit.training.request import require_labels
-from jointfit.types import Ints, Progress, no_progress
+from jointfit.types import Progress, no_progress, within
 from jointfit.wording import listed
 
 
@@ -53,51 +55,45 @@ def check_addition(info: ModelInfo, summary: DatasetSummary, replace: bool) -> N
 
 def encode_addition(
     model: Model, dataset: Dataset, replace: bool = False
-) -> tuple[Encoder, Tasks, list[str]]:
-    """The encoder with the new tasks, their encoded rows and warnings; or why they do not fit."""
+) -> tuple[Matcher, dict[Encoder, tuple[Encoder, Tasks]], list[str]]:
+    """The matcher and each encoder with the new tasks, their rows, and warnings; or why not."""
     info, warnings = model.info, list[str]()
     check_addition(info, dataset.summary(), replace)
-    encoder = model.encoder.extended(dataset, len(info.tasks), warnings)
-    numbers = range(len(info.tasks), len(info.tasks) + len(dataset.task_names))
+    matcher = model.matcher.extended(dataset, len(info.tasks), warnings)
     y, classes = dataset.targets(info.problem, info.classes)
-    blocks = encoder.encode_dataset(dataset, numbers, warnings)
-    shared = info.feature_space == "shared"
-    new = Tasks(dataset.task_names, dataset.offsets, blocks, shared, y, len(classes))
-    return encoder, new, warnings
+    numbers = len(info.tasks) + np.arange(len(dataset.task_names))
+    matched, encoded = matcher.match_dataset(dataset, numbers, warnings), {}
+    for old in model.blend.encoders:
+        new = old.extended(matched)
+        encoded[old] = new, encoded_tasks(dataset, matched, new, y, len(classes), warnings)
+    return matcher, encoded, warnings
 
 
 def add_tasks(
     model: Model, dataset: Dataset, replace: bool = False, progress: Progress = no_progress
 ) -> Model:
     """A new model with the data set's tasks. One that replaces a task takes its place."""
-    encoder, new, warnings = encode_addition(model, dataset, replace)
-    info = model.info
-    method = METHODS[info.method]
-    params = method.params(**info.params)
-    new = mapped(Ingredients.of(params).label(new, info.seed), model.feature_map)
-    fit = method.extend(
-        replaced(model.fit, warnings=()), params, new, FitContext(info.seed, progress)
-    )
-
-    places = {name: t for t, name in enumerate([*info.tasks, *new.names])}
-    if len(places) < len(info.tasks) + len(new):
-        order = np.array(list(places.values()))
-        encoder, fit = encoder.take_tasks(order), _take_tasks(fit, order)
+    matcher, encoded, warnings = encode_addition(model, dataset, replace)
+    info, blend = model.info, model.blend
+    places = {name: t for t, name in enumerate([*info.tasks, *dataset.task_names])}
+    order, members = np.array(list(places.values())), []
+    encoders = {old: new.take_tasks(order) for old, (new, _) in encoded.items()}
+    for k, member in enumerate(blend.members):
+        context = FitContext(info.seed, within(progress, k, 1, len(blend.members)))
+        encoder, new = encoders[member.encoder], encoded[member.encoder][1]
+        members.append(extend_member(member, encoder, new, context).take_tasks(order))
+        warnings += members[-1].fit.warnings
+    labels = blend.task_labels
+    if labels is not None:
+        labels = np.append(labels, new.label_counts())[order]
     report = model.report
     if report is not None and not report.summary.endswith(_LATER):
         report = report.model_copy(update={"summary": report.summary + _LATER})
-    warnings = list(dict.fromkeys([*warnings, *fit.warnings]))
-    info = info.model_copy(update={"tasks": list(places), "warnings": warnings})
-    return Model(info, encoder, model.feature_map, fit, model.calibration, report)
+    info = info.model_copy(
+        update={"tasks": list(places), "warnings": list(dict.fromkeys(warnings))}
+    )
+    blend = replaced(blend, members=tuple(members), task_labels=labels)
+    return Model(info, matcher.take_tasks(order), blend, report)
 
 
 _LATER = " This describes the first training, not the tasks that were added or replaced since."
-
-
-def _take_tasks(fit: Fit, order: Ints) -> Fit:
-    return replaced(
-        fit,
-        head=fit.head.take_tasks(order),
-        space=fit.space and fit.space.take_tasks(order),
-        state={k: v[order] if k.startswith("task_") else v for k, v in fit.state.items()},
-    )

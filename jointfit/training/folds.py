@@ -109,7 +109,7 @@ def _deal(order: Ints, hands: int) -> Ints:
 
 
 def _at_random(tasks: Tasks, rng: np.random.Generator) -> Ints:
-    labels = np.bincount(tasks.row_task[tasks.is_labelled], minlength=len(tasks))
+    labels = tasks.label_counts()
     # A task's only label stays in training, unless nearly all tasks are like that.
     keeps = tasks.is_labelled & (labels[tasks.row_task] > 1)
     rows = np.flatnonzero(keeps if keeps.sum() >= 0.2 * labels.sum() else tasks.is_labelled)

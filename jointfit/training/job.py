@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -10,22 +10,26 @@ import numpy as np
 from jointfit.archive import read_archive, write_archive
 from jointfit.data.dataset import Dataset
 from jointfit.data.tasks import Tasks
-from jointfit.errors import InputError, LimitError
-from jointfit.features.encoder import Encoder, fit_encoder
+from jointfit.errors import LimitError
+from jointfit.features.encoder import Encoder, Encoding
 from jointfit.methods import AUTO, METHODS
 from jointfit.methods.base import FitContext
-from jointfit.model.model import Model, decision_for
+from jointfit.model.blend import Blend
+from jointfit.model.model import Model
+from jointfit.reading.matching import Matched, Matcher
 from jointfit.report.insight import add_insight
+from jointfit.report.metrics import Decision
 from jointfit.schemas import ModelInfo, TrainSpec
 from jointfit.training import auto, search
 from jointfit.training.additions import add_tasks, check_addition
 from jointfit.training.assessment import make_report
+from jointfit.training.encoded import encoded_tasks
 from jointfit.training.folds import Folds, Structure, make_folds
 from jointfit.training.held_out import HeldOut
 from jointfit.training.plan import Family, Plan, expand
-from jointfit.training.recipe import Ingredients, mapped
+from jointfit.training.recipe import Recipe, fit_member
 from jointfit.training.request import check
-from jointfit.types import Progress, no_progress
+from jointfit.types import Progress, no_progress, within
 from jointfit.wording import listed
 
 __all__ = ["Plan", "Training", "add_tasks", "check", "check_addition"]
@@ -45,20 +49,21 @@ class Training:
 
     def __init__(self, dataset: Dataset, spec: TrainSpec, memory_limit: int | None = None) -> None:
         self._dataset, self._memory_limit = dataset, memory_limit
+        self._matcher = Matcher.of(dataset)
         self._summary = dataset.summary()
         self._spec = check(spec, self._summary)
         assert self._spec.problem is not None
         self._y, self._classes = dataset.targets(self._spec.problem)
-        self._encodings: dict[bool, tuple[Encoder, Tasks]] = {}
+        self._encodings: dict[Encoding, tuple[Encoder, Tasks]] = {}
 
     def run(self, progress: Progress = no_progress) -> Model:
         plan = self.plan()
         steps = plan.n_trials + 1
         trials = [
-            self.run_trial(plan, k, _within(progress, k / steps, 1 / steps))
+            self.run_trial(plan, k, within(progress, k / steps, 1 / steps))
             for k in range(plan.n_trials)
         ]
-        return self.finish(plan, trials, _within(progress, 1 - 1 / steps, 1 / steps))
+        return self.finish(plan, trials, within(progress, 1 - 1 / steps, 1 / steps))
 
     def plan(self) -> Plan:
         spec = self._spec
@@ -83,7 +88,7 @@ class Training:
     def run_trial(self, plan: Plan, index: int, progress: Progress = no_progress) -> bytes:
         fold, group = plan.trials()[index]
         families = [plan.families[number] for number in group]
-        tasks = self._encoded(families[0].method)[1]
+        tasks = self._encode(families[0].recipe.encoding)[1]
         results = search.run_trial(tasks, self._folds, fold, families, self._spec.seed, progress)
         file = io.BytesIO()
         write_archive(file, _TRIAL, 1, {}, {str(k): scores for k, scores in enumerate(results)})
@@ -98,21 +103,15 @@ class Training:
         place = held_out.choose() if held_out else (0, len(plan.families[0].candidates) // 2)
         family = plan.families[place[0]]
         method, params = METHODS[family.method], family.params()[place[1]]
-        encoder, tasks = self._encoded(family.method)
-        ingredients = Ingredients.of(params)
-        feature_map = ingredients.feature_map(tasks, spec.seed)
-        prepared = mapped(ingredients.label(tasks, spec.seed), feature_map)
-        fit = method.fit(prepared, params, FitContext(spec.seed, _within(progress, 0.05, 0.9)))
-        if np.isnan(fit.head.score_tasks(prepared)).any():
-            raise InputError("The fit overflowed. Rescale the numbers, or use `preprocess: auto`.")
-
+        context = FitContext(spec.seed, within(progress, 0.05, 0.9))
         calibration = held_out.calibration(place) if held_out else None
-        calibration = calibration or fit.loss.default_calibration()
-        report = None
+        member = fit_member(method, params, self._encode, context, calibration)
+        tasks, fit, matcher, report = self._tasks, member.fit, self._matcher, None
         if held_out and plan.report:
             report = make_report(tasks, self._folds, held_out, place)
             if method.shares:
-                add_insight(report, fit, encoder, tasks.names)
+                names = cache(lambda k: member.encoder.spaces[k].names(matcher.spaces[k]))
+                add_insight(report, fit, lambda t: names(matcher.space(t)), tasks.names)
         info = ModelInfo(
             **spec.model_dump(
                 include={"problem", "preprocess", "positive_class", "threshold", "seed"}
@@ -124,38 +123,40 @@ class Training:
             classes=list(self._classes) or None,
             calibrated=held_out is not None if self._classes else None,
             shared_dim=fit.space.dim if fit.space else None,
-            index_base=encoder.index_base,
+            index_base=matcher.index_base,
             fit=fit.diagnostics,
-            warnings=[*self._warnings(plan, ingredients, method.shares), *fit.warnings],
+            warnings=[*self._warnings(plan, family.recipe, method.shares), *fit.warnings],
         )
         progress(1.0)
-        return Model(info, encoder, feature_map, fit, calibration, report)
+        return Model(info, matcher, Blend((member,), task_labels=tasks.label_counts()), report)
 
     @cached_property
     def _tasks(self) -> Tasks:
         """The tasks as the requested method takes them."""
-        return self._encoded(self._spec.method)[1]
+        return self._encode(
+            Encoding(self._spec.method != AUTO and METHODS[self._spec.method].nonnegative)
+        )[1]
 
     @cached_property
     def _folds(self) -> Folds:
         data = self._dataset
         return make_folds(self._tasks, Structure(data.time, data.group, data.fold), self._spec.seed)
 
-    def _encoded(self, method: str) -> tuple[Encoder, Tasks]:
-        nonnegative = method != AUTO and METHODS[method].nonnegative
-        if nonnegative not in self._encodings:
-            data = self._dataset
-            encoder = fit_encoder(data, self._spec.preprocess, nonnegative=nonnegative)
-            blocks = encoder.encode_dataset(data, range(len(data.task_names)))
-            shared = data.feature_space == "shared"
-            tasks = Tasks(
-                data.task_names, data.offsets, blocks, shared, self._y, len(self._classes)
-            )
-            self._encodings[nonnegative] = encoder, tasks
-        return self._encodings[nonnegative]
+    @cached_property
+    def _matched(self) -> list[Matched]:
+        numbers = np.arange(len(self._dataset.task_names))
+        return self._matcher.match_dataset(self._dataset, numbers, [])
+
+    def _encode(self, encoding: Encoding) -> tuple[Encoder, Tasks]:
+        if encoding not in self._encodings:
+            data, n_classes = self._dataset, len(self._classes)
+            encoder = Encoder.fit(data, self._matcher, self._spec.preprocess, encoding)
+            tasks = encoded_tasks(data, self._matched, encoder, self._y, n_classes, [])
+            self._encodings[encoding] = encoder, tasks
+        return self._encodings[encoding]
 
     def _families(self, name: str, params: dict[str, Any], rank: int | None = 0) -> list[Family]:
-        method, tasks = METHODS[name], self._encoded(name)[1]
+        method, tasks = METHODS[name], self._encode(Encoding(METHODS[name].nonnegative))[1]
         families = search.families_of(method, expand(method, params), tasks, rank)
         needed = max(method.memory(tasks, p) for family in families for p in family.params())
         if self._memory_limit is not None and needed > self._memory_limit:
@@ -203,12 +204,12 @@ class Training:
     def _gather(self, plan: Plan, trials: Sequence[bytes]) -> HeldOut:
         assert self._spec.metric is not None
         results = [list(read_archive(io.BytesIO(t), _TRIAL, 1)[1].values()) for t in trials]
-        decision = decision_for(self._classes, self._spec.positive_class, self._spec.threshold)
+        decision = Decision.of(self._classes, self._spec.positive_class, self._spec.threshold)
         return search.gather(self._tasks, self._folds, plan, results, self._spec.metric, decision)
 
-    def _warnings(self, plan: Plan, ingredients: Ingredients, shares: bool) -> Iterator[str]:
+    def _warnings(self, plan: Plan, recipe: Recipe, shares: bool) -> Iterator[str]:
         tasks = self._tasks
-        labels = np.bincount(tasks.row_task[tasks.is_labelled], minlength=len(tasks))
+        labels = tasks.label_counts()
         thin = {"no labels": labels == 0, "only one labelled row": labels == 1}
         if tasks.n_classes:
             thin["labels of only one class"] = (labels > 1) & (
@@ -221,13 +222,9 @@ class Training:
             if has.any():
                 names = [tasks.names[t] for t in np.flatnonzero(has)]
                 yield f"With {lack} in {listed(names, 'task')}, predictions there {fate}."
-        if ingredients.self_training and tasks.is_labelled.all():
+        if recipe.self_training and tasks.is_labelled.all():
             yield "`self_training` had no effect, as every row is labelled."
         if not plan.folds and (len(plan.families) > 1 or len(plan.families[0].candidates) > 1):
             yield "Too few labelled rows could be held out to search, so default values were used."
         if not plan.folds and tasks.n_classes:
             yield "Too few labelled rows could be held out to calibrate the probabilities."
-
-
-def _within(progress: Progress, start: float, share: float) -> Progress:
-    return lambda fraction: progress(start + share * fraction)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from jointfit.errors import InputError
 from jointfit.methods import METHODS
 from jointfit.methods.base import Method, Params
-from jointfit.training.recipe import Ingredients
+from jointfit.training.recipe import Recipe
 
 MAX_LISTED = 500
 
@@ -34,25 +34,24 @@ class Family(BaseModel):
 
     @property
     def self_trains(self) -> bool:
-        return self.inputs[1].self_training
+        return self.recipe.self_training
 
     @property
     def is_nonlinear(self) -> bool:
-        return self.inputs[1].nonlinear_features > 0
+        return self.recipe.nonlinear_features > 0
 
     @property
-    def inputs(self) -> tuple[bool, Ingredients]:
-        """Families with equal inputs are fitted to the same encoded and prepared tasks."""
+    def recipe(self) -> Recipe:
         method = METHODS[self.method]
-        return method.nonnegative, Ingredients.of(method.params(**self.candidates[0]))
+        return Recipe.of(method, method.params(**self.candidates[0]))
 
 
 class Plan(BaseModel):
-    """A trial is one fold of all the families with equal inputs or, if `large`, of just one.
+    """A trial is one fold of all the families with one recipe or, if `large`, of just one.
 
     Attributes:
         small: the search is too quick to be worth spreading over workers.
-        large: finer trials keep more workers busy. Families that share an ingredient stay together.
+        large: finer trials keep more workers busy. Families that share work stay together.
     """
 
     families: list[Family]
@@ -65,8 +64,8 @@ class Plan(BaseModel):
         """Each trial's fold, and the numbers of its families."""
         groups: dict[object, list[int]] = {}
         for number, family in enumerate(self.families):
-            alone = self.large and family.inputs[1] == Ingredients()
-            groups.setdefault(number if alone else family.inputs, []).append(number)
+            alone = self.large and family.recipe.is_plain
+            groups.setdefault(number if alone else family.recipe, []).append(number)
         return [(fold, group) for group in groups.values() for fold in self.folds]
 
     @property
@@ -84,12 +83,15 @@ def expand(method: Method[Any], given: Mapping[str, Any]) -> list[Params]:
                 f"`{method.name}` has no parameter {name!r}. It takes {known}.",
                 code="unknown_parameter",
             )
-        if value == []:
+        if value == [] and name not in method.params.listlike:
             raise InputError(
                 f"The list for parameter `{name}` is empty. Give it values, or leave it out.",
                 code="invalid_parameter",
             )
-    lists: Sequence[list[Any]] = [v if isinstance(v, list) else [v] for v in given.values()]
+    lists: Sequence[list[Any]] = [
+        v if isinstance(v, list) and name not in method.params.listlike else [v]
+        for name, v in given.items()
+    ]
     if (count := prod(map(len, lists))) > MAX_LISTED:
         raise InputError(
             f"The lists in `params` make {count:,} combinations, and at most {MAX_LISTED} are "

@@ -1,40 +1,90 @@
-"""`self_training` and `nonlinear_features`: changes to the tasks that come before any method."""
+"""The one recipe of a fit: encode, self-train, map features, fit, calibrate.
 
+A search's trials, the final fit, added tasks and the estimators all follow it.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from jointfit.data.tasks import Tasks
+from jointfit.errors import InputError
+from jointfit.features.encoder import Encoder, Encoding
 from jointfit.features.nystroem import Nystroem
-from jointfit.methods.base import FitContext, NonlinearFeatures, Params, SelfTraining
+from jointfit.losses.calibration import Calibration
+from jointfit.methods import METHODS
+from jointfit.methods.base import FitContext, Method, NonlinearFeatures, Params, SelfTraining
 from jointfit.methods.bayes import Bayes, BayesParams
+from jointfit.model.member import Member
 from jointfit.training.self_training import self_train
 from jointfit.types import Floats
 
+#: The training rows in any encoding, with the encoder that gave them.
+Encode: TypeAlias = Callable[[Encoding], tuple[Encoder, Tasks]]
+
 
 @dataclass(frozen=True)
-class Ingredients:
+class Recipe:
+    """What happens to the rows before a method sees them. Equal recipes share that work."""
+
+    encoding: Encoding
     self_training: bool = False
     nonlinear_features: int = 0
 
     @classmethod
-    def of(cls, params: Params) -> "Ingredients":
+    def of(cls, method: Method[Any], params: Params) -> Self:
         return cls(
+            method.encoding(params),
             isinstance(params, SelfTraining) and params.self_training,
             params.nonlinear_features if isinstance(params, NonlinearFeatures) else 0,
         )
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the method takes the encoded rows as they are."""
+        return self == Recipe(self.encoding)
+
     def feature_map(self, tasks: Tasks, seed: int) -> Nystroem | None:
+        """It uses no label, so one serves every fold."""
         if not self.nonlinear_features:
             return None
         return Nystroem.fit(tasks.X, self.nonlinear_features, seed)
 
-    def label(self, tasks: Tasks, seed: int) -> Tasks:
-        """`tasks`, with soft labels if self-training is on."""
-        if not self.self_training or tasks.is_labelled.all():
-            return tasks
-        joint = tasks.shared and len(tasks) > 1 and tasks.is_labelled.any()
-        return self_train(tasks, seed, _joint_scores(tasks, seed) if joint else None)
+    def prepare(self, tasks: Tasks, feature_map: Nystroem | None, seed: int) -> Tasks:
+        """Encoded training rows as the method takes them."""
+        if self.self_training and not tasks.is_labelled.all():
+            joint = tasks.shared and len(tasks) > 1 and tasks.is_labelled.any()
+            tasks = self_train(tasks, seed, _joint_scores(tasks, seed) if joint else None)
+        return mapped(tasks, feature_map)
+
+
+def fit_member(
+    method: Method[Any],
+    params: Params,
+    encode: Encode,
+    context: FitContext,
+    calibration: Calibration | None = None,
+) -> Member:
+    """Fit on all rows. `calibration` is the one that held-out rows gave, if any did."""
+    recipe = Recipe.of(method, params)
+    encoder, tasks = encode(recipe.encoding)
+    feature_map = recipe.feature_map(tasks, context.seed)
+    fit = method.fit(recipe.prepare(tasks, feature_map, context.seed), params, context)
+    if any(np.isnan(array).any() for array in fit.head.dump()[1].values()):
+        raise InputError("The fit overflowed. Rescale the numbers, or use `preprocess: auto`.")
+    calibration = calibration or fit.loss.default_calibration()
+    return Member(method.name, params.model_dump(), encoder, feature_map, fit, calibration)
+
+
+def extend_member(member: Member, encoder: Encoder, new: Tasks, context: FitContext) -> Member:
+    """`member` with the tasks `new` appended. `encoder` is its own, extended to them."""
+    method = METHODS[member.method]
+    params = method.params(**member.params)
+    new = Recipe.of(method, params).prepare(new, member.feature_map, context.seed)
+    fit = method.extend(replace(member.fit, warnings=()), params, new, context)
+    return replace(member, encoder=encoder, fit=fit)
 
 
 def mapped(tasks: Tasks, feature_map: Nystroem | None) -> Tasks:

@@ -11,7 +11,7 @@ from jointfit.methods.base import Method
 from jointfit.report.metrics import metrics_for
 from jointfit.schemas import TrainSpec
 from jointfit.training.plan import expand
-from jointfit.training.recipe import Ingredients
+from jointfit.training.recipe import Recipe
 from jointfit.training.search import MIN_HELD_OUT
 from jointfit.types import Problem
 from jointfit.wording import listed
@@ -149,10 +149,10 @@ def _check_params(
     given = expand(method, spec.params)
     for params in given:
         method.check(params, problem, names, narrowest)
-        ingredients = Ingredients.of(params)
-        if ingredients.self_training and problem == "regression":
+        recipe = Recipe.of(method, params)
+        if recipe.self_training and problem == "regression":
             raise InputError("`self_training` is for classification. Leave it out.")
-        if ingredients.nonlinear_features and summary.feature_space == "per_task":
+        if recipe.nonlinear_features and summary.feature_space == "per_task":
             raise InputError("`nonlinear_features` needs tasks that share their features.")
     return len(given) > 1 or bool(method.absent(given[0]))
 

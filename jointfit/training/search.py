@@ -13,7 +13,7 @@ from jointfit.schemas import Metric
 from jointfit.training.folds import Folds, Structure, make_folds
 from jointfit.training.held_out import HeldOut
 from jointfit.training.plan import Family, Plan
-from jointfit.training.recipe import Ingredients, mapped
+from jointfit.training.recipe import Recipe, mapped
 from jointfit.types import Array, Progress, no_progress
 
 #: Fewer held-out rows than this cannot rank candidates or calibrate one.
@@ -23,10 +23,10 @@ MIN_HELD_OUT = 4
 def families_of(
     method: Method[Any], given: Sequence[Params], tasks: Tasks, rank: int | None = 0
 ) -> list[Family]:
-    """The method's candidates for each of `given`: one family for each set of ingredients."""
-    paths: dict[Ingredients, list[dict[str, Any]]] = {}
+    """The method's candidates for each of `given`: one family for each recipe."""
+    paths: dict[Recipe, list[dict[str, Any]]] = {}
     for params in given:
-        path = paths.setdefault(Ingredients.of(params), [])
+        path = paths.setdefault(Recipe.of(method, params), [])
         for candidate in method.candidates(tasks, params):
             if (values := candidate.model_dump()) not in path:
                 path.append(values)
@@ -45,14 +45,14 @@ def run_trial(
 
     Everything that is learned from labels, self-training included, sees the training rows alone.
     """
-    ingredients = families[0].inputs[1]
+    recipe = families[0].recipe
     training, held_out = tasks.keep(folds.training(fold)), tasks.keep(folds.held_out(fold))
     if not tasks.shared:
         # Such a task has no scored rows in this fold either.
         present = np.unique(training.row_task[training.is_labelled])
         training, held_out = training.subset(present), held_out.subset(present)
-    feature_map = ingredients.feature_map(tasks, seed)
-    training = mapped(ingredients.label(training, seed), feature_map)
+    feature_map = recipe.feature_map(tasks, seed)
+    training = recipe.prepare(training, feature_map, seed)
     held_out = mapped(held_out, feature_map)
 
     context = FitContext(seed, screening=True)

@@ -3,8 +3,13 @@
 import inspect
 import io
 import json
+import pickle
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -12,7 +17,7 @@ import jointfit
 from jointfit.archive import read_archive, write_archive
 from jointfit.errors import FormatError
 from jointfit.methods import METHODS
-from jointfit.model.model import FORMAT, FORMAT_VERSION
+from jointfit.model.storage import FORMAT, FORMAT_VERSION
 from jointfit.stage import Stage
 from jointfit.training.additions import add_tasks
 from tests.support.training import dataset, outputs, related
@@ -37,11 +42,36 @@ def test_a_stored_export_answers_as_it_did(path):
             )
 
 
-def test_every_method_and_stage_has_a_stored_export():
-    newest = [path for path in EXPORTS if path.parent.name == f"v{FORMAT_VERSION}"]
-    manifests = json.dumps([read_archive(path, FORMAT, FORMAT_VERSION)[0] for path in newest])
-    assert set(METHODS) <= {path.stem for path in newest}
+def test_every_method_stage_and_format_has_a_stored_export():
+    manifests = json.dumps([read_archive(path, FORMAT, FORMAT_VERSION)[0] for path in EXPORTS])
+    assert set(METHODS) <= {path.stem for path in EXPORTS}
     assert [kind for kind in Stage.kinds if f'"kind": "{kind}"' not in manifests] == []
+    assert f"v{FORMAT_VERSION}" in {path.parent.name for path in EXPORTS}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("path", sorted(STORED.glob("pickles/*.pkl")), ids=lambda path: path.stem)
+def test_a_pickled_estimator_answers_as_it_did_and_pickles_as_an_export(path):
+    record = json.loads(path.with_suffix(".json").read_text())
+    X = pd.DataFrame(record["X"], columns=record["columns"])
+    estimator = pickle.loads(path.read_bytes())
+    again = pickle.dumps(estimator)
+    assert b"jointfit." not in again
+    for opened in (estimator, pickle.loads(again)):
+        for name, value in record["attributes"].items():
+            assert json.loads(json.dumps(getattr(opened, name), default=np.ndarray.tolist)) == value
+        for verb, expected in record["answers"].items():
+            found = getattr(opened, verb)(X, record["task"])
+            if found.dtype.kind == "f":
+                assert_allclose(found, expected, atol=1e-9)
+            else:
+                assert found.tolist() == expected
+
+
+def test_an_old_pickle_opens_in_a_new_process():
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).predict([[1] * 4], 3).shape)"
+    old = (STORED / "pickles" / "b3e03f2-regressor-nonlinear.pkl").read_bytes()
+    assert subprocess.check_output([sys.executable, "-c", code], input=old) == b"(1,)\n"
 
 
 @pytest.mark.parametrize(

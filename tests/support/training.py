@@ -5,6 +5,8 @@ import io
 import numpy as np
 
 from jointfit import load
+from jointfit.features.encoder import Encoder, Encoding
+from jointfit.reading.matching import Matcher, in_order
 from jointfit.reading.options import ReadOptions
 from jointfit.reading.read import read_tasks
 from jointfit.schemas import TrainSpec
@@ -31,6 +33,22 @@ def dataset(tasks, **options):
 
 def train(tasks, method="auto", *, options=None, **fields):
     return Training(dataset(tasks, **options or {}), TrainSpec(method=method, **fields)).run()
+
+
+def encoded_rows(data, rows=None, preprocess="auto", **encoding):
+    """`rows`, or the data set's own, as a method trained on `data` takes them."""
+    matcher, rows = Matcher.of(data), rows or data
+    encoder = Encoder.fit(data, matcher, preprocess, Encoding(**encoding))
+    numbers = np.array([data.task_names.index(name) for name in rows.task_names])
+    matched = matcher.match_dataset(rows, numbers, [])
+    return in_order(matched, [encoder.encode(group, []) for group in matched])
+
+
+def raw_scores(model, X, task):
+    """The first member's, before its link or calibration."""
+    (rows,) = model.matcher.match(X, model.task_number(task))
+    member = model.blend.members[0]
+    return member.scores(member.encoder.encode(rows, []), rows.task)
 
 
 def exported(model):

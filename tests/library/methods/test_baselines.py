@@ -42,4 +42,4 @@ def test_classes_get_a_logistic_regression(method, classes, monkeypatch):
     model = train(tasks, method.__name__.rpartition(".")[2], **GIVEN)
     X, y = stacked(tasks if method is pooled else tasks[:1])
     peer = LogisticRegression(C=1 / 1.4, tol=1e-12, max_iter=10_000).fit(X, y)
-    assert_allclose(model.fit.head.task_weights(0)[0], peer.coef_.T, atol=1e-3)
+    assert_allclose(model.blend.members[0].fit.head.task_weights(0)[0], peer.coef_.T, atol=1e-3)

@@ -34,7 +34,7 @@ def covariance(tasks, common, S):
 
 
 def prior_of(model, width):
-    state = model.fit.state
+    state = model.blend.members[0].fit.state
     L = state["S_factor"]
     L = L if L.ndim == 2 else np.diag(np.repeat(L, [1, width]))
     return state["common_variances"], L @ L.T, float(state["noise"])

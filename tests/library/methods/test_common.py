@@ -10,7 +10,7 @@ from scipy import sparse
 from jointfit.errors import ConflictError, InputError
 from jointfit.methods import METHODS
 from jointfit.training.additions import add_tasks
-from tests.support.training import dataset, exported, outputs, related, reloaded, train
+from tests.support.training import dataset, exported, outputs, raw_scores, related, reloaded, train
 
 CASES = [
     pytest.param(
@@ -44,13 +44,7 @@ def refit(model, tasks):
 
 def scores(model, tasks):
     """Before calibration, whose folds follow the order of the rows."""
-    numbers = [model.task_number(task["name"]) for task in tasks]
-    return np.vstack(
-        [
-            model.fit.head.scores(model.encoder.encode(task["X"], t), t)
-            for task, t in zip(tasks, numbers, strict=True)
-        ]
-    )
+    return np.vstack([raw_scores(model, task["X"], task["name"]) for task in tasks])
 
 
 @every_case

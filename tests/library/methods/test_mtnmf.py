@@ -45,7 +45,7 @@ def test_the_export_holds_h_and_each_w_and_transform_is_xw():
 
     arrays, loaded = np.load(io.BytesIO(file.getvalue())), load(io.BytesIO(file.getvalue()))
 
-    assert np.array_equal(arrays["H"], model.fit.space.H)
+    assert np.array_equal(arrays["H"], model.blend.members[0].fit.space.H)
     assert arrays["H"].shape == (4, 3)
     for t, (name, X) in enumerate(zip(tasks.names, tasks.blocks, strict=True)):
         np.testing.assert_allclose(loaded.transform(X, name), X @ arrays[f"W_{t}"])

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 
-from jointfit.features.encoder import fit_encoder
+from jointfit.reading.matching import Matcher
 from jointfit.reading.options import Limits, ReadOptions, Source
 from jointfit.reading.read import read_files, read_rows
 from tests.library.reading.files import (
     dense,
 )
+from tests.support.training import encoded_rows
 
 
 @pytest.fixture
@@ -30,10 +31,9 @@ def read(sources):
 @pytest.fixture
 def encode(sources):
     def encoded(dataset, files, **named):
-        encoder = fit_encoder(dataset, "none")
         numbers = {name: t for t, name in enumerate(dataset.task_names)}
-        rows = read_rows(sources(files), Limits(), encoder.trained(numbers), **named)
-        (X,) = encoder.encode_dataset(rows, [numbers[name] for name in rows.task_names])
+        rows = read_rows(sources(files), Limits(), Matcher.of(dataset).trained(numbers), **named)
+        X = encoded_rows(dataset, rows, "none")
         return dense(X)[np.argsort(rows.order)].tolist()
 
     return encoded

@@ -12,9 +12,8 @@ from sklearn.preprocessing import StandardScaler
 
 from jointfit.data.dataset import Dataset
 from jointfit.errors import InputError
-from jointfit.features.encoder import fit_encoder
 from jointfit.training.additions import add_tasks
-from tests.support.training import dataset, reloaded, train
+from tests.support.training import dataset, encoded_rows, reloaded, train
 
 GOOD, BAD = "what a really great little shop this is", "sadly a quite awful place to visit"
 
@@ -22,9 +21,7 @@ GOOD, BAD = "what a really great little shop this is", "sadly a quite awful plac
 def encoded(*blocks, nonnegative=False):
     tasks = [{"name": str(t), "X": X, "y": [0.5] * X.shape[0]} for t, X in enumerate(blocks)]
     data = dataset(tasks, feature_space="shared")
-    return fit_encoder(data, "auto", nonnegative=nonnegative).encode_dataset(
-        data, range(len(tasks))
-    )[0]
+    return encoded_rows(data, nonnegative=nonnegative)
 
 
 def customers(name, seed, without=()):
@@ -82,7 +79,7 @@ def test_negative_features_are_shifted_for_the_methods_that_need_it():
 
 
 def test_every_kind_of_column_is_learned_from(model):
-    kinds = {column.name: column.kind for column in model.encoder.inputs(0)}
+    kinds = {column.name: column.kind for column in model.input_columns(model.info.tasks[0])}
     assert kinds == {
         "age": "number",
         "member": "boolean",
@@ -161,5 +158,5 @@ def test_a_stored_data_set_opens_whole():
     data.save(file)
     copy = Dataset.load(file)
     assert copy.summary() == data.summary()
-    first, second = (fit_encoder(d, "auto").encode_dataset(d, [0, 1])[0] for d in (data, copy))
+    first, second = (encoded_rows(d) for d in (data, copy))
     assert_array_equal(first.toarray(), second.toarray())

@@ -9,7 +9,7 @@ import json
 from pathlib import Path
 
 from jointfit.methods import METHODS
-from jointfit.model.model import FORMAT_VERSION
+from jointfit.model.storage import FORMAT_VERSION
 from tests.support.training import outputs, related, train
 
 HERE = Path(__file__).parent
@@ -47,7 +47,9 @@ def main():
     folder = HERE / f"v{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
     for name, tasks, method, params in _cases():
-        if (path := folder / f"{name}.npz").exists():
+        path = folder / f"{name}.npz"
+        # Each format has the case with every kind of column; the others are stored once.
+        if path.exists() or (name != "columns" and any(HERE.glob(f"v*/{name}.npz"))):
             continue
         model = train(tasks, method, params=params, report=name == "mtfl")
         model.save(path)

@@ -1,0 +1,29 @@
+"""Opens estimators that release b3e03f2 pickled.
+
+Those pickles hold the library's own objects, named by the modules that they then lived in. Later
+ones hold an export instead. Besides the aliases below, they name `jointfit.estimators.mtfl` and
+`.mtnmf`, `jointfit.methods.base.Fit` and `jointfit.schemas.Diagnostics`.
+"""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+import jointfit.parts
+from jointfit.features import nystroem
+from jointfit.losses import loss_named
+from jointfit.methods.base import Fit
+from jointfit.parts import feature_space, linear, semantic_space
+
+sys.modules["jointfit.stages"] = jointfit.parts
+for _module in (feature_space, linear, nystroem, semantic_space):
+    sys.modules[f"jointfit.stages.{_module.__name__.rpartition('.')[2]}"] = _module
+
+
+def fitted_parts(state: dict[str, Any]) -> tuple[Fit, nystroem.Nystroem | None, list[int]] | None:
+    """Take the fit, the feature map and the tasks' widths out of an old estimator's `state`."""
+    if "_fit" not in state:
+        return None
+    name = "logistic" if state["_fit"].probabilistic else "squared"
+    fit = replace(state.pop("_fit"), loss=loss_named(name, len(state.get("classes_", ()))))
+    return fit, state.pop("_feature_map"), state.pop("_widths")

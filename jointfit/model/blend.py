@@ -1,0 +1,132 @@
+"""The predicting part of a model: one member, or a weighted mean of several."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from jointfit.data.tasks import UNSEEN
+from jointfit.features.encoder import Encoder
+from jointfit.losses import Loss
+from jointfit.losses.calibration import Calibration
+from jointfit.model.member import Member
+from jointfit.reading.matching import Matched, in_order
+from jointfit.types import Floats, Ints, Matrix
+
+#: Rows are scored in blocks, so that no dense array on the way has many more cells than this.
+_BLOCK_CELLS = 1 << 21
+#: A member that rules a class out must not veto the members that do not.
+_LEAST_PROBABILITY = 1e-4
+
+
+def margin(scores: Floats, loss: Loss, calibration: Calibration | None) -> Floats:
+    """A member's scores on the scale on which members are averaged, (n, outputs).
+
+    That is the expected label for amounts, and calibrated log-odds or log-probabilities otherwise.
+    """
+    if calibration is None:
+        return loss.mean(scores)
+    if scores.shape[1] == 1:
+        return calibration.scale * scores + calibration.bias
+    probabilities = calibration.probabilities(scores)
+    least = np.where(np.isneginf(scores), _LEAST_PROBABILITY, 1e-300)
+    return np.log(np.maximum(probabilities, least))
+
+
+def output_of(margins: Floats, calibration: Calibration | None, floor: float | None) -> Floats:
+    """(n,) predictions, or with a calibration (n, classes) probabilities."""
+    if calibration is not None:
+        return calibration.probabilities(margins)
+    return margins[:, 0] if floor is None else np.maximum(margins[:, 0], floor)
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """Members whose weights sum to one. Members that encode alike hold the same encoder.
+
+    Attributes:
+        calibration: of the mean margin, where several members weigh on classes.
+        floor: no prediction lies below it.
+        task_labels: (T,) each task's number of labels. Unknown for a model of format 1.
+    """
+
+    members: tuple[Member, ...]
+    calibration: Calibration | None = None
+    floor: float | None = None
+    task_labels: Ints | None = None
+
+    @cached_property
+    def encoders(self) -> list[Encoder]:
+        return list(dict.fromkeys(member.encoder for member in self.members))
+
+    @cached_property
+    def heaviest_first(self) -> list[Member]:
+        return sorted(self.members, key=lambda member: -member.weight)
+
+    @cached_property
+    def with_space(self) -> Member | None:
+        """The heaviest member that has a shared space."""
+        return next((member for member in self.heaviest_first if member.fit.space), None)
+
+    @cached_property
+    def borrowed_weights(self) -> list[float] | None:
+        """The members' weights for a task with no labels; None if no member can answer for it."""
+        weights = np.array([member.weight * member.borrows for member in self.members])
+        if not weights.any():
+            weights = np.array([member.borrows for member in self.members], float)
+        return (weights / weights.sum()).tolist() if weights.any() else None
+
+    def output(self, groups: Sequence[Matched], warnings: list[str]) -> Floats:
+        """(n,) predictions or (n, classes) probabilities, in the order that the rows came."""
+        outputs = []
+        for group in groups:
+            blocks = [self._output(rows, warnings) for rows in self.blocks(group)]
+            outputs.append(blocks[0] if len(blocks) == 1 else np.concatenate(blocks))
+        return in_order(groups, outputs)
+
+    def blocks(self, rows: Matched) -> Iterator[Matched]:
+        """`rows`, in pieces whose working memory is bounded."""
+        n, step = len(rows.frame), self._block_rows
+        if n <= step:
+            yield rows
+        else:
+            yield from (rows.take(slice(start, start + step)) for start in range(0, n, step))
+
+    def weighted(
+        self, rows: Matched, warnings: list[str]
+    ) -> Iterator[tuple[Member, float | Floats, Matrix]]:
+        """Each member that has a say in these rows, its weight or (n, 1) weights, and its input."""
+        encoded: dict[Encoder, Matrix] = {}
+        for member, weight in zip(self.members, self._weights(rows.task), strict=True):
+            if not isinstance(weight, float) or weight:
+                if member.encoder not in encoded:
+                    encoded[member.encoder] = member.encoder.encode(rows, warnings)
+                yield member, weight, encoded[member.encoder]
+
+    def _output(self, rows: Matched, warnings: list[str]) -> Floats:
+        total: Floats | None = None
+        for member, weight, X in self.weighted(rows, warnings):
+            scores = member.scores(X, rows.task)
+            if member.calibration is not None and self.calibration is None:
+                return member.calibration.probabilities(scores)
+            share = weight * margin(scores, member.fit.loss, member.calibration)
+            total = share if total is None else total + share
+        assert total is not None
+        return output_of(total, self.calibration, self.floor)
+
+    def _weights(self, task: int | Ints) -> Sequence[float | Floats]:
+        usual, borrowed = [member.weight for member in self.members], self.borrowed_weights
+        if borrowed is None or self.task_labels is None or borrowed == usual:
+            return usual
+        bare = (task == UNSEEN) | (self.task_labels[task] == 0)
+        if bare.all() or not bare.any():
+            return borrowed if bare.all() else usual
+        return [np.where(bare, b, u)[:, None] for b, u in zip(borrowed, usual, strict=True)]
+
+    @cached_property
+    def _block_rows(self) -> int:
+        widths = [member.fit.head.row_cells for member in self.members]
+        widths += [4 * len(m.feature_map.landmarks) for m in self.members if m.feature_map]
+        widths += [features.dense_width for e in self.encoders for features in e.spaces]
+        return max(_BLOCK_CELLS // max(widths), 16)

@@ -1,0 +1,147 @@
+"""The stored form of a model, which is also its export: a JSON manifest and plain arrays."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jointfit.archive import File, read_archive
+from jointfit.errors import FormatError
+from jointfit.losses import loss_named, loss_names
+from jointfit.methods import METHODS
+from jointfit.methods.base import Fit
+from jointfit.model.blend import Blend
+from jointfit.model.member import Member
+from jointfit.reading.matching import Matcher
+from jointfit.schemas import Diagnostics, ModelInfo
+from jointfit.stage import Stage
+from jointfit.types import Array
+
+FORMAT = "jointfit model"
+FORMAT_VERSION = 2
+
+
+class Stored(NamedTuple):
+    """What a model is made of. `report` is JSON."""
+
+    info: ModelInfo
+    matcher: Matcher
+    blend: Blend
+    report: bytes | None
+
+
+def contents(model: Stored) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The manifest and the arrays. The first member's and first encoder's have plain names."""
+    blend, arrays = model.blend, dict[str, Array]()
+
+    def add(prefix: str, own: Mapping[str, Array]) -> dict[str, Any]:
+        assert not any(prefix + name in arrays for name in own)
+        arrays.update({prefix + name: array for name, array in own.items()})
+        return {"arrays": list(own), "prefix": prefix}
+
+    def stages(prefix: str, **by_role: Stage | None) -> dict[str, Any]:
+        described = {}
+        for role, stage in by_role.items():
+            if stage is not None:
+                settings, own = stage.dump()
+                described[role] = {"kind": stage.kind, "settings": settings, **add(prefix, own)}
+        return described
+
+    members = [
+        {
+            **{name: getattr(member, name) for name in ("method", "params", "weight")},
+            "loss": member.fit.loss.name,
+            "fit": member.fit.diagnostics.model_dump(),
+            "encoder": blend.encoders.index(member.encoder),
+            "state": add(prefix := f"member_{k}." if k else "", member.fit.state),
+            "stages": stages(
+                prefix,
+                feature_map=member.feature_map,
+                head=member.fit.head,
+                space=member.fit.space,
+                calibration=member.calibration,
+            ),
+        }
+        for k, member in enumerate(blend.members)
+    ]
+    manifest = {
+        "info": model.info.model_dump(),
+        "stages": stages("", matcher=model.matcher, calibration=blend.calibration),
+        "encoders": [
+            stages(f"encoding_{k}." if k else "", encoder=encoder)["encoder"]
+            for k, encoder in enumerate(blend.encoders)
+        ],
+        "members": members,
+        "floor": blend.floor,
+    }
+    if blend.task_labels is not None:
+        arrays["task_labels"] = blend.task_labels
+    if model.report is not None:
+        arrays["report"] = np.frombuffer(model.report, np.uint8)
+    return manifest, arrays
+
+
+def read(file: File) -> Stored:
+    manifest, arrays = read_archive(file, FORMAT, FORMAT_VERSION)
+    try:
+        return _restored(manifest if "members" in manifest else _from_format_1(manifest), arrays)
+    except FormatError:
+        raise
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise FormatError(f"This file is not a whole {FORMAT}: {error!r}") from error
+
+
+def _restored(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> Stored:
+    info = ModelInfo(**manifest["info"])
+
+    def own(described: Mapping[str, Any]) -> dict[str, Array]:
+        return {name: arrays[described.get("prefix", "") + name] for name in described["arrays"]}
+
+    def stage(described: Mapping[str, Any]) -> Any:
+        return Stage.named(described["kind"]).restore(described["settings"], own(described))
+
+    def member(described: Mapping[str, Any]) -> Member:
+        method, loss = described["method"], described["loss"]
+        if method not in METHODS or loss not in loss_names():
+            raise FormatError.newer(f"model of `{method}`")
+        parts = {role: stage(part) for role, part in described["stages"].items()}
+        fit = Fit(
+            parts["head"],
+            parts.get("space"),
+            Diagnostics(**described["fit"]),
+            own(described["state"]),
+            loss=loss_named(loss, len(info.classes or ())),
+        )
+        encoder, feature_map = encoders[described["encoder"]], parts.get("feature_map")
+        calibration, weight = parts.get("calibration"), described["weight"]
+        return Member(method, described["params"], encoder, feature_map, fit, calibration, weight)
+
+    encoders = [stage(described) for described in manifest["encoders"]]
+    stages = {role: stage(described) for role, described in manifest["stages"].items()}
+    members = tuple(map(member, manifest["members"]))
+    blend = Blend(members, stages.get("calibration"), manifest["floor"], arrays.get("task_labels"))
+    report = arrays["report"].tobytes() if "report" in arrays else None
+    return Stored(info, stages["matcher"], blend, report)
+
+
+def _from_format_1(manifest: Mapping[str, Any]) -> dict[str, Any]:
+    """Format 1 held one method, and its encoder also matched the columns."""
+    info, stages = manifest["info"], dict(manifest["stages"])
+    both = stages.pop("encoder")
+    settings, spaces = both["settings"], both["settings"]["encodings"]
+    matching = settings | {"spaces": [space["inputs"] for space in spaces]}
+    encoding = settings | {"spaces": spaces, "encoding": {"nonnegative": settings["nonnegative"]}}
+    member = {name: info[name] for name in ("method", "params", "fit")} | {
+        "weight": 1.0,
+        "loss": info["params"].get("loss") or "squared",
+        "encoder": 0,
+        "state": {"arrays": manifest["state"]},
+        "stages": stages,
+    }
+    return {
+        "info": info,
+        "stages": {"matcher": both | {"kind": "matcher", "settings": matching}},
+        "encoders": [both | {"settings": encoding}],
+        "members": [member],
+        "floor": None,
+    }
