@@ -1,15 +1,16 @@
 """The report's findings in plain words."""
 
 from jointfit.schemas import Comparison, Report, Scores
-from jointfit.training.plan import Family
 from jointfit.wording import listed
 
 _RELATIONS = {"better": "beats", "worse": "loses to", "unclear": "cannot be told apart from"}
 
 
-def summarise(report: Report, family: Family, shares: bool, informative: bool) -> str:
+def summarise(
+    report: Report, method: str, self_trains: bool, shares: bool, informative: bool
+) -> str:
     """`shares`: the model's tasks learn from each other. `informative`: it beats a blind guess."""
-    sentences = [_headline(report, family, shares, informative)]
+    sentences = [_headline(report, method, self_trains, shares, informative)]
     if (score := report.model.overall[report.metric]) is not None:
         sentences.append(f"The held-out {report.metric} is {score:.4g}.")
     for name, scores, comparison in (
@@ -23,7 +24,9 @@ def summarise(report: Report, family: Family, shares: bool, informative: bool) -
     return " ".join(filter(None, sentences))
 
 
-def _headline(report: Report, family: Family, shares: bool, informative: bool) -> str:
+def _headline(
+    report: Report, method: str, self_trains: bool, shares: bool, informative: bool
+) -> str:
     if not informative:
         return (
             "No gain can be claimed, and sharing did not help: the model does not clearly beat a "
@@ -35,11 +38,11 @@ def _headline(report: Report, family: Family, shares: bool, informative: bool) -
     if report.sharing_helped:
         return "Sharing helped."
     verdict = report.versus_independent and report.versus_independent.verdict
-    unlabelled = family.self_trains and verdict == "better"
+    unlabelled = self_trains and verdict == "better"
     if not shares:
         source = " Its gain comes from the unlabelled rows." if unlabelled else ""
         return (
-            f"Sharing did not help: this is a model of `{family.method}`, which fits each task "
+            f"Sharing did not help: this is a model of `{method}`, which fits each task "
             f"alone.{source}"
         )
     if unlabelled:

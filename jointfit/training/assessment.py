@@ -75,7 +75,7 @@ def make_report(tasks: Tasks, folds: Folds, held_out: HeldOut, chosen: Place) ->
     if report.sharing_helped and family.self_trains:
         taught = versus(baseline("independent", self_trains=True))
         report.sharing_helped = taught is not None and taught.verdict == "better"
-    report.summary = summarise(report, family, shares, informative)
+    report.summary = summarise(report, family.method, family.self_trains, shares, informative)
     return report
 
 
