@@ -18,7 +18,6 @@ from jointfit.methods import names_where
 from jointfit.model import storage
 from jointfit.model.blend import Blend
 from jointfit.model.coefficients import coefficients_of
-from jointfit.model.member import Member
 from jointfit.reading.matching import Matched, Matcher
 from jointfit.reading.options import Limits, Source
 from jointfit.report.metrics import Decision, Scorer
