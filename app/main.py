@@ -19,8 +19,8 @@ from jointfit_app.http.queries import refuse_unknown_parameters
 from jointfit_app.http.scratch import remove_abandoned
 from jointfit_app.http.shortcut import PredictShortcut
 from jointfit_app.inference import routes as inference
-from jointfit_app.jobs import lifecycle
 from jointfit_app.jobs import routes as jobs
+from jointfit_app.jobs.sweeper import sweeping
 from jointfit_app.models import aliases, predict
 from jointfit_app.models import routes as models
 from jointfit_app.service import Service
@@ -40,7 +40,7 @@ def create_app(settings: Settings | None = None, *, local_key: str | None = None
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        with closing(service), lifecycle.running(app, service.settings, service.db):
+        with closing(service), sweeping(service.queue):
             if local_key is None:  # A command's own service may never read a file.
                 service.children.warm(1)
             remove_abandoned()

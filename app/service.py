@@ -9,7 +9,8 @@ from fastapi import Depends, Request
 from jointfit.errors import JointfitError, LimitError
 from jointfit_app.access.policy import Access
 from jointfit_app.child.process import ChildDiedError, ChildFailedError, ChildPool
-from jointfit_app.http.errors import ApiError, unavailable
+from jointfit_app.http.errors import ApiError
+from jointfit_app.jobs.transitions import JobQueue
 from jointfit_app.metrics import Metrics
 from jointfit_app.models.cache import ModelCache
 from jointfit_app.settings import Settings
@@ -27,6 +28,7 @@ class Service:
     def __init__(self, settings: Settings, local_key: str | None = None) -> None:
         self.settings = settings
         self.db = Database(settings.sqlalchemy_url)
+        self.queue = JobQueue(settings, self.db)
         self.metrics = Metrics()
         self.access = Access(settings, self.db, local_key)
         self.models = ModelCache(settings, self.db, self.metrics)
@@ -57,8 +59,6 @@ class Service:
                     timeout=self.settings.parse_seconds,
                 )
         except JointfitError as error:
-            if error.code == "storage_unavailable":
-                raise unavailable(error.code, str(error)) from error
             if setting := _CHILD_SETTINGS.get(error.code):
                 raise LimitError(f"{error} See JOINTFIT_{setting}.", code=error.code) from error
             raise

@@ -33,7 +33,7 @@ _UVICORN: dict[str, Any] = {
     "access_log": False,
     "server_header": False,
     "proxy_headers": False,
-    "http": "jointfit_app.http.protocol:HttpProtocol",
+    "http": "zttp",  # httptools drops the body of a request that offers to upgrade to HTTP/2.
     "ws": "none",
     # An event stream or a `?wait=` would otherwise hold a stopping server for hours.
     "timeout_graceful_shutdown": 3,

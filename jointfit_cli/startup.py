@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from jointfit.errors import InputError, JointfitError
 from jointfit_app.logs import configure_logging, redact
 from jointfit_app.settings import PREFIX, Settings
-from jointfit_app.storage.db import UNAVAILABLE, Database
+from jointfit_app.storage.db import UNAVAILABLE, Database, cause
 from jointfit_app.storage.migration import is_current, migrate
 
 
@@ -35,8 +35,7 @@ def prepare_database(settings: Settings, *, upgrade: bool = False) -> None:
             if not is_current(session):
                 raise JointfitError("The database is not up to date. Run `jointfit migrate`.")
     except UNAVAILABLE as error:
-        cause = redact(str(getattr(error, "orig", error)).partition("\n")[0])
-        raise ConnectionError(f"The database is unavailable: {cause}") from None
+        raise ConnectionError(f"The database is unavailable: {redact(cause(error))}") from None
 
 
 def work(settings: Settings, health_file: Path | None) -> int:

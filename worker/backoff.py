@@ -1,20 +1,18 @@
 """Waiting out a database that is down or a disk that is full."""
 
-import errno
 import logging
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
 from jointfit.errors import JointfitError
-from jointfit_app.storage.db import UNAVAILABLE
+from jointfit_app.storage.db import UNAVAILABLE, cause
+from jointfit_app.storage.disk import STORAGE_UNAVAILABLE, disk_failed
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-STORAGE_UNAVAILABLE = "storage_unavailable"
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _PAUSE_SECONDS = 0.5
 
 
@@ -24,15 +22,13 @@ def retry_storage(action: Callable[[], T], give_up: Callable[[], bool]) -> T:
     while True:
         try:
             return action()
-        except UNAVAILABLE as error:
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
-        except OSError as error:
-            if error.errno not in _FULL:
+        except Exception as error:
+            if not (isinstance(error, UNAVAILABLE) or disk_failed(error)):
                 raise
-            cause = str(error.strerror)
+            why = cause(error)
         if give_up():
-            raise JointfitError(f"storage was unavailable ({cause})", code=STORAGE_UNAVAILABLE)
+            raise JointfitError(f"storage was unavailable ({why})", code=STORAGE_UNAVAILABLE)
         if first:
-            log.warning("Waiting for storage: %s", cause)
+            log.warning("Waiting for storage: %s", why)
         first = False
         time.sleep(_PAUSE_SECONDS)

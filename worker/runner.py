@@ -18,7 +18,8 @@ from jointfit_app.jobs.transitions import JobQueue, Lease
 from jointfit_app.logs import log_context
 from jointfit_app.settings import Settings
 from jointfit_app.storage.db import UNAVAILABLE, Database
-from jointfit_worker.backoff import STORAGE_UNAVAILABLE, retry_storage
+from jointfit_app.storage.disk import STORAGE_UNAVAILABLE
+from jointfit_worker.backoff import retry_storage
 from jointfit_worker.capacity import capacity
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from jointfit.data.dataset import Dataset
-from jointfit.errors import JointfitError
 from jointfit.model.model import load
 from jointfit.reading.options import Limits, ReadOptions, Source
 from jointfit.reading.read import read_body, read_files
@@ -27,8 +26,7 @@ def read_dataset(
             name = None
     for _, path in files:
         Path(path).unlink()
-    with _writing():
-        dataset.save(out)
+    dataset.save(out)
     summary = dataset.summary()
     return {
         "name": name,
@@ -55,12 +53,11 @@ def predict_files(
     model = load(model_path)
     with _unpacking_beside(out):
         answer = model.answer_files(_sources(files), Limits(**limits), **options)
-    with _writing():
-        if as_csv:
-            with Path(out).open("w", encoding="utf-8", newline="") as file:
-                write_csv(answer, model.info.classes, file)
-        else:
-            Path(out).write_bytes(dumps(prediction_reply(answer, model_id, model.info.classes)))
+    if as_csv:
+        with Path(out).open("w", encoding="utf-8", newline="") as file:
+            write_csv(answer, model.info.classes, file)
+    else:
+        Path(out).write_bytes(dumps(prediction_reply(answer, model_id, model.info.classes)))
     return answer.warnings
 
 
@@ -84,13 +81,3 @@ def _unpacking_beside(out: str) -> Iterator[None]:
         yield
     finally:
         tempfile.tempdir = usual
-
-
-@contextmanager
-def _writing() -> Iterator[None]:
-    """Tell a full disk apart from a fault of the input."""
-    try:
-        yield
-    except OSError as error:
-        message = f"The server's storage failed: {error.strerror}."
-        raise JointfitError(message, code="storage_unavailable") from error

@@ -1,6 +1,7 @@
 """The child's side: answer the parent's calls until the parent is gone."""
 
 import fcntl
+import gc
 import importlib
 import json
 import os
@@ -16,6 +17,7 @@ from typing import Any
 
 from jointfit import errors
 from jointfit_app.child import progress
+from jointfit_app.storage.disk import STORAGE_UNAVAILABLE, disk_failed
 
 
 def main(descriptor: str, niceness: str, *preload: str) -> None:
@@ -25,8 +27,11 @@ def main(descriptor: str, niceness: str, *preload: str) -> None:
     os.nice(int(niceness))
     with suppress(OSError):  # If Linux must kill something for memory, let it be this process.
         Path("/proc/self/oom_score_adj").write_text("1000")
+    gc.disable()  # Collections would walk the imported modules again and again, and free nothing.
     for module in preload:
         importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
 
     channel, sending = Connection(int(descriptor)), threading.Lock()
 
@@ -52,6 +57,9 @@ def _answer(function: str, arguments: dict[str, Any]) -> str:
         reply = {"error": "LimitError", "code": "memory_limit", "message": message}
     except Exception as error:
         reply = {"message": f"{type(error).__name__}: {error}", "traceback": traceback.format_exc()}
+        if disk_failed(error):
+            message = f"The server's storage failed: {error.args[1]}."
+            reply = {"error": "JointfitError", "code": STORAGE_UNAVAILABLE, "message": message}
     return json.dumps(reply)
 
 

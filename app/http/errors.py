@@ -14,7 +14,8 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
 from jointfit.errors import ConflictError, JointfitError, LimitError, UnknownTaskError
-from jointfit_app.storage.db import UNAVAILABLE
+from jointfit_app.storage.db import UNAVAILABLE, cause
+from jointfit_app.storage.disk import STORAGE_UNAVAILABLE
 
 log = logging.getLogger(__name__)
 
@@ -126,6 +127,8 @@ def _as_refusal(error: Exception, path: str) -> ApiError:
     if isinstance(error, ApiError):
         return error
     if isinstance(error, JointfitError):
+        if error.code == STORAGE_UNAVAILABLE:
+            return unavailable(error.code, str(error))
         status = next((s for kind, s in _LIBRARY_STATUS.items() if isinstance(error, kind)), 422)
         return ApiError(status, error.code, str(error))
     if isinstance(error, RequestValidationError):
@@ -135,11 +138,11 @@ def _as_refusal(error: Exception, path: str) -> ApiError:
     if isinstance(error, ClientDisconnect):
         return ApiError(400, "bad_request", "The connection closed before the body ended.")
     if isinstance(error, UNAVAILABLE):
-        log.warning("The database is unavailable: %s", getattr(error, "orig", error))
+        log.warning("The database is unavailable: %s", cause(error))
         return database_unavailable()
     log.error("The request failed.", exc_info=error)
     if isinstance(error, OSError):
-        return unavailable("storage_unavailable", f"The server's storage failed: {error.strerror}.")
+        return unavailable(STORAGE_UNAVAILABLE, f"The server's storage failed: {error.strerror}.")
     return ApiError(500, "internal_error", "The service failed. Its log has the cause.")
 
 

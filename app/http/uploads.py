@@ -2,14 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
 
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import MultipartParser, parse_options_header
+from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
@@ -88,137 +86,83 @@ async def receive(request: Request, settings: Settings) -> AsyncIterator[Upload]
     async with scratch_directory() as directory:
         upload = Upload(directory)
         if form:
-            reader = _FormReader(request.headers["content-type"], upload, settings)
-            try:
-                await _pump(request, reader.write)
-            finally:
-                reader.close_file()
-            reader.check_whole()
+            await _receive_form(request, _FormWriter(upload, settings))
+            if not upload.files:
+                raise InputError("The form holds no file. Send one or more, each as `files`.")
         else:
             upload.files.append(("", directory / "body"))
             with upload.files[0][1].open("wb") as file:
-                await _pump(request, file.write)
+                async for batch in _batches(request):
+                    await run_in_threadpool(file.write, batch)
         yield upload
 
 
-async def _pump(request: Request, write: Callable[[bytes], object]) -> None:
-    batch: list[bytes] = []
-    size = 0
+async def _batches(request: Request) -> AsyncIterator[bytearray]:
+    batch = bytearray()
     async for chunk in request.stream():
-        batch.append(chunk)
-        size += len(chunk)
-        if size >= _BATCH_BYTES:
-            await run_in_threadpool(write, b"".join(batch))
-            batch, size = [], 0
-    await run_in_threadpool(write, b"".join(batch))
+        batch += chunk
+        if len(batch) >= _BATCH_BYTES or (batch and not chunk):  # An empty chunk is the last.
+            yield batch
+            batch = bytearray()
 
 
-def _bad_form(reason: str) -> ApiError:
-    return ApiError(400, "invalid_form", f"The multipart body cannot be read: {reason}.")
+class _FormWriter:
+    """Starlette's own form keeps files without a path, which a child process could not open."""
 
+    def __init__(self, upload: Upload, settings: Settings) -> None:
+        self._upload, self._settings = upload, settings
+        self._part: MultipartSegment
+        self._text, self._text_bytes = bytearray(), 0
 
-class _FormReader:
-    """Starlette's own keeps files without a path, which a child process could not open."""
+    def write(self, events: Iterable[MultipartSegment | bytes | None]) -> None:
+        """Take each part's head, then its bytes, then None."""
+        for event in events:
+            if isinstance(event, MultipartSegment):
+                self._begin(event)
+            elif self._part.filename is not None:
+                self._append(event or b"")
+            elif event:
+                self._count_text(len(event))
+                self._text += event
+            else:
+                self._upload.fields.setdefault(self._part.name, []).append(self._text.decode())
+                self._text.clear()
 
-    def __init__(self, content_type: str, upload: Upload, settings: Settings) -> None:
-        self._upload = upload
-        self._settings = settings
-        self._header = bytearray()
-        self._disposition = b""
-        self._field = ""
-        self._value = bytearray()
-        self._file: IO[bytes] | None = None
-        self._text_bytes = 0
-        self._ended = False
-        boundary = parse_options_header(content_type)[1].get(b"boundary")
-        if not boundary:
-            raise _bad_form("its Content-Type names no boundary")
-        try:
-            self._parser = MultipartParser(
-                boundary,
-                {
-                    "on_header_field": self._on_header,
-                    "on_header_value": self._on_text,
-                    "on_header_end": self._on_header_end,
-                    "on_headers_finished": self._on_headers_finished,
-                    "on_part_data": self._on_data,
-                    "on_part_end": self._on_part_end,
-                    "on_end": self._on_end,
-                },
-            )
-        except FormParserError as error:
-            raise _bad_form(str(error)) from error
+    def _begin(self, part: MultipartSegment) -> None:
+        self._part, files = part, self._upload.files
+        self._count_text(sum(len(name) + len(value) for name, value in part.headerlist))
+        if part.filename is None:
+            if part.name == "files":
+                raise InputError("`files` must hold a file, not text (curl -F files=@FILE).")
+            return
+        if part.name != "files":
+            raise InputError(f"Send each file as `files`, not as {part.name!r}.")
+        if len(files) == (most := self._settings.max_upload_files):
+            raise LimitError(f"An upload holds at most {most:,} files (JOINTFIT_MAX_UPLOAD_FILES).")
+        name = part.filename.encode("latin-1").decode(errors="replace")
+        # The sender's name for the file never reaches the file system.
+        files.append((name, self._upload.directory / f"file{len(files)}"))
 
-    def write(self, data: bytes) -> None:
-        try:
-            self._parser.write(data)
-        except (FormParserError, UnicodeError) as error:
-            raise _bad_form(str(error)) from error
-
-    def close_file(self) -> None:
-        file, self._file = self._file, None
-        if file is not None:
-            file.close()
-
-    def check_whole(self) -> None:
-        if not self._ended:
-            raise _bad_form("it ends before its closing boundary")
-        if not self._upload.files:
-            raise InputError("The form holds no file. Send one or more, each as `files`.")
+    def _append(self, data: bytes) -> None:
+        name, path = self._upload.files[-1]
+        if self._part.bytes_received > (limit := self._settings.max_file_bytes):
+            raise too_large(f"The file {name!r}", limit, "max_file_bytes")
+        with path.open("ab") as file:
+            file.write(data)
 
     def _count_text(self, size: int) -> None:
         self._text_bytes += size
         if self._text_bytes > (limit := self._settings.max_json_bytes):
             raise too_large("The text in the form", limit, "max_json_bytes")
 
-    def _on_header(self, data: bytes, start: int, end: int) -> None:
-        self._count_text(end - start)
-        self._header += data[start:end]
 
-    def _on_text(self, data: bytes, start: int, end: int) -> None:
-        self._count_text(end - start)
-        self._value += data[start:end]
-
-    def _on_header_end(self) -> None:
-        if self._header.lower() == b"content-disposition":
-            self._disposition = bytes(self._value)
-        self._header.clear()
-        self._value.clear()
-
-    def _on_headers_finished(self) -> None:
-        options = parse_options_header(self._disposition)[1]
-        self._disposition = b""
-        if b"name" not in options:
-            raise _bad_form("a part has no name")
-        self._field = options[b"name"].decode()
-        if b"filename" not in options:
-            if self._field == "files":
-                raise InputError("`files` must hold a file, not text (curl -F files=@FILE).")
-            return
-        if self._field != "files":
-            raise InputError(f"Send each file as `files`, not as {self._field!r}.")
-        files = self._upload.files
-        if len(files) == (most := self._settings.max_upload_files):
-            raise LimitError(f"An upload holds at most {most:,} files (JOINTFIT_MAX_UPLOAD_FILES).")
-        # The sender's name for the file never reaches the file system.
-        path = self._upload.directory / f"file{len(files)}"
-        # Browsers, curl and httpx write a quotation mark in a name as %22.
-        files.append((options[b"filename"].decode(errors="replace").replace("%22", '"'), path))
-        self._file = path.open("wb")
-
-    def _on_data(self, data: bytes, start: int, end: int) -> None:
-        if self._file is None:
-            self._on_text(data, start, end)
-            return
-        if self._file.tell() + end - start > (limit := self._settings.max_file_bytes):
-            raise too_large(f"The file {self._upload.files[-1][0]!r}", limit, "max_file_bytes")
-        self._file.write(memoryview(data)[start:end])
-
-    def _on_part_end(self) -> None:
-        if self._file is None:
-            self._upload.fields.setdefault(self._field, []).append(self._value.decode())
-            self._value.clear()
-        self.close_file()
-
-    def _on_end(self) -> None:
-        self._ended = True
+async def _receive_form(request: Request, writer: _FormWriter) -> None:
+    boundary = parse_options_header(request.headers["content-type"])[1].get("boundary", "")
+    try:
+        # As Latin-1, so that a file's name need not be valid UTF-8.
+        with PushMultipartParser(boundary, header_charset="latin-1") as parser:
+            async for batch in _batches(request):
+                await run_in_threadpool(writer.write, parser.parse(batch))
+    except (MultipartError, UnicodeError) as error:
+        detail = f"The multipart body cannot be read: {error}."
+        raise ApiError(400, "invalid_form", detail) from error

@@ -12,7 +12,6 @@ from jointfit_app.http.errors import ApiError, problems
 from jointfit_app.http.idempotency import IdempotencyDep, repeated
 from jointfit_app.http.paging import Page, PagingDep, paginate
 from jointfit_app.jobs import submission, waiting
-from jointfit_app.jobs.lifecycle import QueueDep
 from jointfit_app.jobs.schemas import AddTasksRequest, JobReply, JobRequest
 from jointfit_app.jobs.tables import JobRow, JobStatus
 from jointfit_app.models.schemas import Ref
@@ -26,18 +25,18 @@ _EVENT_STREAM = "text/event-stream"
 @router.post("/jobs", status_code=202, responses=problems(404, 409, 429))
 def submit_job(
     body: JobRequest,
-    queue: QueueDep,
+    service: ServiceDep,
     idempotency: IdempotencyDep,
     request: Request,
     response: Response,
 ) -> JobReply:
     """Train a model. What cannot work is refused here, and not later."""
     claim = idempotency.claim(json.dumps(body.model_dump(), sort_keys=True))
-    job_id = repeated(queue.db, claim) or submission.train(
-        queue, body, claim, request.scope["request_id"]
+    job_id = repeated(service.db, claim) or submission.train(
+        service.queue, body, claim, request.scope["request_id"]
     )
     response.headers["Location"] = f"/v1/jobs/{job_id}"
-    return waiting.get(queue.db, job_id)
+    return waiting.get(service.db, job_id)
 
 
 @router.post("/models/{ref}/tasks", status_code=202, responses=problems(404, 409, 429))
@@ -45,7 +44,6 @@ async def add_tasks(
     ref: Ref,
     body: AddTasksRequest,
     service: ServiceDep,
-    queue: QueueDep,
     idempotency: IdempotencyDep,
     request: Request,
     response: Response,
@@ -55,21 +53,21 @@ async def add_tasks(
     Additions to one name apply in order, each making its next version. Aliases stay.
     """
     claim = idempotency.claim((await request.body()).decode("latin-1"))
-    job_id = await run_in_threadpool(repeated, queue.db, claim)
+    job_id = await run_in_threadpool(repeated, service.db, claim)
     job_id = job_id or await submission.add_tasks(
-        service, queue, ref, body, claim, request.scope["request_id"]
+        service, ref, body, claim, request.scope["request_id"]
     )
     response.headers["Location"] = f"/v1/jobs/{job_id}"
-    return await run_in_threadpool(waiting.get, queue.db, job_id)
+    return await run_in_threadpool(waiting.get, service.db, job_id)
 
 
 @router.get("/jobs")
 def list_jobs(
-    queue: QueueDep, paging: PagingDep, status: JobStatus | None = None
+    service: ServiceDep, paging: PagingDep, status: JobStatus | None = None
 ) -> Page[JobReply]:
     """Newest first."""
     query = select(JobRow).where(JobRow.status == status) if status else select(JobRow)
-    with queue.db.session() as session:
+    with service.db.session() as session:
         jobs, cursor = paginate(session, query, JobRow.id, paging)
     return Page(items=[JobReply.model_validate(job) for job in jobs], next=cursor)
 
@@ -89,10 +87,10 @@ async def get_job(
 
 
 @router.post("/jobs/{job_id}/cancel", responses=problems(404, 409))
-def cancel_job(job_id: str, queue: QueueDep) -> JobReply:
+def cancel_job(job_id: str, service: ServiceDep) -> JobReply:
     """Stop a queued or running job. Cancelling it again is harmless."""
-    queue.cancel(waiting.get(queue.db, job_id).id)
-    job = waiting.get(queue.db, job_id)
+    service.queue.cancel(waiting.get(service.db, job_id).id)
+    job = waiting.get(service.db, job_id)
     if job.status != "cancelled":
         raise ApiError(409, "job_ended", f"The job has already {job.status}.")
     return job

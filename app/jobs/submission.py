@@ -36,14 +36,10 @@ def train(queue: JobQueue, body: JobRequest, claim: Claim | None, request_id: st
 
 
 async def add_tasks(
-    service: Service,
-    queue: JobQueue,
-    ref: str,
-    body: AddTasksRequest,
-    claim: Claim | None,
-    request_id: str,
+    service: Service, ref: str, body: AddTasksRequest, claim: Claim | None, request_id: str
 ) -> str:
-    db, job = queue.db, JobRow(id=new_id(), kind="add_tasks", request_id=request_id)
+    db, queue = service.db, service.queue
+    job = JobRow(id=new_id(), kind="add_tasks", request_id=request_id)
     async with scratch_directory() as directory:
         model, data = directory / "model.npz", directory / "dataset.npz"
         info = await run_in_threadpool(_aim, db, job, ref, body.replace, model)

@@ -13,7 +13,7 @@ from jointfit_app.jobs.additions import has_turn
 from jointfit_app.jobs.tables import JobRow, StepRow
 from jointfit_app.jobs.transitions import JobQueue
 from jointfit_app.storage import blobs
-from jointfit_app.storage.db import UNAVAILABLE, now
+from jointfit_app.storage.db import UNAVAILABLE, cause, now
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ class Sweeper:
         except UNAVAILABLE as error:
             self._spare_leases()
             if self._available:
-                log.warning("The database is unavailable: %s", getattr(error, "orig", error))
+                log.warning("The database is unavailable: %s", cause(error))
             self._available = False
         except Exception:
             log.exception("A sweep failed.")

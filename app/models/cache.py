@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections import OrderedDict
 from dataclasses import dataclass
+
+from cachetools import LRUCache
 
 from jointfit.errors import ConflictError
 from jointfit.model.model import Model, load
@@ -34,18 +35,15 @@ class ModelCache:
     """Models never change, so only what a reference stands for has to be asked again."""
 
     def __init__(self, settings: Settings, db: Database, metrics: Metrics) -> None:
-        self._budget = settings.model_cache_bytes
         self._db = db
         self._metrics = metrics
         self._refs = TtlCache(self._resolve, settings.outage_grace_seconds)
-        self._models: OrderedDict[str, Loaded] = OrderedDict()
+        self._models = LRUCache[str, Loaded](settings.model_cache_bytes, lambda held: held.nbytes)
         self._loading: dict[str, asyncio.Task[Loaded]] = {}
-        self._bytes = 0
 
     async def get(self, ref: str) -> Loaded:
         row = await self._refs.get(ref)
         if (loaded := self._models.get(row.id)) is not None:
-            self._models.move_to_end(row.id)
             self._metrics.cache_hits.inc()
             return loaded
         self._metrics.cache_misses.inc()
@@ -60,8 +58,8 @@ class ModelCache:
         self._refs.expire()
 
     def drop(self, model_id: str) -> None:
-        if (loaded := self._models.pop(model_id, None)) is not None:
-            self._account(-loaded.nbytes)
+        self._models.pop(model_id, None)
+        self._measure()
 
     async def _load_once(self, row: ModelRow) -> Loaded:
         if (task := self._loading.get(row.id)) is None:
@@ -73,7 +71,7 @@ class ModelCache:
             loaded = await asyncio.to_thread(self._read, row)
         finally:
             del self._loading[row.id]
-        if loaded.nbytes > self._budget:
+        if loaded.nbytes > self._models.maxsize:
             log.warning(
                 "Model %s takes %d bytes, more than JOINTFIT_MODEL_CACHE_BYTES, so it is loaded "
                 "for each request.",
@@ -81,17 +79,14 @@ class ModelCache:
                 loaded.nbytes,
             )
             return loaded
-        self.drop(row.id)
-        while self._bytes + loaded.nbytes > self._budget:
-            self.drop(next(iter(self._models)))
-            self._metrics.cache_evictions.inc()
+        others = len(self._models) - (row.id in self._models)
         self._models[row.id] = loaded
-        self._account(loaded.nbytes)
+        self._metrics.cache_evictions.inc(others + 1 - len(self._models))
+        self._measure()
         return loaded
 
-    def _account(self, change: int) -> None:
-        self._bytes += change
-        self._metrics.cache_bytes.set(self._bytes)
+    def _measure(self) -> None:
+        self._metrics.cache_bytes.set(self._models.currsize)
         self._metrics.cache_models.set(len(self._models))
 
     def _resolve(self, ref: str) -> ModelRow:

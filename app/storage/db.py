@@ -100,6 +100,11 @@ class Database:
         self.engine.dispose()
 
 
+def cause(error: Exception) -> str:
+    """Why the database or the disk is unavailable, in one line and without the statement."""
+    return str(getattr(error, "orig", None) or error).partition("\n")[0]
+
+
 def now(session: Session) -> datetime:
     """The database's clock: the only one that every API and worker agrees on."""
     if session.get_bind().dialect.name == "sqlite":

@@ -1,17 +1,19 @@
 """Bringing a database to the schema that this release needs."""
 
 from contextlib import closing
-from importlib import resources
+from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
+from sqlalchemy import inspect, text
 from sqlalchemy.orm import Session
 
+import jointfit_migrations
 from jointfit.errors import FormatError
 from jointfit_app.settings import Settings
 from jointfit_app.storage.db import Database, lock
+
+_FOLDER = Path(jointfit_migrations.__file__).parent
+#: Oldest first. Each file's name starts with its revision.
+REVISIONS = sorted(path.name[:4] for path in _FOLDER.glob("versions/[0-9]*.py"))
 
 
 def migrate(settings: Settings, revision: str = "head") -> None:
@@ -19,28 +21,23 @@ def migrate(settings: Settings, revision: str = "head") -> None:
     with closing(Database(settings.sqlalchemy_url)) as db, db.transaction() as session:
         if is_current(session):
             return
+        from alembic import command, config  # Slow to import, and most starts need none of it.
+
         lock(session, "schema")
-        config = _config()
-        config.attributes["connection"] = session.connection()
-        command.upgrade(config, revision)
+        options = config.Config(attributes={"connection": session.connection()})
+        options.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
+        command.upgrade(options, revision)
 
 
 def is_current(session: Session) -> bool:
     """Whether no migration is missing. A database from a newer release is refused."""
-    scripts = ScriptDirectory.from_config(_config())
-    found = MigrationContext.configure(session.connection()).get_current_revision()
-    if found and found not in {script.revision for script in scripts.walk_revisions()}:
+    if not inspect(session.connection()).has_table("alembic_version"):
+        return False
+    found = session.scalar(text("SELECT version_num FROM alembic_version"))
+    if found and found not in REVISIONS:
         raise FormatError(
             f"The database has schema version {found}, and this release knows up to "
-            f"{scripts.get_current_head()}. Upgrade jointfit to open it.",
+            f"{REVISIONS[-1]}. Upgrade jointfit to open it.",
             code="newer_format",
         )
-    return found == scripts.get_current_head()
-
-
-def _config() -> Config:
-    config = Config()
-    config.set_main_option(
-        "script_location", str(resources.files("jointfit_migrations")).replace("%", "%%")
-    )
-    return config
+    return found == REVISIONS[-1]

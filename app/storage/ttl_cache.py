@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Generic, TypeVar
 
 from jointfit_app.http.errors import database_unavailable
-from jointfit_app.storage.db import UNAVAILABLE
+from jointfit_app.storage.db import UNAVAILABLE, cause
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +86,7 @@ class TtlCache(Generic[V]):
         try:
             value = await asyncio.to_thread(self._fetch, key)
         except UNAVAILABLE as error:
-            log.warning("The database is unavailable: %s", getattr(error, "orig", error))
+            log.warning("The database is unavailable: %s", cause(error))
             self._failed = monotonic()
             return None
         except Exception as error:

@@ -85,7 +85,7 @@ def test_bad_uploads_name_their_cause_and_leave_nothing(store, scratch):
             ({"files": {"files": (None, "a.csv")}}, 422, "`files`"),
             ({"files": {"name": (None, "a")}}, 422, "no file"),
             ({"files": {"files": ("empty.csv", b"")}}, 422, "empty.csv"),
-            ({"content": part, "headers": form}, 400, "closing boundary"),
+            ({"content": part, "headers": form}, 400, "Unexpected end"),
             ({"content": b"nonsense", "headers": form}, 400, "multipart"),
             (
                 {"content": part, "headers": {"Content-Type": "multipart/form-data"}},

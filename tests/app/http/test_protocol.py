@@ -1,38 +1,4 @@
-import asyncio
 import socket
-
-from jointfit_app.http.protocol import PairedWrites
-
-
-class Transport:
-    def __init__(self):
-        self.calls = []
-
-    def write(self, data):
-        self.calls.append(data)
-
-    def close(self):
-        self.calls.append("closed")
-
-    def is_closing(self):
-        return "closed" in self.calls
-
-
-def test_writes_go_in_pairs_and_none_is_lost_or_late():
-    async def scenario():
-        paired = PairedWrites(real := Transport())
-        for data in (b"head", b"body", b"event"):
-            paired.write(data)
-        assert real.calls == [b"headbody"]
-        await asyncio.sleep(0)
-        assert real.calls == [b"headbody", b"event"]
-        paired.write(b"last")
-        paired.close()
-        paired.write(b"too late")
-        await asyncio.sleep(0)
-        assert real.calls[2:] == [b"last", "closed"]
-
-    asyncio.run(scenario())
 
 
 def test_a_client_that_waits_for_100_continue_gets_it(embedded):
