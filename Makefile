@@ -4,11 +4,15 @@ UV := .tools/bin/uv
 SYNC := $(UV) sync --quiet --frozen --inexact --compile-bytecode --python $(PYTHON)
 BIN := .venv/bin
 
-.PHONY: demo test lint dev bench
+.PHONY: demo quick test lint dev bench
 
 demo: $(UV)
 	$(SYNC) --no-dev
 	$(BIN)/jointfit demo
+
+# The library alone: no server, database or browser.
+quick: dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/library --ignore tests/library/client
 
 # One process more than a small machine has cores, as many tests wait on servers.
 test: lint

@@ -8,6 +8,7 @@ import pytest
 
 from jointfit.errors import ConflictError, LimitError
 from jointfit_app.child.process import Child, ChildDiedError, ChildFailedError, ChildPool
+from tests.support.forking import ColdPopen
 from tests.support.servers import is_gone, wait_until
 
 
@@ -17,7 +18,8 @@ def run(child, source, **limits):
 
 
 @pytest.fixture(autouse=True)
-def importable_tests(monkeypatch, pytestconfig):
+def new_interpreters(monkeypatch, pytestconfig):
+    monkeypatch.setattr(subprocess, "Popen", ColdPopen)
     monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath))
 
 

@@ -7,9 +7,12 @@ from pathlib import Path
 import pytest
 from alembic.script import ScriptDirectory
 
+from jointfit_app.storage.migration import REVISIONS
 from tests.support.deployment import embedded
+from tests.support.faults import expire_leases
 
-STORED = sorted(Path(__file__).with_name("stored").glob("*.db"))
+FOLDER = Path(__file__).with_name("stored")
+STORED = sorted([*FOLDER.glob("*.db"), *FOLDER.glob("*.dump")])
 
 
 def assert_holds(found, expected, place):
@@ -28,15 +31,23 @@ def assert_holds(found, expected, place):
 
 def test_the_newest_schema_has_a_stored_database(pytestconfig):
     newest = ScriptDirectory(pytestconfig.rootpath / "migrations").get_current_head()
-    assert newest in [path.stem for path in STORED], "run python -m tests.app.stored.make"
+    assert newest == REVISIONS[-1]
+    assert {newest, f"{newest}-postgres"} <= {path.stem for path in STORED}, (
+        "run python -m tests.app.stored.make"
+    )
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
-def test_a_stored_database_answers_as_it_did_and_finishes_its_jobs(path, tmp_path):
+def test_a_stored_database_answers_as_it_did_and_finishes_its_jobs(path, tmp_path, request):
     expected = json.loads(path.with_suffix(".json").read_text())
-    (tmp_path / "data").mkdir()
-    shutil.copyfile(path, tmp_path / "data" / "jointfit.db")
-    with embedded(tmp_path, worker_concurrency=1) as service:
+    url = {}
+    if path.suffix == ".db":
+        (tmp_path / "data").mkdir()
+        shutil.copyfile(path, tmp_path / "data" / "jointfit.db")
+    else:
+        url["database_url"] = request.getfixturevalue("postgres").restore(path.read_bytes())
+    with embedded(tmp_path, worker_concurrency=1, **url) as service:
+        expire_leases(service)
         assert service.http.get("/v1/models").status_code == 401
         service.http.headers.update(expected["headers"])
         for verb, route, body, reply in expected["calls"]:

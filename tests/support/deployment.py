@@ -48,8 +48,8 @@ class Api(Process):
         self.url = f"http://127.0.0.1:{port}"
 
     def wait(self):
-        live = f"{self.url}/health/live"
-        self.wait_for(lambda: httpx.get(live).is_success, [httpx.TransportError])
+        with httpx.Client(base_url=self.url) as http:
+            self.wait_for(lambda: http.get("/health/live").is_success, [httpx.TransportError])
         return self
 
 

@@ -31,7 +31,7 @@ def fit_children(worker):
     found = []
     for child in worker.children():
         with suppress(psutil.NoSuchProcess):
-            if "jointfit_worker.steps" in child.cmdline():
+            if "jointfit_worker.steps" in child.cmdline() or child.name() == "jointfit_worker":
                 found.append(child)
     return found
 

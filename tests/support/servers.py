@@ -162,6 +162,13 @@ class Postgres(Server):
         self.execute(f"CREATE DATABASE {name}")
         return self.url(name)
 
+    def restore(self, dump):
+        """Return the URL of a new database that holds what `pg_dump --format=custom` wrote."""
+        url = self.create_database()
+        restore = [postgres_program("pg_restore"), "--no-owner", "--single-transaction", "--dbname"]
+        subprocess.run([*restore, url], input=dump, check=True)
+        return url
+
 
 class Redis(Server):
     def __init__(self):

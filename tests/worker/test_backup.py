@@ -18,11 +18,9 @@ def copy_sqlite(service, folder):
 
 
 def copy_postgres(service, postgres, redis):
-    old, new = service.settings.database_url.get_secret_value(), postgres.create_database()
+    old = service.settings.database_url.get_secret_value()
     dump = subprocess.check_output([postgres_program("pg_dump"), "--format=custom", old])
-    restore = [postgres_program("pg_restore"), "--no-owner", "--single-transaction", "--dbname"]
-    subprocess.run([*restore, new], input=dump, check=True)
-    return {"database_url": new, "broker_url": redis.create_database()}
+    return {"database_url": postgres.restore(dump), "broker_url": redis.create_database()}
 
 
 def test_a_restored_backup_has_every_model_and_finishes_its_jobs(service, tmp_path, request):
