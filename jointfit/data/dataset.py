@@ -76,6 +76,10 @@ class Dataset:
             return self.frames[t]
         return self.frames[0].take(slice(self.offsets[t], self.offsets[t + 1]))
 
+    def own_frame(self, t: int) -> Frame:
+        """Task t's rows, in the columns that it brought."""
+        return self.frame(t).select(self.layout(t))
+
     def layout(self, t: int) -> Ints | None:
         return None if self.task_layout is None else self.layouts[self.task_layout[t]]
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import partial
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -11,6 +13,9 @@ from jointfit.data.decimals import pack, unpack
 from jointfit.types import Array, Matrix
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "category", "text"]
+
+_CELL_TYPES: dict[str, Any] = {"number": float, "boolean": bool}
+_CELL_TYPES["date"] = partial(datetime.fromtimestamp, tz=UTC)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +60,26 @@ class Frame:
         strings = tuple(replace(column, codes=column.codes[rows]) for column in self.strings)
         return replace(self, numbers=self.numbers[rows], strings=strings)
 
+    def cells(self, j: int) -> list[Any]:
+        """Named column j as Python values, with None for the missing."""
+        assert self.names is not None
+        if (k := j - len(self.names)) >= 0:
+            return np.array([*self.strings[k].values, None], object)[self.strings[k].codes].tolist()
+        numbers = dense_columns(self.numbers, [j])[:, 0].tolist()
+        cell = _CELL_TYPES[self.kinds.get(self.names[j], "number")]
+        return [cell(number) if number == number else None for number in numbers]
+
+    def select(self, columns: Array | None) -> "Frame":
+        """These named columns, in this order. None, like a bare matrix, keeps them all."""
+        if columns is None or self.names is None:
+            return self
+        X, d = self.numbers, self.numbers.shape[1]
+        if not np.array_equal(own := columns[columns < d], np.arange(d)):
+            X = X[:, own].sorted_indices() if sparse.issparse(X) else X.take(own, axis=1)
+        names = [self.names[j] for j in own.tolist()]
+        kinds = {name: self.kinds[name] for name in names if name in self.kinds}
+        return Frame(X, names, kinds, tuple(self.strings[j - d] for j in columns[columns >= d]))
+
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         X = self.numbers
         if sparse.issparse(X):
@@ -91,6 +116,10 @@ def name_key(name: str) -> str:
 
 def stored_values(X: Matrix) -> Array:
     return X.data if sparse.issparse(X) else X
+
+
+def dense_columns(X: Matrix, columns: Sequence[int] | Array) -> Array:
+    return X[:, columns].toarray() if sparse.issparse(X) else X[:, columns]
 
 
 def columns_where(X: Matrix, found: Array) -> Array:

@@ -24,8 +24,8 @@ from jointfit.model.blend import Blend
 from jointfit.model.member import Member
 from jointfit.model.model import Model
 from jointfit.parts.base import by_task
-from jointfit.reading.inputs import Inputs
 from jointfit.reading.matching import Matcher
+from jointfit.reading.signature import Signature
 from jointfit.schemas import ModelInfo
 from jointfit.training.recipe import Recipe, fit_member
 from jointfit.training.search import tune
@@ -128,7 +128,7 @@ class TaskEstimator(TransformerMixin, BaseEstimator, ABC):
     def _model_of(self, member: Member, widths: list[int]) -> Model:
         """Its classes are the places in `classes_`, whose labels may be any objects."""
         shared = member.encoder.shared
-        spaces = tuple(Inputs(width, None, {}) for width in widths[: len(member.encoder.spaces)])
+        spaces = tuple(Signature(width, None, {}) for width in widths[: len(member.encoder.spaces)])
         info = ModelInfo(
             method=member.method,
             problem=member.fit.loss.problem,

@@ -3,7 +3,6 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -12,9 +11,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from jointfit.data.frame import Frame, Strings, columns_where, name_key, stored_values
-from jointfit.reading.cells import cell_number
-from jointfit.reading.inputs import Inputs, dense_columns, with_indices
+from jointfit.data.frame import (
+    Frame,
+    Strings,
+    columns_where,
+    dense_columns,
+    name_key,
+    stored_values,
+)
+from jointfit.reading.cells import cell_numeral, lacks_number
+from jointfit.reading.signature import Signature, with_indices
 from jointfit.stage import Stage
 from jointfit.types import Array, Floats, Ints, Matrix
 from jointfit.wording import listed, quoted
@@ -35,7 +41,7 @@ class ColumnEncoder(Stage, ABC):
     scaled: ClassVar[bool] = True
 
     @abstractmethod
-    def names(self, inputs: Inputs) -> list[str]: ...
+    def names(self, inputs: Signature) -> list[str]: ...
 
     @abstractmethod
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
@@ -62,7 +68,7 @@ class Numbers(ColumnEncoder):
             known -= flags.sum(axis=0).astype(np.int64)
         return cls(columns, X.sum(axis=0) / np.maximum(known, 1), gappy)
 
-    def names(self, inputs: Inputs) -> list[str]:
+    def names(self, inputs: Signature) -> list[str]:
         names = [inputs.name(j) for j in self.columns.tolist()]
         return names + [f"{names[k]} is missing" for k in self.gappy]
 
@@ -98,7 +104,7 @@ class Date(ColumnEncoder):
         }
         return cls(column, float(seconds.mean()), [name for name in _PERIODS if varies[name]])
 
-    def names(self, inputs: Inputs) -> list[str]:
+    def names(self, inputs: Signature) -> list[str]:
         parts = ["days since 1970"]
         parts += [f"{period}, {wave}" for period in self.periods for wave in ("sine", "cosine")]
         parts += ["weekend"] * ("weekday" in self.periods)
@@ -137,7 +143,7 @@ class Category(ColumnEncoder):
         keys = sorted(totals, key=lambda key: (-totals[key], key or ""))
         return cls(column, [spelt[key] for key in keys if totals[key] >= least])
 
-    def names(self, inputs: Inputs) -> list[str]:
+    def names(self, inputs: Signature) -> list[str]:
         name = inputs.name(inputs.n_numbers + self.column)
         return [f"{name} is missing" if v is None else f"{name}={v}" for v in self.levels]
 
@@ -188,7 +194,7 @@ class Counts(ColumnEncoder):
         columns, rows = np.unique(X.indices[X.data > 0], return_counts=True)
         return cls(columns.astype(np.int64), _idf(rows, X.shape[0]))
 
-    def names(self, inputs: Inputs) -> list[str]:
+    def names(self, inputs: Signature) -> list[str]:
         return [inputs.name(j) for j in self.columns.tolist()]
 
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
@@ -218,7 +224,7 @@ class Text(ColumnEncoder):
         terms = vectoriser.get_feature_names_out()[kept].tolist()
         return cls(column, terms, _idf(rows[kept], len(texts)))
 
-    def names(self, inputs: Inputs) -> list[str]:
+    def names(self, inputs: Signature) -> list[str]:
         name = inputs.name(inputs.n_numbers + self.column)
         return [f"{name}: {term}" for term in self.terms]
 
@@ -266,10 +272,10 @@ def _filled(X: Matrix, means: Floats) -> tuple[Matrix, Matrix]:
 
 
 def _meaning(value: str) -> float | None:
-    for kind in ("number", "boolean"):
-        with suppress(ValueError):
-            return cell_number(value, kind)
-    return None
+    if lacks_number(value):
+        return np.nan
+    numeral = cell_numeral(value)
+    return None if numeral is None else numeral.value(None)
 
 
 def _terms(text: str) -> list[str]:

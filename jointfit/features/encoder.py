@@ -13,8 +13,8 @@ from jointfit.data.frame import Frame
 from jointfit.errors import InputError
 from jointfit.features.feature_set import FeatureSet, holds_counts
 from jointfit.features.scaling import is_dense
-from jointfit.reading.inputs import Inputs, with_indices
 from jointfit.reading.matching import Matched, Matcher
+from jointfit.reading.signature import Signature, with_indices
 from jointfit.stage import Stage
 from jointfit.types import Array, Ints, Matrix, Preprocess
 from jointfit.wording import quoted
@@ -90,7 +90,7 @@ class Encoder(Stage):
         )
         return cls(spaces, settings["shared"], settings["preprocess"], encoding)
 
-    def _fit(self, frame: Frame, inputs: Inputs) -> FeatureSet:
+    def _fit(self, frame: Frame, inputs: Signature) -> FeatureSet:
         if self.preprocess == "auto":
             nonnegative = self.encoding.nonnegative
             return FeatureSet.fit(frame, inputs, nonnegative=nonnegative, unit_rows=not self.shared)
@@ -102,7 +102,7 @@ class Encoder(Stage):
         return FeatureSet()
 
 
-def _held(layouts: Sequence[Ints], inputs: Inputs) -> Array:
+def _held(layouts: Sequence[Ints], inputs: Signature) -> Array:
     """(layouts, columns) which columns each layout holds."""
     held = np.zeros((len(layouts), inputs.width), dtype=bool)
     for row, layout in zip(held, layouts, strict=True):
@@ -110,7 +110,7 @@ def _held(layouts: Sequence[Ints], inputs: Inputs) -> Array:
     return held
 
 
-def _absent_as_missing(dataset: Dataset, inputs: Inputs) -> Frame:
+def _absent_as_missing(dataset: Dataset, inputs: Signature) -> Frame:
     """In a table, the columns that a task lacks are missing in its rows, and not zero."""
     frame = dataset.frames[0]
     assert dataset.task_layout is not None

@@ -13,7 +13,7 @@ from jointfit.data.frame import Frame, columns_where, stored_values
 from jointfit.errors import InputError
 from jointfit.features import scaling
 from jointfit.features.columns import Category, ColumnEncoder, Counts, Date, Numbers, Text, joined
-from jointfit.reading.inputs import Inputs
+from jointfit.reading.signature import Signature
 from jointfit.stage import Stage
 from jointfit.types import Array, Floats, Matrix
 from jointfit.wording import listed
@@ -38,7 +38,7 @@ class FeatureSet:
     dense: bool = False
 
     @classmethod
-    def fit(cls, frame: Frame, inputs: Inputs, *, nonnegative: bool, unit_rows: bool) -> Self:
+    def fit(cls, frame: Frame, inputs: Signature, *, nonnegative: bool, unit_rows: bool) -> Self:
         """With `unit_rows`, a table's rows get mean length 1, like rows of words."""
         X = frame.numbers
         dates = [inputs.place(name) for name, kind in inputs.kinds.items() if kind == "date"]
@@ -66,17 +66,17 @@ class FeatureSet:
             raise InputError("There is nothing to learn from: every feature is empty or zero.")
         return features
 
-    def names(self, inputs: Inputs) -> list[str]:
+    def names(self, inputs: Signature) -> list[str]:
         if not self.parts:
             return [inputs.name(j) for j in range(inputs.width)]
         return [name for part in self.parts for name in part.names(inputs)]
 
-    def imputes(self, inputs: Inputs) -> bool:
+    def imputes(self, inputs: Signature) -> bool:
         """Whether a column that a task lacks counts as missing there, rather than as zero."""
         table = bool(self.parts) and isinstance(self.parts[0], Numbers)
         return table and (self.dense or inputs.n_numbers <= scaling.NARROW)
 
-    def levels(self, inputs: Inputs, most: int) -> dict[str, list[str]]:
+    def levels(self, inputs: Signature, most: int) -> dict[str, list[str]]:
         """The commonest values of each category column."""
         return {
             inputs.name(inputs.n_numbers + part.column): list(filter(None, part.levels[:most]))
@@ -84,7 +84,7 @@ class FeatureSet:
             if isinstance(part, Category)
         }
 
-    def categorical(self, inputs: Inputs) -> tuple[slice, ...]:
+    def categorical(self, inputs: Signature) -> tuple[slice, ...]:
         """The features that each category column becomes."""
         ends = np.cumsum([0, *(len(part.names(inputs)) for part in self.parts if part.scaled)])
         spans = zip(self.parts, pairwise(ends.tolist()), strict=False)
@@ -97,7 +97,7 @@ class FeatureSet:
             return 1
         return len(self.shift) if self.dense else 1 + int(np.count_nonzero(self.shift))
 
-    def apply(self, frame: Frame, inputs: Inputs, warnings: list[str]) -> Matrix:
+    def apply(self, frame: Frame, inputs: Signature, warnings: list[str]) -> Matrix:
         if self.shift is None or self.scale is None:
             X = frame.numbers
             if (missing := np.isnan(stored_values(X))).any():
@@ -142,7 +142,7 @@ class FeatureSet:
         return cls(parts, arrays.get("shift"), arrays.get("scale"), settings["dense"])
 
 
-def holds_counts(frame: Frame, inputs: Inputs) -> bool:
+def holds_counts(frame: Frame, inputs: Signature) -> bool:
     """Whether the numbers are a bag of words or the like: many, whole, small and mostly zero."""
     X = frame.numbers
     n, d = X.shape

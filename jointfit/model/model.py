@@ -101,7 +101,7 @@ class Model:
 
     def answer(self, X: Any, task: str, *, unknown_task: UnknownTask = "error") -> Answer:
         warnings: list[str] = []
-        matched = self.matcher.match(X, self._number(task, unknown_task))
+        matched = self.matcher.match(X, self._number(task, unknown_task), warnings)
         return self._answer(self._output(matched, warnings), warnings)
 
     def answer_rows(
@@ -109,7 +109,7 @@ class Model:
     ) -> Answer:
         """For rows of any tasks, `tasks` naming each row's."""
         warnings: list[str] = []
-        matched = self.matcher.match(X, self._numbers_of(tasks, unknown_task))
+        matched = self.matcher.match(X, self._numbers_of(tasks, unknown_task), warnings)
         return self._answer(self._output(matched, warnings), warnings, list(tasks))
 
     def answer_files(

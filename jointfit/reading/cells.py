@@ -1,19 +1,13 @@
-"""Single values. Files are read by these rules too, so records and files agree.
-
-A column's spelling, which a model stores, is an object with any of `decimal` ("." or ","), `unit`
-and `date_order` ("dmy" or "mdy").
-"""
+"""Single values, by the one set of rules for files, records and data frames."""
 
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
 from datetime import datetime, time
 from typing import Any
 
 import numpy as np
 
-from jointfit.reading.dates import parse_moment
 from jointfit.reading.numerals import Numeral, parse_numeral
 
 #: Missing in any column, as R, pandas, Excel, SPSS, Weka and databases write it.
@@ -29,9 +23,8 @@ TRUTH = {
     **dict.fromkeys(("false", "no", "f", "n", "falsch", "nein", "faux", "non", "falso"), 0.0),
 }
 
-_WHOLE = re.compile(r"(-?\d+)\.0")
+_WHOLE = re.compile(r"-?\d+\.0")
 _REAL = (int, float, np.integer, np.floating, np.bool_)
-_NO_SPELLING: Mapping[str, str] = {}
 
 
 def cell_name(value: Any) -> str:
@@ -42,7 +35,7 @@ def cell_name(value: Any) -> str:
             # How an export stops Excel from reading 007 as 7.
             text = text[2:-1]
         # macOS writes é as two characters.
-        return unicodedata.normalize("NFC", text)
+        return text if text.isascii() else unicodedata.normalize("NFC", text)
     if value is None or value != value:
         return ""
     if isinstance(value, bool | np.bool_):
@@ -60,7 +53,7 @@ def cell_text(value: Any) -> str | None:
     if text.casefold() in MISSING:
         return None
     # pandas writes the code 3 as 3.0 in a column that has gaps.
-    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+    return text[:-2] if text.endswith(".0") and _WHOLE.fullmatch(text) else text
 
 
 def cell_numeral(value: Any) -> Numeral | None:
@@ -82,24 +75,12 @@ def lacks_number(value: Any) -> bool:
     return value is None or bool(value != value)
 
 
-def cell_number(value: Any, kind: str, spelling: Mapping[str, str] | None = None) -> float:
-    """A number, boolean (0 or 1) or date (seconds since 1970), or NaN where it is missing.
+def is_plain(cell: Any) -> bool:
+    """Whether it is a number that needs no parsing."""
+    return type(cell) in (float, int) and abs(cell) < 1e300
 
-    `spelling` is the column's entry in `Dataset.spellings`. Raises ValueError for anything else,
-    and for a date that could be either of two days.
-    """
-    if lacks_number(value):
-        return math.nan
-    spelling = spelling or _NO_SPELLING
-    if kind == "date":
-        moment, order = parse_moment(value), spelling.get("date_order")
-        if moment is None or not (order or moment.order or moment.dmy == moment.mdy):
-            raise ValueError(value)
-        return moment.value(order)
-    numeral = cell_numeral(value)
-    if numeral is None or (numeral.unit and numeral.unit != spelling.get("unit", numeral.unit)):
-        raise ValueError(value)
-    number = numeral.value(spelling.get("decimal"))
-    if kind == "boolean" and number not in (0, 1):
-        raise ValueError(value)
-    return number
+
+def is_blank(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return not cell.strip()
+    return cell is None or (isinstance(cell, float) and cell != cell)

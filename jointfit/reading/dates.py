@@ -1,7 +1,8 @@
 """Dates as people and spreadsheets write them, as seconds since 1970. No zone means UTC."""
 
 import re
-from datetime import UTC, date, datetime, time
+from datetime import date, datetime, time
+from functools import cache
 from typing import NamedTuple
 
 _TIME = (
@@ -38,29 +39,10 @@ _RESPELLED = {
 _ISO = re.compile(r"\d{4}-(\d\d-\d\d($|[T ])|W\d\d)")
 _DIGIT = re.compile(r"\d")
 _LONGEST = 80
-_MONTH_NAMES = (
-    "january januar janvier janv enero",
-    "february februar février févr febrero",
-    "march märz mrz mars marzo",
-    "april avril abril",
-    "may mai mayo",
-    "june juni juin junio",
-    "july juli juillet juil julio",
-    "august août agosto",
-    "september sept septembre septiembre",
-    "october oktober octobre octubre",
-    "november novembre noviembre",
-    "december dezember décembre diciembre",
-)
-_MONTHS = {
-    spelling: month
-    for month, names in enumerate(_MONTH_NAMES, 1)
-    for name in names.split()
-    for spelling in (name, name[:3])
-    if spelling != "jui"
-}
+_LANGUAGES = ("en", "de", "fr", "es", "it", "pt", "nl")
 #: As in POSIX, 69 is 1969 and 68 is 2068. A pivot that moved with today would change a model.
 _PIVOT = 69
+_EPOCH = datetime(1970, 1, 1)
 
 
 class Moment(NamedTuple):
@@ -92,7 +74,8 @@ def parse_moment(value: object) -> Moment | None:
     text = " ".join(value.split())
     if _ISO.match(text):
         try:
-            return parse_moment(datetime.fromisoformat(text))
+            seconds = _seconds(datetime.fromisoformat(text))
+            return Moment(seconds, seconds)
         except ValueError:
             pass
     for form, new in _RESPELLED.items():
@@ -101,6 +84,16 @@ def parse_moment(value: object) -> Moment | None:
         if found := form.fullmatch(text):
             return _from_fields(found.groupdict())
     return None
+
+
+@cache
+def _months() -> dict[str, int]:
+    from babel.dates import get_month_names
+
+    widths = (get_month_names(w, locale=own) for own in _LANGUAGES for w in ("wide", "abbreviated"))
+    names = {name.lower().rstrip("."): k for own in widths for k, name in own.items()}
+    # Excel writes März as Mrz, and jui could be June or July.
+    return {name[:3]: k for name, k in names.items()} | names | {"mrz": 3, "jui": 0}
 
 
 def _from_fields(fields: dict[str, str]) -> Moment | None:
@@ -114,7 +107,7 @@ def _from_fields(fields: dict[str, str]) -> Moment | None:
         if "quarter" in fields:
             month = 3 * int(fields["quarter"]) - 2
         else:
-            month = int(m) if (m := fields["m"]).isdecimal() else _MONTHS.get(m.lower(), 0)
+            month = int(m) if (m := fields["m"]).isdecimal() else _months().get(m.lower(), 0)
         seconds = _at(year, month, int(fields.get("d") or 1), clock)
         moment = Moment(seconds, seconds)
     return None if moment == (None, None) else moment
@@ -133,4 +126,4 @@ def _at(year: int, month: int, day: int, clock: str | None) -> float | None:
 
 
 def _seconds(moment: datetime) -> float:
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()

@@ -11,17 +11,18 @@ from jointfit.data.dataset import Dataset
 from jointfit.data.frame import Frame, Kind, stored_values
 from jointfit.data.tasks import UNSEEN, groups_of
 from jointfit.errors import InputError
-from jointfit.reading.inputs import Inputs, with_indices
-from jointfit.reading.layouts import in_layout, layouts_among, own_columns
 from jointfit.reading.matrices import parse_matrix
-from jointfit.reading.trained import Trained
+from jointfit.reading.options import Limits, ReadOptions
+from jointfit.reading.signature import Signature, with_indices
+from jointfit.reading.tables import Context
 from jointfit.stage import Stage
 from jointfit.types import Array, Ints, Matrix
-from jointfit.wording import quoted
+from jointfit.wording import listed, quoted
 
 _SETTINGS = ("shared", "index_base", "padded", "sparse_records", "reading", "spellings")
 _NOTHING = np.empty(0, dtype=np.int64)
 _ALL = slice(None)
+_OPTIONS, _LIMITS = ReadOptions(), Limits()
 
 
 class Matched(NamedTuple):
@@ -37,7 +38,7 @@ class Matched(NamedTuple):
     frame: Frame
     task: int | Ints
     space: int
-    inputs: Inputs
+    inputs: Signature
     layout: Ints | None = None
     places: slice | Ints = _ALL
 
@@ -63,15 +64,17 @@ class Matcher(Stage):
     Attributes:
         spaces: the columns of all tasks when `shared`, else of each.
         layouts, task_layout: as in `Dataset`; -1 in a layout is a column that the model ignores.
+        numbers: each task's number by its name, where files are read. It is not stored.
 
     The fields from `index_base` on are the training data set's.
     """
 
     kind = "matcher"
-    spaces: tuple[Inputs, ...]
+    spaces: tuple[Signature, ...]
     shared: bool
     layouts: tuple[Ints, ...] = ()
     task_layout: Ints | None = None
+    numbers: Mapping[str, int] = field(default_factory=dict)
     index_base: int | None = None
     padded: bool = False
     sparse_records: bool = False
@@ -82,26 +85,25 @@ class Matcher(Stage):
     def of(cls, dataset: Dataset) -> Self:
         task_layout = None if dataset.sparse_records else dataset.task_layout
         return cls(
-            spaces=tuple(map(Inputs.of, dataset.frames)),
+            spaces=tuple(map(Signature.of, dataset.frames)),
             shared=dataset.feature_space == "shared",
             layouts=() if task_layout is None else dataset.layouts,
             task_layout=task_layout,
             **{name: getattr(dataset, name) for name in _SETTINGS[1:]},
         )
 
-    def match(self, X: Any, task: int | Ints) -> list[Matched]:
+    def match(self, X: Any, task: int | Ints, warnings: list[str] | None = None) -> list[Matched]:
         """Rows in any form that `parse_matrix` takes, of one task or each of its own."""
-        rows = parse_matrix(X)
+        rows, context = parse_matrix(X), self._context([] if warnings is None else warnings)
         if isinstance(task, int):
-            return [self._matched(self._from_rows(rows, task), task, task)]
+            return [self._matched(self._from_rows(rows, None, task, context), task, task)]
         if (n := rows.shape[0] if hasattr(rows, "shape") else len(rows)) != len(task):
             raise InputError(f"There are {n} rows but {len(task)} task names.")
         groups, matched = groups_of(self._arrangements(task)), []
         for places in groups:
-            own, first = rows, int(task[places[0]])
-            if len(groups) > 1:
-                own = [rows[i] for i in places] if isinstance(rows, list) else rows[places]
-            matched.append(self._matched(self._from_rows(own, first), first, task[places], places))
+            first = int(task[places[0]])
+            frame = self._from_rows(rows, places if len(groups) > 1 else None, first, context)
+            matched.append(self._matched(frame, first, task[places], places))
         return matched or self.match(X, 0)
 
     def match_dataset(self, dataset: Dataset, tasks: Ints, warnings: list[str]) -> list[Matched]:
@@ -124,10 +126,11 @@ class Matcher(Stage):
 
     def extended(self, dataset: Dataset, n_tasks: int, warnings: list[str]) -> Self:
         """This matcher of `n_tasks` tasks, with the data set's tasks after them."""
+        frames = map(dataset.own_frame, range(len(dataset.task_names)))
         if not self.shared:
-            new = [Inputs.of(own_columns(dataset, t)) for t in range(len(dataset.task_names))]
+            new = list(map(Signature.of, frames))
             if shift := self._shift(dataset):
-                new = [Inputs(inputs.width + shift, None, {}) for inputs in new]
+                new = [Signature(inputs.width + shift, None, {}) for inputs in new]
             spellings = {**dataset.spellings, **self.spellings}
             return replace(self, spaces=(*self.spaces, *new), spellings=spellings)
         inputs = self.spaces[0]
@@ -135,10 +138,19 @@ class Matcher(Stage):
             return self
         layouts = list(self.layouts or [np.arange(inputs.width)])
         task_layout = [0] * n_tasks if self.task_layout is None else self.task_layout.tolist()
-        for layout in layouts_among(inputs, dataset, warnings):
+        unknown: dict[str, None] = {}
+        for name, frame in zip(dataset.task_names, frames, strict=True):
+            layout = np.arange(inputs.width)
+            if frame.names is not None and not dataset.sparse_records:
+                layout = np.array(inputs.places(names := list(frame.columns())))
+                unknown |= {names[k]: None for k in np.flatnonzero(layout < 0)}
+            if (layout < 0).all():
+                raise InputError(f"Task {quoted(name)} has none of the model's columns.")
             if not np.array_equal(layout, layouts[-1]):
                 layouts.append(layout)
             task_layout.append(len(layouts) - 1)
+        if unknown:
+            warnings.append(f"The model does not use the {listed(list(unknown), 'column')}.")
         if not self.layouts and len(layouts) == 1:
             return self
         return replace(self, layouts=tuple(layouts), task_layout=np.array(task_layout))
@@ -153,7 +165,7 @@ class Matcher(Stage):
     def space(self, task: int) -> int:
         return 0 if self.shared or task == UNSEEN else task
 
-    def inputs(self, task: int) -> Inputs:
+    def inputs(self, task: int) -> Signature:
         return self.spaces[self.space(task)]
 
     def input_width(self, task: int) -> int | None:
@@ -173,26 +185,13 @@ class Matcher(Stage):
         places = range(inputs.width) if layout is None else layout[layout >= 0].tolist()
         return {inputs.name(j): inputs.kind(j) for j in places}
 
-    def trained(self, numbers: Mapping[str, int]) -> Trained:
-        """For the readers. `numbers` gives each task's number by its name."""
+    def width(self, task: int) -> int:
+        """How many feature columns the task has."""
+        return self.inputs(task).width if (own := self._layout(task)) is None else len(own)
 
-        def number(name: str | None) -> int:
-            return UNSEEN if name is None else numbers.get(name, UNSEEN)
-
-        def width(name: str | None) -> int:
-            layout = self._layout(number(name))
-            return self.inputs(number(name)).width if layout is None else len(layout)
-
-        return Trained(
-            task_names=list(numbers),
-            feature_space="shared" if self.shared else "per_task",
-            reading=self.reading,
-            spellings=self.spellings,
-            index_base=self.index_base,
-            sparse_records=self.sparse_records,
-            columns=lambda name: self.columns(number(name)),
-            width=width,
-        )
+    def trained(self, numbers: Mapping[str, int]) -> Self:
+        """For the readers of files, which know tasks by name."""
+        return replace(self, numbers=numbers)
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         settings, arrays = {name: getattr(self, name) for name in _SETTINGS}, dict[str, Array]()
@@ -208,7 +207,7 @@ class Matcher(Stage):
         if "encoder_layouts" in arrays:
             layouts = np.split(arrays["encoder_layouts"], arrays["encoder_layout_ends"][:-1])
         return cls(
-            spaces=tuple(Inputs(**inputs) for inputs in settings["spaces"]),
+            spaces=tuple(Signature(**inputs) for inputs in settings["spaces"]),
             layouts=tuple(layouts),
             task_layout=arrays.get("encoder_task_layout"),
             **{name: settings[name] for name in _SETTINGS if name in settings},
@@ -241,15 +240,19 @@ class Matcher(Stage):
         layout = self._layout(task)
         return np.arange(self.inputs(task).width) if layout is None else layout[layout >= 0]
 
-    def _from_rows(self, rows: Any, task: int) -> Frame:
+    def _context(self, warnings: list[str]) -> Context:
+        return Context(_OPTIONS, _LIMITS, self, warnings=warnings)
+
+    def _from_rows(self, rows: Any, chosen: Ints | None, task: int, context: Context) -> Frame:
         if not isinstance(rows, list):
-            return self._from_unnamed(rows, task, "`X`")
+            return self._from_unnamed(rows if chosen is None else rows[chosen], task, "`X`")
         if (inputs := self.inputs(task)).names is None:
             raise InputError(
                 "The model's columns have no names, so it cannot match records. Send rows of "
                 f"{inputs.width} numbers."
             )
-        return inputs.from_records(rows, self._needed(task), self.spellings)
+        records = dict(enumerate(rows)) if chosen is None else {i: rows[i] for i in chosen.tolist()}
+        return inputs.from_records(records, self._needed(task), context)
 
     def _from_unnamed(self, X: Matrix, task: int, where: str) -> Frame:
         inputs, width = self.inputs(task), self.input_width(task)
@@ -273,22 +276,22 @@ class Matcher(Stage):
         """`frame` holds rows that are laid out as the data set's task t is."""
         inputs, where = self.inputs(task), f"Task {quoted(dataset.task_names[t])}"
         if frame.names is not None and inputs.names is not None:
-            places = inputs.places(frame.columns())
+            places, layout = np.array(inputs.places(frame.columns())), dataset.layout(t)
             if not dataset.sparse_records:
-                layout = dataset.layout(t)
-                inputs.require(
-                    self._needed(task), places if layout is None else places[layout], where
-                )
-            return inputs.from_frame(frame, places, self.spellings)
+                held = places if layout is None else places[layout]
+                inputs.require(self._needed(task), held.tolist(), where)
+            return inputs.from_frame(frame, places, "The data set", self._context(warnings))
         if frame.names is not None:
-            frame = in_layout(frame, dataset.layout(t))
+            frame = frame.select(dataset.layout(t))
             if frame.strings:
                 name = quoted(frame.strings[0].name)
                 raise InputError(f"The model takes numbers alone, and column {name} is not that.")
             warnings.append("The model's columns have no names, so these were taken in order.")
         X, width = frame.numbers, self.input_width(task)
         if width is not None and (dataset.index_base is not None or dataset.padded):
-            X = _shifted(X, self._shift(dataset), width)
+            # These rows have no stated width, and are padded or cut to the model's.
+            if (shift := self._shift(dataset)) or X.shape[1] != width:
+                X = with_indices(X := sparse.csr_array(X), X.indices + shift, width)
             before, after = (np.count_nonzero(stored_values(A)) for A in (frame.numbers, X))
             if ignored := before - after:
                 warnings.append(
@@ -301,11 +304,3 @@ class Matcher(Stage):
         if dataset.index_base is None or self.index_base is None:
             return 0
         return dataset.index_base - self.index_base
-
-
-def _shifted(X: Matrix, shift: int, width: int) -> Matrix:
-    """Rows of no stated width, padded or cut to this one."""
-    if not shift and X.shape[1] == width:
-        return X
-    X = sparse.csr_array(X)
-    return with_indices(X, X.indices + shift, width)

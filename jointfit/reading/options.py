@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from jointfit.types import FeatureSpace, Label, Problem
 
@@ -81,3 +81,16 @@ class ReadOptions(BaseModel):
     sheets: list[str] | None = Field(
         None, description="A workbook's sheets to read. By default all with a label column."
     )
+    encoding: str | None = Field(
+        None,
+        description="Of text files, such as cp1251 or big5. By default Unicode or cp1252.",
+    )
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError("it is not a known text encoding, such as utf-8 or cp1250") from None
+        return name

@@ -7,14 +7,14 @@ from typing import Any
 
 from jointfit.data.dataset import Dataset
 from jointfit.errors import InputError
+from jointfit.reading.formats.file_set import read_upload
 from jointfit.reading.formats.json_files import parse_json, parse_options
 from jointfit.reading.formats.task_list import task_tables
-from jointfit.reading.formats.upload import read_upload
+from jointfit.reading.matching import Matcher
 from jointfit.reading.options import Limits, ReadOptions, Source
 from jointfit.reading.tables.context import Context
-from jointfit.reading.tables.prediction import to_rows
-from jointfit.reading.tables.training import to_dataset
-from jointfit.reading.trained import Trained
+from jointfit.reading.tables.for_prediction import to_rows
+from jointfit.reading.tables.for_training import to_dataset
 
 _DEFAULT_LIMITS = Limits()
 _LONGEST_NAME = 256
@@ -34,7 +34,7 @@ def read_tasks(
 def read_body(path: Path, limits: Limits) -> tuple[Dataset, str | None]:
     """A JSON object of `tasks`, options and a `name`, which is returned beside the data set."""
     context = Context(ReadOptions(), limits)
-    context.check_size(path.stat().st_size, "The body")
+    context.check("max_file_bytes", path.stat().st_size, "The body")
     body = parse_json(path.read_bytes(), "The body", context)
     if not isinstance(body, dict) or "tasks" not in body:
         raise InputError("The body must be an object with `tasks`.")
@@ -47,15 +47,15 @@ def read_body(path: Path, limits: Limits) -> tuple[Dataset, str | None]:
 
 
 def read_files(sources: Sequence[Source], options: ReadOptions, limits: Limits) -> Dataset:
-    context = Context(options, limits)
     with tempfile.TemporaryDirectory(prefix="jointfit-") as scratch:
-        return to_dataset(read_upload(sources, Path(scratch), context), context)
+        context = Context(options, limits, scratch=scratch)
+        return to_dataset(read_upload(sources, context), context)
 
 
 def read_rows(
     sources: Sequence[Source],
     limits: Limits,
-    trained: Trained,
+    trained: Matcher,
     *,
     task: str | None = None,
     task_column: str | None = None,
@@ -67,6 +67,6 @@ def read_rows(
     )
     if task_column is not None or task_names:
         options.task_column, options.task_names = task_column, list(task_names or ()) or None
-    context = Context(options, limits, trained)
     with tempfile.TemporaryDirectory(prefix="jointfit-") as scratch:
-        return to_rows(read_upload(sources, Path(scratch), context), context, task)
+        context = Context(options, limits, trained, scratch)
+        return to_rows(read_upload(sources, context), context, task)

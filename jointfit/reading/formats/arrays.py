@@ -9,13 +9,11 @@ import scipy.io
 from scipy import sparse
 
 from jointfit.errors import InputError
-from jointfit.reading.formats.grid import require_rows
+from jointfit.reading.formats.grid import table_of
 from jointfit.reading.formats.variables import variable_tables
 from jointfit.reading.options import Source
-from jointfit.reading.tables.column import Column
-from jointfit.reading.tables.context import Context
-from jointfit.reading.tables.table import Table
-from jointfit.types import Array, Matrix
+from jointfit.reading.tables import Context, Table
+from jointfit.types import Array
 
 _MAT_HEADER = 128
 _MAT_COMPRESSED = 15
@@ -58,9 +56,13 @@ def read_numpy(source: Source, context: Context) -> list[Table]:
             with np.load(file) as archive:
                 variables = {name: _unpickled(archive.get, source, name) for name in archive}
             if {"shape", "data"} <= variables.keys() and variables.keys() & {"format", "indptr"}:
-                context.check_width(int(variables["shape"][-1]), source.name)
+                context.check("max_features", int(variables["shape"][-1]), source.name)
                 file.seek(0)
-                X = sparse.load_npz(file) if "format" in variables else _from_parts(variables)
+                if "format" in variables:
+                    X = sparse.load_npz(file)
+                else:  # A CSR matrix that was saved with savez, an array at a time.
+                    parts = tuple(variables[key] for key in ("data", "indices", "indptr"))
+                    X = sparse.csr_array(parts, shape=tuple(variables["shape"]))
                 variables = {k: v for k, v in variables.items() if k not in _SPARSE_PARTS}
                 variables["X"] = X
     return variable_tables(variables, source.name, context)
@@ -68,19 +70,10 @@ def read_numpy(source: Source, context: Context) -> list[Table]:
 
 def _from_fields(rows: Array, file: str) -> Table:
     """A structured array, as `DataFrame.to_records` gives."""
-    columns = []
-    for name in rows.dtype.names or ():
-        cells = np.atleast_1d(rows[name])
-        plain: Any = {"S": str, "M": "datetime64[us]"}.get(cells.dtype.kind, cells.dtype)
-        columns.append(Column(name, cells.astype(plain).tolist()))
-    return require_rows(Table(file=file, n_rows=len(columns[0]), columns=columns, typed=True))
-
-
-def _from_parts(parts: dict[str, Array]) -> Matrix:
-    """A CSR matrix that was saved with savez, an array at a time."""
-    return sparse.csr_array(
-        (parts["data"], parts["indices"], parts["indptr"]), shape=tuple(parts["shape"])
-    )
+    names, plain = list(rows.dtype.names or ()), {"S": "str", "M": "datetime64[us]"}
+    fields = (np.atleast_1d(rows[name]) for name in names)
+    cells = [own.astype(plain.get(own.dtype.kind, own.dtype)).tolist() for own in fields]
+    return table_of(names, cells, file=file, typed=True)
 
 
 def _unpickled(load: Any, source: Source, *args: Any, **options: Any) -> Any:

@@ -20,9 +20,8 @@ from jointfit.data.frame import name_key
 from jointfit.errors import InputError
 from jointfit.reading.formats import grid
 from jointfit.reading.options import Source
-from jointfit.reading.tables.column import QUICK_MISSING, Column
-from jointfit.reading.tables.context import Context
-from jointfit.reading.tables.table import Table
+from jointfit.reading.tables import Context, Table
+from jointfit.reading.tables.arrow_column import QUICK_MISSING, ArrowColumn
 
 Record = tuple[int, list[str]]
 Dialect = dict[str, Any]
@@ -39,7 +38,7 @@ _BATCH_CELLS = 2**20
 csv.field_size_limit(2**26)
 
 
-def read_delimited(source: Source, context: Context) -> Table:
+def read_delimited(source: Source, context: Context) -> list[Table]:
     with source.path.open(encoding="utf-8") as file:
         lines, size = list[str](), 0
         while len(lines) < 10 * grid.HEAD and (size < _LARGE or len(lines) < 5):
@@ -47,7 +46,7 @@ def read_delimited(source: Source, context: Context) -> Table:
                 break
             lines.append(line)
             size += len(line)
-            context.check_width(line.count(",") + line.count("\t"), source.name)
+            context.check("max_features", line.count(",") + line.count("\t"), source.name)
     declared = _DECLARED.fullmatch(lines[0].rstrip("\n")) if lines else None
     separator = declared[1].replace("\\t", "\t") if declared else _separator(lines, context)
     errors = []
@@ -55,8 +54,7 @@ def read_delimited(source: Source, context: Context) -> Table:
     for own in quoting:
         dialect = {"delimiter": separator, "skipinitialspace": True, **own}
         try:
-            table = _read(source, dialect, declared is not None, context)
-            return grid.require_rows(grid.trimmed(table, context))
+            return [grid.trimmed(_read(source, dialect, declared is not None, context), context)]
         except _QuoteError as error:
             errors.append(error)
         except InputError:
@@ -135,20 +133,16 @@ def _read(source: Source, dialect: Dialect, declared: bool, context: Context) ->
     grid.warn_of_title(rows[: start - 1] if names else [], source.name, context)
     body, skip = [row for row in rows[start:] if len(row) > 1] or rows[start:], head[start][0] - 1
     width = Counter(map(len, body)).most_common(1)[0][0]
+    body, separator = [row for row in body if len(row) == width], dialect["delimiter"]
     if names is not None:
         with source.path.open("rb") as file:
-            from_r = dialect["delimiter"] in " \t" and file.read(1) == b'"'
-        names = _fitted(names, [row for row in body if len(row) == width], from_r)
+            from_r = separator in " \t" and file.read(1) == b'"'
+        names = _fitted(names, body, from_r)
     needed = max((j + 1 for j, name in enumerate(names or ()) if name), default=width)
     columns = None
-    if source.path.stat().st_size > _LARGE and width >= needed and dialect.get("strict"):
-        columns = _by_arrow(source, dialect, skip, names, body, width, context)
-        if (
-            columns
-            and names
-            and not all(Column("", c).blank().all() for c in columns[len(names) :])
-        ):
-            columns = None
+    plain = dialect.get("strict") and "escapechar" not in dialect and separator != " "
+    if plain and source.path.stat().st_size > _LARGE and width >= needed:
+        columns = _by_arrow(source, separator, skip, names, body, context)
     lines: list[int] = []
     if columns is None:
         size = len(names) if names else width
@@ -158,15 +152,7 @@ def _read(source: Source, dialect: Dialect, declared: bool, context: Context) ->
         line = lines[row] if lines else next(islice(_records(source, dialect, skip), row, None))[0]
         return f"line {line}"
 
-    named, unnamed = grid.named_columns(names, columns)
-    return Table(
-        file=source.name,
-        n_rows=len(columns[0]),
-        columns=named,
-        width=unnamed,
-        locate=locate,
-        separator=dialect["delimiter"],
-    )
+    return grid.table_of(names, columns, file=source.name, locate=locate, separator=separator)
 
 
 def _fitted(names: list[str], rows: list[list[str]], from_r: bool) -> list[str]:
@@ -189,15 +175,9 @@ def _by_rows(
     batches, rows, notes = [], list[list[str]](), list[Record]()
 
     def ragged(line: int, row: list[str]) -> InputError:
-        hint = (
-            "The file may be cut off."
-            if len(row) < needed
-            else "Quote values that hold the separator."
-        )
-        return InputError(
-            f"{source.name}, line {line} has {len(row)} values, and the table has {needed} "
-            f"columns. {hint}"
-        )
+        hint = "The file may be cut off" if len(row) < needed else "Quote values with a separator"
+        problem = f"has {len(row)} values, and the table has {needed} columns. {hint}."
+        return InputError(f"{source.name}, line {line} {problem}")
 
     def flush() -> None:
         batches.append([pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)])
@@ -207,11 +187,8 @@ def _by_rows(
         if len(row) != width:
             if not "".join(row).strip() or (len(row) < needed and row[0].startswith("#")):
                 continue
-            if (
-                len(row) < needed
-                and (notes or grid.is_note(row[:1]))
-                and (len(row) == 1 or ":" in row[0])
-            ):
+            lone = len(row) < needed and (len(row) == 1 or ":" in row[0])
+            if lone and (notes or grid.is_note(row[:1])):
                 notes.append((line, row))
                 continue
             if len(row) < needed or "".join(row[width:]).strip():
@@ -234,17 +211,14 @@ def _by_rows(
 
 def _by_arrow(
     source: Source,
-    dialect: Dialect,
+    separator: str,
     skip: int,
     names: list[str] | None,
     sample: list[list[str]],
-    width: int,
     context: Context,
 ) -> list[Any] | None:
     """None unless the file is regular. Columns that start as plain numbers are never text."""
-    if dialect["delimiter"] == " " or "escapechar" in dialect:
-        return None
-    sample = [row for row in sample if len(row) == width]
+    width = len(sample[0])
     keys = [name_key(name) for name in [*(names or ()), *[""] * width][:width]]
     spared = context.role_keys | {
         k for k, kind in context.trained_kinds.items() if kind != "number"
@@ -266,7 +240,7 @@ def _by_arrow(
                 arrow_csv.ReadOptions(
                     column_names=list(types), skip_rows=skip, block_size=max(2**20, 2**11 * width)
                 ),
-                arrow_csv.ParseOptions(delimiter=dialect["delimiter"]),
+                arrow_csv.ParseOptions(delimiter=separator),
                 arrow_csv.ConvertOptions(column_types=types, null_values=QUICK_MISSING),
             )
         except pa.ArrowInvalid as error:
@@ -275,6 +249,8 @@ def _by_arrow(
             return None
         texts = (column for column, own in zip(table.columns, typed, strict=True) if not own)
         odd = any(_misquoted(chunk) for column in texts for chunk in column.chunks)
+        beyond = table.columns[len(names) :] if names else ()
+        odd = odd or not all(ArrowColumn("", cells).blank().all() for cells in beyond)
         return None if odd else table.columns
     return None
 

@@ -1,61 +1,62 @@
 """A file's format, known by its content and not by its name."""
 
+import re
 import zipfile
-from pathlib import Path
+from pkgutil import resolve_name
 
 from jointfit.errors import InputError, JointfitError
+from jointfit.reading.formats.svmlight import is_svmlight
+from jointfit.reading.formats.text import as_utf8
 from jointfit.reading.formats.unpack import zip_format
 from jointfit.reading.options import Source
-from jointfit.reading.tables.context import Context
-from jointfit.reading.tables.table import Table
+from jointfit.reading.tables import Context, Table
 
-_BINARY = {
-    b"PAR1": "Parquet",
-    b"MATLAB 5": "MATLAB",
-    b"\x93NUMPY": "npz",
-    b"\xd0\xcf\x11": "workbook",
+#: Each is imported when it is needed, as a parse may run in a new process.
+_READERS = {
+    "CSV": "delimited:read_delimited",
+    "JSON": "json_files:read_json",
+    "svmlight": "svmlight:read_svmlight",
+    "workbook": "workbook:read_workbook",
+    "Parquet": "parquet:read_parquet",
+    "ARFF": "weka:read_arff",
+    "Matrix Market": "matrix_market:read_matrix_market",
+    "MATLAB": "arrays:read_matlab",
+    "npz": "arrays:read_numpy",
 }
-_AS_CSV = "Export its table as CSV or Parquet."
-_REFUSED = {
-    b"MATLAB 7.3": "MATLAB v7.3. Save it again with save('name.mat', '-v7').",
-    b"\x89HDF": f"HDF5. {_AS_CSV}",
-    b"$FL2": f"an SPSS file. {_AS_CSV}",
-    b"<stata_dta>": f"a Stata file. {_AS_CSV}",
-    b"SQLite format": f"a database. {_AS_CSV}",
-    b"ARROW1": f"a Feather file. {_AS_CSV}",
-    b"RDX": f"an R workspace. {_AS_CSV}",
-    b"X\n\0\0": f"an R object. {_AS_CSV}",
-    b"\x80\x04": f"a pickle, which is not safe to read. {_AS_CSV}",
-    b"\x80\x05": f"a pickle, which is not safe to read. {_AS_CSV}",
-    b"%PDF": f"a PDF. {_AS_CSV}",
-    b"<?xml": f"XML. {_AS_CSV}",
-    b"<!DOCTYPE": f"a web page. {_AS_CSV}",
-    b"<html": f"a web page. {_AS_CSV}",
-    b"# Created by Octave": "Octave's text format. Save it again with save -v7.",
+#: Libraries of magic bytes know few of these, and take a header such as `ID3,y` for music.
+_MAGIC = {
+    rb"PAR1": "Parquet",
+    rb"MATLAB 5": "MATLAB",
+    rb"\x93NUMPY": "npz",
+    rb"\xd0\xcf\x11": "workbook",
+    rb"MATLAB 7\.3": "MATLAB v7.3. Save it again with save('name.mat', '-v7')",
+    rb"# Created by Octave": "Octave's text format. Save it again with save -v7",
+    rb".{257}ustar": "a tar archive. Send a zip",
+    rb"\x89HDF": "HDF5",
+    rb"\$FL2|<stata_dta>|RDX|X\n\0\0": "saved by SPSS, Stata or R in its own format",
+    rb"SQLite format": "a database",
+    rb"ARROW1": "a Feather file",
+    rb"\x80[\x04\x05]": "a pickle, which is not safe to read",
+    rb"%PDF": "a PDF",
+    rb"<\?xml|<!DOCTYPE|<html": "XML or a web page",
 }
-_SAMPLE = 2**16
 
 
-def read_tables(source: Source, scratch: Path, context: Context) -> list[Table]:
-    """Each reader is imported when it is needed, as a parse runs in a new process."""
+def read_tables(source: Source, context: Context) -> list[Table]:
     with source.path.open("rb") as file:
         start = file.read(512)
-    for magic, what in _REFUSED.items():
-        if start.startswith(magic):
-            raise InputError(f"{source.name} is {what}", code="unknown_format")
-    if start[257:262] == b"ustar":
-        raise InputError(f"{source.name} is a tar archive. Send a zip.", code="unknown_format")
-    form = next((name for magic, name in _BINARY.items() if start.startswith(magic)), None)
+    form = next((name for magic, name in _MAGIC.items() if re.match(magic, start, re.S)), None)
     if start.startswith(b"PK\x03\x04"):
         with zipfile.ZipFile(source.path) as archive:
             form = zip_format(archive)
     if form is None:
-        from jointfit.reading.formats.text import as_utf8
-
-        source = as_utf8(source, scratch, context)
+        source = as_utf8(source, context)
         form = _text_format(source)
+    if form not in _READERS:
+        advice = "" if ". " in form else " Export its table as CSV or Parquet."
+        raise InputError(f"{source.name} is {form}.{advice}", code="unknown_format")
     try:
-        return _read(form, source, scratch, context)
+        tables = resolve_name(f"{__package__}.{_READERS[form]}")(source, context)
     except (JointfitError, MemoryError):
         raise
     except Exception as error:
@@ -66,13 +67,14 @@ def read_tables(source: Source, scratch: Path, context: Context) -> list[Table]:
         raise InputError(
             f"{source.name} is a cut-off or damaged {form} file: {problem}."
         ) from error
+    if not tables or not all(table.n_rows for table in tables):
+        raise InputError(f"{source.name} has no rows of data.")
+    return tables
 
 
 def _text_format(source: Source) -> str:
-    from jointfit.reading.formats.svmlight import is_svmlight
-
     with source.path.open(encoding="utf-8") as file:
-        text = file.read(_SAMPLE).lstrip()
+        text = file.read(2**16).lstrip()
     lines, name = text.splitlines()[:1000], source.name.lower().removesuffix(".gz")
     first = next((own for line in lines if (own := line.strip()) and own[0] != "%"), "")
     if not text:
@@ -89,37 +91,3 @@ def _text_format(source: Source) -> str:
     if not name.endswith((".csv", ".tsv")) and is_svmlight(lines[:50]):
         return "svmlight"
     return "svmlight" if name.endswith((".svm", ".svmlight", ".libsvm")) else "CSV"
-
-
-def _read(form: str, source: Source, scratch: Path, context: Context) -> list[Table]:
-    if form == "CSV":
-        from jointfit.reading.formats.delimited import read_delimited
-
-        return [read_delimited(source, context)]
-    if form == "JSON":
-        from jointfit.reading.formats.json_files import read_json
-
-        return read_json(source, context)
-    if form == "svmlight":
-        from jointfit.reading.formats.svmlight import read_svmlight
-
-        return [read_svmlight(source, context)]
-    if form == "workbook":
-        from jointfit.reading.formats.workbook import read_workbook
-
-        return read_workbook(source, context)
-    if form == "Parquet":
-        from jointfit.reading.formats.parquet import read_parquet
-
-        return [read_parquet(source, context)]
-    if form == "ARFF":
-        from jointfit.reading.formats.weka import read_arff
-
-        return [read_arff(source, context)]
-    if form == "Matrix Market":
-        from jointfit.reading.formats.matrix_market import read_matrix_market
-
-        return [read_matrix_market(source, scratch, context)]
-    from jointfit.reading.formats import arrays
-
-    return (arrays.read_matlab if form == "MATLAB" else arrays.read_numpy)(source, context)

@@ -3,17 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
 from jointfit.data.frame import name_key
-from jointfit.errors import InputError
-from jointfit.reading.cells import cell_name, cell_numeral, lacks_number
-from jointfit.reading.tables.column import Column, is_blank
-from jointfit.reading.tables.context import Context
-from jointfit.reading.tables.table import Table
+from jointfit.reading.cells import cell_name, cell_numeral, is_blank, lacks_number
+from jointfit.reading.tables import Column, Context, Table
+from jointfit.reading.tables.arrow_column import column_of
 from jointfit.types import Ints
 from jointfit.wording import quoted
 
@@ -82,21 +81,22 @@ def is_note(row: Row) -> bool:
     return len(cells) == 1 and isinstance(cells[0], str) and bool(_NOTE.match(cells[0].strip()))
 
 
-def named_columns(names: list[str] | None, cells: Sequence[Any]) -> tuple[list[Column], int]:
-    """The columns, and the `Table.width` that goes with them."""
-    if names is not None:
-        names = [*names, *[""] * (len(cells) - len(names))]
-        return [Column(name, own) for name, own in zip(names, cells, strict=False)], 0
-    columns = [Column("", own) for own in cells]
-    while columns and columns[-1].blank().all():
-        columns.pop()
-    return [Column(str(j + 1), column.cells) for j, column in enumerate(columns)], len(columns)
+def table_of(names: list[str] | None, cells: Sequence[Any], **fields: Any) -> Table:
+    """From a header, if there is one, and each column's cells. `fields` are a `Table`'s."""
+    padded = [*(names or ()), *[""] * len(cells)]
+    columns = [column_of(name, own) for name, own in zip(padded, cells, strict=False)]
+    if names is None:
+        while columns and columns[-1].blank().all():
+            columns.pop()
+        columns = [replace(column, name=str(j + 1)) for j, column in enumerate(columns)]
+    n_rows, width = len(columns[0]) if columns else 0, len(columns) * (names is None)
+    return Table(n_rows=n_rows, columns=columns, width=width, **fields)
 
 
 def trimmed(table: Table, context: Context) -> Table:
     """Without empty rows, repeats of the header, totals and closing notes."""
     keep = np.ones(table.n_rows, dtype=bool)
-    if not table.columns or not table.n_rows:
+    if not table.n_rows:
         return table
     # In a CSV file of one column, an empty line is no row and "" is a missing value.
     if len(table.columns) > 1 or table.separator is None:
@@ -118,12 +118,6 @@ def trimmed(table: Table, context: Context) -> Table:
         context.warn(f"{table.where(int(rows[-1]))} is {what}, and was left out.")
         rows = rows[:-1]
     return table if len(rows) == table.n_rows else table.take(rows)
-
-
-def require_rows(table: Table) -> Table:
-    if not table.n_rows:
-        raise InputError(f"{table.file} has no rows of data.")
-    return table
 
 
 def warn_of_title(rows: Sequence[Row], file: str, context: Context) -> None:
@@ -191,7 +185,7 @@ def _blank_rows(table: Table) -> Ints:
 
 
 def _matching(column: Column, pattern: str) -> Ints:
-    if column.is_arrow and pattern.isascii() and pattern.isprintable():
+    if not isinstance(column.cells, list) and pattern.isascii() and pattern.isprintable():
         found = pc.match_substring_regex(column.cells, f"^(?:{pattern})$", ignore_case=True)
         return np.flatnonzero(found.fill_null(False).to_numpy(zero_copy_only=False))
     codes, cells = column.distinct
@@ -208,7 +202,7 @@ def _footer(table: Table, rows: Ints, context: Context) -> str | None:
     note, gaps = first == 0 and len(row) > 2 and is_note(row), any(map(is_blank, row))
     if isinstance(row[first], str) and (total or summary or note):
         codes = column.distinct[0]
-        known = context.trained is not None and word in context.trained.task_names
+        known = context.trained is not None and word in context.trained.numbers
         if known or (codes[rows] == codes[rows[-1]]).sum() > 1:
             return None
         if note and not (context.trained and column.key in context.trained_kinds):
@@ -225,15 +219,13 @@ def _footer(table: Table, rows: Ints, context: Context) -> str | None:
 
 def _adds_up(table: Table, rows: Ints, row: Row, mean: bool) -> int:
     """In how many of its first numbers the row is the sum, or the mean, of the rows above."""
-    count = 0
-    for column, cell in [(c, v) for c, v in zip(table.columns, row, strict=True) if _is_number(v)][
-        :5
-    ]:
+    count, numbers = 0, [c for c, v in zip(table.columns, row, strict=True) if _is_number(v)]
+    for column in numbers[:5]:
         codes, cells = column.distinct
         numerals = [cell_numeral(own) for own in cells]
         values = np.array([n.value(table.decimal) if n else np.nan for n in numerals])[codes[rows]]
         above, last = values[:-1][~np.isnan(values[:-1])], values[-1]
-        if len(np.unique(above)) > 1 and abs(last) > 0 and cell:
+        if len(np.unique(above)) > 1 and abs(last) > 0:
             summed = np.isclose(above.sum(), last, rtol=1e-3) and last not in above
             count += bool(summed or (mean and np.isclose(above.mean(), last, rtol=1e-3)))
     return count

@@ -7,14 +7,13 @@ import numpy as np
 import orjson
 from pydantic import ValidationError
 
-from jointfit.errors import InputError, LimitError
+from jointfit.data.tasks import UNSEEN
+from jointfit.errors import InputError
 from jointfit.reading.formats import grid
 from jointfit.reading.formats.records import record_tables
 from jointfit.reading.formats.task_list import task_tables
 from jointfit.reading.options import ReadOptions, Source
-from jointfit.reading.tables.column import Column
-from jointfit.reading.tables.context import Context
-from jointfit.reading.tables.table import Table
+from jointfit.reading.tables import Column, Context, Table
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _CHUNK = 2**22
@@ -61,14 +60,13 @@ def _loads(text: bytes, file: str, line: int = 1) -> Any:
 def _check_depth(text: bytes, file: str, context: Context) -> None:
     """Before parsing, which would take memory for every level."""
     marks = text.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
-    depth, quotes, limit = 0, 0, context.limits.max_json_depth
+    depth = quotes = 0
     for start in range(0, len(marks), _CHUNK):
         chunk = np.frombuffer(marks[start : start + _CHUNK], dtype=np.uint8)
         inside = (quotes + np.cumsum(chunk == ord('"'), dtype=np.int32)) & 1
         steps = np.isin(chunk, list(b"[{")).astype(np.int32) - np.isin(chunk, list(b"]}"))
         depths = depth + np.cumsum(steps * (1 - inside))
-        if depths.max() > limit:
-            raise LimitError(f"{file} is nested more than {limit} deep (the limit max_json_depth).")
+        context.check("max_json_depth", depths.max(), file)
         depth, quotes = int(depths[-1]), int(inside[-1])
 
 
@@ -76,7 +74,7 @@ def _from_value(value: Any, file: str, context: Context) -> list[Table]:
     if isinstance(value, list):
         return _from_list(value, file, lambda row: f"record {row + 1}", context)
     if not isinstance(value, dict) or not value:
-        raise InputError(f"{file} has no rows of data.")
+        return []
     if "tasks" in value and isinstance(value["tasks"], list):
         # A request's body, saved as a file. Options that came with the file win.
         own = parse_options({k: v for k, v in value.items() if k not in ("tasks", "name")})
@@ -87,7 +85,7 @@ def _from_value(value: Any, file: str, context: Context) -> list[Table]:
     if _is_task(value):
         return _from_matrix(value, file, context)
     if isinstance(value.get("columns"), list) and isinstance(rows := value.get("data"), list):
-        return [_from_rows([value["columns"], *rows], file, context, header=True)]
+        return [_from_rows([value["columns"], *rows], file, header=True)]
     lists = {k: v for k, v in value.items() if isinstance(v, list) and v and isinstance(v[0], dict)}
     if len(lists) == 1 and (len(value) > 1 or "data" in lists):
         return _from_value(next(iter(lists.values())), file, context)
@@ -96,17 +94,14 @@ def _from_value(value: Any, file: str, context: Context) -> list[Table]:
     if all(isinstance(own, dict) for own in value.values()):
         if all(map(_is_task, value.values())):
             return task_tables([{"name": k, **own} for k, own in value.items()], file, context)
-        if not _keyed_by_row(value, context):
-            index = dict.fromkeys(i for own in value.values() for i in own)
-            value = [{key: own.get(i) for key, own in value.items()} for i in index]
-        return _from_value(
-            list(value.values()) if isinstance(value, dict) else value, file, context
-        )
+        if _keyed_by_row(value, context):
+            return _from_value(list(value.values()), file, context)
+        index = dict.fromkeys(i for own in value.values() for i in own)
+        value = {key: [own.get(i) for i in index] for key, own in value.items()}
     if all(isinstance(own, list) for own in value.values()):
         if len({len(own) for own in value.values()}) > 1:
             raise InputError(f"The columns of {file} have different lengths.")
-        rows = [list(value), *map(list, zip(*value.values(), strict=True))]
-        return [_from_rows(rows, file, context, header=True)]
+        return [grid.table_of(list(value), list(value.values()), file=file, typed=True)]
     return _from_value([value], file, context)
 
 
@@ -157,27 +152,24 @@ def _from_list(
     items: list[Any], file: str, locate: Callable[[int], str], context: Context
 ) -> list[Table]:
     if not items or not isinstance(items[0], dict | list):
-        one_row = context.trained and len(items) == context.trained.width(None)
+        one_row = context.trained and len(items) == context.trained.width(UNSEEN)
         items = [items] if one_row else [[item] for item in items]
     if not items:
-        raise InputError(f"{file} has no rows of data.")
+        return []
     if (i := next((i for i, item in enumerate(items) if type(item) is not type(items[0])), 0)) > 0:
         raise InputError(f"{file}, {locate(i)} is not of the same form as the first.")
     if isinstance(items[0], list):
-        return [_from_rows(items, file, context)]
+        return [_from_rows(items, file)]
     if _is_task(items[0]):
         return task_tables(items, file, context)
     return record_tables(items, file, locate, context)
 
 
-def _from_rows(rows: list[Any], file: str, context: Context, header: bool = False) -> Table:
+def _from_rows(rows: list[Any], file: str, header: bool = False) -> Table:
     for i, row in enumerate(rows):
         if not isinstance(row, list) or len(row) != len(rows[0]):
             raise InputError(f"{file}, row {i + 1 - header} does not have {len(rows[0])} values.")
     header = header or (len(rows[0]) > 1 and all(isinstance(cell, str) for cell in rows[0]))
     names = [str(cell) for cell in rows[0]] if header else None
-    columns, width = grid.named_columns(names, list(map(list, zip(*rows[header:], strict=True))))
-    n_rows = (len(rows) - header) * bool(columns)
-    return grid.require_rows(
-        Table(file=file, n_rows=n_rows, columns=columns, width=width, typed=True)
-    )
+    cells = list(map(list, zip(*rows[header:], strict=True)))
+    return grid.table_of(names, cells, file=file, typed=True)

@@ -5,7 +5,6 @@ given a copy whose lines have been checked.
 """
 
 import re
-from pathlib import Path
 from typing import IO
 
 import pyarrow as pa
@@ -13,11 +12,9 @@ import pyarrow.compute as pc
 import scipy.io
 
 from jointfit.errors import InputError
-from jointfit.reading.formats.unpack import scratch_file
 from jointfit.reading.formats.variables import checked_matrix
 from jointfit.reading.options import Source
-from jointfit.reading.tables.context import Context
-from jointfit.reading.tables.table import Table
+from jointfit.reading.tables import Context, Table
 from jointfit.wording import quoted
 
 _VALUE = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|(?i:nan|inf|infinity))"
@@ -25,8 +22,8 @@ _SIZES = re.compile(r"\s*(\d+)\s+(\d+)(?:\s+(\d+))?\s*", re.ASCII)
 _CHUNK = 2**23
 
 
-def read_matrix_market(source: Source, scratch: Path, context: Context) -> Table:
-    copy = scratch_file(scratch)
+def read_matrix_market(source: Source, context: Context) -> list[Table]:
+    copy = context.scratch_file()
     with source.path.open(encoding="utf-8") as file, copy.open("w", encoding="utf-8") as out:
         filled = ((i, line) for i, line in enumerate(file, 1) if line.strip())
         banner = next(filled)[1].split()
@@ -34,18 +31,16 @@ def read_matrix_market(source: Source, scratch: Path, context: Context) -> Table
         if (sizes := _SIZES.fullmatch(line)) is None:
             raise InputError(f"{source.name}, line {at}: the matrix's size is missing.")
         rows, columns = int(sizes[1]), int(sizes[2])
-        context.check_width(columns, source.name)
+        context.check("max_features", columns, source.name)
         # The reader sets aside memory for what the header claims. A value takes two bytes or more.
         if int(sizes[3] or rows * columns // 2) > source.path.stat().st_size:
-            raise InputError(
-                f"{source.name} is cut off: it holds fewer values than its header says."
-            )
+            raise InputError(f"{source.name} is cut off: it has fewer values than it says.")
         kind = " ".join(banner[1:]).lower().replace("integer", "real")
         out.write(f"%%MatrixMarket {kind}\n" + "%\n" * (at - 2) + f"{line.strip()}\n")
         fields = [r"\d+", r"\d+"] * ("array" not in kind) + [_VALUE] * ("pattern" not in kind)
         _copy_entries(file, out, r"[ \t]+".join(fields), source.name, at + 1)
     X = checked_matrix(scipy.io.mmread(copy, spmatrix=False), source.name, context)
-    return Table(file=source.name, n_rows=X.shape[0], matrix=X)
+    return [Table(file=source.name, n_rows=X.shape[0], matrix=X)]
 
 
 def _copy_entries(file: IO[str], out: IO[str], form: str, name: str, at: int) -> None:

@@ -1,28 +1,27 @@
 """Parquet."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from jointfit.reading.formats.grid import require_rows
 from jointfit.reading.options import Source
-from jointfit.reading.tables.column import Column
-from jointfit.reading.tables.context import Context
-from jointfit.reading.tables.table import Table
+from jointfit.reading.tables import Column, Context, Table
+from jointfit.reading.tables.arrow_column import column_of
 
 
-def read_parquet(source: Source, context: Context) -> Table:
+def read_parquet(source: Source, context: Context) -> list[Table]:
     with pq.ParquetFile(source.path) as file:
         meta = file.metadata
-        context.check_width(meta.num_columns, source.name)
+        context.check("max_features", meta.num_columns, source.name)
         size = sum(meta.row_group(k).total_byte_size for k in range(meta.num_row_groups))
-        context.check_size(size, source.name)
+        context.check("max_file_bytes", size, source.name)
         context.unpack(max(size, meta.num_rows * meta.num_columns), source.name)
         read = file.read()
     columns = [_column(*own) for own in zip(read.column_names, read.columns, strict=True)]
-    return require_rows(Table(file=source.name, n_rows=len(read), columns=columns, typed=True))
+    return [Table(file=source.name, n_rows=len(read), columns=columns, typed=True)]
 
 
 def _column(name: str, cells: Any) -> Column:
@@ -45,4 +44,4 @@ def _column(name: str, cells: Any) -> Column:
         # Impala and Hive do not mark their text as such.
         with suppress(pa.ArrowInvalid):
             cells = cells.cast(pa.string())
-    return Column(name.strip(), cells, "category" if coded else None)
+    return replace(column_of(name.strip(), cells), kind="category" if coded else None)

@@ -8,9 +8,9 @@ from scipy import sparse
 
 from jointfit.data.frame import name_key
 from jointfit.errors import InputError
-from jointfit.reading.tables.column import Column
+from jointfit.reading.cells import is_plain
+from jointfit.reading.tables import Column, Table
 from jointfit.reading.tables.context import DEFAULT_LABELS, Context
-from jointfit.reading.tables.table import Table
 from jointfit.wording import quoted
 
 Records = Sequence[Mapping[str, Any]]
@@ -75,9 +75,9 @@ def _sparse(
     )
     values = [value for record in records for value in record.values()]
     rows = np.repeat(np.arange(len(records)), [len(record) for record in records])
-    context.check_width(len(places), file or "The data")
+    context.check("max_features", len(places), file or "The data")
     names = list(places)
-    plain = np.array([type(v) in (int, float, bool) and abs(v) < 1e300 for v in values], dtype=bool)
+    plain = np.array([is_plain(v) or type(v) is bool for v in values], dtype=bool)
     special = {k for k, kind in context.trained_kinds.items() if kind != "number"}
     special |= context.role_keys - ({"task", *DEFAULT_LABELS} if bare else set())
     apart = np.array([name_key(name) in special for name in names], dtype=bool)

@@ -15,9 +15,8 @@ from scipy import sparse
 
 from jointfit.errors import InputError
 from jointfit.reading.options import Source
-from jointfit.reading.tables.column import Column
-from jointfit.reading.tables.context import Context
-from jointfit.reading.tables.table import Table
+from jointfit.reading.tables import Context, Table
+from jointfit.reading.tables.arrow_column import ArrowColumn
 from jointfit.types import Array, Matrix
 from jointfit.wording import quoted
 
@@ -40,14 +39,12 @@ def is_svmlight(lines: list[str]) -> bool:
     )
 
 
-def read_svmlight(source: Source, context: Context) -> Table:
+def read_svmlight(source: Source, context: Context) -> list[Table]:
     parts, line = [], 1
     with source.path.open(encoding="utf-8") as file:
         while lines := file.readlines(_CHUNK):
             parts.append(_chunk(pa.array(lines), line, source.name, context))
             line += len(lines)
-    if not any(len(part[0]) for part in parts):
-        raise InputError(f"{source.name} has no rows of data.")
     numbers, labels, qids, matrices = zip(*parts, strict=True)
     places, width = np.concatenate(numbers), max(X.shape[1] for X in matrices)
     for X in matrices:
@@ -56,15 +53,30 @@ def read_svmlight(source: Source, context: Context) -> Table:
     if 0 < task.null_count < len(task):
         place = places[pc.index(task.is_null(), True).as_py()]
         raise InputError(f"{source.name}, line {place} has no qid, and other lines have.")
-    return Table(
+    table = Table(
         file=source.name,
         n_rows=len(places),
         matrix=sparse.vstack(matrices, format="csr"),
-        labels=[Column("label", pa.chunked_array(labels))],
-        task=None if task.null_count else Column("qid", task),
+        labels=[ArrowColumn("label", pa.chunked_array(labels))],
+        task=None if task.null_count else ArrowColumn("qid", task),
         locate=lambda row: f"line {places[row]}",
         svmlight=True,
     )
+    return [table]
+
+
+def rebase(tables: list[Table], stated: int | None) -> int | None:
+    """Count columns from 0, and return the base: None if there is no svmlight file."""
+    matrices: dict[Table, Any] = {table: table.matrix for table in tables if table.svmlight}
+    from_zero = next((table for table, X in matrices.items() if (X.indices == 0).any()), None)
+    if from_zero is not None and stated == 1:
+        row = int(matrices[from_zero][:, [0]].tocoo().row[0])
+        raise InputError(f"{from_zero.where(row)} uses index 0, and `index_base` is 1.")
+    base = int(from_zero is None) if stated is None else stated
+    for table, X in matrices.items():
+        shape = table.n_rows, max(X.shape[1] - base, 0)
+        table.matrix = sparse.csr_array((X.data, X.indices - base, X.indptr), shape)
+    return base if matrices else None
 
 
 def _chunk(lines: Any, first: int, file: str, context: Context) -> tuple[Array, Any, Any, Matrix]:
@@ -107,7 +119,8 @@ def _chunk(lines: Any, first: int, file: str, context: Context) -> tuple[Array, 
         raise bad_pair(int(np.argmin(np.isfinite(values))))
     largest = int(indices.max(initial=0))
     if len(indices):
-        context.check_width(largest, f"{file}, line {first + used[rows[np.argmax(indices)]]}")
+        line = first + used[rows[np.argmax(indices)]]
+        context.check("max_features", largest, f"{file}, line {line}")
     indptr = np.searchsorted(rows, np.arange(n + 1)).astype(np.int32)
     kind = np.int32 if largest < 2**31 - 1 else np.int64
     X = sparse.csr_array((values.copy(), indices.astype(kind), indptr), shape=(n, largest + 1))

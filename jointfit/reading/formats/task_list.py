@@ -16,10 +16,10 @@ from jointfit.data.frame import name_key
 from jointfit.errors import InputError
 from jointfit.reading.formats.records import record_tables
 from jointfit.reading.matrices import parse_matrix
-from jointfit.reading.tables.column import Column
+from jointfit.reading.tables import Column, Table
+from jointfit.reading.tables.arrow_column import ArrowColumn
 from jointfit.reading.tables.context import SPLITS, Context
 from jointfit.reading.tables.stack import checked_name
-from jointfit.reading.tables.table import Table
 from jointfit.types import Ints
 from jointfit.wording import listed, quoted
 
@@ -38,7 +38,7 @@ class _Task:
 def task_tables(tasks: Any, file: str, context: Context) -> list[Table]:
     if not isinstance(tasks, list | tuple) or not tasks:
         raise InputError("`tasks` must be a list of at least one task.")
-    context.check_tasks(len(tasks))
+    context.check("max_tasks", len(tasks), "The data")
     groups: dict[tuple[Any, ...], list[_Task]] = {}
     seen, start = set(), 0
     for t, fields in enumerate(tasks):
@@ -68,7 +68,7 @@ def _task(fields: Mapping[str, Any], start: int, context: Context) -> tuple[_Tas
     if not (n := len(X) if isinstance(X, list) else X.shape[0]):
         raise InputError("`X` has no rows.")
     if not isinstance(X, list):
-        context.check_width(X.shape[1], "`X`")
+        context.check("max_features", X.shape[1], "`X`")
         layout = sparse.issparse(X), X.shape[1], _feature_names(names, X.shape[1])
     elif names is not None:
         raise InputError("Records name their own columns, so leave out `feature_names`.")
@@ -136,7 +136,7 @@ def _tables(tasks: list[_Task], layout: Any, file: str, context: Context) -> lis
         rows = table.positions
         assert rows is not None
         own = {column.name: column if len(tables) == 1 else column.take(rows) for column in given}
-        table.task = Column("name", names.take(owner[rows]), "text")
+        table.task = ArrowColumn("name", names.take(owner[rows]), "text")
         table.labels = [own.pop("y")] if "y" in own else []
         table.splits, table.positions = own, starts[owner[rows]] + within[rows]
     return tables

@@ -1,29 +1,21 @@
 """Compressed files and zips, unpacked within the limits."""
 
 import bz2
+import errno
 import gzip
 import lzma
-import os
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import Any
 
 from jointfit.errors import InputError, LimitError
 from jointfit.reading.options import Source
-from jointfit.reading.tables.context import Context
+from jointfit.reading.tables import Context
 
 _COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
-_DAMAGED = (
-    EOFError,
-    zlib.error,
-    lzma.LZMAError,
-    zipfile.BadZipFile,
-    gzip.BadGzipFile,
-    RuntimeError,
-)
+_DAMAGED = (EOFError, OSError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _NOT_DATA = ("readme", "license", "licence", "thumbs.db", "desktop.ini")
 #: What Spark and Hadoop leave beside the parts of a table.
 _MARKERS = ("_SUCCESS", "_committed_", "_started_", "_metadata", "_common_metadata")
@@ -31,9 +23,9 @@ _DEEPEST = 3
 _CHUNK = 2**20
 
 
-def unpack(source: Source, scratch: Path, context: Context, depth: int = 0) -> Iterator[Source]:
+def unpack(source: Source, context: Context, depth: int = 0) -> Iterator[Source]:
     """The plain files in a source. Workbooks and npz files, which are zips too, stay whole."""
-    context.check_size(source.path.stat().st_size, source.name)
+    context.check("max_file_bytes", source.path.stat().st_size, source.name)
     with source.path.open("rb") as file:
         start = file.read(8)
     opener = next((o for magic, o in _COMPRESSED.items() if start.startswith(magic)), None)
@@ -45,21 +37,27 @@ def unpack(source: Source, scratch: Path, context: Context, depth: int = 0) -> I
     try:
         if opener is not None:
             with opener(source.path) as stream:
-                inner = [Source(source.name, _copy(stream, source.name, scratch, context))]
+                inner = [Source(source.name, _copy(stream, source.name, context))]
         else:
             with zipfile.ZipFile(source.path) as archive:
-                _check_sizes(archive, source.name, context)
+                members = archive.infolist()
+                size = sum(member.file_size for member in members)
+                context.check("max_zip_files", len(members), source.name)
+                context.check("max_file_bytes", size, source.name)
+                context.check_ratio(size, sum(m.compress_size for m in members), source.name)
                 if zip_format(archive):
-                    context.unpack(sum(m.file_size for m in archive.infolist()), source.name)
+                    context.unpack(size, source.name)
                     yield source
                     return
-                inner = list(_members(archive, source.name, scratch, context))
+                inner = list(_members(archive, source.name, context))
     except _DAMAGED as error:
+        if getattr(error, "errno", None) not in (None, errno.EINVAL):
+            raise  # Our disk's fault, and not the file's.
         raise InputError(f"{source.name} is cut off, damaged or encrypted: {error}.") from error
     if not inner:
         raise InputError(f"{source.name} holds no data files.")
     for member in inner:
-        yield from unpack(member, scratch, context, depth + 1)
+        yield from unpack(member, context, depth + 1)
 
 
 def zip_format(archive: zipfile.ZipFile) -> str | None:
@@ -70,23 +68,7 @@ def zip_format(archive: zipfile.ZipFile) -> str | None:
     return "npz" if names and all(name.endswith(".npy") for name in names) else None
 
 
-def scratch_file(scratch: Path) -> Path:
-    handle, name = tempfile.mkstemp(dir=scratch)
-    os.close(handle)
-    return Path(name)
-
-
-def _check_sizes(archive: zipfile.ZipFile, name: str, context: Context) -> None:
-    members, limit = archive.infolist(), context.limits.max_zip_files
-    if len(members) > limit:
-        raise LimitError(f"{name} holds more than {limit:,} files (the limit max_zip_files).")
-    context.check_size(size := sum(member.file_size for member in members), name)
-    context.check_ratio(size, sum(member.compress_size for member in members), name)
-
-
-def _members(
-    archive: zipfile.ZipFile, name: str, scratch: Path, context: Context
-) -> Iterator[Source]:
+def _members(archive: zipfile.ZipFile, name: str, context: Context) -> Iterator[Source]:
     for member in archive.infolist():
         path = PurePosixPath(member.filename.replace("\\", "/"))
         hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts[-2:])
@@ -96,21 +78,17 @@ def _members(
             context.warn(f"{path} in {name} is not data, and was left out.")
             continue
         with archive.open(member) as stream:
-            yield Source(str(path), _copy(stream, name, scratch, context))
+            yield Source(str(path), _copy(stream, name, context))
 
 
-def _copy(stream: IO[bytes], name: str, scratch: Path, context: Context) -> Path:
-    path, size = scratch_file(scratch), 0
+def _copy(stream: Any, name: str, context: Context) -> Path:
+    path, size = context.scratch_file(), 0
     with path.open("wb") as out:
         while chunk := stream.read(_CHUNK):
             # A bomb is known by its first part, however large the whole upload is.
-            context.check_size(size := size + len(chunk), name)
+            context.check("max_file_bytes", size := size + len(chunk), name)
             context.unpack(len(chunk), name)
-            if size > 64 * _CHUNK and (packed := _consumed(stream)):
-                context.check_ratio(size, packed, name)
+            if isinstance(stream, gzip.GzipFile):
+                context.check_ratio(size, stream.fileobj.tell(), name)  # type: ignore[union-attr]
             out.write(chunk)
     return path
-
-
-def _consumed(stream: Any) -> int:
-    return stream.fileobj.tell() if isinstance(stream, gzip.GzipFile) else 0  # type: ignore[union-attr]

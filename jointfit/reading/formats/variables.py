@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from jointfit.data.tasks import UNSEEN
 from jointfit.errors import InputError
 from jointfit.reading.cells import cell_name
 from jointfit.reading.matrices import checked_sparse
-from jointfit.reading.tables.column import Column
-from jointfit.reading.tables.context import SPLITS, Context
-from jointfit.reading.tables.table import Table
+from jointfit.reading.tables import Column, Context, Table
+from jointfit.reading.tables.arrow_column import column_of
+from jointfit.reading.tables.context import SPLITS
 from jointfit.types import Array, Matrix
 from jointfit.wording import listed, quoted
 
@@ -60,7 +62,7 @@ def variable_tables(variables: Variables, file: str, context: Context) -> list[T
                 table.task = _from_starts(starts, task_names, table)
             elif task_names and len(task_names) == len(table.labels) > 1:
                 named = zip(task_names, table.labels, strict=True)
-                table.labels = [Column(name, column.cells) for name, column in named]
+                table.labels = [replace(column, name=name) for name, column in named]
             tables.append(table)
     for table in tables:
         if table.matrix is None:
@@ -81,7 +83,7 @@ def checked_matrix(X: Any, where: str, context: Context) -> Matrix:
     """Float64, in which NaN is a missing value."""
     if isinstance(X, list) or X.ndim != 2 or X.dtype.kind not in "fiub" or 0 in X.shape:
         raise InputError(f"{where} is not a matrix of real numbers, rows × features.")
-    context.check_width(X.shape[1], where)
+    context.check("max_features", X.shape[1], where)
     if sparse.issparse(X):
         context.unpack(8 * X.shape[0], where)
         try:
@@ -109,9 +111,7 @@ def _pairs(variables: Variables, labelled: bool, file: str) -> dict[str, tuple[s
     wide = [
         n for n, v in variables.items() if isinstance(v, list) or (v.ndim == 2 and min(v.shape) > 1)
     ]
-    x = xs.get("") or (
-        wide[0] if len(wide) == 1 else next(iter(variables), None) if len(variables) == 1 else None
-    )
+    x = xs.get("") or next((next(iter(own)) for own in (wide, variables) if len(own) == 1), None)
     if x is None:
         held = listed(list(variables), "variable") if variables else "no matrix"
         raise InputError(
@@ -125,7 +125,7 @@ def _pairs(variables: Variables, labelled: bool, file: str) -> dict[str, tuple[s
 def _from_cells(
     name: str, Xs: list[Any], labels: list[tuple[str, Any]], file: str, context: Context
 ) -> list[Table]:
-    context.check_tasks(len(Xs))
+    context.check("max_tasks", len(Xs), file)
     for own, ys in labels:
         if not isinstance(ys, list) or len(ys) != len(Xs):
             raise InputError(f"{file}: {name} has {len(Xs)} cells, and {own} does not.")
@@ -162,8 +162,8 @@ def _table(
             shape = given[0][1].shape
             counts = shape if min(shape) > 1 else (max(shape),)
             X = X.T if X.shape[0] not in counts and X.shape[1] in counts else X
-        elif context.trained and context.trained.feature_space == "shared":
-            widths = context.trained.width(None), context.trained.reading.get("width")
+        elif context.trained and context.trained.shared:
+            widths = context.trained.width(UNSEEN), context.trained.reading.get("width")
             X = X.T if X.shape[1] not in widths and X.shape[0] in widths else X
     X = checked_matrix(X, file, context)
     table = Table(file=file, n_rows=X.shape[0], matrix=X, typed=True)
@@ -174,8 +174,7 @@ def _table(
                 f"{file} has {table.n_rows:,} rows, and {quoted(name)} has {max(value.shape):,}."
             )
         for j, cells in enumerate(value.T):
-            own = cells if cells.dtype.kind in "fiu" else cells.tolist()
-            column = Column(name if value.shape[1] == 1 else f"{name}{j + 1}", own)
+            column = column_of(name if value.shape[1] == 1 else f"{name}{j + 1}", cells)
             (table.labels if k < len(labels) else table.columns).append(column)
         if k < len(labels):
             table.variables.add(name)
@@ -184,10 +183,8 @@ def _table(
 
 def _dense(value: Any, file: str, context: Context) -> Array:
     if isinstance(value, list):
-        value = np.array(
-            [np.ravel(cell)[0] if np.size(cell) == 1 else None for cell in value], object
-        )
-        value = np.array([c.item() if isinstance(c, np.generic) else c for c in value], object)
+        cells = [np.ravel(cell).tolist()[0] if np.size(cell) == 1 else None for cell in value]
+        value = np.array(cells, object)
     if sparse.issparse(value):
         context.unpack(8 * value.shape[0] * value.shape[1], file)
         value = value.toarray()

@@ -9,12 +9,10 @@ from scipy import sparse
 
 from jointfit.data.frame import name_key
 from jointfit.errors import InputError
-from jointfit.reading.formats.grid import require_rows
 from jointfit.reading.options import Source
-from jointfit.reading.tables.column import Column
+from jointfit.reading.tables import Column, Table
 from jointfit.reading.tables.context import DEFAULT_LABELS, POSITIONS, Context
 from jointfit.reading.tables.roles import positions
-from jointfit.reading.tables.table import Table
 
 _NAME = r"""^(\s*@attribute\s+(?:'[^'\n]*'|"[^"\n]*"|\S+)\s+)"""
 _DATE_PATTERN = re.compile(_NAME + r"""date\s+["']?(?-i:([dM]))""", re.I)
@@ -26,7 +24,7 @@ _RETYPED = {
 }
 
 
-def read_arff(source: Source, context: Context) -> Table:
+def read_arff(source: Source, context: Context) -> list[Table]:
     lines = source.path.read_text(encoding="utf-8").split("\n")
     top = next((i for i, line in enumerate(lines) if line.strip().lower().startswith("@data")), 0)
     patterns = (found[2] for line in lines[:top] if (found := _DATE_PATTERN.match(line)))
@@ -43,9 +41,9 @@ def read_arff(source: Source, context: Context) -> Table:
             f"{source.name}, line {error.line} is not valid ARFF: {problem}."
         ) from None
     attributes, rows = read["attributes"], read["data"]
-    table = require_rows(
-        Table(file=source.name, n_rows=len(rows), locate=lambda row: f"line {places[row]}")
-    )
+    if not rows:
+        return []
+    table = Table(file=source.name, n_rows=len(rows), locate=lambda row: f"line {places[row]}")
     if len(orders) == 1:
         table.date_order = orders.pop()
     if is_sparse:
@@ -60,7 +58,7 @@ def read_arff(source: Source, context: Context) -> Table:
         and not set(keys) & set(DEFAULT_LABELS)
     ):
         table.labels = [table.columns.pop(keys.index("class"))]
-    return table
+    return [table]
 
 
 def _column(name: str, kind: Any, cells: list[Any]) -> Column:

@@ -10,11 +10,10 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, Shee
 
 from jointfit.data.frame import name_key
 from jointfit.errors import InputError
+from jointfit.reading.cells import is_blank
 from jointfit.reading.formats import grid
 from jointfit.reading.options import Source
-from jointfit.reading.tables.column import is_blank
-from jointfit.reading.tables.context import Context
-from jointfit.reading.tables.table import Table
+from jointfit.reading.tables import Context, Table
 from jointfit.wording import listed, quoted
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?\br="([A-Z]{1,3})(\d{1,9})"[^<>]*(?<!/)>')
@@ -36,9 +35,7 @@ def read_workbook(source: Source, context: Context) -> list[Table]:
         names = list(dict.fromkeys(known[name_key(name)] for name in chosen))
     read = {name: _table(book.get_sheet_by_name(name), source, context) for name in names}
     tables = {name: table for name, table in read.items() if table.n_rows}
-    if not tables:
-        raise InputError(f"{source.name} has no rows of data.")
-    tasks = set(map(name_key, context.trained.task_names)) if context.trained else set()
+    tasks = set(map(name_key, context.trained.numbers)) if context.trained else set()
     for name, table in tables.items():
         if len(tables) > 1 or name_key(name) in tasks:
             table.name, table.optional = name, not chosen
@@ -74,14 +71,7 @@ def _table(sheet: CalamineSheet, source: Source, context: Context) -> Table:
     cells = [list(map(_plain, own)) for own in zip(*rows[start:], strict=True)]
     while cells and not (names and names[0]) and all(map(is_blank, cells[0])):
         cells, names = cells[1:], names and names[1:]
-    columns, width = grid.named_columns(names, cells)
-    table = Table(
-        file=file,
-        n_rows=len(rows) - start if columns else 0,
-        columns=columns,
-        width=width,
-        locate=lambda row: f"row {top + start + row + 1}",
-    )
+    table = grid.table_of(names, cells, file=file, locate=lambda i: f"row {top + start + i + 1}")
     return grid.trimmed(table, context)
 
 

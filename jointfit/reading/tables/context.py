@@ -1,13 +1,19 @@
 """What one upload's readers share."""
 
 import re
+import tempfile
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jointfit.data.frame import name_key
+from jointfit.data.tasks import UNSEEN
 from jointfit.errors import LimitError
 from jointfit.reading.options import Limits, ReadOptions
-from jointfit.reading.trained import Trained
+
+if TYPE_CHECKING:
+    from jointfit.reading.matching import Matcher
 
 DEFAULT_LABELS = ("y", "label", "target")
 SPLITS = ("time", "group", "fold")
@@ -27,15 +33,25 @@ POSITIONS = re.compile(r"(-?[1-9]\d{0,8})(?: ?[-–:] ?([1-9]\d{0,8}))?", re.ASC
 
 _ALWAYS_ALLOWED = 64 * 2**20
 _MAX_WARNINGS = 50
+_EXCESS = {
+    "max_file_bytes": "holds more than {:,} bytes",
+    "max_zip_files": "holds more than {:,} files",
+    "max_json_depth": "is nested more than {:,} deep",
+    "max_tasks": "has more than {:,} tasks",
+    "max_features": "calls for more than {:,} features",
+}
+#: Offered any more than cp1252, chardet often puts a few Western accents in another code page.
+_FIRST_CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp1253", "cp932", "cp949", "gb18030", "big5")
 
 
 @dataclass
 class Context:
-    """`trained` is set when the rows are for prediction. `packed` is the upload's size."""
+    """`trained` is set for rows to predict. `scratch` is a folder, `packed` the upload's size."""
 
     options: ReadOptions
     limits: Limits
-    trained: Trained | None = None
+    trained: "Matcher | None" = None
+    scratch: str | None = None
     packed: int = 0
     unpacked: int = 0
     warnings: list[str] = field(default_factory=list)
@@ -59,7 +75,7 @@ class Context:
         """The kind of each of the model's feature columns, by its name's key."""
         if self.trained is None:
             return {}
-        tasks = [None] if self.trained.feature_space == "shared" else self.trained.task_names
+        tasks = [UNSEEN] if self.trained.shared else self.trained.numbers.values()
         columns = (self.trained.columns(task) or {} for task in tasks)
         return {name_key(name): kind for own in columns for name, kind in own.items()}
 
@@ -67,6 +83,16 @@ class Context:
     def expected_keys(self) -> set[str]:
         """The names by which a header is recognised."""
         return self.role_keys | self.trained_kinds.keys()
+
+    @property
+    def code_pages(self) -> tuple[str, ...]:
+        """What text may be in, other than Unicode. A model keeps the choice that it began with."""
+        first = self.trained is not None and "version" not in self.trained.reading
+        return _FIRST_CODE_PAGES if first else ("cp1252",)
+
+    def scratch_file(self) -> Path:
+        with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
+            return Path(file.name)
 
     def unpack(self, size: int, file: str) -> None:
         """Count bytes that are about to be unpacked, before any work is done on them."""
@@ -81,19 +107,6 @@ class Context:
                 "(the limit max_unpack_ratio). Send it uncompressed, or as a sparse matrix."
             )
 
-    def check_size(self, size: int, file: str) -> None:
-        if size > (limit := self.limits.max_file_bytes):
-            raise LimitError(f"{file} holds more than {limit:,} bytes (the limit max_file_bytes).")
-
-    def check_width(self, width: int, where: str) -> None:
-        if width > (limit := self.limits.max_features):
-            raise LimitError(
-                f"{where} calls for {width:,} features, more than {limit:,} "
-                "(the limit max_features)."
-            )
-
-    def check_tasks(self, count: int) -> None:
-        if count > (limit := self.limits.max_tasks):
-            raise LimitError(
-                f"There are {count:,} tasks, more than {limit:,} (the limit max_tasks)."
-            )
+    def check(self, limit: str, count: int, subject: str) -> None:
+        if count > (most := getattr(self.limits, limit)):
+            raise LimitError(f"{subject} {_EXCESS[limit].format(most)} (the limit {limit}).")

@@ -1,22 +1,24 @@
-"""A column's cells as numbers, booleans or dates.
+"""The one parser of columns: cells as numbers, booleans, dates or strings.
 
 What 1,234 or 01/02/2024 means is settled by the user's option, then the column's other cells, then
 the file's other columns, then the same column elsewhere: in other files, or in training.
+A column's spelling, which a model stores, is an object with any of `decimal` ("." or ","), `unit`
+and `date_order` ("dmy" or "mdy").
 """
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from jointfit.data.frame import name_key
 from jointfit.errors import InputError
-from jointfit.reading.cells import cell_numeral, lacks_number
+from jointfit.reading.cells import cell_name, cell_numeral, cell_text, lacks_number
 from jointfit.reading.dates import parse_moment
 from jointfit.reading.numerals import Numeral
-from jointfit.reading.tables.column import Column
-from jointfit.reading.tables.context import Context
-from jointfit.reading.tables.table import Table
-from jointfit.types import Floats
-from jointfit.wording import quoted
+from jointfit.reading.tables import Column, Context, Table
+from jointfit.types import Array, Floats
 
 #: One column, in each of the tables that have it.
 Pieces = Sequence[tuple[Table, Column]]
@@ -39,51 +41,76 @@ def convert(
     """Each piece's values, and the column's spelling. `known` is its spelling in training."""
     spelling: Spelling = dict(known or {})
 
-    def read(table: Table, column: Column) -> Floats:
-        if kind == "date":
-            return _dates(table, column, context, spelling)
-        values = _numbers(table, column, context, spelling, advice)
-        if (
-            kind == "boolean"
-            and (stray := (values != 0) & (values != 1) & (values == values)).any()
-        ):
-            row = int(np.argmax(stray))
-            shown = quoted(column.cell(row))
-            raise InputError(f"{table.where(row, column)}: {shown} is not true or false.")
-        return values if column.absent is None else np.where(column.absent, 0, values)
-
-    done: list[Floats | None] = []
+    done: list[Any] = []
     for piece in pieces:
         try:
-            done.append(read(*piece))
+            done.append(numbers(*piece, kind, context, spelling, advice))
         except _UnsettledError:
             done.append(None)
-    return [read(*p) if v is None else v for p, v in zip(pieces, done, strict=True)], spelling
+    for k in [k for k, values in enumerate(done) if values is None]:
+        done[k] = numbers(*pieces[k], kind, context, spelling, advice)
+    return done, spelling
+
+
+def numbers(
+    table: Table, column: Column, kind: str, context: Context, spelling: Spelling, advice: str = ""
+) -> Floats:
+    """One piece's values. What its cells prove is added to `spelling`."""
+    if kind == "date":
+        return _dates(table, column, context, spelling)
+    values = _amounts(table, column, context, spelling, advice)
+    if kind == "boolean" and (stray := (values != 0) & (np.abs(values - 1) > 0)).any():
+        raise InputError(table.fault(column, stray, "is not true or false."))
+    return values if column.absent is None else np.where(column.absent, 0, values)
+
+
+def strings(
+    pieces: Pieces, kind: str, read: Callable[[Any], str | None] = cell_text
+) -> tuple[list[Array], list[str]]:
+    """Each piece's codes, -1 where it has no value, and the values. Categories ignore case."""
+    places: dict[str, int] = {}
+    coded, values = [], list[str]()
+    for table, column in pieces:
+        codes, cells = table.distinct(column)
+        own = []
+        for text in map(read, cells):
+            key = name_key(text) if text and kind == "category" else text
+            own.append(places.setdefault(key, len(values)) if key else -1)
+            if text and own[-1] == len(values):
+                values.append(text)
+        coded.append(_by_row(own, codes, np.int32))
+    return coded, values
+
+
+def cell_counts(pieces: Pieces) -> Counter[Any]:
+    counts: Counter[Any] = Counter()
+    for table, column in pieces:
+        codes, cells = table.distinct(column)
+        for cell, count in zip(cells, np.bincount(codes).tolist(), strict=True):
+            counts[cell_name(cell) if isinstance(cell, bool) else cell] += count
+    return counts
 
 
 def plain_floats(
     table: Table, column: Column, context: Context, spelling: Spelling | None = None
 ) -> Floats | None:
     """The column's numbers, if they can be had without looking at each cell."""
-    if not column.is_text or not column.is_arrow:
+    if not column.is_text or isinstance(column.cells, list):
         return column.floats()
     mark = context.options.decimal or table.decimal
-    if mark == "both" or (mark is None and spelling and spelling.get("decimal") == ","):
+    if mark is None and spelling and spelling.get("decimal") == ",":
         return None
-    values = column.floats(decimal_comma=mark == ",")
+    values = column.floats(mark)
     if values is not None and mark == "," and spelling is not None:
         spelling.setdefault("decimal", ",")
     return values
 
 
-def _numbers(
+def _amounts(
     table: Table, column: Column, context: Context, spelling: Spelling, advice: str
 ) -> Floats:
-    if (plain := plain_floats(table, column, context, spelling)) is not None:
-        if (infinite := np.isinf(plain)).any():
-            row = int(np.argmax(infinite))
-            shown = quoted(column.cell(row))
-            raise InputError(f"{table.where(row, column)}: {shown} is not a finite number.")
+    plain = plain_floats(table, column, context, spelling)
+    if plain is not None and not np.isinf(plain).any():
         return plain
     codes, cells = table.distinct(column)
     numerals: dict[int, Numeral] = {}
@@ -94,9 +121,8 @@ def _numbers(
             numerals[code] = numeral
     _check_unit(table, column, numerals, spelling)
     mark = _decimal_mark(table, column, numerals, context, spelling)
-    values = np.full(len(cells), np.nan)
-    values[list(numerals)] = [numeral.value(mark) for numeral in numerals.values()]
-    return values[codes]
+    values = [numerals[k].value(mark) if k in numerals else np.nan for k in range(len(cells))]
+    return _by_row(values, codes, np.float64)
 
 
 def _check_unit(
@@ -119,7 +145,7 @@ def _decimal_mark(
     context: Context,
     spelling: Spelling,
 ) -> str | None:
-    cells = column.distinct[1]
+    codes, cells = column.distinct
     proofs = {n.mark: code for code, n in reversed(list(numerals.items())) if n.mark}
     open_ = next((code for code, n in numerals.items() if not n.mark and n.point != n.comma), None)
     proven = next(iter(proofs)) if len(proofs) == 1 else None
@@ -138,17 +164,14 @@ def _decimal_mark(
         if mark is None and not proofs and table.decimal is None:
             # A spreadsheet separates by semicolons exactly where the comma is its decimal mark.
             mark = {",": ".", ";": ","}.get(table.separator or "")
-        shown = f"{table.where(column.first_row(open_), column) if guessed else ''}: "
-        shown += quoted(cells[open_])
         if mark is None:
-            readings = f"{numerals[open_].point:g} or {numerals[open_].comma:g}"
-            fix = (
-                "Write it plainly." if context.trained else "Set `decimal` to . or , to say which."
-            )
-            raise _UnsettledError(f"{shown} could be {readings}. {fix}", code="ambiguous")
+            fix = "Write it plainly." if context.trained else "Set `decimal` to . or , to choose."
+            problem = f"could be {numerals[open_].point:g} or {numerals[open_].comma:g}. {fix}"
+            raise _UnsettledError(table.fault(column, codes == open_, problem), code="ambiguous")
         if guessed:
             fix = "" if context.trained else " If that is wrong, set `decimal`."
-            context.warn(f"{shown} was read as {numerals[open_].value(mark):g}.{fix}")
+            problem = f"was read as {numerals[open_].value(mark):g}.{fix}"
+            context.warn(table.fault(column, codes == open_, problem))
     if (mark and any("," in cell for cell in cells if isinstance(cell, str))) or mark == ",":
         spelling.setdefault("decimal", mark)
     return mark
@@ -172,16 +195,16 @@ def _dates(table: Table, column: Column, context: Context, spelling: Spelling) -
     if open_ is not None and settled is None:
         settled = table.date_order if table.date_order in _ORDERS else spelling.get("date_order")
         if settled is None:
-            fix = (
-                "Write it as 2024-12-31." if context.trained else "Set `date_order` to dmy or mdy."
-            )
-            where = table.where(column.first_row(open_), column)
-            raise _UnsettledError(
-                f"{where}: {quoted(cells[open_])} could have the day or the month first. {fix}",
-                code="ambiguous",
-            )
+            fix = "Write it as 2024-12-31" if context.trained else "Set `date_order` to dmy or mdy"
+            problem = f"could have the day or the month first. {fix}."
+            raise _UnsettledError(table.fault(column, codes == open_, problem), code="ambiguous")
     if settled:
         spelling.setdefault("date_order", settled)
-    values = np.full(len(cells), np.nan)
-    values[list(moments)] = [moment.value(settled) for moment in moments.values()]
-    return values[codes]
+    values = [moments[k].value(settled) if k in moments else np.nan for k in range(len(cells))]
+    return _by_row(values, codes, np.float64)
+
+
+def _by_row(values: list[Any], codes: Array, dtype: type) -> Array:
+    """From one value a distinct cell. Where every cell differs, they are already in row order."""
+    distinct: Array = np.array(values, dtype)
+    return distinct if len(values) == len(codes) else distinct[codes]

@@ -9,8 +9,8 @@ import numpy as np
 from jointfit.data.frame import Kind
 from jointfit.reading.cells import TRUTH, cell_name, cell_numeral, cell_text, lacks_number
 from jointfit.reading.dates import parse_moment
-from jointfit.reading.tables.context import Context
-from jointfit.reading.tables.convert import Pieces, plain_floats
+from jointfit.reading.tables import Context
+from jointfit.reading.tables.convert import Pieces, cell_counts, plain_floats
 from jointfit.types import Floats
 
 _ID_NAME = re.compile(
@@ -47,12 +47,7 @@ def infer_kind(pieces: Pieces, context: Context) -> Verdict:
             return Verdict("number")
     elif all(_plainly_numbers(piece, context) for piece in pieces):
         return Verdict("number")
-    counts: Counter[Any] = Counter()
-    for table, column in pieces:
-        codes, cells = table.distinct(column)
-        for cell, count in zip(cells, np.bincount(codes).tolist(), strict=True):
-            counts[cell_name(cell) if isinstance(cell, bool) else cell] += count
-    return _judge(first.name, counts)
+    return _judge(first.name, cell_counts(pieces))
 
 
 def looks_like_id(name: str, values: list[Floats], tasks: list[Any], alone: bool) -> bool:
@@ -76,7 +71,7 @@ def _plainly_numbers(piece: Any, context: Context) -> bool:
     head = column.head()
     if all(map(lacks_number, head)) or any(map(_is_padded, head)):
         return False
-    if column.is_arrow and len(column) > _SAMPLE:
+    if not isinstance(column.cells, list) and len(column) > _SAMPLE:
         column = column.take(np.arange(0, len(column), len(column) // _SAMPLE))
     return plain_floats(table, column, context) is not None
 

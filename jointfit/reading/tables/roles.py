@@ -6,8 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.frame import name_key
+from jointfit.data.tasks import UNSEEN
 from jointfit.errors import InputError
-from jointfit.reading.tables.column import Column
+from jointfit.reading.tables import Column, Table
+from jointfit.reading.tables.arrow_column import column_of
 from jointfit.reading.tables.context import (
     COLUMN_OPTIONS,
     DEFAULT_LABELS,
@@ -15,7 +17,6 @@ from jointfit.reading.tables.context import (
     SPLITS,
     Context,
 )
-from jointfit.reading.tables.table import Table
 from jointfit.types import Matrix
 from jointfit.wording import listed, quoted
 
@@ -106,6 +107,13 @@ def positions(name: str, width: int) -> list[int]:
     return list(range(first - 1, last)) if 1 <= first <= last <= width else []
 
 
+def split_columns(table: Table) -> None:
+    """Turn a dense matrix without names into columns, which may then differ in kind."""
+    if isinstance(X := table.matrix, np.ndarray):
+        table.columns = [column_of(str(j + 1), X[:, j]) for j in range(X.shape[1])]
+        table.matrix, table.width = None, X.shape[1]
+
+
 def _check_names(table: Table) -> None:
     where = table.file or table.locate(0)
     if name := next((name for name in table.feature_names() if "\0" in name), None):
@@ -129,13 +137,13 @@ def _split_matrix(table: Table, context: Context) -> None:
         elif any(positions(name, X.shape[1]) for name in given):
             if context.trained and X.shape[1] != context.trained.reading.get("width"):
                 return
-            table.split_columns()
+            split_columns(table)
         return
     keys = set(map(name_key, given))
     moved = np.array([name_key(name) in keys for name in names], dtype=bool)
     for j in np.flatnonzero(moved).tolist():
         cells = X[:, [j]].toarray().ravel() if sparse.issparse(X) else X[:, j]
-        table.columns.append(Column(names[j], cells))
+        table.columns.append(column_of(names[j], cells))
     if moved.any():
         table.matrix = X[:, np.flatnonzero(~moved)]
         table.matrix_names = [name for name, gone in zip(names, moved, strict=True) if not gone]
@@ -146,10 +154,10 @@ def _split_sparse(table: Table, X: Matrix, context: Context) -> None:
     options = [option for option, role in COLUMN_OPTIONS.items() if role not in _KINDS]
     width = X.shape[1]
     moved = {j for option in options for n in context.named(option) for j in positions(n, width)}
-    if not moved or (context.trained and width - len(moved) != context.trained.width(None)):
+    if not moved or (context.trained and width - len(moved) != context.trained.width(UNSEEN)):
         return
     context.unpack(8 * table.n_rows * len(moved), table.file)
-    table.numbered = {j: Column(str(j + 1), X[:, [j]].toarray().ravel()) for j in sorted(moved)}
+    table.numbered = {j: column_of(str(j + 1), X[:, [j]].toarray().ravel()) for j in sorted(moved)}
     table.columns = list(table.numbered.values())
     table.matrix = X[:, np.delete(np.arange(width), list(moved))]
 

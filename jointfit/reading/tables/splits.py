@@ -5,7 +5,7 @@ import numpy as np
 from jointfit.errors import InputError
 from jointfit.reading.cells import cell_name, cell_text
 from jointfit.reading.tables.context import SPLITS, Context
-from jointfit.reading.tables.convert import Pieces, convert
+from jointfit.reading.tables.convert import Pieces, convert, strings
 from jointfit.reading.tables.kinds import infer_kind
 from jointfit.reading.tables.stack import Stack, tables_of
 from jointfit.types import Array, Bools, Floats
@@ -39,11 +39,5 @@ def _times(pieces: Pieces, context: Context) -> list[Floats]:
 
 
 def _codes(pieces: Pieces) -> list[Floats]:
-    places: dict[str, int] = {}
-    coded = []
-    for table, column in pieces:
-        codes, cells = table.distinct(column)
-        names = (cell_text(cell) or cell_name(cell) for cell in cells)
-        own = [places.setdefault(name, len(places)) if name else np.nan for name in names]
-        coded.append(np.array(own, dtype=np.float64)[codes])
-    return coded
+    coded = strings(pieces, "text", lambda cell: cell_text(cell) or cell_name(cell))[0]
+    return [np.where(codes < 0, np.nan, codes) for codes in coded]

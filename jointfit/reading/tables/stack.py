@@ -10,8 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from jointfit.errors import InputError
 from jointfit.reading.cells import cell_name
-from jointfit.reading.tables.context import Context
-from jointfit.reading.tables.table import Table
+from jointfit.reading.tables import Context, Table
 from jointfit.types import Array, Ints
 from jointfit.wording import quoted
 
@@ -49,7 +48,7 @@ class Stack:
             assert table.positions is not None
             tasks.append(own[codes])
             positions.append(table.positions)
-        context.check_tasks(len(numbers))
+        context.check("max_tasks", len(numbers), "The data")
         task, by_input = np.concatenate(tasks), np.argsort(np.concatenate(positions), kind="stable")
         # NumPy sorts integers of up to 16 bits in linear time.
         in_order = task.astype(np.min_scalar_type(len(numbers)))[by_input]
@@ -104,7 +103,7 @@ def row_tasks(table: Table, default: str) -> RowTasks:
     ]
     for code, name in enumerate(names):
         if not name.strip() or "\0" in name or len(name) > _LONGEST_NAME:
-            checked_name(name, table.where(table.task.first_row(code), table.task))
+            checked_name(name, table.where(int(np.argmax(codes == code)), table.task))
     return codes, names
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from jointfit.errors import InputError
 from jointfit.reading.cells import cell_numeral
 from jointfit.reading.dates import parse_moment
-from jointfit.reading.tables.column import Column, NestedCellError
+from jointfit.reading.tables.raw_column import Column
 from jointfit.types import Array, Ints, Matrix
 from jointfit.wording import quoted
 
@@ -74,22 +74,22 @@ class Table:
     def distinct(self, column: Column) -> tuple[Array, list[Any]]:
         try:
             return column.distinct
-        except NestedCellError as error:
+        except TypeError:
+            nested = (isinstance(cell, list | dict) for cell in column.head(10**6))
+            row = next((i for i, found in enumerate(nested) if found), 0)
             raise InputError(
-                f"{self.where(error.row, column)}: a cell holds a list or an object. Give each "
-                "value its own column, or name this one in `ignore_columns`."
+                f"{self.where(row, column)}: a cell holds a list or an object. Give each value "
+                "its own column, or name this one in `ignore_columns`."
             ) from None
+
+    def fault(self, column: Column, found: Array, problem: str) -> str:
+        """A sentence on the column's first cell among the rows that `found` marks."""
+        row = int(np.argmax(found))
+        return f"{self.where(row, column)}: {quoted(column.cell(row))} {problem}"
 
     def refusal(self, column: Column, code: int, problem: str) -> InputError:
         """An error at the first cell that holds the column's distinct value `code`."""
-        where = self.where(column.first_row(code), column)
-        return InputError(f"{where}: {quoted(column.distinct[1][code])} {problem}")
-
-    def split_columns(self) -> None:
-        """Turn a dense matrix without names into columns, which may then differ in kind."""
-        if isinstance(X := self.matrix, np.ndarray):
-            self.columns = [Column(str(j + 1), X[:, j]) for j in range(X.shape[1])]
-            self.matrix, self.width = None, X.shape[1]
+        return InputError(self.fault(column, column.distinct[0] == code, problem))
 
     def take(self, rows: Ints) -> Self:
         """Only for a table that is all `columns`."""

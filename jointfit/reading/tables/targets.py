@@ -10,10 +10,8 @@ import numpy as np
 from jointfit.data.labels import Labels
 from jointfit.errors import InputError
 from jointfit.reading.cells import TRUTH, cell_name, cell_numeral, cell_text, lacks_number
-from jointfit.reading.tables.column import Column
-from jointfit.reading.tables.context import Context
-from jointfit.reading.tables.convert import Pieces, convert, plain_floats
-from jointfit.reading.tables.table import Table
+from jointfit.reading.tables import Column, Context, Table
+from jointfit.reading.tables.convert import Pieces, cell_counts, convert, plain_floats
 from jointfit.types import Array, Bools, Ints, Label
 from jointfit.wording import listed, quoted
 
@@ -29,16 +27,13 @@ def read_labels(pieces: Pieces, context: Context) -> list[Array]:
     options = context.options
     mapped = {_key(old) for own in (options.label_map or {}).values() for old in own}
     exempt = mapped | {_key(options.unlabelled_value)}
-    counts: Counter[Any] = Counter()
+    counts = cell_counts(pieces)
     for table, column in pieces:
-        codes, cells = table.distinct(column)
-        for code, count in enumerate(np.bincount(codes).tolist()):
-            if not isinstance(cell := cells[code], str | bool) and not lacks_number(cell):
-                if isinstance(cell, int | float) and cell_numeral(cell) is None:
-                    raise table.refusal(column, code, "is not a finite number.")
-            elif isinstance(cell, str) and "\0" in cell:
+        for code, cell in enumerate(column.distinct[1]):
+            if isinstance(cell, int | float) and cell == cell and cell_numeral(cell) is None:
+                raise table.refusal(column, code, "is not a finite number.")
+            if isinstance(cell, str) and "\0" in cell:
                 raise table.refusal(column, code, "holds a NUL character.")
-            counts[cell_name(cell) if isinstance(cell, bool) else cell] += count
     filled = [cell for cell in counts if not lacks_number(cell)]
     numbers = {c for c in filled if cell_numeral(c) and cell_name(c).casefold() not in TRUTH}
     words = {c for c in filled if c not in numbers and _key(c) not in exempt}

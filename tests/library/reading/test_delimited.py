@@ -2,6 +2,7 @@
 
 import gzip
 import io
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -43,7 +44,7 @@ def test_an_ordinary_file_reads_as_a_clean_one(read, encode, way):
     assert dataset.task_names == ("Zürich", "Bern")
     assert values(dataset) == [[1.5, 20], [3.5, 45], [2.25, 30], [4, 55]]
     assert dataset.labels.y.tolist() == [3.5, 6, 4.5, 7.5]
-    warned = way in ("totals", "footer", "pandas index", "R row names", "id")
+    warned = way in ("totals", "footer", "pandas index", "R row names", "id", "cp1252")
     assert bool(dataset.warnings) == warned
     assert encode(read(CLEAN), SAVED[way]) == [[1.5, 20], [2.25, 30], [3.5, 45], [4, 55]]
 
@@ -89,3 +90,36 @@ def test_a_quoted_blank_is_a_row_of_a_single_column(read, answer):
     model = fit(read("a,y\n1,2\n2,3.5\n3,1\n"))
     expected = model.predict([{"a": 1}, {"a": None}, {"a": 2}], "data")
     assert answer(model, 'a\n1\n""\n\n2\n').predictions == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("town", ["Köln", "São", "Málaga", "Èze", "Größe"])
+@pytest.mark.parametrize("before", [0, 20_000])
+def test_a_lone_accent_in_cp1252_is_intact(read, town, before):
+    dataset = read(("task,x,y\n" + "a,1,2\n" * before + f"{town},1,2\n" * 3).encode("cp1252"))
+    assert dataset.task_names[-1] == town
+    assert dataset.warnings == ["data.csv was read as cp1252. If it is not, set `encoding`."]
+
+
+@pytest.mark.parametrize(
+    ("town", "encoding"),
+    [("Şişli", "cp1254"), ("Казань", "windows-1251"), ("東京", "shift_jis"), ("Köln", "mac_roman")],
+)
+def test_a_stated_encoding_is_used_and_remembered(read, answer, town, encoding):
+    text = f"task,x,y\n{town},1,2.5\n{town},2,3.5\nBern,3,4\n"
+    dataset = read(text.encode(encoding), encoding=encoding)
+    assert (dataset.task_names, dataset.warnings) == ((town, "Bern"), [])
+    for rows in (text.encode(encoding), text.encode()):
+        assert answer(fit(dataset), rows).tasks == [town, town, "Bern"]
+
+
+def test_the_first_models_still_guess_among_their_code_pages(read, answer):
+    text = "task,x,y\n" + "Москва,1,2.5\nКазань,2,3.5\n" * 9
+    model = fit(replace(read(text), reading={}))
+    assert answer(model, text.encode("cp1251")).tasks[:2] == ["Москва", "Казань"]
+
+
+def test_a_wrong_encoding_is_refused(read):
+    with pytest.raises(InputError, match="line 2 is not text in utf-8"):
+        read(CLEAN.encode("cp1252"), encoding="utf-8")
+    with pytest.raises(ValueError, match="not a known text encoding"):
+        read(CLEAN, encoding="base64")

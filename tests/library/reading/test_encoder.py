@@ -122,9 +122,9 @@ def test_unseen_and_missing_values_predict(model):
             lambda row: [row, {k: v for k, v in row.items() if k != "plan"}],
             "Record 1 lacks the column 'plan'",
         ),
-        (lambda row: [row | {"age": "12..5"}], "'12..5' in column 'age'"),
-        (lambda row: [row | {"age": float("inf")}], "inf in column 'age'"),
-        (lambda row: [row | {"joined": "soon"}], "'soon' in column 'joined'"),
+        (lambda row: [row | {"age": "12..5"}], "Record 0, column 'age': '12..5'"),
+        (lambda row: [row | {"age": float("inf")}], "column 'age': inf"),
+        (lambda row: [row | {"joined": "soon"}], "column 'joined': 'soon'"),
         (lambda row: [[1, 2, 3, 4, 5]], "Send records"),
     ],
 )

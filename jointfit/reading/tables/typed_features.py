@@ -3,18 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-import pyarrow as pa
-
 from jointfit.data.frame import Kind, name_key
-from jointfit.reading.cells import cell_text
 from jointfit.reading.numerals import CLOCK
-from jointfit.reading.tables.column import Column
-from jointfit.reading.tables.context import Context
-from jointfit.reading.tables.convert import Pieces, Spelling, convert
+from jointfit.reading.tables import Context, Table
+from jointfit.reading.tables.convert import Pieces, Spelling, convert, strings
 from jointfit.reading.tables.kinds import infer_kind, looks_like_id
+from jointfit.reading.tables.raw_column import SAMPLE, Column
 from jointfit.reading.tables.stack import Block
-from jointfit.reading.tables.table import Table
 from jointfit.types import Array
 from jointfit.wording import quoted
 
@@ -106,25 +101,15 @@ def _feature(
     name: str, kind: Kind, pieces: Pieces, context: Context, known: Spelling, advice: str
 ) -> Feature:
     tables = [table for table, _ in pieces]
-    if kind not in ("category", "text"):
-        numbers, spelling = convert(pieces, kind, context, known, advice)
-        for k, (_, column) in enumerate(pieces):
-            # Two copies of the cells would double the memory that a large table takes. Arrow is
-            # slow to give back its own, so that is the one to keep if it will do.
-            if kind == "number" and column.is_arrow and column.cells.type == pa.float64():
-                numbers[k] = column.cells
-            column.cells = []
-        return Feature(name, kind, dict(zip(tables, numbers, strict=True)), spelling=spelling)
-    places: dict[str, int] = {}
-    values, coded = list[str](), {}
-    for table, column in pieces:
-        codes, cells = table.distinct(column)
-        own = []
-        for text in map(cell_text, cells):
-            if text is not None:
-                key = name_key(text) if kind == "category" else text
-                if places.setdefault(key, len(values)) == len(values):
-                    values.append(text)
-            own.append(-1 if text is None else places[key])
-        coded[table] = np.array(own, dtype=np.int32)[codes]
-    return Feature(name, kind, coded, values)
+    if kind in ("category", "text"):
+        coded, values = strings(pieces, kind)
+        return Feature(name, kind, dict(zip(tables, coded, strict=True)), values)
+    numbers, spelling = convert(pieces, kind, context, known, advice)
+    for k, (_, column) in enumerate(pieces):
+        # Two copies of the cells would double the memory that a large table takes. Arrow is
+        # slow to give back its own, so that is the one to keep if it will do.
+        if kind == "number" and getattr(column.cells, "type", None) == "double":
+            numbers[k] = column.cells
+        # The first rows still show the other columns how numbers and dates are written.
+        column.cells = column.cells[:SAMPLE]
+    return Feature(name, kind, dict(zip(tables, numbers, strict=True)), spelling=spelling)

@@ -9,10 +9,9 @@ from scipy import sparse
 
 from jointfit.data.frame import Frame, Strings, name_key
 from jointfit.errors import InputError
-from jointfit.reading.tables.context import Context
-from jointfit.reading.tables.features import Feature
+from jointfit.reading.tables import Context, Table
 from jointfit.reading.tables.stack import Block, Stack, tables_of
-from jointfit.reading.tables.table import Table
+from jointfit.reading.tables.typed_features import Feature
 from jointfit.types import FeatureSpace, Floats, Ints, Matrix
 from jointfit.wording import listed, quoted
 
@@ -55,7 +54,7 @@ def _frame(
     texts = {key: feature for key, feature in features.items() if feature.values is not None}
     names, layouts = _union(tables, features, texts, context)
     d = max(map(len, layouts.values())) if names is None else len(names)
-    context.check_width(d + len(texts), "The data")
+    context.check("max_features", d + len(texts), "The data")
     stored = sum(b.table.n_rows * len(layouts[b.table]) for b in blocks)
     if any(sparse.issparse(t.matrix) for t in tables) or n * d > _SMALL_CELLS + 4 * stored:
         parts = [_sparse_rows(b.table, features, layouts[b.table], d) for b in blocks]
@@ -197,19 +196,14 @@ def _layouts(
 
 def _own_columns(frame: Frame, layout: Ints, context: Context) -> Frame:
     """In one table of unrelated tasks, a task's columns are those that it fills."""
-    assert frame.names is not None
-    X, d = frame.numbers, frame.numbers.shape[1]
-    keep, strings = layout[layout < d], [frame.strings[j - d] for j in layout[layout >= d]]
     if not context.trained:
-        strings = [column for column in strings if (column.codes >= 0).any()]
-        if not sparse.issparse(X):
-            keep = keep[~np.isnan(X).all(axis=0)[keep]]
-    if not np.array_equal(keep, np.arange(d)):
-        X = X[:, keep].sorted_indices() if sparse.issparse(X) else np.ascontiguousarray(X[:, keep])
-    names = [frame.names[j] for j in keep.tolist()]
-    kinds = {name: frame.kinds[name] for name in names if name in frame.kinds}
-    for k, column in enumerate(strings):
+        X = frame.numbers
+        filled = np.ones(X.shape[1], bool) if sparse.issparse(X) else ~np.isnan(X).all(axis=0)
+        filled = np.append(filled, [(column.codes >= 0).any() for column in frame.strings])
+        layout = layout[filled[layout] > 0]
+    frame, strings = frame.select(layout), []
+    for column in frame.strings:
         used, codes = np.unique(np.append(column.codes, -1), return_inverse=True)
         values = [column.values[code] for code in used[1:].tolist()]
-        strings[k] = replace(column, codes=codes[:-1] - 1, values=values)
-    return Frame(X, names, kinds, tuple(strings))
+        strings.append(replace(column, codes=codes[:-1] - 1, values=values))
+    return replace(frame, strings=tuple(strings))

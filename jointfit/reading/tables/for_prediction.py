@@ -1,25 +1,26 @@
 """Tables as rows for a model to predict."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from jointfit.data.dataset import Dataset
-from jointfit.data.frame import Kind, name_key
+from jointfit.data.frame import name_key
 from jointfit.data.labels import Labels
+from jointfit.data.tasks import UNSEEN
 from jointfit.errors import InputError
 from jointfit.reading.cells import cell_name
-from jointfit.reading.tables.column import Column
+from jointfit.reading.formats.svmlight import rebase
+from jointfit.reading.matching import Matcher
+from jointfit.reading.tables import Table
+from jointfit.reading.tables.assembly import build_frames
 from jointfit.reading.tables.context import COLUMN_OPTIONS, Context
 from jointfit.reading.tables.convert import convert
-from jointfit.reading.tables.features import Feature, trained_features
-from jointfit.reading.tables.frames import build_frames
-from jointfit.reading.tables.indices import rebase
-from jointfit.reading.tables.roles import assign_roles, is_unnamed, positions
+from jointfit.reading.tables.roles import assign_roles, is_unnamed, positions, split_columns
 from jointfit.reading.tables.stack import Block, RowTasks, Stack, row_tasks, tables_of
-from jointfit.reading.tables.table import Table
-from jointfit.reading.trained import Trained
-from jointfit.types import Ints
+from jointfit.reading.tables.typed_features import Feature, trained_features
+from jointfit.types import FeatureSpace, Ints
 from jointfit.wording import listed, quoted
 
 
@@ -28,7 +29,9 @@ def to_rows(tables: list[Table], context: Context, task: str | None) -> Dataset:
     assert trained is not None
     names = _Names(trained, task, context)
     for table in tables:
-        _prepare(table, names.of_all(table), trained, context)
+        _prepare(table, names.number(task or table.name or ""), trained, context)
+        if table.typed:  # As in records, unused cells do not show how the others are written.
+            table.labels, table.splits = [], {}
     kept = [
         table for table in tables if not table.optional or table.columns or table.matrix is not None
     ]
@@ -40,21 +43,20 @@ def to_rows(tables: list[Table], context: Context, task: str | None) -> Dataset:
     stack = Stack.of([(table, 0, names.of(table)) for table in tables], context)
 
     def typer(tasks: Ints, blocks: Sequence[Block]) -> dict[str, Feature]:
-        own = [None] if trained.feature_space == "shared" else [stack.names[t] for t in tasks]
-        columns: dict[str, Kind] = {}
-        for name in own:
-            columns |= trained.columns(name) or {}
+        own = [UNSEEN] if trained.shared else [names.number(stack.names[t]) for t in tasks]
+        columns = {name: kind for t in own for name, kind in (trained.columns(t) or {}).items()}
         for table in () if columns else tables_of(blocks):
             _to_matrix(table, context)
         _check_widths(tables_of(blocks))
         return trained_features(tables_of(blocks), columns, context)
 
-    frames = build_frames(stack, trained.feature_space, typer, context)
+    space: FeatureSpace = "shared" if trained.shared else "per_task"
+    frames = build_frames(stack, space, typer, context)
     positions = stack.gather([block.positions for block in stack.blocks])
     return Dataset(
         task_names=tuple(stack.names),
         offsets=stack.offsets,
-        feature_space=trained.feature_space,
+        feature_space=space,
         labels=Labels(np.full(len(positions), np.nan)),
         order=np.argsort(np.argsort(positions)),
         index_base=index_base,
@@ -64,10 +66,10 @@ def to_rows(tables: list[Table], context: Context, task: str | None) -> Dataset:
     )
 
 
-def _prepare(table: Table, task: str | None, trained: Trained, context: Context) -> None:
+def _prepare(table: Table, task: int, trained: Matcher, context: Context) -> None:
     named = trained.columns(task) is not None
     if "width" in trained.reading and named and not table.has_names:
-        table.split_columns()
+        split_columns(table)
     if "width" in trained.reading and table.matrix is None:
         _by_position(table, *_trained_layout(task, trained, context), named, context)
     elif not table.positional:
@@ -78,9 +80,7 @@ def _prepare(table: Table, task: str | None, trained: Trained, context: Context)
             table.columns = [column for column in table.columns if int(column.name) in features]
             if not named:
                 _to_matrix(table, context)
-    elif set(context.trained_kinds.values()) <= {"number", "boolean"} or (
-        trained.feature_space == "per_task"
-    ):
+    elif set(context.trained_kinds.values()) <= {"number", "boolean"} or (not trained.shared):
         _to_matrix(table, context)
     else:
         raise InputError(
@@ -90,10 +90,10 @@ def _prepare(table: Table, task: str | None, trained: Trained, context: Context)
         )
 
 
-def _trained_layout(task: str | None, trained: Trained, context: Context) -> tuple[int, list[int]]:
+def _trained_layout(task: int, trained: Matcher, context: Context) -> tuple[int, list[int]]:
     """How many columns the task's training file had, and the positions of its features."""
     width, features = trained.reading["width"], trained.reading["features"]
-    if trained.feature_space == "shared" or task is None or trained.width(task) == len(features):
+    if trained.shared or task == UNSEEN or trained.width(task) == len(features):
         return width, features
     width += trained.width(task) - len(features)
     if columns := trained.columns(task):
@@ -130,10 +130,10 @@ def _by_position(
         table.width = len(table.columns)
         _to_matrix(table, context)
         return
-    cells = {j: column.cells for j, column in zip(layout, table.columns, strict=True)}
+    own = {j: replace(c, name=str(j)) for j, c in zip(layout, table.columns, strict=True)}
     for j in positions(context.options.task_column or "", width):
-        table.task = Column(str(j + 1), cells[j + 1]) if j + 1 in cells else None
-    table.columns, table.width = [Column(str(j), cells[j]) for j in features], width
+        table.task = own.get(j + 1)
+    table.columns, table.width = [own[j] for j in features], width
     if not named:
         _to_matrix(table, context)
 
@@ -166,17 +166,14 @@ def _check_widths(tables: Sequence[Table]) -> None:
 class _Names:
     """Finds the model's task for each row."""
 
-    def __init__(self, trained: Trained, task: str | None, context: Context) -> None:
-        self.trained, self.task, self.context = trained, task, context
-        self.known = set(trained.task_names)
+    def __init__(self, trained: Matcher, task: str | None, context: Context) -> None:
+        self.trained, self.known, self.task, self.context = trained, trained.numbers, task, context
         self.near: dict[str, list[str]] = {}
-        for name in trained.task_names:
+        for name in trained.numbers:
             self.near.setdefault(name_key(name), []).append(name)
 
-    def of_all(self, table: Table) -> str | None:
-        """The task that is given, or that the table is named after, if the model has it."""
-        name = self.task or self._known(table.name or "")
-        return name if name in self.known else None
+    def number(self, name: str) -> int:
+        return self.known.get(self._known(name), UNSEEN)
 
     def of(self, table: Table) -> RowTasks:
         task, by_label = self.task, self.trained.reading.get("label_tasks")
@@ -196,9 +193,9 @@ class _Names:
         if names[0] in self.known or (stated and not by_label):
             return codes, names
         if task is not None or len(self.known) == 1:
-            return codes, [task or self.trained.task_names[0]] * len(names)
+            return codes, [task or next(iter(self.known))] * len(names)
         if by_label and table.task is not None:
-            columns = list(dict.fromkeys(n.rpartition("/")[2] for n in self.trained.task_names))
+            columns = list(dict.fromkeys(n.rpartition("/")[2] for n in self.known))
             raise InputError(
                 f"The model predicts {listed(columns, 'column')}, one at a time. Give one in "
                 "`task`.",
@@ -207,7 +204,7 @@ class _Names:
         column = quoted(self.context.options.task_column or "task")
         raise InputError(
             f"{table.file} does not say which of the model's "
-            f"{listed(self.trained.task_names, 'task')} its rows belong to. Give one in `task`"
+            f"{listed(list(self.known), 'task')} its rows belong to. Give one in `task`"
             f"{'' if by_label else f', or add a column {column}'}.",
             code="ambiguous",
         )

@@ -10,15 +10,15 @@ from jointfit.data.dataset import Dataset
 from jointfit.data.frame import name_key
 from jointfit.data.summary import ColumnSummary
 from jointfit.errors import InputError
+from jointfit.reading.formats.svmlight import rebase
+from jointfit.reading.tables import Table
+from jointfit.reading.tables.assembly import build_frames
 from jointfit.reading.tables.context import COLUMN_OPTIONS, POSITIONS, Context
-from jointfit.reading.tables.features import Feature, infer_features
-from jointfit.reading.tables.frames import build_frames
-from jointfit.reading.tables.indices import rebase
 from jointfit.reading.tables.roles import assign_roles
 from jointfit.reading.tables.splits import read_splits
 from jointfit.reading.tables.stack import Block, RowTasks, Stack, row_tasks, tables_of
-from jointfit.reading.tables.table import Table
 from jointfit.reading.tables.targets import finish_labels, read_labels
+from jointfit.reading.tables.typed_features import Feature, infer_features
 from jointfit.types import Array, FeatureSpace, Ints
 from jointfit.wording import listed, quoted
 
@@ -196,11 +196,12 @@ def _warn_of_near_names(names: list[str], context: Context) -> None:
 
 
 def _reading(tables: list[Table], several: bool, context: Context) -> dict[str, Any]:
-    """What `prediction` needs. A model stores it, so a key may never change its meaning.
+    """What `for_prediction` needs. A model stores it, so a key may never change its meaning.
 
     `options` are those that name the columns that are not features. `width` is the number of
     columns of files without a header, and `features` the positions of the features among them.
-    `label_tasks` is set where each of several label columns is a task.
+    `label_tasks` is set where each of several label columns is a task. `version` is absent
+    from the first models, whose files are read as they were then.
     """
     kept = {o for o, role in COLUMN_OPTIONS.items() if role not in ("text", "category", "number")}
     options = context.options.model_dump(include=kept, exclude_none=True)
@@ -215,7 +216,7 @@ def _reading(tables: list[Table], several: bool, context: Context) -> dict[str, 
     given = [name for option in options for name in context.named(option)]
     if "task" in map(name_key, others) and "task" not in map(name_key, given):
         options["ignore_columns"] = [*options.get("ignore_columns", ()), "task"]
-    reading: dict[str, Any] = {"options": options} if options else {}
+    reading = {"version": 2, "options": options, "encoding": context.options.encoding}
     if table := next((table for table in tables if table.positional), None):
         reading |= {"width": table.width, "features": [int(c.name) for c in table.columns]}
     if several:

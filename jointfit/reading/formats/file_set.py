@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 import numpy as np
 from scipy import sparse
@@ -15,9 +15,9 @@ from jointfit.reading.cells import cell_name
 from jointfit.reading.formats.detect import read_tables
 from jointfit.reading.formats.unpack import unpack
 from jointfit.reading.options import Source
-from jointfit.reading.tables.column import Column
-from jointfit.reading.tables.context import DEFAULT_LABELS, Context
-from jointfit.reading.tables.table import Table
+from jointfit.reading.tables import Column, Context, Table
+from jointfit.reading.tables.arrow_column import column_of
+from jointfit.reading.tables.context import DEFAULT_LABELS
 
 _EXTENSIONS = re.compile(
     r"(?<=.)(\.(csv|tsv|txt|svm|json|mtx|npz|mat|dat))?(\.[a-z]\w{0,7})?(\.(gz|bz2|xz))?$", re.I
@@ -46,14 +46,12 @@ class _File:
         return own.strip("-_. ").replace("/_", "/").replace("/-", "/").casefold()
 
 
-def read_upload(sources: Sequence[Source], scratch: Path, context: Context) -> list[Table]:
+def read_upload(sources: Sequence[Source], context: Context) -> list[Table]:
     if not sources:
         raise InputError("There are no files to read.")
     context.packed = sum(source.path.stat().st_size for source in sources)
-    plain = [
-        (k, own) for k, source in enumerate(sources) for own in unpack(source, scratch, context)
-    ]
-    files = [_File(own.name, k, read_tables(own, scratch, context)) for k, own in plain]
+    plain = [(k, own) for k, source in enumerate(sources) for own in unpack(source, context)]
+    files = [_File(own.name, k, read_tables(own, context)) for k, own in plain]
     files = _with_labels(files, context)
     _name(files, len(sources), context)
     start = 0
@@ -135,22 +133,23 @@ def _holds_labels(file: _File, context: Context) -> bool:
         features = not table.positional and any(
             column.key in context.trained_kinds for column in table.columns
         )
-        return named and not features and file.stem not in context.trained.task_names
+        return named and not features and file.stem not in context.trained.numbers
     return named or (len(table.columns) == 1 if table.matrix is None else 1 in table.matrix.shape)
 
 
-def _check_index(table: Table, companion: Table) -> None:
-    """pandas writes its index first, without a name."""
-    indexes = [
-        list(map(cell_name, own.columns[0].head(own.n_rows)))
-        for own in (table, companion)
-        if own.columns and not own.columns[0].key
-    ]
-    if len(indexes) == 2 and indexes[0] != indexes[1] and sorted(indexes[0]) == sorted(indexes[1]):
-        raise InputError(
-            f"{table.file} and {companion.file} differ in their index, so their rows are not in "
-            "the same order."
-        )
+def _check_order(table: Table, companion: Table) -> list[Column]:
+    """The companion's columns that the table has too. pandas' index has no name."""
+    own = {} if table.positional else {column.key: column for column in reversed(table.columns)}
+    common = [column for column in companion.columns if column.key in own]
+    for column in common:
+        ours, theirs = (list(map(cell_name, c.head(len(c)))) for c in (own[column.key], column))
+        if ours != theirs and (sorted(ours) == sorted(theirs) or column.key):
+            what = f"column {column.name!r}" if column.key else "index"
+            raise InputError(
+                f"{table.file} and {companion.file} differ in their {what}, so their rows are "
+                "not in the same order."
+            )
+    return common
 
 
 def _join(table: Table, companion: Table, context: Context) -> None:
@@ -159,36 +158,24 @@ def _join(table: Table, companion: Table, context: Context) -> None:
         context.unpack(8 * Y.shape[0] * Y.shape[1], companion.file)
         Y = Y.toarray() if sparse.issparse(Y) else Y
         Y = Y.T if len(Y) == 1 else Y
-        columns = [Column(str(j + 1), cells) for j, cells in enumerate(Y.T)]
+        columns = [column_of(str(j + 1), cells) for j, cells in enumerate(Y.T)]
     elif companion.positional and companion.n_rows == 1 and len(columns) == table.n_rows:
         columns = [Column("1", [column.cell(0) for column in columns])]
-    _check_index(table, companion)
     n = len(columns[0]) if columns else 0
     if len(columns) == 1 and companion.matrix is None:
         # Whether a single column has a header shows only in its length.
-        if (
-            n == table.n_rows - 1
-            and not companion.positional
-            and columns[0].key not in context.role_keys
-        ):
-            columns = [Column("1", [columns[0].name, *columns[0].head(n)])]
-        elif (
-            n == table.n_rows + 1 and companion.positional and cell_name(columns[0].cell(0)) == "0"
-        ):
+        column, extra = columns[0], n - table.n_rows
+        if extra == -1 and not companion.positional and column.key not in context.role_keys:
+            columns = [Column("1", [column.name, *column.head(n)])]
+        elif extra == 1 and companion.positional and cell_name(column.cell(0)) == "0":
             context.warn(f"The 0 at the top of {companion.file} was read as pandas' header.")
-            columns = [columns[0].take(np.arange(1, n))]
+            columns = [column.take(np.arange(1, n))]
         n = len(columns[0])
     if n != table.n_rows:
         raise InputError(f"{table.file} has {table.n_rows:,} rows, and {companion.file} has {n:,}.")
     roles = [c for c in columns if c.key in context.role_keys and not companion.positional]
-    own = {column.key: column for column in table.columns}
-    for column in [column for column in columns if column.key in own and not table.positional]:
-        if list(map(cell_name, column.head(n))) != list(map(cell_name, own[column.key].head(n))):
-            raise InputError(
-                f"{table.file} and {companion.file} differ in their column {column.name!r}, so "
-                "their rows are not in the same order."
-            )
-        columns.remove(column)
+    common = _check_order(table, companion)
+    columns = [column for column in columns if column not in common]
     if context.trained:
         key = name_key(context.options.task_column or "task")
         table.task = next((column for column in columns if column.key == key), table.task)

@@ -1,0 +1,195 @@
+"""The columns that a model was trained on, and how new rows are matched to them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jointfit.data.frame import Frame, Kind, Strings, name_key
+from jointfit.errors import InputError
+from jointfit.reading.cells import is_plain
+from jointfit.reading.tables import Column, Context, Table
+from jointfit.reading.tables.convert import numbers, strings
+from jointfit.types import Array, Ints, Matrix
+from jointfit.wording import listed
+
+_DENSE_RECORDS = 256
+_PLAIN = {"number": is_plain, "boolean": lambda cell: type(cell) is bool}
+
+
+@dataclass(frozen=True, eq=False)
+class Signature:
+    """Columns are numbered as in a `Frame`: `n_numbers` of numbers, then the strings.
+
+    Attributes:
+        names: of all columns, or None.
+        kinds: of the columns that are not plain numbers.
+    """
+
+    n_numbers: int
+    names: Sequence[str] | None
+    kinds: Mapping[str, Kind]
+
+    @classmethod
+    def of(cls, frame: Frame) -> "Signature":
+        columns = frame.columns()
+        kinds = {name: kind for name, kind in columns.items() if kind != "number"}
+        return cls(frame.numbers.shape[1], None if frame.names is None else list(columns), kinds)
+
+    @property
+    def width(self) -> int:
+        return self.n_numbers if self.names is None else len(self.names)
+
+    def name(self, j: int) -> str:
+        return str(j) if self.names is None else self.names[j]
+
+    def kind(self, j: int) -> Kind:
+        return self.kinds.get(self.name(j), "number")
+
+    def place(self, name: str) -> int:
+        """The column of this name, or -1."""
+        j = self._places.get(name)
+        return self._folded.get(name_key(name), -1) if j is None else j
+
+    def places(self, names: Iterable[Any]) -> list[int]:
+        """For each name its column, or -1. A column goes to its exact name before a like one."""
+        names = list(names)
+        found = [self._places.get(name, -1) for name in names]
+        taken = set(found)
+        for k, name in enumerate(names) if -1 in taken else ():
+            if found[k] < 0 and (j := self.place(str(name))) not in taken:
+                found[k] = j
+                taken.add(j)
+        return found
+
+    def require(self, needed: Ints, given: Iterable[int], where: str) -> None:
+        if absent := set(needed.tolist()).difference(given):
+            names = listed([self.name(j) for j in sorted(absent)], "column")
+            raise InputError(f"{where} lacks the {names}, which the model needs.", code="no_column")
+
+    def from_numbers(self, X: Matrix, places: Ints | None = None) -> Frame:
+        """Column k of X goes to the column `places[k]`, or nowhere if that is -1."""
+        X = X if places is None else moved(X, places, self.n_numbers)
+        return Frame(X, strings=self._strings({}, X.shape[0]))
+
+    def from_frame(self, frame: Frame, places: Ints, where: str, context: Context) -> Frame:
+        """A frame that was typed on its own. Its columns of another kind are read again."""
+        d, kinds = frame.numbers.shape[1], list(frame.columns().values())
+        kept, given, others = places[:d].copy(), {}, {}
+        for k in np.flatnonzero(places >= 0).tolist():
+            kind, j = kinds[k], int(places[k])
+            if k >= d and j >= self.n_numbers:
+                given[j] = frame.strings[k - d].codes, frame.strings[k - d].values
+            elif kind != self.kind(j) and {kind, self.kind(j)} != {"number", "boolean"}:
+                others[j] = Column(self.name(j), frame.cells(k))
+                kept[k : k + 1] = -1
+        X = moved(frame.numbers, kept, self.n_numbers)
+        return self._read(X, Table(file=where, n_rows=len(frame)), others, given, context)
+
+    def from_records(
+        self, records: Mapping[int, Mapping[str, Any]], needed: Ints, context: Context
+    ) -> Frame:
+        """`records` are given by their numbers, for messages."""
+        n, d, ids = len(records), self.n_numbers, list(records)
+        cells: defaultdict[int, dict[int, Any]] = defaultdict(dict)
+        keys, places = None, list[int]()
+        for i, record in enumerate(records.values()):
+            if keys != (keys := list(record)):
+                self.require(needed, places := self.places(keys), f"Record {ids[i]}")
+            for j, cell in zip(places, record.values(), strict=True):
+                cells[j][i] = cell
+        cells.pop(-1, None)
+        flat, values, others = list[int](), list[float](), {}
+        for j, own in cells.items():
+            name, kind = self._typed[j]
+            # The parser would leave these as they are, and most requests hold little else.
+            if kind in _PLAIN and all(map(_PLAIN[kind], own.values())):
+                flat += range(j, n * d, d) if len(own) == n else [i * d + j for i in own]
+                values += own.values()
+                continue
+            others[j] = Column(name, list(map(own.get, range(n))))
+            if len(own) < n:
+                context.unpack(8 * (n - len(own)), "`X`")
+                others[j].absent = np.isin(np.arange(n), list(own), invert=True)
+        if d > _DENSE_RECORDS:
+            where = np.divmod(np.array(flat, dtype=np.int64), d)
+            X = sparse.csr_array((values, where), shape=(n, d), dtype=np.float64)
+        else:
+            X = np.zeros((n, d))
+            X.put(flat, values)
+        table = Table(file="", n_rows=n, locate=lambda row: f"Record {ids[row]}")
+        return self._read(X, table, others, {}, context)
+
+    def _read(
+        self,
+        X: Matrix,
+        table: Table,
+        columns: Mapping[int, Column],
+        given: dict[int, tuple[Array, Sequence[str]]],
+        context: Context,
+    ) -> Frame:
+        """X and the `given` strings, with `columns` parsed as a file's are. X is zero in those."""
+        assert context.trained is not None
+        table.columns, read = list(columns.values()), {}
+        for j, column in columns.items():
+            name, kind = self._typed[j]
+            if j >= self.n_numbers:
+                (codes,), values = strings([(table, column)], kind)
+                given[j] = codes, values
+            else:
+                known = dict(context.trained.spellings.get(name, {}))
+                read[j] = numbers(table, column, kind, context, known)
+        if read and sparse.issparse(X):
+            block = sparse.csr_array(np.column_stack(list(read.values())))
+            X = X + moved(block, np.array(list(read)), self.n_numbers)
+        else:
+            for j, own in read.items():
+                X[:, j] = own
+        return Frame(X, strings=self._strings(given, table.n_rows))
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: j for j, name in enumerate(self.names or ())}
+
+    @cached_property
+    def _folded(self) -> dict[str, int]:
+        folded: dict[str, int] = {}
+        for name, j in self._places.items():
+            key = name_key(name)
+            folded[key] = -1 if key in folded else j
+        return folded
+
+    @cached_property
+    def _typed(self) -> list[tuple[str, Any]]:
+        return [(name, self.kinds.get(name, "number")) for name in self.names or ()]
+
+    def _strings(self, given: Mapping[int, tuple[Array, Any]], n: int) -> tuple[Strings, ...]:
+        columns = enumerate(self._typed[self.n_numbers :], self.n_numbers)
+        return tuple(Strings(*own, *(given.get(j) or (np.full(n, -1), ()))) for j, own in columns)
+
+
+def moved(X: Matrix, places: Ints, width: int) -> Matrix:
+    """X with its column k at `places[k]` (-1 drops it) among `width` columns; the rest are zero."""
+    if X.shape[1] == width and np.array_equal(places, np.arange(width)):
+        return X
+    if sparse.issparse(X) or width > 4 * X.shape[1] + _DENSE_RECORDS:
+        X = sparse.csr_array(X)
+        return with_indices(X, places[X.indices], width)
+    out = np.zeros((X.shape[0], width))
+    out[:, places[places >= 0]] = X[:, places >= 0]
+    return out
+
+
+def with_indices(X: Matrix, indices: Array, width: int) -> Matrix:
+    """CSR X with new column numbers for its stored values. Those out of range are dropped."""
+    kept = (indices >= 0) & (indices < width)
+    indptr = np.concatenate([[0], np.cumsum(kept)])[X.indptr]
+    index = np.int32 if max(width, len(kept)) < 2**31 else np.int64
+    parts = X.data[kept], indices[kept].astype(index), indptr.astype(index)
+    out = sparse.csr_array(parts, shape=(X.shape[0], width))
+    out.sort_indices()
+    return out
