@@ -15,10 +15,11 @@ from benchmarks import data
 from benchmarks.results import print_table, require
 from benchmarks.speed.measure import peak_allocated
 from jointfit.data.tasks import Tasks
+from jointfit.losses.squared import SquaredOnClasses
 from jointfit.methods.base import FitContext
 from jointfit.methods.mtnmf import MTNMF, MTNMFParams
-from jointfit.methods.taskwise import OwnTask, own_tasks
-from jointfit.solvers.factorisation.nmf import Factorisation, Rows, factorise
+from jointfit.methods.support.taskwise import OwnTask, own_tasks
+from jointfit.solvers.factorisation.nmf import Factorisation, TaskRows, factorise
 from jointfit.solvers.factorisation.regmvmt import RegMVMT
 from jointfit.solvers.factorisation.views import TaskViews
 
@@ -79,7 +80,7 @@ def _scaling(repeats: int) -> Iterator[Row]:
 
 
 def _factorise(own: list[OwnTask], tol: float, max_iter: int) -> Factorisation:
-    return factorise([Rows(task.X, task.shares) for task in own], K, tol=tol, max_iter=max_iter)
+    return factorise([TaskRows(task.X, task.shares) for task in own], K, tol=tol, max_iter=max_iter)
 
 
 def _classify(own: list[OwnTask], factors: Factorisation) -> None:
@@ -91,7 +92,7 @@ def _classify(own: list[OwnTask], factors: Factorisation) -> None:
         n_outputs=1,
         ridge=DEFAULTS.ridge,
         agreement=DEFAULTS.view_agreement,
-        loss="squared",
+        loss=SquaredOnClasses(),
     )
     assert problem.solve(DEFAULTS.task_coupling, 1e-8).converged
 

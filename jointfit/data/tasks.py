@@ -83,6 +83,11 @@ class Tasks:
     def is_labelled(self) -> Bools:
         return ~np.isnan(self.y)
 
+    @cached_property
+    def is_informative(self) -> Bools:
+        """The rows that have a label and some weight."""
+        return self.is_labelled if self.weights is None else self.is_labelled & (self.weights > 0)
+
     def rows(self, t: int) -> slice:
         return slice(int(self.offsets[t]), int(self.offsets[t + 1]))
 
@@ -101,8 +106,8 @@ class Tasks:
         return np.bincount(self.row_task[self.is_labelled], minlength=len(self))
 
     def class_counts(self) -> Ints:
-        """(T, n_classes) labelled rows of each class in each task."""
-        known = self.is_labelled
+        """(T, n_classes) labelled rows of each class in each task, but for weight zero."""
+        known = self.is_informative
         cells = self.row_task[known] * self.n_classes + self.y[known].astype(np.int64)
         counts = np.bincount(cells, minlength=len(self) * self.n_classes)
         return counts.reshape(len(self), self.n_classes)

@@ -11,9 +11,10 @@ from typing import ClassVar, Literal, TypeAlias
 import numpy as np
 
 from jointfit.data.tasks import Tasks
+from jointfit.errors import InputError
 from jointfit.losses.calibration import Calibration
 from jointfit.schemas import Metric
-from jointfit.types import Bools, Floats, Problem
+from jointfit.types import Array, Bools, Floats, Problem
 
 Link: TypeAlias = Literal["identity", "log", "logit"]
 
@@ -55,6 +56,8 @@ class Loss(ABC):
     metric: ClassVar[Metric] = "rmse"
     #: Whether one Newton step reaches the minimum.
     quadratic: ClassVar[bool] = False
+    #: `values` as a multiple of the deviance: ½ for a negative log-likelihood.
+    per_deviance: ClassVar[float] = 0.5
     #: The labels that `admits` accepts, to follow "The loss needs".
     needs: ClassVar[str] = "finite labels"
 
@@ -77,6 +80,8 @@ class Loss(ABC):
 
     def targets(self, tasks: Tasks) -> Floats:
         """What the scores of labelled `tasks` are fitted to."""
+        if not self.admits(tasks.y).all():
+            raise InputError(f"The `{self.name}` loss needs {self.needs}.")
         return tasks.y[:, None]
 
     @abstractmethod
@@ -100,6 +105,23 @@ class Loss(ABC):
         slope = self.slope(targets, scores, weights)
         return -slope.residual, np.broadcast_to(slope.diagonal(), scores.shape)
 
+    def typical_ridge(self, tasks: Tasks) -> float:
+        """The weight of score² that is about as stiff as one row's loss."""
+        targets = self.targets(tasks)
+        scores = np.zeros_like(targets) + self.constant(targets, tasks.weights, tasks.base_score)
+        if tasks.base_score is not None:
+            scores += tasks.base_score[:, None]
+        curvature = self.slope(targets, scores, tasks.weights).diagonal()
+        return float(curvature.sum() / max(curvature.size, 1) / 2) or 1.0
+
+    def intercept_ridge(self, totals: Array) -> Floats:
+        """Just enough penalty to keep intercepts finite, given the sum of each one's targets."""
+        return np.full(len(totals), 1e-8)
+
+    def one_output(self) -> "Loss":
+        """The loss of each output by itself: for a class, against all the rest."""
+        return self
+
     def mean(self, scores: Floats) -> Floats:
         """The expected targets: the inverse of the link."""
         return scores
@@ -122,12 +144,18 @@ class ClassLoss(Loss):
     metric = "log_loss"
     #: About how many log-odds a unit of score is worth.
     log_odds: ClassVar[float] = 1.0
+    #: A bound on the Hessian of a row's loss.
+    greatest_curvature: ClassVar[float]
 
     def suits(self, n_classes: int) -> bool:
         return n_classes > 0
 
     def targets(self, tasks: Tasks) -> Floats:
-        return tasks.class_shares()[:, -tasks.n_outputs :]
+        return self.coded(tasks.class_shares()[:, -tasks.n_outputs :])
+
+    def coded(self, shares: Floats) -> Floats:
+        """The targets for rows that have these shares in each output's class."""
+        return shares
 
     def calibration(self, scores: Floats, y: Floats, weights: Floats | None = None) -> Calibration:
         return Calibration.fit(scores, y.astype(np.int64), weights)

@@ -1,7 +1,9 @@
 """A loss together with the labels that it is taken on: the data's part of an objective."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
+
+import numpy as np
 
 from jointfit.data.tasks import Tasks
 from jointfit.losses.base import DualLoss, Loss, Slope
@@ -28,6 +30,15 @@ class DataFit:
         """On `tasks`, which are all labelled."""
         base = None if tasks.base_score is None else tasks.base_score[:, None]
         return cls(loss, loss.targets(tasks), tasks.weights, base)
+
+    def constant(self) -> Floats:
+        """(outputs,) the best scores that ignore the features, for a `base` of one column."""
+        base = None if self.base is None else self.base[:, 0]
+        return self.loss.constant(self.target, self.weights, base)
+
+    def shifted(self, scores: Floats) -> Self:
+        """The same, with `scores` added to `base`."""
+        return replace(self, base=self._whole(scores) + np.zeros((len(self.target), 1)))
 
     @property
     def quadratic(self) -> bool:

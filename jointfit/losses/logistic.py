@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import entr
 
+from jointfit.data.tasks import Tasks
 from jointfit.losses.base import (
     ClassLoss,
     DualLoss,
@@ -12,7 +13,7 @@ from jointfit.losses.base import (
     unweighted,
     weighted,
 )
-from jointfit.types import Floats
+from jointfit.types import Array, Floats
 
 
 class Logistic(ClassLoss, DualLoss):
@@ -20,6 +21,7 @@ class Logistic(ClassLoss, DualLoss):
 
     name = "logistic"
     link = "logit"
+    greatest_curvature = 0.25
 
     def suits(self, n_classes: int) -> bool:
         return 0 < n_classes <= 2
@@ -51,6 +53,13 @@ class Logistic(ClassLoss, DualLoss):
         p = self.mean(scores)
         return Slope(weighted(targets - p, weights), weighted(p * (1 - p), weights))
 
+    def typical_ridge(self, tasks: Tasks) -> float:
+        return 0.1 * (1.0 if tasks.weights is None else float(tasks.weights.mean()))
+
+    def intercept_ridge(self, totals: Array) -> Floats:
+        # A task whose classes can be separated would otherwise be certain of them.
+        return np.full(len(totals), 0.1)
+
     def mean(self, scores: Floats) -> Floats:
         return 1 / (1 + np.exp(np.minimum(-scores, 700)))
 
@@ -69,9 +78,13 @@ class Softmax(Logistic):
     """The targets are the shares of all classes."""
 
     name = "logistic"
+    greatest_curvature = 0.5
 
     def suits(self, n_classes: int) -> bool:
         return n_classes > 2
+
+    def one_output(self) -> Logistic:
+        return Logistic()
 
     def constant(
         self, targets: Floats, weights: Floats | None = None, base_score: Floats | None = None

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from jointfit.data.tasks import Tasks
 from jointfit.losses.base import ClassLoss, DualLoss, Slope, total_weight, unweighted, weighted
 from jointfit.types import Floats
 
@@ -13,6 +12,7 @@ class Squared(DualLoss):
     name = "squared"
     link = "identity"
     quadratic = True
+    per_deviance = 1.0
 
     def constant(
         self, targets: Floats, weights: Floats | None = None, base_score: Floats | None = None
@@ -42,9 +42,10 @@ class SquaredOnClasses(ClassLoss, Squared):
 
     name = "squared"
     log_odds = 2.0
+    greatest_curvature = 2.0
 
-    def targets(self, tasks: Tasks) -> Floats:
-        return 2 * super().targets(tasks) - 1
+    def coded(self, shares: Floats) -> Floats:
+        return 2 * shares - 1
 
     def values(self, targets: Floats, scores: Floats) -> Floats:
         return super().values(targets, np.where(scores == -np.inf, targets, scores))

@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from jointfit.data.tasks import Tasks
-from jointfit.losses import loss_named
+from jointfit.losses import ClassLossName, loss_name, loss_named
 from jointfit.methods.base import Fit, FitContext, Method, NonlinearFeatures, SelfTraining
-from jointfit.methods.baseline import LossChoice, convergence_warnings, tolerance
+from jointfit.methods.support.ridge import convergence_warnings, tolerance
 from jointfit.parts.linear import LinearHead, append_columns
 from jointfit.schemas import Diagnostics
 from jointfit.solvers.hierarchical.posterior import (
@@ -20,12 +20,11 @@ from jointfit.solvers.hierarchical.posterior import (
     fit_deviations,
     learn_prior,
 )
-from jointfit.solvers.ridge import Loss
 from jointfit.types import Floats, Problem
 
 
-class BayesParams(SelfTraining, NonlinearFeatures, LossChoice):
-    loss: Loss | None = Field(
+class BayesParams(SelfTraining, NonlinearFeatures):
+    loss: ClassLossName | None = Field(
         None,
         description=f"By default `logistic` for classes on up to {MAX_FULL_FEATURES} features, and "
         "otherwise `squared`, which on wide data is as accurate and far quicker.",
@@ -46,12 +45,12 @@ class Bayes(Method[BayesParams]):
     def check(
         self, params: BayesParams, problem: Problem, names: Sequence[str], narrowest: int
     ) -> None:
-        params.loss_for(problem)
+        loss_name(params.loss, problem)
 
     def candidates(self, tasks: Tasks, params: BayesParams) -> list[BayesParams]:
         wide = tasks.X.shape[1] - tasks.n_nonlinear > MAX_FULL_FEATURES
         covariance = "isotropic" if wide else params.covariance
-        loss = (params.loss or "squared") if wide else params.loss_for(tasks.problem)
+        loss = (params.loss or "squared") if wide else loss_name(params.loss, tasks.problem)
         return [params.model_copy(update={"loss": loss, "covariance": covariance})]
 
     def path(
@@ -59,7 +58,7 @@ class Bayes(Method[BayesParams]):
     ) -> Iterator[Fit]:
         tasks = tasks.labelled()
         for params in candidates:
-            loss = params.loss_for(tasks.problem)
+            loss = loss_named(params.loss, tasks.n_classes)
             prior, rounds = learn_prior(tasks, loss, params.covariance, context.seed)
             context.progress(0.7)
             common, deviations, converged = fit_common_and_deviations(
@@ -74,7 +73,7 @@ class Bayes(Method[BayesParams]):
                     "noise": np.array(prior.noise),
                 },
                 warnings=convergence_warnings(converged),
-                loss=loss_named(loss, tasks.n_classes),
+                loss=loss,
             )
 
     def extend(self, fit: Fit, params: BayesParams, new: Tasks, context: FitContext) -> Fit:
@@ -82,8 +81,7 @@ class Bayes(Method[BayesParams]):
         state, new = fit.state, new.labelled()
         prior = Prior(state["common_variances"], state["S_factor"], float(state["noise"]))
         common = np.vstack([fit.head.intercepts_common, fit.head.W_common])
-        loss = params.loss_for(new.problem)
-        deviations, converged = fit_deviations(new, prior, loss, common, 1e-12)
+        deviations, converged = fit_deviations(new, prior, fit.loss, common, 1e-12)
         head = append_columns(fit.head, _head(new, common, deviations))
         return replace(fit, head=head, warnings=convergence_warnings(converged))
 

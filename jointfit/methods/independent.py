@@ -8,23 +8,18 @@ from scipy import sparse
 
 from jointfit.data.tasks import Tasks
 from jointfit.losses import loss_named
+from jointfit.losses.data_fit import DataFit
 from jointfit.methods.base import Fit, FitContext
-from jointfit.methods.baseline import (
+from jointfit.methods.support.ridge import (
     RidgeMethod,
     RidgeParams,
     convergence_warnings,
-    intercept_penalty,
     tolerance,
 )
 from jointfit.parts.linear import ColumnHead, LinearHead, TaskwiseHead, append_columns
 from jointfit.schemas import Diagnostics
-from jointfit.solvers.ridge import (
-    Design,
-    block_diagonal,
-    constant_scores,
-    solve_ridge,
-    targets_for,
-)
+from jointfit.solvers.linear.ridge import SideBySide, block_diagonal, solve_ridge
+from jointfit.solvers.newton import Problems
 from jointfit.types import Floats, Ints
 
 
@@ -45,34 +40,29 @@ class Independent(RidgeMethod):
         A, position = block_diagonal(tasks.blocks, tasks.row_task, tasks.shared)
         ones = sparse.csr_array((np.ones(n), tasks.row_task, np.arange(n + 1)), shape=(n, T))
         column_task = np.append(np.searchsorted(ends, position, side="right"), np.arange(T))
-        design = Design([A, ones], tasks.row_task, column_task)
+        design, problems = SideBySide([A, ones]), Problems(T, tasks.row_task, column_task)
         lacking = np.zeros((n, 1))
         if tasks.n_outputs > 1:
             lacking = np.where(tasks.task_classes(), 0, -np.inf)[tasks.row_task]
 
-        starts: dict[str, Floats] = {}
+        theta = None
         for params in candidates:
-            loss = params.loss_for(tasks.problem)
-            targets = targets_for(tasks, loss)
-            centre = constant_scores(targets, loss)
-            penalty = np.append(np.full(A.shape[1], params.ridge), [intercept_penalty(loss)] * T)
-            starts[loss], converged = solve_ridge(
-                design,
-                targets,
-                loss,
-                penalty,
-                centre + lacking,
-                starts.get(loss),
-                tolerance(context),
+            loss = loss_named(params.loss, tasks.n_classes)
+            data = DataFit.of(loss, tasks)
+            centre = data.constant()
+            free = loss.intercept_ridge(np.bincount(tasks.row_task, data.target[:, 0], T))
+            penalty = np.append(np.full(A.shape[1], params.ridge), free)
+            theta, converged = solve_ridge(
+                design, data.shifted(centre + lacking), penalty, theta, tolerance(context), problems
             )
-            used, intercepts = design.split(starts[loss])
+            used, intercepts = design.split(theta)
             weights = np.zeros((ends[-1], tasks.n_outputs))
             weights[position] = used
             yield Fit(
                 _head(tasks, weights, widths, intercepts + centre),
                 diagnostics=Diagnostics(converged=converged),
                 warnings=convergence_warnings(converged),
-                loss=loss_named(loss, tasks.n_classes),
+                loss=loss,
             )
 
     def extend(self, fit: Fit, params: RidgeParams, new: Tasks, context: FitContext) -> Fit:

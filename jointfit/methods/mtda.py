@@ -10,8 +10,7 @@ from pydantic import Field
 from jointfit.data.tasks import Tasks
 from jointfit.losses.squared import SquaredOnClasses
 from jointfit.methods.base import Fit, FitContext, Params
-from jointfit.methods.taskwise import OwnTask, TaskwiseMethod, own_tasks
-from jointfit.methods.taskwise_grid import (
+from jointfit.methods.support.grids import (
     check_components,
     filled_in,
     multiples,
@@ -19,10 +18,11 @@ from jointfit.methods.taskwise_grid import (
     row_spread,
     sizes_between,
 )
+from jointfit.methods.support.taskwise import OwnTask, TaskwiseMethod, own_tasks
 from jointfit.parts.neighbours import NeighbourHead, Neighbours
 from jointfit.schemas import Diagnostics
+from jointfit.solvers.linear.trace_ratio import Scatter, maximise_ratio
 from jointfit.solvers.task_threads import one_blas_thread
-from jointfit.solvers.trace_ratio import Scatter, maximise_ratio
 from jointfit.types import Floats
 
 _SCREENING_TOL = 1e-3

@@ -11,17 +11,10 @@ from pydantic import Field, PositiveFloat
 
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
-from jointfit.losses import loss_named
+from jointfit.losses import ClassLossName, loss_named
+from jointfit.losses.base import ClassLoss
 from jointfit.methods.base import Fit, FitContext, SelfTraining
-from jointfit.methods.taskwise import (
-    OwnTask,
-    TaskwiseMethod,
-    borrowing,
-    check_nonnegative,
-    linear_head,
-    own_tasks,
-)
-from jointfit.methods.taskwise_grid import (
+from jointfit.methods.support.grids import (
     affordable,
     check_components,
     filled_in,
@@ -31,22 +24,29 @@ from jointfit.methods.taskwise_grid import (
     row_spread,
     sizes_between,
 )
+from jointfit.methods.support.taskwise import (
+    OwnTask,
+    TaskwiseMethod,
+    borrowing,
+    check_nonnegative,
+    linear_head,
+    own_tasks,
+)
 from jointfit.parts.linear import ColumnHead, append_columns
 from jointfit.parts.semantic_space import SemanticSpace
 from jointfit.schemas import Diagnostics
-from jointfit.solvers.factorisation.nmf import SCREENING_STEPS, Factorisation, Rows, factorise
+from jointfit.solvers.factorisation.nmf import SCREENING_STEPS, Factorisation, TaskRows, factorise
 from jointfit.solvers.factorisation.regmvmt import Classifier, RegMVMT
 from jointfit.solvers.factorisation.views import TaskViews
-from jointfit.solvers.ridge import Loss
 from jointfit.types import Floats, Problem, Progress
 from jointfit.wording import listed, quoted
 
 #: The largest k that is searched by default.
 _MOST_COMPONENTS = 100
-#: For each loss, the ridges to try, as multiples of a row's spread.
-_RIDGES = {"squared": (0.005, 0.07, 1), "logistic": (0.002, 0.015, 0.1)}
-#: The relative residual at which the classifier stops, when screening and when not.
-_RESIDUALS = {"squared": (1e-3, 1e-8), "logistic": (5e-2, 1e-4)}
+#: The ridges to try, as multiples of a row's spread, by whether the loss is quadratic.
+_RIDGES = {True: (0.005, 0.07, 1), False: (0.002, 0.015, 0.1)}
+#: Likewise the relative residual at which the classifier stops, when screening and when not.
+_RESIDUALS = {True: (1e-3, 1e-8), False: (5e-2, 1e-4)}
 #: Cells in all the Wₜ together, past which the rows of unused features are not stored.
 _MOST_CELLS = 1 << 23
 
@@ -62,7 +62,7 @@ class MTNMFParams(SelfTraining):
     task_coupling: float | None = Field(
         None, ge=0, description="γT, how closely tasks must agree on the shared view's weights."
     )
-    loss: Loss | None = Field(
+    loss: ClassLossName | None = Field(
         None, description="The classifier's: by default `squared` for two classes, else `logistic`."
     )
     alpha: PositiveFloat | dict[str, PositiveFloat] = Field(
@@ -78,9 +78,10 @@ class MTNMFParams(SelfTraining):
     )
     max_iter: int = Field(500, ge=1, description="The most steps of the factorisation.")
 
-    def loss_for(self, n_outputs: int) -> Loss:
+    def loss_for(self, tasks: Tasks) -> ClassLoss:
         # One class against the rest by least squares is about a point behind a softmax.
-        return self.loss or ("squared" if n_outputs == 1 else "logistic")
+        name = self.loss or ("squared" if tasks.n_outputs == 1 else "logistic")
+        return cast(ClassLoss, loss_named(name, tasks.n_classes))
 
 
 class MTNMF(TaskwiseMethod[MTNMFParams]):
@@ -109,8 +110,8 @@ class MTNMF(TaskwiseMethod[MTNMFParams]):
         n_unlabelled = 0 if params.self_training else len(tasks.y) - n_labelled
         # Agreement is a sum over the unlabelled rows, weighed against one over the labelled.
         balance = n_labelled / n_unlabelled if n_unlabelled else 0
-        loss = params.loss_for(tasks.n_outputs)
-        ridges = [params.ridge] if params.ridge else multiples(spread, _RIDGES[loss])
+        loss = params.loss_for(tasks)
+        ridges = [params.ridge] if params.ridge else multiples(spread, _RIDGES[loss.quadratic])
         # The other two penalties are multiples of the ridge. One that dwarfs it does harm, which
         # a search on few labels is too noisy to see.
         grid: dict[str, Sequence[float]] = {
@@ -121,7 +122,7 @@ class MTNMF(TaskwiseMethod[MTNMFParams]):
         }
         # On held-out rows these matter far less than the ridge, the first of them least.
         dispensable = "n_components", "view_agreement", "task_coupling"
-        grid = affordable(grid, dispensable, tasks, effort=1 if loss == "squared" else 3)
+        grid = affordable(grid, dispensable, tasks, effort=1 if loss.quadratic else 3)
         units = {"view_agreement": balance / spread, "task_coupling": 1.0}
         relative = {name: unit for name, unit in units.items() if getattr(params, name) is None}
         return [
@@ -131,7 +132,7 @@ class MTNMF(TaskwiseMethod[MTNMFParams]):
                     for name, unit in relative.items()
                 }
             )
-            for candidate in filled_in(params.model_copy(update={"loss": loss}), grid)
+            for candidate in filled_in(params.model_copy(update={"loss": loss.name}), grid)
         ]
 
     def path(
@@ -150,7 +151,7 @@ class MTNMF(TaskwiseMethod[MTNMFParams]):
             for _, alike in groupby(run, lambda p: (p.ridge, p.view_agreement, p.loss)):
                 problem = None
                 for params in alike:
-                    problem = problem or _problem(own, views, factors, tasks.n_outputs, params)
+                    problem = problem or _problem(own, views, factors, tasks, params)
                     classifier = _solve(problem, params, context, start=start)
                     start = classifier.scores
                     head = linear_head(tasks, own, classifier.weights, classifier.intercepts)
@@ -160,14 +161,14 @@ class MTNMF(TaskwiseMethod[MTNMFParams]):
                         _diagnostics(factors, classifier),
                         state={"v_mean": classifier.v_mean},
                         warnings=warnings + _unfinished(classifier),
-                        loss=loss_named(problem.loss, tasks.n_classes),
+                        loss=problem.loss,
                     )
 
     def extend(self, fit: Fit, params: MTNMFParams, new: Tasks, context: FitContext) -> Fit:
         head, space = cast(ColumnHead, fit.head), cast(SemanticSpace, fit.space)
         own = own_tasks(new)
         factors = _factorise(new, own, params, context, space.H)
-        problem = _problem(own, _views(own), factors, new.n_outputs, params)
+        problem = _problem(own, _views(own), factors, new, params)
         classifier = _solve(problem, params, context, fit.state["v_mean"])
         added = linear_head(new, own, classifier.weights, classifier.intercepts)
         return replace(
@@ -207,7 +208,9 @@ def _factorise(
     """Factorise the tasks, with H fixed if one is `held`."""
     check_nonnegative(tasks, own)
     rows = [
-        Rows(task.X, task.shares, a.get(name, 1.0) if isinstance(a := params.alpha, dict) else a)
+        TaskRows(
+            task.X, task.shares, a.get(name, 1.0) if isinstance(a := params.alpha, dict) else a
+        )
         for name, task in zip(tasks.names, own, strict=True)
     ]
     return factorise(
@@ -229,7 +232,7 @@ def _problem(
     own: Sequence[OwnTask],
     views: Sequence[TaskViews],
     factors: Factorisation,
-    n_outputs: int,
+    tasks: Tasks,
     params: MTNMFParams,
 ) -> RegMVMT:
     return RegMVMT(
@@ -237,10 +240,10 @@ def _problem(
         [task.labels for task in own],
         factors.W,
         factors.Z,
-        n_outputs=n_outputs,
+        n_outputs=tasks.n_outputs,
         ridge=cast(float, params.ridge),
         agreement=cast(float, params.view_agreement),
-        loss=params.loss_for(n_outputs),
+        loss=params.loss_for(tasks),
     )
 
 
@@ -251,7 +254,7 @@ def _solve(
     held_mean: Floats | None = None,
     start: Floats | None = None,
 ) -> Classifier:
-    residual = _RESIDUALS[problem.loss][not context.screening]
+    residual = _RESIDUALS[problem.loss.quadratic][not context.screening]
     return problem.solve(cast(float, params.task_coupling), residual, held_mean, start)
 
 

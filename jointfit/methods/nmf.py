@@ -9,8 +9,7 @@ from pydantic import Field
 
 from jointfit.data.tasks import Tasks
 from jointfit.methods.base import Fit, FitContext
-from jointfit.methods.taskwise import OwnTask, check_nonnegative, own_tasks
-from jointfit.methods.taskwise_grid import (
+from jointfit.methods.support.grids import (
     check_components,
     filled_in,
     multiples,
@@ -18,9 +17,10 @@ from jointfit.methods.taskwise_grid import (
     row_spread,
     sizes_between,
 )
+from jointfit.methods.support.taskwise import OwnTask, check_nonnegative, own_tasks
 from jointfit.methods.tsvm import Transductive, TSVMParams, linear_fit, separate
-from jointfit.solvers.factorisation.nmf import SCREENING_STEPS, Factorisation, Rows, factorise
-from jointfit.solvers.svm import SVM
+from jointfit.solvers.factorisation.nmf import SCREENING_STEPS, Factorisation, TaskRows, factorise
+from jointfit.solvers.linear.svm import SVM
 
 
 class NMFParams(TSVMParams):
@@ -68,7 +68,7 @@ class NMF(Transductive[NMFParams]):
 
 def _factorise(task: OwnTask, params: NMFParams, context: FitContext) -> Factorisation:
     most = min(params.max_iter, SCREENING_STEPS) if context.screening else params.max_iter
-    rows, k = Rows(task.X, task.shares[:, :0]), cast(int, params.n_components)
+    rows, k = TaskRows(task.X, task.shares[:, :0]), cast(int, params.n_components)
     return factorise([rows], k, tol=params.tol, max_iter=most, seed=context.seed)
 
 

@@ -6,18 +6,17 @@ import numpy as np
 
 from jointfit.data.tasks import Tasks
 from jointfit.losses import loss_named
+from jointfit.losses.data_fit import DataFit
 from jointfit.methods.base import Fit, FitContext
-from jointfit.methods.baseline import (
+from jointfit.methods.support.ridge import (
     RidgeMethod,
     RidgeParams,
     convergence_warnings,
-    intercept_penalty,
     tolerance,
 )
 from jointfit.parts.linear import PooledHead
 from jointfit.schemas import Diagnostics
-from jointfit.solvers.ridge import Design, constant_scores, solve_ridge, targets_for
-from jointfit.types import Floats
+from jointfit.solvers.linear.ridge import SideBySide, solve_ridge
 
 
 class Pooled(RidgeMethod):
@@ -29,22 +28,22 @@ class Pooled(RidgeMethod):
     ) -> Iterator[Fit]:
         tasks = tasks.labelled()
         n, d = tasks.X.shape
-        design = Design.single([tasks.X, np.ones((n, 1))])
-        starts: dict[str, Floats] = {}
+        design, theta = SideBySide([tasks.X, np.ones((n, 1))]), None
         for params in candidates:
-            loss = params.loss_for(tasks.problem)
-            targets = targets_for(tasks, loss)
-            centre = constant_scores(targets, loss)
-            penalty = np.append(np.full(d, params.ridge), intercept_penalty(loss))
-            starts[loss], converged = solve_ridge(
-                design, targets, loss, penalty, centre, starts.get(loss), tolerance(context)
+            loss = loss_named(params.loss, tasks.n_classes)
+            data = DataFit.of(loss, tasks)
+            centre = data.constant()
+            free = loss.intercept_ridge(data.target[:, :1].sum(axis=0))
+            penalty = np.append(np.full(d, params.ridge), free)
+            theta, converged = solve_ridge(
+                design, data.shifted(centre), penalty, theta, tolerance(context)
             )
-            W, intercept = design.split(starts[loss])
+            W, intercept = design.split(theta)
             yield Fit(
                 PooledHead(W, intercept[0] + centre),
                 diagnostics=Diagnostics(converged=converged),
                 warnings=convergence_warnings(converged),
-                loss=loss_named(loss, tasks.n_classes),
+                loss=loss,
             )
 
     def extend(self, fit: Fit, params: RidgeParams, new: Tasks, context: FitContext) -> Fit:

@@ -10,11 +10,11 @@ from pydantic import Field
 from jointfit.data.tasks import Tasks
 from jointfit.losses.squared import SquaredOnClasses
 from jointfit.methods.base import Fit, FitContext, Params
-from jointfit.methods.taskwise import OwnTask, TaskwiseMethod, linear_head, own_tasks
-from jointfit.methods.taskwise_grid import filled_in, multiples, row_spread
+from jointfit.methods.support.grids import filled_in, multiples, row_spread
+from jointfit.methods.support.taskwise import OwnTask, TaskwiseMethod, linear_head, own_tasks
 from jointfit.parts.linear import ColumnHead, append_columns
 from jointfit.schemas import Diagnostics
-from jointfit.solvers.svm import SVM, Separator
+from jointfit.solvers.linear.svm import SVM, Separator
 from jointfit.solvers.task_threads import one_blas_thread
 
 #: The most rounds of swaps at one weight, when screening and when not.

@@ -23,7 +23,7 @@ _MAX_CG_STEPS = 2000
 
 
 @dataclass
-class Solution:
+class ViewWeights:
     """For each task number, v and either u or the coefficients of an eliminated u; and v̄."""
 
     Y: Sequence[Floats]
@@ -59,13 +59,13 @@ class Views:
             if small[t]
         }
 
-    def scores(self, solved: Solution, t: int) -> Floats:
+    def scores(self, solved: ViewWeights, t: int) -> Floats:
         """Task t's centred scores on its labelled rows."""
         if t in self.small:
             return self.small[t].scores(solved.own[t], solved.v[t], solved.Y[t])
         return self.tasks[t].scores(self.Z[t], solved.own[t], solved.v[t])
 
-    def weights(self, solved: Solution, t: int) -> Floats:
+    def weights(self, solved: ViewWeights, t: int) -> Floats:
         """Task t's (u + Wv)/2, which scores a row by both views at once."""
         u = self.small[t].own_weights(solved.own[t]) if t in self.small else solved.own[t]
         return (u + self.W[t] @ solved.v[t]) / 2
@@ -102,12 +102,12 @@ class CoupledViews:
             count = has[list(self.large)].sum(axis=0) + ~has.any(axis=0)
             self.spread = np.linalg.inv(system + count[:, None, None] * np.eye(k))
 
-    def solve(self, Y: Sequence[Floats], tol: float) -> Solution:
+    def solve(self, Y: Sequence[Floats], tol: float) -> ViewWeights:
         """Fit centred targets. Conjugate gradients stop at the relative residual `tol`."""
         small = self.views.small
         at_zero = {t: part.at_zero(Y[t]) for t, part in small.items()}
         alone = {t: self.E[t] @ g for t, (g, _) in at_zero.items()}
-        solved = Solution(Y, self._mean(alone) if self.held_mean is None else self.held_mean)
+        solved = ViewWeights(Y, self._mean(alone) if self.held_mean is None else self.held_mean)
         if self.large:
             self._solve_large(solved, tol)
         drawn = self.coupling * solved.v_mean
@@ -123,7 +123,7 @@ class CoupledViews:
             total[self.outputs[t]] += own.T
         return (self.spread @ total[:, :, None])[:, :, 0].T
 
-    def _solve_large(self, solved: Solution, tol: float) -> None:
+    def _solve_large(self, solved: ViewWeights, tol: float) -> None:
         """Fill in the large tasks, and add their share of v̄ to that of the small ones."""
         parts = self.large
         cuts = np.cumsum([part.size for part in parts.values()])

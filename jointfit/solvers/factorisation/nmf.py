@@ -32,7 +32,7 @@ _OTHER_CLASSES = 0.05
 
 
 @dataclass(frozen=True)
-class Rows:
+class TaskRows:
     """What one task brings: X (n, d), the class shares U (n, classes), and its α."""
 
     X: Matrix
@@ -43,7 +43,7 @@ class Rows:
 class _Factors:
     """One task's W (d, k) and V (n, k), with the products of them that the updates share."""
 
-    def __init__(self, rows: Rows, H: Floats, seed: int) -> None:
+    def __init__(self, rows: TaskRows, H: Floats, seed: int) -> None:
         # By column, both products run through the (d, k) side in order.
         self.X = rows.X.tocsc() if sparse.issparse(rows.X) else rows.X
         self.Xt, self.U, self.alpha = self.X.T, rows.U, rows.alpha
@@ -106,7 +106,7 @@ class Factorisation:
 
 
 def factorise(
-    rows: Sequence[Rows],
+    rows: Sequence[TaskRows],
     k: int,
     *,
     tol: float,

@@ -13,11 +13,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, softmax
 
-from jointfit.solvers.factorisation.coupled_views import CoupledViews, Solution, Views
+from jointfit.losses.base import ClassLoss
+from jointfit.solvers.factorisation.coupled_views import CoupledViews, Views, ViewWeights
 from jointfit.solvers.factorisation.views import TaskViews
-from jointfit.solvers.ridge import Loss
 from jointfit.solvers.task_threads import one_blas_thread
 from jointfit.types import Floats
 
@@ -55,14 +54,14 @@ class RegMVMT:
         n_outputs: int,
         ridge: float,
         agreement: float,
-        loss: Loss,
+        loss: ClassLoss,
     ) -> None:
         self.tasks, self.shares, self.n_outputs, self.loss = tasks, shares, n_outputs, loss
-        #: One over the loss's greatest curvature.
-        self.step = 1 if loss == "squared" else 4 if n_outputs == 1 else 2
+        #: One over the greatest curvature of the loss, which here is half the deviance.
+        self.step = 2 * loss.per_deviance / loss.greatest_curvature
         with one_blas_thread():
             self.views = Views(
-                tasks, W, Z, self.step * ridge, self.step * agreement, loss != "squared"
+                tasks, W, Z, self.step * ridge, self.step * agreement, not loss.quadratic
             )
 
     def solve(
@@ -78,11 +77,11 @@ class RegMVMT:
         """
         with one_blas_thread():
             system = CoupledViews(self.views, self.n_outputs, self.step * coupling, held_mean)
-            if self.loss == "squared":
-                solved, means = _regress(system, [2 * Y - 1 for Y in self.shares], tol)
+            if self.loss.quadratic:
+                solved, means = _regress(system, [self.loss.coded(Y) for Y in self.shares], tol)
                 scores = None
             else:
-                solved, means, scores = self._logistic(system, tol, start)
+                solved, means, scores = self._iterate(system, tol, start)
             weights = [self.views.weights(solved, t) for t in range(len(self.tasks))]
             intercepts = [
                 mean - task.mean_row @ w
@@ -90,9 +89,9 @@ class RegMVMT:
             ]
         return Classifier(weights, intercepts, solved.v_mean, solved.converged, scores)
 
-    def _logistic(
+    def _iterate(
         self, system: CoupledViews, tol: float, start: Floats | None
-    ) -> tuple[Solution, list[Floats], Floats]:
+    ) -> tuple[ViewWeights, list[Floats], Floats]:
         """Restarted accelerated proximal gradient on the scores; the linear system is the prox."""
         ends = np.cumsum([len(Y) for Y in self.shares])
         cells = [
@@ -102,13 +101,12 @@ class RegMVMT:
         shares, lacking = np.zeros((2, ends[-1], self.n_outputs))
         lacking -= np.inf
         for own, Y in zip(cells, self.shares, strict=True):
-            shares[own], lacking[own] = _never_certain(Y), 0
+            shares[own], lacking[own] = self.loss.coded(_never_certain(Y)), 0
 
         scores = ahead = np.zeros_like(shares) if start is None else start
         run = 0
         for _ in range(_MAX_STEPS):
-            chances = expit(ahead) if self.n_outputs == 1 else softmax(ahead + lacking, axis=1)
-            push = self.step * (shares - chances)
+            push = self.loss.slope(shares, ahead + lacking).residual / self.loss.greatest_curvature
             targets = ahead + push
             allowed = tol * float(np.linalg.norm(push)) + 1e-12
             inner = 0.1 * allowed / max(float(np.linalg.norm(targets)), 1.0)
@@ -129,7 +127,7 @@ class RegMVMT:
 
 def _regress(
     system: CoupledViews, targets: Sequence[Floats], tol: float
-) -> tuple[Solution, list[Floats]]:
+) -> tuple[ViewWeights, list[Floats]]:
     """The solution for the targets less each task's mean, and those means."""
     means = [Y.sum(axis=0) / max(len(Y), 1) for Y in targets]
     return system.solve([Y - mean for Y, mean in zip(targets, means, strict=True)], tol), means

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from jointfit.solvers.ridge import Loss
+from jointfit.losses import Loss
 from jointfit.types import Array, Floats, Ints
 
 #: A richer S is pulled towards the simpler one before it, as if by so many known tasks: these
@@ -27,7 +27,7 @@ _RANGE = 1e6
 
 
 @dataclass(frozen=True)
-class Batch:
+class PaddedTasks:
     """Tasks of similar size, padded with rows of zeros.
 
     U is (tasks, rows, p), Z (tasks, rows, q) and targets (tasks, rows, outputs).
@@ -62,7 +62,7 @@ class Evidence:
 
     def __init__(
         self,
-        batches: Sequence[Batch],
+        batches: Sequence[PaddedTasks],
         group: Ints,
         loss: Loss,
         start: Variances,
@@ -128,7 +128,7 @@ class Evidence:
             before = [scores.copy() for scores in self.scores]
             parts = [self._posterior(k) for k in range(self.scores[0].shape[2])]
             G, B, energy, freedom = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
-            if self.loss == "squared":
+            if self.loss.quadratic:
                 residual = _squared_distance(self.scores, [b.targets for b in self.batches])
                 left = self.n_values - freedom.sum() - np.vdot(now.S, B)
                 now.noise = max(residual / max(left, 1e-3), self.least_noise)
@@ -144,7 +144,7 @@ class Evidence:
 
     def _moments(self, k: int) -> "_Moments":
         """Weighted moments of output k's working response, for unit noise."""
-        if self.loss == "squared":
+        if self.loss.quadratic:
             if k not in self._fixed_moments:
                 pairs = [(b.is_row, b.targets[:, :, k]) for b in self.batches]
                 self._fixed_moments[k] = _Moments(self.batches, pairs)
@@ -184,12 +184,12 @@ class Evidence:
             G += g.T @ g
             B += (ZZ - ZZ @ P @ ZZ - spread @ M.mT).sum(axis=0) / now.noise
             scores[:, :, k] = batch.U @ w + (batch.Z @ v)[:, :, 0]
-            if self.loss == "logistic":
+            if not self.loss.quadratic:
                 free = (batch.U - batch.Z @ PZU).reshape(-1, len(w))
                 variance = ((batch.Z @ P) * batch.Z).sum(axis=2)
                 variance += ((free @ covariance) * free).sum(axis=1).reshape(variance.shape)
                 h, hz = (site[:, :, k] for site in sites)
-                _match_moments(h, hz, scores[:, :, k], variance, batch.targets[:, :, k])
+                _match_moments(self.loss, h, hz, scores[:, :, k], variance, batch.targets[:, :, k])
         freedom = 1 - now.noise * np.diag(covariance) / prior
         n_groups = len(now.common)
         return (
@@ -203,7 +203,9 @@ class Evidence:
 class _Moments:
     """UᵀHU and UᵀHz over all rows, and ZᵀHZ, ZᵀHU and ZᵀHz for each task, from (h, hz) pairs."""
 
-    def __init__(self, batches: Sequence[Batch], pairs: Sequence[tuple[Floats, Floats]]) -> None:
+    def __init__(
+        self, batches: Sequence[PaddedTasks], pairs: Sequence[tuple[Floats, Floats]]
+    ) -> None:
         p = batches[0].U.shape[2]
         self.UU, self.Uz = np.zeros((p, p)), np.zeros(p)
         self.tasks = []
@@ -215,13 +217,16 @@ class _Moments:
             self.tasks.append((ZH @ batch.Z, ZH @ batch.U, (hz[:, None, :] @ batch.Z)[:, 0]))
 
 
-def _match_moments(h: Floats, hz: Floats, mean: Floats, variance: Floats, targets: Floats) -> None:
+def _match_moments(
+    loss: Loss, h: Floats, hz: Floats, mean: Floats, variance: Floats, targets: Floats
+) -> None:
     """Move each row's stand-in (h, hz) towards one that moves its score as the true label does."""
     real = variance > 0
     precision = np.maximum(1 / variance[real] - h[real], 1e-3)
     centre = (mean[real] / variance[real] - hz[real]) / precision
     f = centre[:, None] + _NODES / np.sqrt(precision)[:, None]
-    log_weights = targets[real][:, None] * f - np.logaddexp(0, f)
+    labels = np.repeat(targets[real], len(_NODES))[:, None]
+    log_weights = -loss.values(labels, f.reshape(-1, 1)).reshape(f.shape)
     weights = _NODE_WEIGHTS * np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
     weights /= weights.sum(axis=1, keepdims=True)
     new_mean = (weights * f).sum(axis=1)

@@ -11,15 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.tasks import Tasks
-from jointfit.solvers.hierarchical.evidence import Batch, Evidence, Variances
-from jointfit.solvers.ridge import (
-    Design,
-    Loss,
-    block_diagonal,
-    constant_scores,
-    solve_ridge,
-    targets_for,
-)
+from jointfit.losses import Loss
+from jointfit.losses.data_fit import DataFit
+from jointfit.solvers.hierarchical.evidence import Evidence, PaddedTasks, Variances
+from jointfit.solvers.linear.ridge import SideBySide, block_diagonal, solve_ridge
+from jointfit.solvers.newton import Problems
 from jointfit.types import Array, Bools, Floats, Matrix
 
 Covariance: TypeAlias = Literal["full", "diagonal", "isotropic"]
@@ -59,9 +55,9 @@ def learn_prior(tasks: Tasks, loss: Loss, covariance: Covariance, seed: int) -> 
     U = np.hstack([np.ones((len(common), 1)), common, nonlinear])
     group = np.repeat([0, 1, 2], [1, common.shape[1], nonlinear.shape[1]])
 
-    targets = targets_for(sample, loss)
+    targets = loss.targets(sample)
     scale, noise = 4.0, 1.0
-    if loss == "squared":
+    if loss.quadratic:
         targets = targets - targets.mean(axis=0)
         scale = float(np.mean(targets**2)) or 1.0
         noise = scale / 2
@@ -77,7 +73,7 @@ def learn_prior(tasks: Tasks, loss: Loss, covariance: Covariance, seed: int) -> 
     # Wide rows can fit any labels exactly, and soft labels are a smooth function of the rows. The
     # likelihood would then leave no noise, and with it no penalty.
     exact = narrow and not tasks.n_classes
-    evidence = Evidence(batches, group, loss, start, scale * (1e-6 if exact else 0.03))
+    evidence = Evidence(batches, group, loss.one_output(), start, scale * (1e-6 if exact else 0.03))
     evidence.fit_isotropic()
     if narrow and covariance != "isotropic":
         evidence.fit_diagonal()
@@ -98,13 +94,13 @@ def fit_common_and_deviations(
     Intercepts come first, and the deviations leave out the nonlinear features.
     """
     X, nonlinear = _parts(tasks)
-    targets = targets_for(tasks, loss)
-    centre = constant_scores(targets, loss)
+    data = DataFit.of(loss, tasks)
+    centre = data.constant()
     own = _Deviations(tasks, prior)
-    design = Design.single([np.ones((len(targets), 1)), X, nonlinear, own.matrix])
+    design = SideBySide([np.ones((len(tasks.y), 1)), X, nonlinear, own.matrix])
     variances = np.repeat([*prior.common, 1], [part.shape[1] for part in design.parts])
-    penalty = _weight(prior, loss) / variances
-    theta, converged = solve_ridge(design, targets, loss, penalty, centre, tol=tol)
+    penalty = prior.noise * loss.per_deviance / variances
+    theta, converged = solve_ridge(design, data.shifted(centre), penalty, None, tol)
     intercept, linear, curved, whitened = design.split(theta)
     return np.vstack([intercept + centre, linear, curved]), own.unpack(whitened), converged
 
@@ -116,10 +112,10 @@ def fit_deviations(
     own = _Deviations(tasks, prior)
     if not len(tasks.y):
         return own.unpack(np.zeros((0, tasks.n_outputs))), True
-    design = Design([own.matrix], tasks.row_task, own.position // own.width)
-    penalty = np.full(len(own.position), _weight(prior, loss))
-    offset = tasks.X @ common[1:] + common[0]
-    theta, converged = solve_ridge(design, targets_for(tasks, loss), loss, penalty, offset, tol=tol)
+    problems = Problems(len(tasks), tasks.row_task, own.position // own.width)
+    penalty = np.full(len(own.position), prior.noise * loss.per_deviance)
+    data = DataFit.of(loss, tasks).shifted(tasks.X @ common[1:] + common[0])
+    theta, converged = solve_ridge(SideBySide([own.matrix]), data, penalty, None, tol, problems)
     return own.unpack(theta), converged
 
 
@@ -143,11 +139,6 @@ class _Deviations:
         whitened[self.position] = theta
         whitened = whitened.reshape(self.n_tasks, self.width, -1)
         return self.factor @ whitened if self.factor.ndim == 2 else self.factor[:, None] * whitened
-
-
-def _weight(prior: Prior, loss: Loss) -> float:
-    """What multiplies θ² ÷ variance, beside a loss that is (y − ŷ)² or −log p."""
-    return prior.noise if loss == "squared" else 0.5
 
 
 def _dense(X: Matrix) -> Floats:
@@ -187,7 +178,9 @@ def _sample(tasks: Tasks, narrow: bool, rng: np.random.Generator) -> Bools:
     return rank < taken[tasks.row_task]
 
 
-def _batches(tasks: Tasks, U: Floats, X: Floats, narrow: bool, targets: Floats) -> list[Batch]:
+def _batches(
+    tasks: Tasks, U: Floats, X: Floats, narrow: bool, targets: Floats
+) -> list[PaddedTasks]:
     """Pad tasks of similar size together. A wide task is rewritten in the span of its own rows."""
     sizes = np.diff(tasks.offsets)
     if not narrow:
@@ -204,5 +197,5 @@ def _batches(tasks: Tasks, U: Floats, X: Floats, narrow: bool, targets: Floats) 
         slot = np.arange(sizes[members].max())
         real = slot < sizes[members, None]
         rows = np.where(real, tasks.offsets[members, None] + slot, 0)
-        batches.append(Batch(*(A[rows] * real[:, :, None] for A in (U, Z, targets))))
+        batches.append(PaddedTasks(*(A[rows] * real[:, :, None] for A in (U, Z, targets))))
     return batches

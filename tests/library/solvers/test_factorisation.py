@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from jointfit.solvers.factorisation.nmf import Rows, factorise
+from jointfit.solvers.factorisation.nmf import TaskRows, factorise
 from tests.support.heterogeneous import own_features, stored
 
 ALPHAS = (1.0, 0.3, 4.0)
@@ -14,7 +14,8 @@ def rows_of(classes, as_sparse=False):
     tasks = own_features(0, classes)
     U = tasks.class_shares()
     return [
-        Rows(stored(X, as_sparse), U[tasks.rows(t)], ALPHAS[t]) for t, X in enumerate(tasks.blocks)
+        TaskRows(stored(X, as_sparse), U[tasks.rows(t)], ALPHAS[t])
+        for t, X in enumerate(tasks.blocks)
     ]
 
 
@@ -60,7 +61,7 @@ def test_without_classes_it_finds_planted_orthogonal_parts():
     basis /= np.linalg.norm(basis, axis=0)
     X = rng.exponential(size=(60, 3)) ** 2 @ basis.T
 
-    found = factorise([Rows(X, np.empty((60, 0)))], 3, tol=1e-5, max_iter=5000)
+    found = factorise([TaskRows(X, np.empty((60, 0)))], 3, tol=1e-5, max_iter=5000)
 
     assert found.converged
     assert found.orthogonality < 0.05
@@ -76,7 +77,7 @@ def test_a_held_h_is_kept():
 def test_empty_rows_columns_and_tasks_give_finite_factors(as_sparse):
     rows = rows_of(2)
     rows[0].X[[0, 20]], rows[0].X[:, 3], rows[1].X[:] = 0, 0, 0
-    rows = [Rows(stored(task.X, as_sparse), task.U) for task in rows]
+    rows = [TaskRows(stored(task.X, as_sparse), task.U) for task in rows]
 
     with np.errstate(divide="raise", invalid="raise", over="raise"):
         found = factorise(rows, 4, tol=0, max_iter=200)
@@ -88,7 +89,7 @@ def test_empty_rows_columns_and_tasks_give_finite_factors(as_sparse):
 def test_threads_change_no_bit():
     rng = np.random.default_rng(0)
     U = np.eye(2)[np.arange(200) % 2]
-    rows = [Rows(sparse.random_array((200, 500), density=0.1, rng=rng), U) for _ in range(3)]
+    rows = [TaskRows(sparse.random_array((200, 500), density=0.1, rng=rng), U) for _ in range(3)]
     found = []
     for threads in (1, 2):
         with threadpool_limits(threads):

@@ -4,7 +4,8 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from jointfit.methods.taskwise import own_tasks
+from jointfit.losses import loss_named
+from jointfit.methods.support.taskwise import own_tasks
 from jointfit.solvers.factorisation import coupled_views
 from jointfit.solvers.factorisation.regmvmt import RegMVMT
 from jointfit.solvers.factorisation.views import TaskViews
@@ -34,7 +35,7 @@ def solutions(monkeypatch, own, W, n_outputs, agreement, coupling, loss, held=No
                 n_outputs=n_outputs,
                 ridge=RIDGE,
                 agreement=agreement,
-                loss=loss,
+                loss=loss_named(loss, max(n_outputs, 2)),
             ).solve(coupling, 1e-11 if loss == "squared" else 1e-6, held)
 
 

@@ -2,8 +2,8 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from jointfit.solvers import svm
-from jointfit.solvers.svm import SVM
+from jointfit.solvers.linear import svm
+from jointfit.solvers.linear.svm import SVM
 from tests.support.heterogeneous import stored
 
 

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from jointfit.solvers import trace_ratio
-from jointfit.solvers.trace_ratio import Scatter, maximise_ratio
+from jointfit.solvers.linear import trace_ratio
+from jointfit.solvers.linear.trace_ratio import Scatter, maximise_ratio
 from tests.support.heterogeneous import own_features, stored
 
 RIDGE = 0.2

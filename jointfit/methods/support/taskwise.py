@@ -10,7 +10,7 @@ from scipy import sparse
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
 from jointfit.methods.base import Method, P
-from jointfit.methods.taskwise_grid import check_components
+from jointfit.methods.support.grids import check_components
 from jointfit.parts.linear import ColumnHead, LinearHead, TaskwiseHead
 from jointfit.solvers.matrices import n_stored
 from jointfit.types import Bools, Floats, Ints, Matrix, Problem

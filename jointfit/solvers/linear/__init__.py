@@ -1,0 +1,1 @@
+"""Classical linear learners: ridge regression, the SVM and discriminant analysis."""
