@@ -28,8 +28,6 @@ def test_ctrl_c_cancels_the_job_even_in_a_store_with_keys(tmp_path):
         env=env,
         stderr=subprocess.PIPE,
         text=True,
-        # As in a terminal. A shell's background job ignores SIGINT, and its children inherit that.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             assert any(line.startswith("Training") for line in process.stderr)

@@ -14,6 +14,7 @@ import importlib
 import json
 import os
 import runpy
+import signal
 import socket
 import subprocess
 import sys
@@ -126,6 +127,8 @@ def _main():
     gc.freeze()
     gc.enable()
     install()
+    # As in a terminal. A shell's background job ignores SIGINT, and its children inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     _become(*_fork_on_request(socket.socket(fileno=os.dup(0))))
     if sys.argv[0] == "jointfit_cli":  # It starts children, so it needs a template of its own.
         WarmPopen.template, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)

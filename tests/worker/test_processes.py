@@ -118,17 +118,6 @@ def test_limits_and_crashes_fail_the_job_and_not_the_worker(start):
     assert service.train(small, **PLAIN)
 
 
-def test_several_api_processes_share_one_worker_and_end_with_their_supervisor(tmp_path):
-    with deployment.embedded(tmp_path, "--workers", "2", "--concurrency", "1") as service:
-        (serve,) = service.apis
-        assert service.train(service.upload(tasks()), **PLAIN)
-        serve.wait_for(lambda: serve.output().count("Application startup complete") == 2)
-        assert len(fit_children(serve)) == 1
-        children = serve.children()
-        serve.kill()
-        all_end(children)
-
-
 def test_a_database_outage_costs_a_running_job_no_attempt(tmp_path, postgres, redis):
     with (
         Postgres() as own,

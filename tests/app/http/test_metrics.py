@@ -6,6 +6,7 @@ from jointfit.model.model import load
 from jointfit_app.storage import blobs
 from tests.support import deployment
 from tests.support.api import QUICK, ROW, figures, own_api, store_model, tasks
+from tests.support.faults import fit_children
 from tests.support.servers import is_gone, wait_until
 
 PREDICT = "/v1/models/{ref}/tasks/{task}/predict"
@@ -37,8 +38,8 @@ def test_labels_hold_templates_and_no_users_text(embedded, name):
     assert 'route="/v1/datasets/{dataset_id}"' in text
 
 
-def test_several_processes_report_the_same_totals(tmp_path):
-    with deployment.embedded(tmp_path, "--workers", "2", worker_concurrency=1) as service:
+def test_several_processes_share_totals_and_a_worker_and_end_with_their_supervisor(tmp_path):
+    with deployment.embedded(tmp_path, "--workers", "2", "--concurrency", "1") as service:
         url = service.url + PREDICT.format(
             ref=service.train(service.upload(tasks()), **QUICK), task="a"
         )
@@ -62,6 +63,8 @@ def test_several_processes_report_the_same_totals(tmp_path):
             found = figures(http)
             assert (found["jointfit_job_seconds_count"], found["jointfit_queue_depth"]) == (1, 0)
 
+            assert len(fit_children(service.apis[0])) == 1
+
             children = service.apis[0].children()
             victim = next(child for child in children if "spawn_main" in str(child.cmdline()))
             # The supervisor can be a minute late in reaping it. Frozen, it always is.
@@ -70,3 +73,6 @@ def test_several_processes_report_the_same_totals(tmp_path):
             wait_until(lambda: is_gone(victim), "the process to end")
             wait_until(lambda: figures(http)[f"{CACHE}_models"] == 1, "its gauge to be dropped")
             assert counted() == len(sent)
+
+        service.apis[0].kill()
+        wait_until(lambda: all(map(is_gone, children)), "the children to end", timeout=30)
