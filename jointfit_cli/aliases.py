@@ -6,7 +6,7 @@ import typer
 
 from jointfit_cli.connection import connect
 from jointfit_cli.flags import AsJson
-from jointfit_cli.terminal import note, say, show_json, table
+from jointfit_cli.terminal import confirm, note, show_json, table
 
 app = typer.Typer(help="Point NAME@ALIAS at a version.", no_args_is_help=True)
 
@@ -28,10 +28,7 @@ def set_alias(
         if version is None:
             version = client.model(name).version or 1
         moved = client.set_alias(name, alias, version)
-    if as_json:
-        show_json(moved)
-    else:
-        say(f"{moved.name}@{moved.alias} is now {moved.name}@{moved.version}.")
+    confirm(as_json, moved, f"{moved.name}@{moved.alias} is now {moved.name}@{moved.version}.")
 
 
 @app.command("list")
@@ -52,7 +49,4 @@ def delete_alias(name: Name, alias: Alias, as_json: AsJson = False) -> None:
     """Delete an alias; its model stays."""
     with connect() as client:
         client.delete_alias(name, alias)
-    if as_json:
-        show_json({"deleted": f"{name}@{alias}"})
-    else:
-        say(f"Deleted the alias {name}@{alias}.")
+    confirm(as_json, {"deleted": f"{name}@{alias}"}, f"Deleted the alias {name}@{alias}.")

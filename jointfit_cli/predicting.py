@@ -103,10 +103,6 @@ def _from_service(
 
     with connect() as client:
         reply = client.predict(ref, paths, **options)
-    answer = Answer(
-        predictions=reply.predictions,
-        probabilities=None if reply.probabilities is None else np.array(reply.probabilities),
-        warnings=reply.warnings,
-        tasks=reply.tasks,
-    )
+    shares = None if reply.probabilities is None else np.array(reply.probabilities)
+    answer = Answer(reply.predictions, shares, reply.warnings, reply.tasks)
     return answer, reply.model_id, reply.classes

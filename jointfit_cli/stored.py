@@ -10,7 +10,7 @@ import typer
 from jointfit_cli import report_view, views
 from jointfit_cli.connection import connect
 from jointfit_cli.flags import AsJson, Everything, ModelRef
-from jointfit_cli.terminal import command, heading, say, show_json
+from jointfit_cli.terminal import command, confirm, heading, say, show_json
 
 if TYPE_CHECKING:
     from jointfit.client import Client, Dataset, Job, Model
@@ -76,10 +76,7 @@ def delete(
         else:
             client.delete_model(found)
             what = f"model {found.ref}"
-    if as_json:
-        show_json({"deleted": found.id})
-    else:
-        say(f"Deleted {what}.")
+    confirm(as_json, {"deleted": found.id}, f"Deleted {what}.")
 
 
 def report(model: ModelRef, everything: Everything = False, as_json: AsJson = False) -> None:
@@ -128,7 +125,4 @@ def export(
     with connect() as client:
         found = client.model(model)
         path = client.export(found, output or f"{found.ref}.npz")
-    if as_json:
-        show_json({"model_id": found.id, "path": str(path)})
-    else:
-        say(f"Wrote {path}.")
+    confirm(as_json, {"model_id": found.id, "path": str(path)}, f"Wrote {path}.")

@@ -36,6 +36,11 @@ def show_json(value: Any) -> None:
     typer.echo(json.dumps(value, indent=2, default=lambda reply: reply.model_dump(mode="json")))
 
 
+def confirm(as_json: bool, value: Any, text: str) -> None:
+    """What a command did: `value` for a script, or a line for a person."""
+    show_json(value) if as_json else say(text)
+
+
 def command(*words: object) -> str:
     """A `jointfit` command that a shell reads back as exactly these words."""
     return shlex.join(["jointfit", *map(str, words)])

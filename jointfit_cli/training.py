@@ -26,7 +26,17 @@ from jointfit_cli.flags import (
     ReadFlags,
     with_flag_groups,
 )
-from jointfit_cli.terminal import command, count, heading, note, printable, say, show_json, some
+from jointfit_cli.terminal import (
+    command,
+    confirm,
+    count,
+    heading,
+    note,
+    printable,
+    say,
+    show_json,
+    some,
+)
 
 if TYPE_CHECKING:
     from jointfit.client import Client, Dataset, Job, Model
@@ -135,10 +145,7 @@ def cancel(job: JobId, as_json: AsJson = False) -> None:
     """Stop a queued or running job."""
     with connect() as client:
         cancelled = client.cancel(job)
-    if as_json:
-        show_json(cancelled)
-    else:
-        say(f"Job {cancelled.id} is cancelled.")
+    confirm(as_json, cancelled, f"Job {cancelled.id} is cancelled.")
 
 
 def _name(paths: list[Path]) -> str:

@@ -31,12 +31,10 @@ def read_dataset(
     return {
         "name": name,
         "summary": summary.model_dump_json(),
-        "listed": {
-            "feature_space": summary.feature_space,
-            "problem": summary.problem,
-            "n_tasks": len(summary.tasks),
-            "n_rows": sum(task.n_rows for task in summary.tasks),
-        },
+        "feature_space": summary.feature_space,
+        "problem": summary.problem,
+        "n_tasks": len(summary.tasks),
+        "n_rows": sum(task.n_rows for task in summary.tasks),
     }
 
 

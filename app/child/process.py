@@ -176,15 +176,8 @@ class Child:
 class ChildPool:
     """Children for any number of threads to share. Each starts when it is first needed."""
 
-    def __init__(
-        self,
-        size: int,
-        preload: Sequence[str] = (),
-        *,
-        threads: int | None = None,
-        niceness: int = 0,
-    ) -> None:
-        self._children = [Child(preload, threads=threads, niceness=niceness) for _ in range(size)]
+    def __init__(self, size: int, preload: Sequence[str] = (), **options: Any) -> None:
+        self._children = [Child(preload, **options) for _ in range(size)]
         # Last in, first out: the child that has just finished is the warmest.
         self._idle: queue.LifoQueue[Child] = queue.LifoQueue()
         self._closed = False

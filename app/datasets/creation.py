@@ -1,8 +1,7 @@
 """From an upload to a stored data set. The rows pass through this process only as bytes."""
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastapi import Request
 from starlette.concurrency import run_in_threadpool
@@ -18,14 +17,11 @@ from jointfit_app.storage.db import Database, now
 from jointfit_app.storage.ids import new_id
 
 
-@dataclass(frozen=True)
-class Parsed:
-    """A data set saved at `path`, with its summary as JSON and the figures that a list shows."""
+class Parsed(NamedTuple):
+    """A data set saved at `path`, and the columns of its row."""
 
     path: Path
-    name: str | None
-    summary: str
-    listed: dict[str, Any]
+    columns: dict[str, Any]
 
 
 async def create_dataset(service: Service, request: Request, idempotency: Idempotency) -> str:
@@ -54,19 +50,11 @@ async def parse(
         out=str(path),
     )
     name = (form or validated(Named, {"name": found["name"]})).name
-    return Parsed(path, name, found["summary"], found["listed"])
+    return Parsed(path, found | {"name": name})
 
 
 def _store(db: Database, parsed: Parsed, claim: Claim | None) -> str:
-    with parsed.path.open("rb") as file:
-        blob_id = blobs.write(db, file)
-    row = DatasetRow(
-        id=new_id(), name=parsed.name, blob_id=blob_id, summary=parsed.summary, **parsed.listed
-    )
-    try:
-        with db.session() as session:
-            row.created_at = now(session)
-            session.add(row)
-            return create_once(session, claim, row.id)
-    finally:
-        blobs.discard(db, blob_id)  # It stays if the row was committed.
+    with blobs.pending(db, parsed.path) as blob_id, db.session() as session:
+        row = DatasetRow(id=new_id(), blob_id=blob_id, created_at=now(session), **parsed.columns)
+        session.add(row)
+        return create_once(session, claim, row.id)

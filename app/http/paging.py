@@ -18,20 +18,13 @@ class Page(BaseModel, Generic[T]):
 
 @dataclass(frozen=True)
 class Paging:
-    limit: int
-    after: str | None
-
-
-async def _paging(
-    limit: Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")] = 100,
+    limit: Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")] = 100
     after: Annotated[
         str | None, Query(pattern=r"^[\w.-]{1,128}$", description="The last page's `next`.")
-    ] = None,
-) -> Paging:
-    return Paging(limit, after)
+    ] = None
 
 
-PagingDep = Annotated[Paging, Depends(_paging)]
+PagingDep = Annotated[Paging, Depends()]
 
 
 def paginate(

@@ -94,9 +94,5 @@ def _submit(queue: JobQueue, job: JobRow, claim: Claim | None) -> str:
 
 def _submit_with_rows(queue: JobQueue, job: JobRow, claim: Claim | None, path: Path) -> str:
     """Tasks in a body become rows that only their job holds, and not a data set."""
-    with path.open("rb") as file:
-        blob_id = job.data_blob_id = blobs.write(queue.db, file)
-    try:
+    with blobs.pending(queue.db, path) as job.data_blob_id:
         return queue.submit(job, claim)
-    finally:
-        blobs.discard(queue.db, blob_id)  # Spared if the job was accepted.

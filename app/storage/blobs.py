@@ -7,7 +7,8 @@ refers to it afterwards in a short transaction, so a crash leaves at most an orp
 import io
 import shutil
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import IO, Any
@@ -65,6 +66,17 @@ def write(db: Database, file: IO[bytes]) -> str:
         discard(db, blob_id)  # If the disk is full, this part is what fills it.
         raise
     return blob_id
+
+
+@contextmanager
+def pending(db: Database, path: Path) -> Iterator[str]:
+    """Store a file, which stays only if a row that refers to it is committed within the block."""
+    with path.open("rb") as file:
+        blob_id = write(db, file)
+    try:
+        yield blob_id
+    finally:
+        discard(db, blob_id)
 
 
 def reader(db: Database, blob_id: str) -> io.BufferedReader:
