@@ -19,9 +19,10 @@ _MOST_SHAPES = 1000
 
 
 def record_tables(
-    records: Records, file: str, locate: Callable[[int], str], context: Context, bare: bool = False
+    records: Records, file: str, locate: Callable[[int], str], context: Context, n_tasks: int = 0
 ) -> list[Table]:
-    """A table for each set of keys. Unless `bare`, labels are among the keys, and may be absent."""
+    """A table for each set of keys. Records of `n_tasks` listed tasks hold no task or label."""
+    bare = n_tasks > 0
     if context.options.sparse_records:
         return [_sparse(records, file, locate, context, bare)]
     shapes: dict[tuple[str, ...], list[int]] = {}
@@ -43,10 +44,10 @@ def record_tables(
         absent = [key for folded, key in always.items() if folded not in held]
         keys = [key for key in (*shape, *absent) if key not in unused]
         groups.setdefault(frozenset(keys), (keys, []))[1].extend(rows)
-    if len(groups) > _MOST_SHAPES and not bare:
+    if len(groups) > _MOST_SHAPES + n_tasks:
         raise InputError(
-            f"The records of {file} have {len(groups):,} different sets of keys. If an absent key "
-            "means zero, set `sparse_records`; if it is a missing value, write null."
+            f"{file or 'The data'} has records of {len(groups):,} different sets of keys. If an "
+            "absent key means zero, set `sparse_records`; if it is a missing value, write null."
         )
     return [_dense(records, keys, sorted(rows), file, locate) for keys, rows in groups.values()]
 

@@ -3,7 +3,7 @@
 Tasks that are laid out alike become one table, so that the work does not grow with their number.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from jointfit.data.frame import name_key
 from jointfit.errors import InputError
 from jointfit.reading.formats.records import record_tables
 from jointfit.reading.matrices import parse_matrix
@@ -72,8 +71,6 @@ def _task(fields: Mapping[str, Any], start: int, context: Context) -> tuple[_Tas
         layout = sparse.issparse(X), X.shape[1], _feature_names(names, X.shape[1])
     elif names is not None:
         raise InputError("Records name their own columns, so leave out `feature_names`.")
-    elif not context.options.sparse_records and not context.trained:
-        _require_same_keys(X, context)
     columns = {}
     for key in ("y", *SPLITS):
         if (cells := fields.get(key)) is not None:
@@ -97,19 +94,6 @@ def _feature_names(names: Any, width: int) -> tuple[str, ...] | None:
     return tuple(names)
 
 
-def _require_same_keys(records: Sequence[Mapping[str, Any]], context: Context) -> None:
-    first = records[0].keys()
-    for i, record in enumerate(records):
-        if record.keys() != first:
-            ignored = {name_key(name) for name in context.named("ignore_columns")}
-            for row, absent in ((i, first - record.keys()), (0, record.keys() - first)):
-                if absent := {key for key in absent if name_key(key) not in ignored}:
-                    raise InputError(
-                        f"Record {row} has no {listed(sorted(absent), 'key')}. Send null for a "
-                        "missing value, or set `sparse_records` if absent means zero."
-                    )
-
-
 def _tables(tasks: list[_Task], layout: Any, file: str, context: Context) -> list[Table]:
     sizes = [task.n_rows for task in tasks]
     owner: Ints = np.repeat(np.arange(len(tasks)), sizes)
@@ -120,7 +104,7 @@ def _tables(tasks: list[_Task], layout: Any, file: str, context: Context) -> lis
 
     if layout is None:
         records = list(chain.from_iterable(task.X for task in tasks))
-        tables = record_tables(records, file, locate, context, bare=True)
+        tables = record_tables(records, file, locate, context, len(tasks))
     else:
         Xs = [task.X for task in tasks]
         X = Xs[0] if len(Xs) == 1 else sparse.vstack(Xs, "csr") if layout[0] else np.concatenate(Xs)

@@ -33,6 +33,7 @@ CSR = {"format": "csr", "shape": [2, 2], "data": [1, 2], "indices": [0, 7], "ind
         ("a.svm", "1 2000000000:1\n", "max_features"),
         ("a.json", '{"X": [[NaN]], "y": [1]}', "line 1, column 9"),
         ("a.json", "[" * 100_000, "max_json_depth"),
+        ("a.json", '{"X": [{"a": 1, "b": 2}, {"a": 1}], "y": [1, 2]}', "row 1 has no column 'b'"),
         ("a.svm", "", "no rows"),
         ("a.svm", "# nothing\n", "no rows"),
         ("a.json", '{"X": [[1e999]], "y": [1]}', "line 1, column 9"),
