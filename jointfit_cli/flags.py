@@ -75,6 +75,15 @@ class ReadFlags:
         bool, typer.Option("--sparse-records", help="A key absent from a record is zero.")
     ] = False
     time_column: Annotated[str | None, _flag("COLUMN", "Validate on later rows.")] = None
+    detect_time: Annotated[
+        bool | None,
+        typer.Option(help="Where tasks have about one row a date, make it the time column."),
+    ] = None
+    weight_column: Annotated[str | None, _flag("COLUMN", "Each row's weight.")] = None
+    exposure_column: Annotated[str | None, _flag("COLUMN", "Multiplies the expected label.")] = None
+    missing_values: Annotated[
+        list[str] | None, _list("VALUE", "A code for missing, such as -9999.", "missing-value")
+    ] = None
     group_column: Annotated[str | None, _flag("COLUMN", "Validate on whole groups.")] = None
     fold_column: Annotated[str | None, _flag("COLUMN", "Validate on these folds.")] = None
     index_base: Annotated[int | None, _flag("0|1", "The first svmlight index.")] = None
@@ -87,7 +96,7 @@ class ReadFlags:
         return {
             name: value
             for name, value in dataclasses.asdict(self).items()
-            if value is not None and value is not False
+            if value is not None and (value is not False or name == "detect_time")
         }
 
 

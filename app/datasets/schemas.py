@@ -42,6 +42,8 @@ class TaskBody(Body):
     time: list[float | str] | None = Field(None, description="Later rows are held out.")
     group: list[Label] | None = Field(None, description="A group is held out whole.")
     fold: list[Label] | None = Field(None, description="The folds to hold out.")
+    weight: list[float | None] | None = Field(None, description="In the fit and in every score.")
+    exposure: list[float | None] | None = Field(None, description="Multiplies the expected label.")
 
 
 class Named(BaseModel):

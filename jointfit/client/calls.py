@@ -82,6 +82,8 @@ class Client:
         time: Any = None,
         group: Any = None,
         fold: Any = None,
+        weight: Any = None,
+        exposure: Any = None,
         idempotency_key: str | None = None,
         **options: Any,
     ) -> Dataset:
@@ -90,10 +92,11 @@ class Client:
         Args:
             data: a path, a DataFrame or a list of them, holding its own labels; or a matrix
                 with `y` and a `task` for each row; or `{task: X}` with `y` as `{task: labels}`.
-            time, group, fold: one value for each row, in the form of `y`.
+            time, group, fold, weight, exposure: one value for each row, in the form of `y`.
         """
         path = route("datasets")
         per_row = {"y": y, "time": time, "group": group, "fold": fold}
+        per_row |= {"weight": weight, "exposure": exposure}
         if task is None and all(values is None for values in per_row.values()):
             if isinstance(data, Mapping) and payloads.is_file(list(data.values())):
                 data, options = list(data.values()), {"task_names": list(data), **options}

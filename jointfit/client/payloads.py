@@ -127,7 +127,7 @@ def _finite(values: Any) -> Any:
 def tasks_body(X: Any, task: Any, per_row: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The API's `tasks`, from `{name: X}` or from one X with a task for each row.
 
-    `per_row` holds `y`, `time`, `group` and `fold`, each None or in the same form as X.
+    `per_row` holds `y`, `time`, `weight` and so on, each None or in the same form as X.
     """
     given = {key: values for key, values in per_row.items() if values is not None}
     if isinstance(X, Mapping) and "format" not in X:

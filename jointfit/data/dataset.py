@@ -1,7 +1,8 @@
 """A data set: tasks of typed, unencoded rows. Encoding belongs to the fit."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -11,16 +12,18 @@ from jointfit.data.frame import Frame, columns_where, stored_values
 from jointfit.data.labels import Labels
 from jointfit.data.summary import ColumnSummary, DatasetSummary, TaskSummary
 from jointfit.types import Array, FeatureSpace, Floats, Ints, Label, Problem
+from jointfit.wording import quoted
 
 FORMAT = "jointfit data set"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _NUMBERS_LISTED = 1000
 _SETTINGS = (
     *("feature_space", "problem", "index_base", "padded", "sparse_records"),
-    *("reading", "spellings", "notes", "warnings"),
+    *("reading", "spellings", "notes", "levels", "label_places", "warnings"),
 )
-_ARRAYS = ("offsets", "order", "time", "group", "fold", "task_layout")
+_BY_ROW = ("time", "time_offset", "group", "fold", "weight", "exposure")
+_ARRAYS = ("offsets", "task_layout", *_BY_ROW)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,8 +33,14 @@ class Dataset:
     Attributes:
         offsets: (T + 1,); task t holds the rows `offsets[t]:offsets[t + 1]`.
         frames: one for all rows when `shared`, else one a task.
-        order: (n,) each row's place in the input. Only rows read for prediction need it.
-        time, group, fold: (n,) numbers: times in their order, and codes of groups and of folds.
+        order: (n,) each row's place in the input. Only rows to predict, and a join, have it.
+        kept: for rows to predict, the cells of each of `keep_columns`, in the input's order.
+        time: (n,) seconds since 1970 in UTC if `time_is_date`, else numbers as given. In a row to
+            predict it may be NaN.
+        time_offset: (n,) how many seconds the clock as written is ahead of UTC, if any is.
+        group, fold: (n,) codes into their `levels`, which format 1 did not store.
+        weight, exposure: (n,) weights are at least zero, and exposures above it.
+        label_places: where the `first_negative` label and the `first_zero` were in the input.
         layouts, task_layout: set where shared tasks came with different named columns, or in
             different orders. Task t brought the frame's columns `layouts[task_layout[t]]`, in that
             order; its other numbers are zero and its other strings missing.
@@ -51,9 +60,15 @@ class Dataset:
     frames: tuple[Frame, ...]
     labels: Labels
     order: Ints | None = None
+    kept: Mapping[str, list[Any]] = field(default_factory=dict)
     time: Floats | None = None
+    time_offset: Floats | None = None
     group: Ints | None = None
     fold: Ints | None = None
+    levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    weight: Floats | None = None
+    exposure: Floats | None = None
+    label_places: Mapping[str, str] = field(default_factory=dict)
     layouts: tuple[Ints, ...] = ()
     task_layout: Ints | None = None
     problem: Problem | None = None
@@ -69,6 +84,63 @@ class Dataset:
     @property
     def row_task(self) -> Ints:
         return np.repeat(np.arange(len(self.task_names)), np.diff(self.offsets))
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.offsets[-1])
+
+    @property
+    def time_is_date(self) -> bool:
+        return self.time is not None and self.reading.get("time_kind") == "date"
+
+    @property
+    def time_column(self) -> str | None:
+        return None if self.time is None else self.role_column("time")
+
+    @property
+    def local_time(self) -> Floats | None:
+        """`time` by the clock as written, which gives the weekday, hour and season."""
+        return (
+            self.time
+            if self.time is None or self.time_offset is None
+            else self.time + self.time_offset
+        )
+
+    def role_column(self, role: str) -> str | None:
+        """The name of the column that gave the time, weight and so on."""
+        return self.reading.get("options", {}).get(f"{role}_column")
+
+    def locate(self, row: int) -> str:
+        t = int(np.searchsorted(self.offsets, row, "right")) - 1
+        return f"task {quoted(self.task_names[t])}, row {row - self.offsets[t]}"
+
+    def frame_rows(self) -> list[slice]:
+        """The rows that each of `frames` holds."""
+        ends = self.offsets.tolist() if self.feature_space == "per_task" else [0, self.n_rows]
+        return [slice(start, end) for start, end in pairwise(ends)]
+
+    def take(self, rows: Array) -> Self:
+        """The rows that a mask marks or that indices give, in their order here.
+
+        A task that is left with no rows goes.
+        """
+        mask = np.zeros(self.n_rows, dtype=bool)
+        mask[rows] = True
+        sizes = np.bincount(self.row_task[mask], minlength=len(self.task_names))
+        tasks, parts = np.flatnonzero(sizes), zip(self.frames, self.frame_rows(), strict=True)
+        frames = [frame.take(np.flatnonzero(mask[own])) for frame, own in parts]
+        by_row = {name: getattr(self, name) for name in ("order", *_BY_ROW)}
+        return replace(
+            self,
+            task_names=tuple(self.task_names[t] for t in tasks),
+            offsets=np.append(0, np.cumsum(sizes[tasks])),
+            frames=tuple(frames if self.feature_space == "shared" else filter(len, frames)),
+            labels=self.labels.take(mask),
+            task_layout=None if self.task_layout is None else self.task_layout[tasks],
+            kept={},
+            label_places={},
+            **{name: values[mask] for name, values in by_row.items() if values is not None},
+        )
 
     def frame(self, t: int) -> Frame:
         """Task t's rows."""
@@ -102,6 +174,10 @@ class Dataset:
         )
         splits: tuple[Literal["fold", "time", "group"], ...] = ("fold", "time", "group")
         split = next((name for name in splits if getattr(self, name) is not None), None)
+        amounts, places = self.labels.amounts(), {}
+        for key, found in (("first_negative", amounts < 0), ("first_zero", amounts == 0)):
+            if found.any():
+                places[key] = self.label_places.get(key) or self.locate(int(np.argmax(found)))
         return DatasetSummary(
             feature_space=self.feature_space,
             problem=self.problem or self.labels.problem(),
@@ -111,11 +187,13 @@ class Dataset:
                 for name, n, labelled, d in counts
             ],
             columns=[*self.other_columns, *self._feature_columns()],
-            labels=self.labels.summary(),
+            labels=self.labels.summary().model_copy(update=places),
             split=split,
             n_splits=None if split is None else len(np.unique(getattr(self, split)[known])),
             non_numeric_column=next((n for f in self.frames for n in _not_plain(f)), None),
             negative_column=next((n for f in self.frames for n in _negative(f)), None),
+            weighted=self.weight is not None,
+            has_exposure=self.exposure is not None,
             warnings=list(self.warnings),
         )
 
@@ -141,8 +219,10 @@ class Dataset:
     def load(cls, file: File) -> Self:
         manifest, arrays = read_archive(file, FORMAT, FORMAT_VERSION)
         groups = grouped(arrays)
-        stored: dict[str, Any] = {name: manifest[name] for name in _SETTINGS}
+        stored: dict[str, Any] = {name: manifest[name] for name in _SETTINGS if name in manifest}
         stored |= {name: arrays.get(name) for name in _ARRAYS}
+        if "time" in arrays and "time_kind" not in manifest["reading"]:
+            stored["reading"] = _with_time_kind(manifest, arrays["time"])
         return cls(
             task_names=tuple(manifest["tasks"]),
             frames=tuple(
@@ -178,6 +258,14 @@ _ENCODED = {
     "category": "{:,} values, one indicator each. An unseen value sets none.",
     "text": "Encoded as tf-idf of its words and word pairs.",
 }
+
+
+def _with_time_kind(manifest: Mapping[str, Any], time: Floats) -> dict[str, Any]:
+    """Format 1 did not say whether times were dates. Their seconds are large, or whole days."""
+    is_date = np.abs(time).max() > 1e8 or (time.any() and not (time % 86_400).any())
+    names = [own["name"] for own in manifest["other_columns"] if own["kind"] == "time"]
+    options = manifest["reading"].get("options", {}) | ({"time_column": names[0]} if names else {})
+    return manifest["reading"] | {"time_kind": "date" if is_date else "number", "options": options}
 
 
 def _names(frame: Frame, found: Array) -> list[str]:

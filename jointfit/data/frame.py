@@ -1,9 +1,8 @@
 """Typed, unencoded feature columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
-from functools import partial
+from datetime import datetime, timedelta, timezone
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -13,9 +12,6 @@ from jointfit.data.decimals import pack, unpack
 from jointfit.types import Array, Matrix
 
 Kind: TypeAlias = Literal["number", "boolean", "date", "category", "text"]
-
-_CELL_TYPES: dict[str, Any] = {"number": float, "boolean": bool}
-_CELL_TYPES["date"] = partial(datetime.fromtimestamp, tz=UTC)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +33,15 @@ class Frame:
             value. A boolean is 0 or 1, and a date is seconds since 1970 in UTC.
         names: of the d columns, in the file's order; None for a bare matrix, which has no strings.
         kinds: the names of the columns of `numbers` that are booleans or dates.
+        utc_offsets: for each column of dates that has zones, by its number: how many seconds each
+            row's clock, as it was written, is ahead of UTC.
     """
 
     numbers: Matrix
     names: Sequence[str] | None = None
     kinds: Mapping[str, Literal["boolean", "date"]] = field(default_factory=dict)
     strings: tuple[Strings, ...] = ()
+    utc_offsets: Mapping[int, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.numbers.shape[0]
@@ -58,7 +57,12 @@ class Frame:
 
     def take(self, rows: slice | Array) -> Self:
         strings = tuple(replace(column, codes=column.codes[rows]) for column in self.strings)
-        return replace(self, numbers=self.numbers[rows], strings=strings)
+        zones = {j: offsets[rows] for j, offsets in self.utc_offsets.items()}
+        return replace(self, numbers=self.numbers[rows], strings=strings, utc_offsets=zones)
+
+    def local_seconds(self, j: int) -> Array:
+        """A column of dates by the clock as written, which gives the weekday, hour and season."""
+        return dense_columns(self.numbers, [j])[:, 0] + self.utc_offsets.get(j, 0)
 
     def cells(self, j: int) -> list[Any]:
         """Named column j as Python values, with None for the missing."""
@@ -66,8 +70,11 @@ class Frame:
         if (k := j - len(self.names)) >= 0:
             return np.array([*self.strings[k].values, None], object)[self.strings[k].codes].tolist()
         numbers = dense_columns(self.numbers, [j])[:, 0].tolist()
-        cell = _CELL_TYPES[self.kinds.get(self.names[j], "number")]
-        return [cell(number) if number == number else None for number in numbers]
+        if (kind := self.kinds.get(self.names[j])) != "date":
+            return [(bool(x) if kind else x) if x == x else None for x in numbers]
+        offsets = self.utc_offsets.get(j, np.zeros(len(self))).tolist()
+        own = zip(numbers, (timezone(timedelta(seconds=s)) for s in offsets), strict=True)
+        return [datetime.fromtimestamp(x, zone) if x == x else None for x, zone in own]
 
     def select(self, columns: Array | None) -> "Frame":
         """These named columns, in this order. None, like a bare matrix, keeps them all."""
@@ -78,7 +85,13 @@ class Frame:
             X = X[:, own].sorted_indices() if sparse.issparse(X) else X.take(own, axis=1)
         names = [self.names[j] for j in own.tolist()]
         kinds = {name: self.kinds[name] for name in names if name in self.kinds}
-        return Frame(X, names, kinds, tuple(self.strings[j - d] for j in columns[columns >= d]))
+        strings = tuple(self.strings[j - d] for j in columns[columns >= d])
+        return Frame(X, names, kinds, strings, self.moved_offsets(own.tolist(), range(len(own))))
+
+    def moved_offsets(self, old: Iterable[int], new: Iterable[int]) -> dict[int, Array]:
+        """`utc_offsets`, once the columns `old` have become the columns `new`."""
+        pairs = zip(old, new, strict=True) if self.utc_offsets else ()
+        return {k: self.utc_offsets[j] for j, k in pairs if j in self.utc_offsets and k >= 0}
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         X = self.numbers
@@ -87,6 +100,7 @@ class Frame:
         else:
             arrays = pack("numbers", X)
         arrays |= {f"codes_{j}": column.codes for j, column in enumerate(self.strings)}
+        arrays |= {f"zones_{j}": offsets for j, offsets in self.utc_offsets.items()}
         settings = {
             "shape": [int(size) for size in X.shape],
             "names": None if self.names is None else list(self.names),
@@ -106,7 +120,8 @@ class Frame:
             Strings(name, kind, arrays[f"codes_{j}"], values)
             for j, (name, kind, values) in enumerate(settings["strings"])
         )
-        return cls(X, settings["names"], settings["kinds"], strings)
+        zones = {int(key[6:]): own for key, own in arrays.items() if key.startswith("zones_")}
+        return cls(X, settings["names"], settings["kinds"], strings, zones)
 
 
 def name_key(name: str) -> str:

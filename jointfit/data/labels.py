@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from jointfit.data.summary import LabelSummary
 from jointfit.errors import InputError
-from jointfit.types import Floats, Label, Problem
+from jointfit.types import Array, Floats, Label, Problem
 from jointfit.wording import listed
 
 MAX_CLASSES = 1000
@@ -38,11 +38,40 @@ class Labels:
         ]
         return cls(np.array(y, dtype=np.float64), [_plain(value) for _, value in places])
 
+    def take(self, rows: Array) -> Self:
+        return replace(self, y=self.y[rows])
+
+    def followed_by(self, other: "Labels") -> "Labels":
+        """These labels and then the others, whose classes are matched as `find_label` does."""
+        if self.values is None and other._all_numbers(booleans=False):
+            return Labels(np.append(self.y, other.amounts()))
+        ours, theirs = (np.unique(own.y[~np.isnan(own.y)]) for own in (self, other))
+        values, codes = self._labels(ours), []
+        for label in other._labels(theirs):
+            place = find_label(label, values[: MAX_CLASSES + 1])
+            codes.append(len(values) if place is None else place)
+            values += [label] * (place is None)
+        # NaN sorts last.
+        first = np.append(np.arange(len(ours)), np.nan)[np.searchsorted(ours, self.y)]
+        second = np.append(codes, np.nan)[np.searchsorted(theirs, other.y)]
+        return Labels(np.append(first, second), values)
+
+    def amounts(self) -> Floats:
+        """(n,) the labels as numbers, with NaN for one that is absent or a word."""
+        if self.values is None:
+            return self.y
+        return np.append(self._amounts(), np.nan)[np.nan_to_num(self.y, nan=-1).astype(int)]
+
     def summary(self) -> LabelSummary:
-        distinct = np.unique(self.y[~np.isnan(self.y)])
-        classes = self._classes(distinct) if len(distinct) <= MAX_CLASSES else None
-        numeric = self.values is None or not np.isnan(self._amounts()[distinct.astype(int)]).any()
-        return LabelSummary(numeric=numeric, n_distinct=len(distinct), classes=classes)
+        known = ~np.isnan(self.y)
+        distinct, counts = np.unique(self.y[known], return_counts=True)
+        summary = LabelSummary(numeric=self._all_numbers(), n_distinct=len(distinct), classes=None)
+        summary.whole = bool((self.amounts()[known] % 1 == 0).all())
+        if len(distinct) <= MAX_CLASSES:
+            pairs = zip(self._labels(distinct), counts.tolist(), strict=True)
+            ranked = sorted(pairs, key=lambda pair: _rank(pair[0]))
+            summary.classes, summary.counts = [c for c, _ in ranked], [k for _, k in ranked]
+        return summary
 
     def problem(self) -> Problem | None:
         """None where the labels could be either."""
@@ -85,7 +114,12 @@ class Labels:
         return [self.values[k] for k in distinct.astype(int)]
 
     def _classes(self, distinct: Floats) -> list[Label]:
-        return sorted(self._labels(distinct), key=lambda label: (isinstance(label, str), label))
+        return sorted(self._labels(distinct), key=_rank)
+
+    def _all_numbers(self, booleans: bool = True) -> bool:
+        if not booleans and any(isinstance(value, bool) for value in self.values or ()):
+            return False
+        return bool((np.isnan(self.amounts()) == np.isnan(self.y)).all())
 
     def _amounts(self) -> Floats:
         return np.array([_amount(value) for value in self.values or ()])
@@ -99,6 +133,10 @@ def find_label(label: Label, classes: Sequence[Label]) -> int | None:
     text, amount = str(label).strip().casefold(), _amount(label)
     near = [k for k, c in enumerate(classes) if str(c).casefold() == text or _amount(c) == amount]
     return near[0] if len(near) == 1 else None
+
+
+def _rank(label: Label) -> tuple[bool, Label]:
+    return isinstance(label, str), label
 
 
 def _plain(label: Label) -> Label:

@@ -18,7 +18,7 @@ class ColumnSummary(BaseModel):
     name: str
     kind: Literal[
         "number", "boolean", "date", "category", "text",
-        "task", "label", "time", "group", "fold", "ignored",
+        "task", "label", "time", "group", "fold", "weight", "exposure", "ignored",
     ]  # fmt: skip
     note: str = Field("", description="How it was read, and how `preprocess: auto` encodes it.")
 
@@ -33,6 +33,10 @@ class LabelSummary(BaseModel):
     numeric: bool
     n_distinct: int
     classes: list[Label] | None = Field(description="The distinct labels, up to 1,000.")
+    counts: list[int] | None = Field(None, description="How many rows have each of `classes`.")
+    whole: bool | None = Field(None, description="Whether every label is a whole number.")
+    first_negative: str | None = Field(None, description="Where the first negative label is.")
+    first_zero: str | None = Field(None, description="Where the first label of zero is.")
 
 
 class DatasetSummary(BaseModel):
@@ -52,4 +56,6 @@ class DatasetSummary(BaseModel):
         description="A column that `preprocess: none` cannot take: not numbers, or with gaps."
     )
     negative_column: str | None = Field(description="A column with a negative value.")
+    weighted: bool = Field(False, description="Whether rows have weights.")
+    has_exposure: bool = Field(False, description="Whether rows have an exposure.")
     warnings: list[str]

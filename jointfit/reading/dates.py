@@ -46,10 +46,14 @@ _EPOCH = datetime(1970, 1, 1)
 
 
 class Moment(NamedTuple):
-    """A cell's value if the day is first, and if the month is. None where it cannot be."""
+    """A cell's value if the day is first, and if the month is. None where it cannot be.
+
+    `utc_offset` is how many seconds the clock as written is ahead of UTC.
+    """
 
     dmy: float | None
     mdy: float | None
+    utc_offset: float = 0.0
 
     @property
     def order(self) -> str | None:
@@ -65,17 +69,13 @@ class Moment(NamedTuple):
 
 def parse_moment(value: object) -> Moment | None:
     if isinstance(value, date):
-        seconds = _seconds(
-            value if isinstance(value, datetime) else datetime.combine(value, time())
-        )
-        return Moment(seconds, seconds)
+        return _moment(value if isinstance(value, datetime) else datetime.combine(value, time()))
     if not isinstance(value, str) or len(value) > _LONGEST or not _DIGIT.search(value):
         return None
     text = " ".join(value.split())
     if _ISO.match(text):
         try:
-            seconds = _seconds(datetime.fromisoformat(text))
-            return Moment(seconds, seconds)
+            return _moment(datetime.fromisoformat(text))
         except ValueError:
             pass
     for form, new in _RESPELLED.items():
@@ -102,28 +102,30 @@ def _from_fields(fields: dict[str, str]) -> Moment | None:
         year += 1900 if year >= _PIVOT else 2000
     if "either" in fields:
         a, b = int(fields["either"]), int(fields["other"])
-        moment = Moment(_at(year, b, a, clock), _at(year, a, b, clock))
+        dmy, mdy = _at(year, b, a, clock), _at(year, a, b, clock)
+        if (either := dmy or mdy) is None:
+            return None
+        return Moment(dmy.dmy if dmy else None, mdy.mdy if mdy else None, either.utc_offset)
+    if "quarter" in fields:
+        month = 3 * int(fields["quarter"]) - 2
     else:
-        if "quarter" in fields:
-            month = 3 * int(fields["quarter"]) - 2
-        else:
-            month = int(m) if (m := fields["m"]).isdecimal() else _months().get(m.lower(), 0)
-        seconds = _at(year, month, int(fields.get("d") or 1), clock)
-        moment = Moment(seconds, seconds)
-    return None if moment == (None, None) else moment
+        month = int(m) if (m := fields["m"]).isdecimal() else _months().get(m.lower(), 0)
+    return _at(year, month, int(fields.get("d") or 1), clock)
 
 
-def _at(year: int, month: int, day: int, clock: str | None) -> float | None:
+def _at(year: int, month: int, day: int, clock: str | None) -> Moment | None:
     try:
         moment = datetime(year, month, day)
         if clock:
             from dateutil.parser import parse
 
             moment = parse(clock, default=moment)
-        return _seconds(moment)
+        return _moment(moment)
     except ValueError:
         return None
 
 
-def _seconds(moment: datetime) -> float:
-    return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
+def _moment(moment: datetime) -> Moment:
+    if (offset := moment.utcoffset()) is None:
+        return Moment(seconds := (moment - _EPOCH).total_seconds(), seconds)
+    return Moment(seconds := moment.timestamp(), seconds, offset.total_seconds())

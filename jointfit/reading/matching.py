@@ -2,26 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from jointfit.data.dataset import Dataset
-from jointfit.data.frame import Frame, Kind, stored_values
+from jointfit.data.frame import Frame, Kind, name_key, stored_values
 from jointfit.data.tasks import UNSEEN, groups_of
 from jointfit.errors import InputError
-from jointfit.reading.matrices import parse_matrix
+from jointfit.reading.matrices import as_cells, parse_matrix
+from jointfit.reading.missing_codes import MissingCodes
 from jointfit.reading.options import Limits, ReadOptions
+from jointfit.reading.recasting import with_roles
 from jointfit.reading.signature import Signature, with_indices
-from jointfit.reading.tables import Context
+from jointfit.reading.tables import Column, Context, Table
+from jointfit.reading.tables.role_columns import carried, no_exposure
 from jointfit.stage import Stage
-from jointfit.types import Array, Ints, Matrix
+from jointfit.types import Array, Floats, Ints, Matrix
 from jointfit.wording import listed, quoted
 
 _SETTINGS = ("shared", "index_base", "padded", "sparse_records", "reading", "spellings")
 _NOTHING = np.empty(0, dtype=np.int64)
 _ALL = slice(None)
+_CARRIED = ("exposure", "time", "time_offset")
 _OPTIONS, _LIMITS = ReadOptions(), Limits()
 
 
@@ -33,6 +38,8 @@ class Matched(NamedTuple):
         space: which of the model's feature spaces `inputs` is; 0 where tasks share one.
         layout: the columns that these tasks hold, unless that is all of them.
         places: where the rows stand among all that were matched.
+        exposure, time, time_offset: as in `Dataset`, where the model was trained with them. The
+            time is NaN in a row that lacks it.
     """
 
     frame: Frame
@@ -41,10 +48,27 @@ class Matched(NamedTuple):
     inputs: Signature
     layout: Ints | None = None
     places: slice | Ints = _ALL
+    exposure: Floats | None = None
+    time: Floats | None = None
+    time_offset: Floats | None = None
+
+    @property
+    def local_time(self) -> Floats | None:
+        """`time` by the clock as written, which gives the weekday, hour and season."""
+        return (
+            self.time
+            if self.time is None or self.time_offset is None
+            else self.time + self.time_offset
+        )
 
     def take(self, rows: slice | Ints) -> "Matched":
         task = self.task if isinstance(self.task, int) else self.task[rows]
-        return self._replace(frame=self.frame.take(rows), task=task, places=_ALL)
+        own = _taken({role: getattr(self, role) for role in _CARRIED}, rows)
+        return self._replace(frame=self.frame.take(rows), task=task, places=_ALL, **own)
+
+
+def _taken(roles: Mapping[str, Any], rows: slice | Ints) -> dict[str, Any]:
+    return {role: values[rows] for role, values in roles.items() if values is not None}
 
 
 def in_order(groups: Sequence[Matched], results: Sequence[Matrix]) -> Matrix:
@@ -92,23 +116,51 @@ class Matcher(Stage):
             **{name: getattr(dataset, name) for name in _SETTINGS[1:]},
         )
 
-    def match(self, X: Any, task: int | Ints, warnings: list[str] | None = None) -> list[Matched]:
-        """Rows in any form that `parse_matrix` takes, of one task or each of its own."""
+    @cached_property
+    def missing(self) -> MissingCodes | None:
+        codes = self.reading.get("options", {}).get("missing_values")
+        return MissingCodes(codes) if codes else None
+
+    @cached_property
+    def carried_columns(self) -> dict[str, str]:
+        """The columns that give a row to predict its `time` and `exposure`, if those are used."""
+        used = {"time": "time_kind" in self.reading, "exposure": "exposure" in self.reading}
+        options = self.reading.get("options", {})
+        return {role: options.get(f"{role}_column", "") for role in used if used[role]}
+
+    def with_roles(self, dataset: Dataset) -> Dataset:
+        """The data set with the time, weight and other roles that this model gives its columns."""
+        return with_roles(dataset, self._context([]))
+
+    def match(
+        self, X: Any, task: int | Ints, warnings: list[str] | None = None, **given: Any
+    ) -> list[Matched]:
+        """Rows in any form that `parse_matrix` takes, of one task or each of its own.
+
+        `given` may hold the rows' `exposure` and `time`, for rows that do not name their own.
+        """
         rows, context = parse_matrix(X), self._context([] if warnings is None else warnings)
+        roles = self._carried(rows, given, context) if self.carried_columns else {}
         if isinstance(task, int):
-            return [self._matched(self._from_rows(rows, None, task, context), task, task)]
+            return [self._matched(self._from_rows(rows, None, task, context), task, task, roles)]
         if (n := rows.shape[0] if hasattr(rows, "shape") else len(rows)) != len(task):
             raise InputError(f"There are {n} rows but {len(task)} task names.")
         groups, matched = groups_of(self._arrangements(task)), []
         for places in groups:
             first = int(task[places[0]])
             frame = self._from_rows(rows, places if len(groups) > 1 else None, first, context)
-            matched.append(self._matched(frame, first, task[places], places))
+            matched.append(self._matched(frame, first, task[places], roles, places))
         return matched or self.match(X, 0)
 
     def match_dataset(self, dataset: Dataset, tasks: Ints, warnings: list[str]) -> list[Matched]:
         """The data set's task t is our `tasks[t]`. Tasks laid out alike make one group."""
-        T, matched = len(tasks), []
+        dataset, T, matched = self.with_roles(dataset), len(tasks), []
+        roles = {role: getattr(dataset, role) for role in self.carried_columns}
+        roles["time_offset"] = dataset.time_offset
+        if roles.get("exposure", 1) is None:
+            raise no_exposure("The data set", self.carried_columns["exposure"])
+        if roles.get("time", 0) is None:
+            roles["time"] = np.full(dataset.n_rows, np.nan)
         theirs = np.zeros(T, np.int64) if dataset.task_layout is None else dataset.task_layout
         if dataset.feature_space == "per_task" or not self.shared:
             theirs = np.arange(T)
@@ -121,15 +173,16 @@ class Matcher(Stage):
                 places = np.concatenate([np.arange(*dataset.offsets[k : k + 2]) for k in group])
                 frame = frame.take(places) if len(group) > 1 else dataset.frame(t)
             frame = self._from_frame(dataset, frame, t, first, warnings)
-            matched.append(self._matched(frame, first, row_task[places], places))
+            matched.append(self._matched(frame, first, row_task[places], roles, places))
         return matched
 
     def extended(self, dataset: Dataset, n_tasks: int, warnings: list[str]) -> Self:
         """This matcher of `n_tasks` tasks, with the data set's tasks after them."""
+        dataset = self.with_roles(dataset)
         frames = map(dataset.own_frame, range(len(dataset.task_names)))
         if not self.shared:
             new = list(map(Signature.of, frames))
-            if shift := self._shift(dataset):
+            if shift := self.shift(dataset):
                 new = [Signature(inputs.width + shift, None, {}) for inputs in new]
             spellings = {**dataset.spellings, **self.spellings}
             return replace(self, spaces=(*self.spaces, *new), spellings=spellings)
@@ -142,9 +195,9 @@ class Matcher(Stage):
         for name, frame in zip(dataset.task_names, frames, strict=True):
             layout = np.arange(inputs.width)
             if frame.names is not None and not dataset.sparse_records:
-                layout = np.array(inputs.places(names := list(frame.columns())))
+                layout = np.array(inputs.places(names := list(frame.columns())), np.int64)
                 unknown |= {names[k]: None for k in np.flatnonzero(layout < 0)}
-            if (layout < 0).all():
+            if inputs.width and (layout < 0).all():
                 raise InputError(f"Task {quoted(name)} has none of the model's columns.")
             if not np.array_equal(layout, layouts[-1]):
                 layouts.append(layout)
@@ -222,11 +275,35 @@ class Matcher(Stage):
         return np.where(tasks == UNSEEN, -1, self.task_layout[tasks])
 
     def _matched(
-        self, frame: Frame, first: int, task: int | Ints, places: slice | Ints = _ALL
+        self,
+        frame: Frame,
+        first: int,
+        task: int | Ints,
+        roles: Mapping[str, Any],
+        places: slice | Ints = _ALL,
     ) -> Matched:
-        space = self.space(first)
-        task = task if self.shared else first
-        return Matched(frame, task, space, self.spaces[space], self._layout(first), places)
+        space, task = self.space(first), task if self.shared else first
+        inputs, layout = self.spaces[space], self._layout(first)
+        if self.missing:
+            spared = [j for j in map(inputs.place, inputs.kinds) if j < inputs.n_numbers]
+            frame = self.missing.in_frame(frame, spared)
+        return Matched(frame, task, space, inputs, layout, places, **_taken(roles, places))
+
+    def _carried(self, rows: Any, given: Mapping[str, Any], context: Context) -> dict[str, Any]:
+        n = len(rows) if isinstance(rows, list) else rows.shape[0]
+        table = Table(file="", n_rows=n, locate=lambda row: f"Record {row}")
+        for role, name in self.carried_columns.items():
+            if (cells := given.get(role)) is not None:
+                cells = as_cells(cells) if np.ndim(np.array(cells, object)) else [cells] * n
+                if len(cells) != n:
+                    raise InputError(f"`X` has {n:,} rows, and `{role}` has {len(cells):,} values.")
+                table.roles[role] = Column(role, cells)
+            elif isinstance(rows, list) and name:
+                keys = (name if name in row else _key_like(name, row) for row in rows)
+                found = list(zip(rows, keys, strict=True))
+                if any(key is not None for _, key in found):
+                    table.roles[role] = Column(name, [row.get(key) for row, key in found])
+        return carried(table, context)
 
     def _layout(self, task: int) -> Ints | None:
         if self.task_layout is None or task == UNSEEN:
@@ -276,7 +353,7 @@ class Matcher(Stage):
         """`frame` holds rows that are laid out as the data set's task t is."""
         inputs, where = self.inputs(task), f"Task {quoted(dataset.task_names[t])}"
         if frame.names is not None and inputs.names is not None:
-            places, layout = np.array(inputs.places(frame.columns())), dataset.layout(t)
+            places, layout = np.array(inputs.places(frame.columns()), np.int64), dataset.layout(t)
             if not dataset.sparse_records:
                 held = places if layout is None else places[layout]
                 inputs.require(self._needed(task), held.tolist(), where)
@@ -290,7 +367,7 @@ class Matcher(Stage):
         X, width = frame.numbers, self.input_width(task)
         if width is not None and (dataset.index_base is not None or dataset.padded):
             # These rows have no stated width, and are padded or cut to the model's.
-            if (shift := self._shift(dataset)) or X.shape[1] != width:
+            if (shift := self.shift(dataset)) or X.shape[1] != width:
                 X = with_indices(X := sparse.csr_array(X), X.indices + shift, width)
             before, after = (np.count_nonzero(stored_values(A)) for A in (frame.numbers, X))
             if ignored := before - after:
@@ -299,8 +376,13 @@ class Matcher(Stage):
                 )
         return self._from_unnamed(X, task, where)
 
-    def _shift(self, dataset: Dataset) -> int:
+    def shift(self, dataset: Dataset) -> int:
         """What to add to the data set's column numbers, to count indices as in training."""
         if dataset.index_base is None or self.index_base is None:
             return 0
         return dataset.index_base - self.index_base
+
+
+def _key_like(name: str, record: Mapping[str, Any]) -> str | None:
+    wanted = name_key(name)
+    return next((key for key in record if name_key(str(key)) == wanted), None)

@@ -31,6 +31,15 @@ def parse_matrix(X: Any) -> Matrix | list[Mapping[str, Any]]:
     return _from_rows(np.asarray(X))
 
 
+def as_cells(values: Any) -> list[Any]:
+    """A list, an array or a data frame's column as Python values, with None for the missing."""
+    if isinstance(values, np.ndarray) and values.dtype.kind == "M":
+        values = values.astype("datetime64[us]")
+    method = next((m for m in ("to_pylist", "to_list", "tolist") if hasattr(values, m)), None)
+    cells = getattr(values, method)() if method else values
+    return [None if type(cell).__name__ in ("NAType", "NaTType") else cell for cell in cells]
+
+
 def checked_sparse(X: Matrix) -> Matrix:
     """Canonical CSR. SciPy accepts indices out of range unless it is asked to check."""
     try:

@@ -63,7 +63,21 @@ class ReadOptions(BaseModel):
     )
     ignore_columns: list[str] | None = Field(None, description="Columns to leave out.")
     sparse_records: bool = Field(False, description="A key that a record lacks is zero.")
-    time_column: str | None = Field(None, description="Not a feature: later rows are held out.")
+    missing_values: list[Label] | None = Field(
+        None,
+        max_length=100,
+        description="Further values that mean missing, such as -9999. Also at prediction.",
+    )
+    weight_column: str | None = Field(
+        None, description="Each row's weight, in the fit and in every score."
+    )
+    exposure_column: str | None = Field(
+        None, description="Multiplies the expected label, under a loss with a log link."
+    )
+    time_column: str | None = Field(None, description="Orders the rows: later ones are held out.")
+    detect_time: bool = Field(
+        False, description="Where tasks have about one row a date, that column is the time column."
+    )
     group_column: str | None = Field(None, description="Not a feature: whole groups are held out.")
     fold_column: str | None = Field(None, description="Not a feature: these folds are held out.")
     index_base: int | None = Field(

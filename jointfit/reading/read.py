@@ -60,6 +60,7 @@ def read_rows(
     task: str | None = None,
     task_column: str | None = None,
     task_names: Sequence[str] | None = None,
+    keep_columns: Sequence[str] | None = None,
 ) -> Dataset:
     """Rows to predict, with their `order` in the input. Labels and unknown columns are ignored."""
     options = ReadOptions(
@@ -68,5 +69,5 @@ def read_rows(
     if task_column is not None or task_names:
         options.task_column, options.task_names = task_column, list(task_names or ()) or None
     with tempfile.TemporaryDirectory(prefix="jointfit-") as scratch:
-        context = Context(options, limits, trained, scratch)
+        context = Context(options, limits, trained, scratch, keep_columns or ())
         return to_rows(read_upload(sources, context), context, task)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -82,13 +82,15 @@ class Signature:
         kept, given, others = places[:d].copy(), {}, {}
         for k in np.flatnonzero(places >= 0).tolist():
             kind, j = kinds[k], int(places[k])
-            if k >= d and j >= self.n_numbers:
+            if k >= d and j >= self.n_numbers and not context.missing:
                 given[j] = frame.strings[k - d].codes, frame.strings[k - d].values
-            elif kind != self.kind(j) and {kind, self.kind(j)} != {"number", "boolean"}:
+            elif k >= d or (kind != self.kind(j) and {kind, self.kind(j)} != {"number", "boolean"}):
                 others[j] = Column(self.name(j), frame.cells(k))
                 kept[k : k + 1] = -1
         X = moved(frame.numbers, kept, self.n_numbers)
-        return self._read(X, Table(file=where, n_rows=len(frame)), others, given, context)
+        read = self._read(X, Table(file=where, n_rows=len(frame)), others, given, context)
+        zones = frame.moved_offsets(range(d), kept.tolist())
+        return replace(read, utc_offsets={**read.utc_offsets, **zones})
 
     def from_records(
         self, records: Mapping[int, Mapping[str, Any]], needed: Ints, context: Context
@@ -115,7 +117,7 @@ class Signature:
             if len(own) < n:
                 context.unpack(8 * (n - len(own)), "`X`")
                 others[j].absent = np.isin(np.arange(n), list(own), invert=True)
-        if d > _DENSE_RECORDS:
+        if d > _DENSE_RECORDS or _is_bloated(n * d, len(values) + n * len(others)):
             where = np.divmod(np.array(flat, dtype=np.int64), d)
             X = sparse.csr_array((values, where), shape=(n, d), dtype=np.float64)
         else:
@@ -136,7 +138,7 @@ class Signature:
         assert context.trained is not None
         table.columns, read = list(columns.values()), {}
         for j, column in columns.items():
-            name, kind = self._typed[j]
+            (name, kind), column.missing = self._typed[j], context.trained.missing
             if j >= self.n_numbers:
                 (codes,), values = strings([(table, column)], kind)
                 given[j] = codes, values
@@ -147,9 +149,10 @@ class Signature:
             block = sparse.csr_array(np.column_stack(list(read.values())))
             X = X + moved(block, np.array(list(read)), self.n_numbers)
         else:
-            for j, own in read.items():
-                X[:, j] = own
-        return Frame(X, strings=self._strings(given, table.n_rows))
+            for j, parsed in read.items():
+                X[:, j] = parsed
+        zones = {j: own for j in read if (own := columns[j].utc_offsets) is not None}
+        return Frame(X, strings=self._strings(given, table.n_rows), utc_offsets=zones)
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -169,14 +172,22 @@ class Signature:
 
     def _strings(self, given: Mapping[int, tuple[Array, Any]], n: int) -> tuple[Strings, ...]:
         columns = enumerate(self._typed[self.n_numbers :], self.n_numbers)
-        return tuple(Strings(*own, *(given.get(j) or (np.full(n, -1), ()))) for j, own in columns)
+        return tuple(
+            Strings(*own, *(given.get(j) or (np.broadcast_to(-1, n), ()))) for j, own in columns
+        )
+
+
+def _is_bloated(dense: int, given: int) -> bool:
+    """Whether a dense matrix of so many cells is out of proportion to the cells given."""
+    return dense > 2**22 + 8 * given
 
 
 def moved(X: Matrix, places: Ints, width: int) -> Matrix:
     """X with its column k at `places[k]` (-1 drops it) among `width` columns; the rest are zero."""
     if X.shape[1] == width and np.array_equal(places, np.arange(width)):
         return X
-    if sparse.issparse(X) or width > 4 * X.shape[1] + _DENSE_RECORDS:
+    wide = width > 4 * X.shape[1] + _DENSE_RECORDS
+    if sparse.issparse(X) or wide or _is_bloated(X.shape[0] * width, X.size):
         X = sparse.csr_array(X)
         return with_indices(X, places[X.indices], width)
     out = np.zeros((X.shape[0], width))

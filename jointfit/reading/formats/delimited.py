@@ -232,6 +232,7 @@ def _by_arrow(
         and any(row[j] not in QUICK_MISSING for row in sample)
         for j, key in enumerate(keys)
     ]
+    gaps = [*QUICK_MISSING, *map(str, context.options.missing_values or ())]
     for typed in dict.fromkeys([tuple(numeric), (False,) * width]):
         types = {str(j): pa.float64() if own else pa.string() for j, own in enumerate(typed)}
         try:
@@ -241,7 +242,7 @@ def _by_arrow(
                     column_names=list(types), skip_rows=skip, block_size=max(2**20, 2**11 * width)
                 ),
                 arrow_csv.ParseOptions(delimiter=separator),
-                arrow_csv.ConvertOptions(column_types=types, null_values=QUICK_MISSING),
+                arrow_csv.ConvertOptions(column_types=types, null_values=gaps),
             )
         except pa.ArrowInvalid as error:
             if "conversion error" in str(error):

@@ -30,6 +30,7 @@ def record_tables(
         shapes.setdefault(tuple(record), []).append(i)
     every = dict.fromkeys(key for shape in shapes for key in shape)
     optional = {name_key(name) for name in context.named("ignore_columns")}
+    optional |= set(map(name_key, context.keep_columns)) - context.trained_kinds.keys()
     if not bare:
         optional |= {name_key(name) for name in context.named("label_columns") or DEFAULT_LABELS}
         # A record without its task is then refused as one with a blank is.
@@ -93,6 +94,8 @@ def _sparse(
             cells[rows[k]], absent[rows[k]] = values[k], False
         role = not bare and name_key(names[j]) in context.role_keys
         role &= names[j] not in context.named("numeric_columns")
+        role &= name_key(names[j]) not in context.trained_kinds
+        role |= name_key(names[j]) in map(name_key, context.named("time_column"))
         columns.append(Column(names[j], cells, absent=None if role else absent))
     # Keys that differ only in letter case are one column, as they are at prediction.
     merged: dict[str, int] = {}

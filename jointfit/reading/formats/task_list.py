@@ -17,12 +17,12 @@ from jointfit.reading.formats.records import record_tables
 from jointfit.reading.matrices import parse_matrix
 from jointfit.reading.tables import Column, Table
 from jointfit.reading.tables.arrow_column import ArrowColumn
-from jointfit.reading.tables.context import SPLITS, Context
+from jointfit.reading.tables.context import ROW_ROLES, Context
 from jointfit.reading.tables.stack import checked_name
 from jointfit.types import Ints
 from jointfit.wording import listed, quoted
 
-_FIELDS = frozenset({"name", "X", "y", "feature_names", *SPLITS})
+_FIELDS = frozenset({"name", "X", "y", "feature_names", *ROW_ROLES})
 
 
 @dataclass
@@ -72,7 +72,7 @@ def _task(fields: Mapping[str, Any], start: int, context: Context) -> tuple[_Tas
     elif names is not None:
         raise InputError("Records name their own columns, so leave out `feature_names`.")
     columns = {}
-    for key in ("y", *SPLITS):
+    for key in ("y", *ROW_ROLES):
         if (cells := fields.get(key)) is not None:
             cells = cells.tolist() if hasattr(cells, "tolist") else cells
             if not isinstance(cells, list | tuple):
@@ -122,5 +122,5 @@ def _tables(tasks: list[_Task], layout: Any, file: str, context: Context) -> lis
         own = {column.name: column if len(tables) == 1 else column.take(rows) for column in given}
         table.task = ArrowColumn("name", names.take(owner[rows]), "text")
         table.labels = [own.pop("y")] if "y" in own else []
-        table.splits, table.positions = own, starts[owner[rows]] + within[rows]
+        table.roles, table.positions = own, starts[owner[rows]] + within[rows]
     return tables

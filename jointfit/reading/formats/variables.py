@@ -14,7 +14,7 @@ from jointfit.reading.cells import cell_name
 from jointfit.reading.matrices import checked_sparse
 from jointfit.reading.tables import Column, Context, Table
 from jointfit.reading.tables.arrow_column import column_of
-from jointfit.reading.tables.context import SPLITS
+from jointfit.reading.tables.context import ROW_ROLES
 from jointfit.types import Array, Matrix
 from jointfit.wording import listed, quoted
 
@@ -40,7 +40,7 @@ def variable_tables(variables: Variables, file: str, context: Context) -> list[T
     options = context.options
     task, starts = take(options.task_column, *_TASKS), take(*_STARTS)[1]
     columns, task_names = _texts(take("feature_names")[1]), _texts(take("task_names")[1])
-    extra = [task, *(take(getattr(options, f"{role}_column")) for role in SPLITS)]
+    extra = [task, *(take(getattr(options, f"{role}_column")) for role in ROW_ROLES)]
     labels = [pair for name in context.named("label_columns") if (pair := take(name))[0]]
     pairs = _pairs(left, bool(labels), file)
     tables = []

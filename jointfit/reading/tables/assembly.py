@@ -73,9 +73,17 @@ def _frame(
             codes[own] = feature.cells.get(block.table, -1)
         strings.append(Strings(feature.name, feature.kind, codes, feature.values))  # type: ignore[arg-type]
     kinds: Any = {f.name: f.kind for f in features.values() if f.kind in ("boolean", "date")}
-    if not strings and not kinds and all(table.positional for table in tables):
+    if d and not strings and not kinds and all(table.positional for table in tables):
         names = None
-    return Frame(X, names, kinds, tuple(strings)), layouts
+    zones = {}
+    for feature in filter(lambda feature: feature.utc_offsets, features.values()):
+        zones[(names or []).index(feature.name)] = offsets = np.zeros(n)
+        for block, own in zip(blocks, rows, strict=True):
+            offsets[own] = feature.utc_offsets.get(block.table, 0)
+    frame = Frame(X, names, kinds, tuple(strings), zones)
+    if missing := context.missing:
+        frame = missing.in_frame(frame, [(names or []).index(name) for name in kinds])
+    return frame, layouts
 
 
 def _union(

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,13 +11,14 @@ from typing import TYPE_CHECKING
 from jointfit.data.frame import name_key
 from jointfit.data.tasks import UNSEEN
 from jointfit.errors import LimitError
+from jointfit.reading.missing_codes import MissingCodes
 from jointfit.reading.options import Limits, ReadOptions
 
 if TYPE_CHECKING:
     from jointfit.reading.matching import Matcher
 
 DEFAULT_LABELS = ("y", "label", "target")
-SPLITS = ("time", "group", "fold")
+ROW_ROLES = ("time", "group", "fold", "weight", "exposure")
 #: The options that name columns, and what each makes of them.
 COLUMN_OPTIONS = {
     "ignore_columns": "ignored",
@@ -25,6 +27,8 @@ COLUMN_OPTIONS = {
     "time_column": "time",
     "group_column": "group",
     "fold_column": "fold",
+    "weight_column": "weight",
+    "exposure_column": "exposure",
     "text_columns": "text",
     "categorical_columns": "category",
     "numeric_columns": "number",
@@ -52,6 +56,7 @@ class Context:
     limits: Limits
     trained: "Matcher | None" = None
     scratch: str | None = None
+    keep_columns: Sequence[str] = ()
     packed: int = 0
     unpacked: int = 0
     warnings: list[str] = field(default_factory=list)
@@ -68,14 +73,14 @@ class Context:
     def role_keys(self) -> set[str]:
         """The names that the user gave for columns, and the default ones."""
         names = [name for option in COLUMN_OPTIONS for name in self.named(option)]
-        return {name_key(name) for name in (*names, "task", *DEFAULT_LABELS)}
+        return {name_key(name) for name in (*names, *self.keep_columns, "task", *DEFAULT_LABELS)}
 
     @cached_property
     def trained_kinds(self) -> dict[str, str]:
         """The kind of each of the model's feature columns, by its name's key."""
         if self.trained is None:
             return {}
-        tasks = [UNSEEN] if self.trained.shared else self.trained.numbers.values()
+        tasks = [UNSEEN] if self.trained.shared else range(len(self.trained.spaces))
         columns = (self.trained.columns(task) or {} for task in tasks)
         return {name_key(name): kind for own in columns for name, kind in own.items()}
 
@@ -83,6 +88,12 @@ class Context:
     def expected_keys(self) -> set[str]:
         """The names by which a header is recognised."""
         return self.role_keys | self.trained_kinds.keys()
+
+    @property
+    def missing(self) -> MissingCodes | None:
+        if self.trained is not None:
+            return self.trained.missing
+        return MissingCodes(codes) if (codes := self.options.missing_values) else None
 
     @property
     def code_pages(self) -> tuple[str, ...]:

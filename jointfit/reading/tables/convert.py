@@ -200,6 +200,9 @@ def _dates(table: Table, column: Column, context: Context, spelling: Spelling) -
             raise _UnsettledError(table.fault(column, codes == open_, problem), code="ambiguous")
     if settled:
         spelling.setdefault("date_order", settled)
+    if any(moment.utc_offset for moment in moments.values()):
+        offsets = [moments[k].utc_offset if k in moments else 0 for k in range(len(cells))]
+        column.utc_offsets = _by_row(offsets, codes, np.float64)
     values = [moments[k].value(settled) if k in moments else np.nan for k in range(len(cells))]
     return _by_row(values, codes, np.float64)
 

@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date, time
+from typing import Any
 
 import numpy as np
 
 from jointfit.data.dataset import Dataset
-from jointfit.data.frame import name_key
+from jointfit.data.frame import dense_columns, name_key
 from jointfit.data.labels import Labels
 from jointfit.data.tasks import UNSEEN
 from jointfit.errors import InputError
 from jointfit.reading.cells import cell_name
 from jointfit.reading.formats.svmlight import rebase
 from jointfit.reading.matching import Matcher
-from jointfit.reading.tables import Table
+from jointfit.reading.tables import Column, Table
 from jointfit.reading.tables.assembly import build_frames
-from jointfit.reading.tables.context import COLUMN_OPTIONS, Context
+from jointfit.reading.tables.context import COLUMN_OPTIONS, ROW_ROLES, Context
 from jointfit.reading.tables.convert import convert
+from jointfit.reading.tables.role_columns import carried
 from jointfit.reading.tables.roles import assign_roles, is_unnamed, positions, split_columns
 from jointfit.reading.tables.stack import Block, RowTasks, Stack, row_tasks, tables_of
 from jointfit.reading.tables.typed_features import Feature, trained_features
@@ -28,12 +31,16 @@ def to_rows(tables: list[Table], context: Context, task: str | None) -> Dataset:
     trained = context.trained
     assert trained is not None
     names = _Names(trained, task, context)
+    held = {table: _held_columns(table, context) for table in tables}
     for table in tables:
         _prepare(table, names.number(task or table.name or ""), trained, context)
         if table.typed:  # As in records, unused cells do not show how the others are written.
-            table.labels, table.splits = [], {}
+            table.labels = []
+            table.roles = {k: v for k, v in table.roles.items() if k in trained.carried_columns}
     kept = [
-        table for table in tables if not table.optional or table.columns or table.matrix is not None
+        table
+        for table in tables
+        if not table.optional or table.columns or table.roles or table.matrix is not None
     ]
     for table in tables:
         if kept and table.optional and table not in kept:
@@ -45,11 +52,18 @@ def to_rows(tables: list[Table], context: Context, task: str | None) -> Dataset:
     def typer(tasks: Ints, blocks: Sequence[Block]) -> dict[str, Feature]:
         own = [UNSEEN] if trained.shared else [names.number(stack.names[t]) for t in tasks]
         columns = {name: kind for t in own for name, kind in (trained.columns(t) or {}).items()}
-        for table in () if columns else tables_of(blocks):
+        named = any(trained.inputs(t).names is not None for t in own)
+        for table in () if named else tables_of(blocks):
             _to_matrix(table, context)
         _check_widths(tables_of(blocks))
         return trained_features(tables_of(blocks), columns, context)
 
+    roles: dict[str, Any] = {}
+    for table in tables:
+        for role, values in carried(table, context).items():
+            if values is not None:
+                roles.setdefault(role, {})[table] = values
+    kept_cells = _kept_cells(held, tables, context)
     space: FeatureSpace = "shared" if trained.shared else "per_task"
     frames = build_frames(stack, space, typer, context)
     positions = stack.gather([block.positions for block in stack.blocks])
@@ -59,11 +73,59 @@ def to_rows(tables: list[Table], context: Context, task: str | None) -> Dataset:
         feature_space=space,
         labels=Labels(np.full(len(positions), np.nan)),
         order=np.argsort(np.argsort(positions)),
+        kept=kept_cells,
+        reading=trained.reading,
         index_base=index_base,
         sparse_records=trained.sparse_records,
         warnings=context.warnings,
         **frames,
+        **{role: stack.by_row(values) for role, values in roles.items()},  # type: ignore[arg-type]
     )
+
+
+def _held_columns(table: Table, context: Context) -> dict[str, Column]:
+    """The table's columns that `keep_columns` names, before any is left out or read."""
+    own = [*table.columns, *table.labels, *table.roles.values(), *filter(None, [table.task])]
+    by_key, held = {column.key: column for column in reversed(own)}, {}
+    in_matrix = list(map(name_key, table.matrix_names or ())) if context.keep_columns else []
+    for name in context.keep_columns:
+        if (key := name_key(name)) in by_key:
+            held[name] = replace(by_key[key])
+        elif key in in_matrix:
+            values = dense_columns(table.matrix, [in_matrix.index(key)])
+            held[name] = Column(name, values[:, 0].tolist())
+        elif table.matrix is None and len(found := positions(name, len(table.columns))) == 1:
+            held[name] = replace(table.columns[found[0]])
+    return held
+
+
+def _kept_cells(
+    held: dict[Table, dict[str, Column]], tables: list[Table], context: Context
+) -> dict[str, list[Any]]:
+    """In the input's order, as JSON can hold them. A record that lacks the key gives None."""
+    kept = {}
+    for name in context.keep_columns:
+        if not any(name in held[table] for table in tables):
+            raise InputError(
+                f"`keep_columns` names {quoted(name)}, which the rows do not have.",
+                code="no_column",
+            )
+        cells: list[Any] = []
+        for table in tables:
+            column = held[table].get(name, Column(name, [None] * table.n_rows))
+            cells += (_as_json(cell, table.typed) for cell in column.head(table.n_rows))
+        order = np.argsort(np.concatenate([table.positions for table in tables]))
+        kept[name] = [cells[i] for i in order.tolist()]
+    return kept
+
+
+def _as_json(cell: Any, typed: bool) -> Any:
+    if isinstance(cell, float) and np.isfinite(cell):
+        # A workbook holds every number as a float.
+        return int(cell) if cell.is_integer() and not typed else cell
+    if isinstance(cell, date | time):
+        return cell.isoformat()
+    return cell if isinstance(cell, str | int | list | dict) else cell_name(cell) or None
 
 
 def _prepare(table: Table, task: int, trained: Matcher, context: Context) -> None:
@@ -133,6 +195,9 @@ def _by_position(
     own = {j: replace(c, name=str(j)) for j, c in zip(layout, table.columns, strict=True)}
     for j in positions(context.options.task_column or "", width):
         table.task = own.get(j + 1)
+    for role in ROW_ROLES:
+        for j in positions(getattr(context.options, f"{role}_column") or "", width):
+            table.roles |= {role: own[j + 1]} if j + 1 in own else {}
     table.columns, table.width = [own[j] for j in features], width
     if not named:
         _to_matrix(table, context)

@@ -8,18 +8,22 @@ from scipy import sparse
 
 from jointfit.data.dataset import Dataset
 from jointfit.data.frame import name_key
+from jointfit.data.labels import Labels
 from jointfit.data.summary import ColumnSummary
 from jointfit.errors import InputError
 from jointfit.reading.formats.svmlight import rebase
+from jointfit.reading.recasting import with_detected_time, without_gaps
 from jointfit.reading.tables import Table
 from jointfit.reading.tables.assembly import build_frames
-from jointfit.reading.tables.context import COLUMN_OPTIONS, POSITIONS, Context
+from jointfit.reading.tables.context import COLUMN_OPTIONS, POSITIONS, ROW_ROLES, Context
+from jointfit.reading.tables.doubts import doubts
+from jointfit.reading.tables.kinds import infer_kind
+from jointfit.reading.tables.role_columns import role_codes, role_numbers
 from jointfit.reading.tables.roles import assign_roles
-from jointfit.reading.tables.splits import read_splits
 from jointfit.reading.tables.stack import Block, RowTasks, Stack, row_tasks, tables_of
 from jointfit.reading.tables.targets import finish_labels, read_labels
 from jointfit.reading.tables.typed_features import Feature, infer_features
-from jointfit.types import Array, FeatureSpace, Ints
+from jointfit.types import Array, Bools, FeatureSpace, Ints
 from jointfit.wording import listed, quoted
 
 
@@ -31,22 +35,22 @@ def to_dataset(tables: list[Table], context: Context) -> Dataset:
         len(options.label_columns or ()) > 1 or any(len(table.labels) > 1 for table in tables)
     )
     stack = Stack.of(list(_parts(tables, several)), context)
-    _warn_of_near_names(stack.names, context)
     svmlight = np.zeros(len(stack.names), dtype=bool)
     for block in stack.blocks:
         svmlight[block.tasks] = block.table.svmlight
     y = _labels(stack, several, context)
     labels = finish_labels(y, stack.offsets, stack.names, svmlight, context)
-    splits: dict[str, Any] = read_splits(stack, ~np.isnan(labels.y), context)
+    roles, time_kind = _read_roles(stack, ~np.isnan(labels.y), context)
     space = options.feature_space or _feature_space(stack)
-    spellings, notes = {}, {}
+    spellings, notes = roles.pop("spellings"), {}
 
     def typer(_: Ints, blocks: Sequence[Block]) -> dict[str, Feature]:
         features = infer_features(blocks, context)
         spellings.update({f.name: f.spelling for f in features.values() if f.spelling})
         notes.update({f.name: f.note for f in features.values() if f.note})
         for table in tables_of(blocks):
-            if not table.columns and (table.matrix is None or not table.matrix.shape[1]):
+            bare = not table.columns and (table.matrix is None or not table.matrix.shape[1])
+            if bare and time_kind is None:
                 gone = list(table.left_out)
                 why = f" It has only {listed(gone, 'column')}, left out." if gone else ""
                 raise InputError(f"{table.file or table.locate(0)} has no features.{why}")
@@ -54,7 +58,7 @@ def to_dataset(tables: list[Table], context: Context) -> Dataset:
 
     frames = build_frames(stack, space, typer, context)
     nominal = all(column.kind == "category" for table in tables for column in table.labels)
-    return Dataset(
+    dataset = Dataset(
         task_names=tuple(stack.names),
         offsets=stack.offsets,
         feature_space=space,
@@ -62,14 +66,20 @@ def to_dataset(tables: list[Table], context: Context) -> Dataset:
         problem=options.problem or ("classification" if nominal else None),
         index_base=index_base,
         sparse_records=options.sparse_records,
-        reading=_reading(tables, several, context),
+        label_places=dict(_label_places(stack, labels)),
+        reading=_reading(tables, several, time_kind, context),
         spellings=spellings,
         notes=notes,
         other_columns=_other_columns(tables),
         warnings=context.warnings,
         **frames,
-        **splits,
+        **roles,
     )
+    for doubt in doubts(dataset, tables, context):
+        context.warn(doubt)
+    if options.detect_time and not roles.keys() & {"time", "group", "fold"}:
+        return with_detected_time(dataset)
+    return dataset
 
 
 def _with_roles(tables: list[Table], context: Context) -> list[Table]:
@@ -188,37 +198,83 @@ def _feature_space(stack: Stack) -> FeatureSpace:
     )
 
 
-def _warn_of_near_names(names: list[str], context: Context) -> None:
-    seen: dict[str, str] = {}
-    for name in names:
-        if (first := seen.setdefault(name_key(name), name)) != name:
-            context.warn(f"{quoted(first)} and {quoted(name)} were read as two tasks.")
+def _read_roles(
+    stack: Stack, labelled: Bools, context: Context
+) -> tuple[dict[str, Any], str | None]:
+    """The `Dataset` fields of the columns with a role, and what kind the time is."""
+    tables, time_kind = tables_of(stack.blocks), None
+    fields: dict[str, Any] = {"levels": {}, "spellings": {}}
+    for role in ROW_ROLES:
+        if not (pieces := [(table, table.roles[role]) for table in tables if role in table.roles]):
+            continue
+        if lacking := next((table for table in tables if role not in table.roles), None):
+            raise InputError(f"{lacking.where(0)} has no {role}, and other rows have.")
+        if role in ("group", "fold"):
+            read, fields["levels"][role] = role_codes(pieces)
+        else:
+            dated = role == "time" and infer_kind(pieces, context).kind == "date"
+            kind = "date" if dated else "number"
+            read, spelling = role_numbers(role, pieces, kind, context)
+            fields["spellings"] |= {pieces[0][1].name: spelling} if spelling else {}
+            time_kind = kind if role == "time" else time_kind
+        values = stack.by_row(dict(zip(tables, read, strict=True)))
+        if (gaps := np.isnan(values) & labelled).any():
+            block, row = stack.first(gaps)
+            where = block.table.where(row, block.table.roles[role])
+            raise InputError(f"{where}: a labelled row needs its {role}.")
+        if role == "weight" and labelled.any() and not values[labelled].any():
+            raise InputError(
+                f"Every labelled row has a weight of 0 in {quoted(pieces[0][1].name)}."
+            )
+        if zones := {table: c.utc_offsets for table, c in pieces if c.utc_offsets is not None}:
+            fields["time_offset"] = stack.by_row(zones)
+        fields[role] = without_gaps(role, values)
+    return fields, time_kind
 
 
-def _reading(tables: list[Table], several: bool, context: Context) -> dict[str, Any]:
+def _label_places(stack: Stack, labels: Labels) -> Iterator[tuple[str, str]]:
+    amounts = labels.amounts()
+    for key, found in (("first_negative", amounts < 0), ("first_zero", amounts == 0)):
+        if found.any():
+            block, row = stack.first(found)
+            yield key, block.table.where(row, block.table.labels[block.label])
+
+
+def _reading(
+    tables: list[Table], several: bool, time_kind: str | None, context: Context
+) -> dict[str, Any]:
     """What `for_prediction` needs. A model stores it, so a key may never change its meaning.
 
     `options` are those that name the columns that are not features. `width` is the number of
     columns of files without a header, and `features` the positions of the features among them.
-    `label_tasks` is set where each of several label columns is a task. `version` is absent
-    from the first models, whose files are read as they were then.
+    `label_tasks` is set where each of several label columns is a task. `time_kind` is "date" or
+    "number". `version` is absent from the first models, whose files are read as they were then.
     """
     kept = {o for o, role in COLUMN_OPTIONS.items() if role not in ("text", "category", "number")}
-    options = context.options.model_dump(include=kept, exclude_none=True)
+    options = context.options.model_dump(include={*kept, "missing_values"}, exclude_none=True)
     # Columns with names are matched by them, even one that was given by its position.
     task = tables[0].task if tables[0].has_names and not tables[0].positional else None
     if task is not None and POSITIONS.fullmatch(options.get("task_column", "").strip()):
         options["task_column"] = task.name
+    features = {name_key(name) for table in tables for name in table.feature_names()}
+    for role, column in tables[0].roles.items():
+        # A JSON task's own `time`, `exposure` and so on are looked for under those names.
+        if column.key not in features and not (tables[0].positional or tables[0].numbered):
+            options[f"{role}_column"] = column.name
     others = [
         *tables[0].left_out,
-        *(c.name for c in (*tables[0].labels, *tables[0].splits.values())),
+        *(c.name for c in (*tables[0].labels, *tables[0].roles.values())),
     ]
-    given = [name for option in options for name in context.named(option)]
+    given = [name for option in kept for name in context.named(option)]
     if "task" in map(name_key, others) and "task" not in map(name_key, given):
         options["ignore_columns"] = [*options.get("ignore_columns", ()), "task"]
     reading = {"version": 2, "options": options, "encoding": context.options.encoding}
     if table := next((table for table in tables if table.positional), None):
         reading |= {"width": table.width, "features": [int(c.name) for c in table.columns]}
+    if time_kind:
+        reading["time_kind"] = time_kind
+    if "exposure" in tables[0].roles:
+        reading["exposure"] = True
     if several:
         reading["label_tasks"] = True
     return reading
@@ -227,7 +283,7 @@ def _reading(tables: list[Table], several: bool, context: Context) -> dict[str, 
 def _other_columns(tables: list[Table]) -> list[ColumnSummary]:
     found: dict[str, tuple[Any, str]] = {}
     for table in tables:
-        roles = [("task", table.task), *(("label", c) for c in table.labels), *table.splits.items()]
+        roles = [("task", table.task), *(("label", c) for c in table.labels), *table.roles.items()]
         if table.file and (table.matrix is None or table.matrix_names):
             found |= {column.name: (role, "") for role, column in roles if column is not None}
         found |= {name: ("ignored", why) for name, why in table.left_out.items()}

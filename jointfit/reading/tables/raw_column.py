@@ -1,6 +1,8 @@
 """A column of cells as its file, records or data frame hold them, before it has a type."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 from typing import Any, Self
 
@@ -21,12 +23,16 @@ class Column:
     Attributes:
         kind: as the user or the format states it.
         absent: the rows of sparse records that lack this key.
+        missing: further cells that `distinct` gives as None.
+        utc_offsets: set once dates are read, if any has a zone: each row's seconds east of UTC.
     """
 
     name: str
     cells: Any
     kind: Kind | None = None
     absent: Bools | None = None
+    missing: Container[Any] | None = None
+    utc_offsets: Floats | None = None
     _distinct: tuple[Array, list[Any]] | None = field(default=None, init=False)
 
     def __len__(self) -> int:
@@ -64,6 +70,11 @@ class Column:
         """Each row's code, and the values as they first appear. TypeError if some are nested."""
         if self._distinct is None:
             self._distinct = self._coded()
+        if self.missing is None:
+            return self._distinct
+        codes, cells = self._distinct
+        self._distinct = codes, [None if cell in self.missing else cell for cell in cells]
+        self.missing = None
         return self._distinct
 
     def blank(self) -> Bools:
@@ -72,7 +83,10 @@ class Column:
     def _coded(self) -> tuple[Array, list[Any]]:
         if len(self.cells) == 1 and type(self.cells[0]) is str:
             return _ONE_ROW, self.cells
-        places: dict[tuple[bool, Any], int] = {}
-        # Python holds True equal to 1; as cells they differ.
-        codes = [places.setdefault((c is True or c is False, c), len(places)) for c in self.cells]
+        places: dict[tuple[Any, Any], int] = {}
+        # Python holds True equal to 1, and noon in Paris to 11:00 in London. As cells they differ.
+        keys = (
+            (c.utcoffset() if isinstance(c, datetime) else type(c) is bool, c) for c in self.cells
+        )
+        codes = [places.setdefault(key, len(places)) for key in keys]
         return np.array(codes, dtype=np.int64), [value for _, value in places]

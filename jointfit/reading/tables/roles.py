@@ -14,7 +14,7 @@ from jointfit.reading.tables.context import (
     COLUMN_OPTIONS,
     DEFAULT_LABELS,
     POSITIONS,
-    SPLITS,
+    ROW_ROLES,
     Context,
 )
 from jointfit.types import Matrix
@@ -78,21 +78,22 @@ def assign_roles(table: Table, context: Context) -> set[tuple[str, str]]:
         roles |= dict.fromkeys(labels, ("label", ""))
     if labels:
         table.labels = _without_repeats(table, [columns[j] for j in labels])
-    for role in ("task", *SPLITS):
+    for role in ("task", *ROW_ROLES):
         if own := [columns[j] for j, (given, _) in roles.items() if given == role]:
             if len(own := _without_repeats(table, own)) > 1:
                 raise InputError(f"`{role}_column` must name one column.")
             if role == "task":
                 table.task = own[0]
             else:
-                table.splits[role] = own[0]
+                table.roles[role] = own[0]
     for j, (role, _) in roles.items():
         if role == "ignored":
             table.left_out[columns[j].name] = "Named in `ignore_columns`."
     features = [(j, column) for j, column in enumerate(columns) if j not in roles]
     table.columns = [column for j, column in features if not _is_index(table, column, j, context)]
     needed = context.trained_kinds
-    if needed and not table.positional:
+    named = context.trained is not None and context.trained.spaces[0].names is not None
+    if (needed or named) and not table.positional:
         table.columns = [column for column in table.columns if column.key in needed]
     table.columns = _without_repeats(table, table.columns)
     return matched

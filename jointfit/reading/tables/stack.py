@@ -1,6 +1,6 @@
 """Where each table's rows go, once rows are stacked task after task."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from jointfit.errors import InputError
 from jointfit.reading.cells import cell_name
 from jointfit.reading.tables import Context, Table
-from jointfit.types import Array, Ints
+from jointfit.types import Array, Bools, Floats, Ints
 from jointfit.wording import quoted
 
 #: Each row's code, and the task name that each code stands for.
@@ -72,6 +72,16 @@ class Stack:
         for block, own in zip(self.blocks, values, strict=True):
             stacked[block.rows] = own
         return stacked
+
+    def by_row(self, values: Mapping[Table, Floats]) -> Floats:
+        """One array for all rows, from one for each table; zeros for a table that has none."""
+        return self.gather([values.get(b.table, np.zeros(len(b.rows))) for b in self.blocks])
+
+    def first(self, found: Bools) -> tuple[Block, int]:
+        """Of the stacked rows that `found` marks, the first in the input: its block and row."""
+        own = ((block, int(np.argmax(found[block.rows]))) for block in self.blocks)
+        marked = ((block, row) for block, row in own if found[block.rows[row]])
+        return min(marked, key=lambda pair: pair[0].positions[pair[1]])
 
     def families(self) -> Iterator[tuple[Ints, list[Block]]]:
         """The tasks and blocks of each set of tables that are linked by a common task."""

@@ -22,9 +22,9 @@ class Table:
     Attributes:
         file: how messages name it.
         name: the task of its rows, if `task` is not set and the format gives a name.
-        columns, matrix: the features, and until `roles` has run the other columns as well.
+        columns, matrix: the features, and until `assign_roles` has run the other columns as well.
         width: set where `columns` had no header, and are named "1", "2" and so on: how many.
-        task, labels, splits: the columns that are not features.
+        task, labels, roles: the columns that are not features.
         left_out: why each of the columns with no role is not a feature, by its name.
         numbered: the `columns` beside a matrix that an option gives by position, from 0.
         variables: the arrays that `labels` came from, which `label_columns` may name.
@@ -45,7 +45,7 @@ class Table:
     width: int = 0
     task: Column | None = None
     labels: list[Column] = field(default_factory=list)
-    splits: dict[str, Column] = field(default_factory=dict)
+    roles: dict[str, Column] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     numbered: dict[int, Column] = field(default_factory=dict)
     variables: set[str] = field(default_factory=set)
@@ -117,7 +117,7 @@ class Table:
         return _agreed({moment.order for text in texts if (moment := parse_moment(text))})
 
     def _first_texts(self) -> list[str]:
-        columns = [*self.labels, *self.splits.values(), *self.columns]
+        columns = [*self.labels, *self.roles.values(), *self.columns]
         columns = [c for c in columns if c.is_text and c.kind not in ("category", "text")]
         count = max(5, min(200, 20_000 // (len(columns) or 1)))
         return [cell for c in columns for cell in c.head(count) if isinstance(cell, str)]

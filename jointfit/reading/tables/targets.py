@@ -26,7 +26,7 @@ def read_labels(pieces: Pieces, context: Context) -> list[Array]:
         return convert(pieces, "number", context)[0]
     options = context.options
     mapped = {_key(old) for own in (options.label_map or {}).values() for old in own}
-    exempt = mapped | {_key(options.unlabelled_value)}
+    exempt = mapped | {_key(options.unlabelled_value), *_no_labels(context)}
     counts = cell_counts(pieces)
     for table, column in pieces:
         for code, cell in enumerate(column.distinct[1]):
@@ -66,8 +66,14 @@ def finish_labels(
 ) -> Labels:
     """Apply the options on labels to `y`, which is stacked by task. `svmlight` marks tasks."""
     options = context.options
-    if options.unlabelled_value is not None:
-        y = _mapped(y, {_key(options.unlabelled_value): None})
+    if absent := _no_labels(context):
+        y = _mapped(y, dict.fromkeys(absent))
+    spared = {*missing.numbers} - {*missing.labels} if (missing := context.missing) else ()
+    for number in [number for number in spared if (y == number).any()]:
+        context.warn(
+            f"The label {number:g} was kept, although it is in `missing_values`. If it marks a row "
+            "with no label, set `unlabelled_value`."
+        )
     numbers = {name: t for t, name in enumerate(names)} if options.label_map else {}
     for name, changes in (options.label_map or {}).items():
         if name not in numbers:
@@ -84,6 +90,13 @@ def finish_labels(
     if svmlight.any() and options.unlabelled_value is None and options.problem != "regression":
         y = _svmlight_zeros(y, offsets, svmlight, context)
     return Labels(y)
+
+
+def _no_labels(context: Context) -> list[tuple[bool, Any]]:
+    """The keys of the labels that stand for none."""
+    options, real = context.options, [(True, number) for number in (-1, 0, 1)]
+    keys = [key for key in map(_key, options.missing_values or ()) if key not in real]
+    return keys + [_key(options.unlabelled_value)] * (options.unlabelled_value is not None)
 
 
 def _key(label: Any) -> tuple[bool, Any]:

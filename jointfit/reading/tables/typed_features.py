@@ -10,7 +10,7 @@ from jointfit.reading.tables.convert import Pieces, Spelling, convert, strings
 from jointfit.reading.tables.kinds import infer_kind, looks_like_id
 from jointfit.reading.tables.raw_column import SAMPLE, Column
 from jointfit.reading.tables.stack import Block
-from jointfit.types import Array
+from jointfit.types import Array, Floats
 from jointfit.wording import quoted
 
 _ADVICE = " Correct it, or name the column in `categorical_columns` or `ignore_columns`."
@@ -37,13 +37,14 @@ class Feature:
     values: list[str] | None = None
     spelling: Spelling = field(default_factory=dict)
     note: str = ""
+    utc_offsets: dict[Table, Floats] = field(default_factory=dict)
 
 
 def infer_features(blocks: Sequence[Block], context: Context) -> dict[str, Feature]:
     """By each name's key. Ids and empty columns are taken out of their tables."""
     tasks = {block.table: block.tasks for block in reversed(blocks)}
     tables = list(dict.fromkeys(block.table for block in blocks))
-    features, fields = {}, _fields(tables)
+    features, fields = {}, _fields(tables, context)
     in_matrices = any(table.matrix is not None for table in tables)
     for key, pieces in fields.items():
         name = pieces[0][1].name
@@ -83,16 +84,18 @@ def trained_features(
     for table in tables:
         table.columns = [column for column in table.columns if column.key in names]
     features = {}
-    for key, pieces in _fields(tables).items():
+    for key, pieces in _fields(tables, context).items():
         known = context.trained.spellings.get(name := names[key], {})
         features[key] = _feature(name, columns[name], pieces, context, known, "")
     return features
 
 
-def _fields(tables: Sequence[Table]) -> dict[str, list[tuple[Table, Column]]]:
+def _fields(tables: Sequence[Table], context: Context) -> dict[str, list[tuple[Table, Column]]]:
     fields: dict[str, list[tuple[Table, Column]]] = {}
+    missing = context.missing
     for table in tables:
         for column in table.columns:
+            column.missing = missing
             fields.setdefault(column.key, []).append((table, column))
     return fields
 
@@ -112,4 +115,5 @@ def _feature(
             numbers[k] = column.cells
         # The first rows still show the other columns how numbers and dates are written.
         column.cells = column.cells[:SAMPLE]
-    return Feature(name, kind, dict(zip(tables, numbers, strict=True)), spelling=spelling)
+    zones = {table: c.utc_offsets for table, c in pieces if c.utc_offsets is not None}
+    return Feature(name, kind, dict(zip(tables, numbers, strict=True)), None, spelling, "", zones)

@@ -1,5 +1,7 @@
 """Files are given as their content, or as a dictionary from name to content."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,9 @@ from jointfit.reading.matching import Matcher
 from jointfit.reading.options import Limits, ReadOptions, Source
 from jointfit.reading.read import read_files, read_rows
 from tests.library.reading.files import (
+    as_csv,
     dense,
+    saved,
 )
 from tests.support.training import encoded_rows
 
@@ -26,6 +30,40 @@ def sources(tmp_path):
 @pytest.fixture
 def read(sources):
     return lambda files, **options: read_files(sources(files), ReadOptions(**options), Limits())
+
+
+@pytest.fixture
+def rows_of(sources):
+    def rows(dataset, files, **named):
+        numbers = {name: t for t, name in enumerate(dataset.task_names)}
+        return read_rows(sources(files), Limits(), Matcher.of(dataset).trained(numbers), **named)
+
+    return rows
+
+
+@pytest.fixture
+def matched(read, rows_of):
+    """A table's rows, all of the first task, as the data set's model gets them in some form."""
+    writers = {
+        "text": str,
+        "csv": as_csv,
+        "json": lambda table: table.to_json(orient="records"),
+        "parquet": lambda table: saved(table.to_parquet),
+    }
+
+    def match(dataset, table, form, warnings=None):
+        matcher, warnings = Matcher.of(dataset), [] if warnings is None else warnings
+        if form in ("records", "frame"):
+            X = table if form == "frame" else json.loads(writers["json"](table))
+            return matcher.match(X, 0, warnings)[0]
+        if form == "data set":
+            rows = read(as_csv(table))
+        else:
+            rows = rows_of(dataset, {"rows": writers[form](table)})
+        warnings += rows.warnings
+        return matcher.match_dataset(rows, np.zeros(len(rows.task_names), int), warnings)[0]
+
+    return match
 
 
 @pytest.fixture

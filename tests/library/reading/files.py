@@ -49,6 +49,13 @@ def flats(n=24):
     )
 
 
+def panel(step="MS", n=12):
+    """Three tasks, each with one row a date."""
+    dates, rng = pd.date_range("2023-01-01", periods=n, freq=step), np.random.default_rng(0)
+    table = pd.DataFrame({"task": list("abc") * n, "date": dates.repeat(3)})
+    return table.assign(x=rng.normal(size=3 * n).round(2), y=rng.uniform(5, 9, 3 * n).round(2))
+
+
 def as_csv(table, **options):
     return table.to_csv(index=False, **options)
 

@@ -1,0 +1,109 @@
+"""Values that stand for "missing": those that the user names, and those that look the part."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jointfit.data.frame import Frame, dense_columns
+from jointfit.errors import InputError
+from jointfit.reading.cells import cell_name, cell_numeral
+from jointfit.types import Floats, Label
+
+#: As instruments and surveys write them: 99, -999.9, 9998, -7777, -200, or an integer type's limit.
+_CODE = re.compile(
+    r"-?9{2,}|-?9{2,}[6-8]|-?(7{4,}|8{4,})|-(9+\.9+|7{2,}|8{2,}|9[78]?|\d0{2,})|9{3,}\.9+"
+    r"|-?(3276[78]|6553[45]|214748364[78])|-?[\d.]+e\+[23]\d"
+)
+#: How many times the range of the other values a code must lie from them.
+_FAR = 3
+_WIDEST = 1000
+_FEWEST_OTHERS = 5
+
+
+class MissingCodes:
+    """The option `missing_values`. Numbers match by value, and words in any letter case."""
+
+    def __init__(self, codes: Iterable[Label]) -> None:
+        self.words = {cell_name(code).casefold() for code in codes}
+        plain = (cell_numeral(word) for word in self.words if any(map(str.isdigit, word)))
+        self.numbers = [own.value(None) for own in plain if own and not own.unit]
+        #: As labels, 0 and ±1 are too often real.
+        self.labels = [number for number in self.numbers if number not in (-1, 0, 1)]
+
+    def __contains__(self, cell: Any) -> bool:
+        """A number such as 9.999, which the decimal mark decides, is left to `masked`."""
+        if (text := cell_name(cell).casefold()) in self.words:
+            return True
+        own = cell_numeral(text) if self.numbers and text[-1:].isdigit() else None
+        if own is None or not (own.mark or own.point == own.comma):
+            return False
+        return own.value(None) in self.numbers
+
+    def masked(self, values: Floats) -> Floats:
+        return np.where(np.isin(values, self.numbers), np.nan, values)
+
+    def in_frame(self, frame: Frame, spared: list[int]) -> Frame:
+        """With NaN for the codes among its numbers, but for the `spared` columns."""
+        X = frame.numbers
+        if not self.numbers:
+            return frame
+        if not sparse.issparse(X):
+            (masked := self.masked(X))[:, spared] = X[:, spared]
+            return replace(frame, numbers=masked)
+        if 0 in self.numbers:
+            raise InputError("With 0 in `missing_values`, rows must be dense: send every value.")
+        data = np.where(np.isin(X.indices, spared), X.data, self.masked(X.data))
+        return replace(frame, numbers=sparse.csr_array((data, X.indices, X.indptr), X.shape))
+
+
+def coded_columns(frame: Frame) -> Iterator[tuple[str, list[str]]]:
+    """Each column of numbers that seems to hold codes for "missing", and those codes."""
+    X = frame.numbers
+    if not len(frame) or not 0 < X.shape[1] <= _WIDEST:
+        return
+    if sparse.issparse(X):
+        ends = X.nanmin(axis=0).toarray(), X.nanmax(axis=0).toarray()
+    else:
+        ends = np.fmin.reduce(X), np.fmax.reduce(X)
+    for j, own in enumerate(np.column_stack(ends).tolist()):
+        name = str(j + 1) if frame.names is None else frame.names[j]
+        suspect = name not in frame.kinds and any(map(_is_code, own))
+        if suspect and (codes := likely_codes(dense_columns(X, [j])[:, 0])):
+            yield name, codes
+
+
+def likely_codes(values: Floats) -> list[str]:
+    """The extreme values that are written like codes, and lie apart from all the others."""
+    distinct = np.unique(values[~np.isnan(values)])
+    found: list[float] = []
+    for sign in (-1, 1):
+        # The extreme comes last. A column may have a few codes, such as 9998 and 9999.
+        ordered = distinct[::sign]
+        for k in range(1, min(4, len(ordered) - 1)):
+            if not _is_code(ordered[-k]):
+                break
+            others = values[(sign * values < sign * ordered[-k]) & ~np.isin(values, found)]
+            if len(others) >= _FEWEST_OTHERS and _lies_apart(ordered[-k], others):
+                found += ordered[-k:].tolist()
+        distinct = distinct[~np.isin(distinct, found)]
+    return [_written(code) for code in sorted(set(found))]
+
+
+def _lies_apart(code: float, others: Floats) -> bool:
+    low, tenth, high = np.quantile(others, [0, 0.1, 1])
+    gap = max(low - code, code - high)
+    # Below values that are never negative, a code need not be as far as their range is wide.
+    below = code < 0 <= low and gap > tenth - low
+    return bool(high > low and (below or gap > _FAR * (high - low)))
+
+
+def _is_code(number: float) -> bool:
+    return _CODE.fullmatch(_written(number)) is not None
+
+
+def _written(number: float) -> str:
+    return repr(float(number)).removesuffix(".0")

@@ -1,0 +1,109 @@
+"""`missing_values`, and the warning that points to it."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+from jointfit.errors import InputError
+from jointfit.reading.matching import Matcher
+from jointfit.reading.missing_codes import likely_codes
+from tests.library.reading.files import as_csv, fit, values
+from tests.support.training import dataset as from_tasks
+
+SENSOR = pd.DataFrame({"sensor": np.arange(1.0, 13), "y": 0.5 + 2 * np.arange(1, 13)})
+SENSOR.loc[2, "sensor"] = -9999
+
+
+def test_a_code_is_warned_of_and_then_read_as_missing(read, answer):
+    (warning,) = read(as_csv(SENSOR)).warnings
+    assert "'sensor' holds -9999" in warning
+    assert "`missing_values`" in warning
+    dataset = read(as_csv(SENSOR), missing_values=["-9999"])
+    assert dataset.warnings == []
+    predictions = answer(fit(dataset, params={"ridge": 1e-6}), "sensor\n1\n12\n").predictions
+    assert predictions == pytest.approx([2.5, 24.5], abs=1e-3)
+
+
+CODED = pd.DataFrame(
+    {
+        "a": ["1,5", "-9999,0", "2,5", "n/k"],
+        "lift": ["yes", "-9999", "no", "no"],
+        "sold": ["1970-01-01", "9999-12-31", "1970-01-02", "N/K"],
+        "plan": ["pro", "-9999", "basic", "n/k"],
+        "y": [1, 2, 3, 4],
+    }
+)
+
+
+@pytest.mark.parametrize("form", ["csv", "json", "parquet", "records", "frame"])
+def test_codes_are_missing_in_every_kind_of_column(read, matched, form):
+    dataset = read(as_csv(CODED, sep=";"), missing_values=[-9999, "n/k", "9999-12-31"])
+    nan = np.nan
+    for frame in (dataset.frames[0], matched(dataset, CODED, form).frame):
+        assert_array_equal(frame.numbers, [[1.5, 1, 0], [nan] * 3, [2.5, 0, 86400], [nan, 0, nan]])
+        assert frame.strings[0].codes.tolist() == [0, -1, 1, -1]
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_codes_are_missing_in_matrices(form):
+    X = form([[1.0, -200], [0, 2]])
+    dataset = from_tasks([{"name": "a", "X": X, "y": [1, 2]}], missing_values=[-200])
+    (rows,) = Matcher.of(dataset).match(X, 0)
+    for found in (values(dataset), sparse.csr_array(rows.frame.numbers).toarray()):
+        assert_array_equal(found, [[1, np.nan], [0, 2]])
+    assert X[0, 1] == -200
+
+
+def test_a_data_set_uploaded_without_the_option_takes_the_models(read, matched):
+    dataset = read(as_csv(SENSOR), missing_values=[-9999])
+    assert np.isnan(matched(dataset, SENSOR, "data set").frame.numbers[2, 0])
+
+
+def test_zero_as_a_code_spares_booleans_and_labels(read):
+    dataset = read("a,b,y\n0,no,0\n2,yes,1\n3,no,-9\n", missing_values=[0, -9])
+    assert_array_equal(values(dataset), [[np.nan, 0], [2, 1], [3, 0]])
+    assert_array_equal(dataset.labels.y, [0, 1, np.nan])
+    assert "The label 0 was kept" in dataset.warnings[0]
+    with pytest.raises(InputError, match="must be dense"):
+        read({"a.svm": "1 1:2\n2 2:1\n"}, missing_values=[0])
+
+
+AGES = list(range(18, 80, 3))
+
+
+@pytest.mark.parametrize(
+    ("others", "extremes", "expected"),
+    [
+        (AGES, [999], ["999"]),
+        (AGES, [-99, 9998, 9999], ["-99", "9998", "9999"]),
+        (AGES, [-9999, -8888], ["-9999", "-8888"]),
+        (range(2, 1500, 20), [-200], ["-200"]),
+        (range(-20, 30), [-999.9], ["-999.9"]),
+        ([0, 1] * 5, [-9], ["-9"]),
+        (AGES, [65535], ["65535"]),
+        (AGES, [-3.4028235e38], ["-3.4028235e+38"]),
+        (AGES, [99], []),
+        (AGES, [5000], []),
+        (AGES, [7312], []),
+        (range(-150, 900, 10), [-200], []),
+        (range(10), [-1], []),
+        ([0] * 20, [99], []),
+    ],
+)
+def test_only_a_code_that_lies_apart_is_likely(others, extremes, expected):
+    assert likely_codes(np.array([*others, *extremes], float)) == expected
+
+
+def test_a_code_among_the_labels(read):
+    table = SENSOR.rename(columns={"sensor": "y", "y": "x"})
+    assert "'y' holds -9999" in read(as_csv(table)).warnings[0]
+    assert read(as_csv(table), missing_values=[-9999]).summary().tasks[0].n_labelled == 11
+
+
+def test_the_example_gives_no_warning(read):
+    table = Path(__file__).parents[3] / "examples" / "customers.csv"
+    assert read(table.read_bytes(), detect_time=True).warnings == []
