@@ -28,7 +28,7 @@ from jointfit.types import Floats, Problem
 _SCREENING = Stopping(tol=1e-3, max_iter=60)
 #: The solvers multiply squared features by squared labels, which must not overflow.
 _LARGEST = 1e80
-_TOO_LARGE = "The numbers are too large to fit. Scale the features and labels."
+_TOO_LARGE = "The numbers are too large to fit. Scale the features, labels and row weights."
 
 
 class ConvexParams(Params):
@@ -40,8 +40,19 @@ class ConvexParams(Params):
     fit_intercept: bool = Field(
         True, description="Fit a free common intercept, and shrink each task's towards it."
     )
+    intercept_ridge: float | None = Field(
+        None,
+        ge=1e-9,
+        description="What the square of a task's offset from the common intercept costs. By "
+        "default 1, or the mean row weight where other parameters are searched.",
+    )
     tol: float = Field(1e-6, gt=0, description="Stop at this relative duality gap.")
     max_iter: int = Field(10_000, ge=1, description="Stop after this many iterations.")
+
+    @property
+    def kappa(self) -> float | None:
+        """The ridge on the intercepts' offsets, or None without intercepts."""
+        return (self.intercept_ridge or 1.0) if self.fit_intercept else None
 
     def stopping(self, context: FitContext, done: int, of: int) -> Stopping:
         """For the fit that follows `done` others on a path of `of`."""
@@ -55,6 +66,8 @@ C = TypeVar("C", bound=ConvexParams)
 
 
 class ConvexMethod(Method[C]):
+    takes_weights = True
+
     def check(self, params: C, problem: Problem, names: Sequence[str], narrowest: int) -> None:
         loss_name(params.loss, problem)
 
@@ -72,11 +85,18 @@ class ConvexMethod(Method[C]):
         solved = min(used, labelled if rotatable else cells * share)
         return 8 * int(columns * (d + 12 * blocks * solved) + cells * share)
 
+    def gradient_at_zero(self, tasks: Tasks, params: C) -> Floats:
+        """Minus the loss's gradient at W = 0, which says how large a norm's weight can be."""
+        work = Workspace(tasks, self.complete(tasks, params, [{}])[0], rotatable=False)
+        return work.problem.gradient_at_zero()
+
     def complete(self, tasks: Tasks, params: C, grid: Sequence[dict[str, Any]]) -> list[C]:
         """`params` with its absent values taken from each point of `grid`, without repeats."""
-        loss = {"loss": loss_name(params.loss, tasks.problem)}
+        fixed: dict[str, Any] = {"loss": loss_name(params.loss, tasks.problem)}
+        if tasks.weights is not None and params.intercept_ridge is None and self.absent(params):
+            fixed["intercept_ridge"] = max(rounded(labelled_rows(tasks, params).mean_weight), 1e-9)
         absent = ({k: v for k, v in point.items() if getattr(params, k) is None} for point in grid)
-        return list(dict.fromkeys(params.model_copy(update=point | loss) for point in absent))
+        return list(dict.fromkeys(params.model_copy(update=point | fixed) for point in absent))
 
 
 def labelled_rows(tasks: Tasks, params: ConvexParams) -> Labelled:
@@ -100,8 +120,8 @@ class Workspace:
         self.tasks = tasks
         self.expand = reduction.expand
         self.data = replace(data, X=reduction.X)
-        self.problem = LinearProblem(self.data, params.fit_intercept)
-        self._key = (data.loss, params.fit_intercept, rotatable)
+        self.problem = LinearProblem(self.data, params.kappa)
+        self._key = (data.loss, params.kappa, rotatable)
 
     @cached_property
     def _admm(self) -> ADMM:
@@ -119,7 +139,7 @@ class Workspace:
     def reusing(
         cls, last: "Workspace | None", tasks: Tasks, params: ConvexParams, rotatable: bool
     ) -> "Workspace":
-        key = (loss_named(params.loss, tasks.n_classes), params.fit_intercept, rotatable)
+        key = (loss_named(params.loss, tasks.n_classes), params.kappa, rotatable)
         return last if last and last._key == key else cls(tasks, params, rotatable)
 
     def fit(self, solution: Solution, stopping: Stopping, common: Floats | None = None) -> Fit:

@@ -104,8 +104,8 @@ class MTFL(ConvexMethod[MTFLParams]):
         assert params.gamma is not None
         data = labelled_rows(new, params)
         mean = head.W_common if params.shared_mean else np.zeros_like(head.W_common)
-        level = head.intercepts_common if params.fit_intercept else None
-        W, intercepts = fit_new_tasks(data, space.root, params.gamma, mean, level)
+        level = head.intercepts_common
+        W, intercepts = fit_new_tasks(data, space.root, params.gamma, mean, level, params.kappa)
         bare = data.restore_order(data.sizes == 0)[new.columns()[0]]
         W[:, bare] = head.W_common[:, data.columns(data.outputs.index)[bare]]
         added = LinearHead(

@@ -47,8 +47,7 @@ class TwoPartMethod(ConvexMethod[TwoPartParams]):
     def candidates(self, tasks: Tasks, params: TwoPartParams) -> list[TwoPartParams]:
         if not self.absent(params):
             return self.complete(tasks, params, [{}])
-        problem = Workspace(tasks, params, rotatable=False).problem
-        G = problem.gradient_at_zero()
+        G = self.gradient_at_zero(tasks, params)
         low, high = self.ratios(len(tasks), len(tasks.columns()[0]), G.shape[2])
         duals, grid = (self.shared_norm.dual(G), self.task_norm.dual(G)), []
         for turn, place in enumerate([0.95, 0.6, 0.3]):

@@ -1,5 +1,7 @@
 """Small random tasks, and the convex methods' objectives written out in CVXPY."""
 
+from dataclasses import replace
+
 import cvxpy as cp
 import numpy as np
 from scipy import sparse
@@ -24,7 +26,9 @@ def planted(W, rows, noise=0.1, n_classes=0, seed=0):
     return stacked(Xs, [y > 0 for y in ys] if n_classes else ys, n_classes)
 
 
-def random_tasks(n_classes=0, sizes=(4, 9, 14, 25), d=6, density=1.0, same_rows=False, seed=0):
+def random_tasks(
+    n_classes=0, sizes=(4, 9, 14, 25), d=6, density=1.0, same_rows=False, weighted=False, seed=0
+):
     """Related tasks with intercepts. With many classes, the first task lacks the last class."""
     rng = np.random.default_rng(seed)
     basis = rng.normal(size=(d, 2))
@@ -38,7 +42,8 @@ def random_tasks(n_classes=0, sizes=(4, 9, 14, 25), d=6, density=1.0, same_rows=
             ys.append(scores[:, 0] + 3 + rng.normal())
         else:
             ys.append(scores[:, : max(n_classes - (t == 0), 2)].argmax(axis=1))
-    return stacked(Xs, ys, n_classes, as_sparse=density < 1)
+    tasks = stacked(Xs, ys, n_classes, as_sparse=density < 1)
+    return replace(tasks, weights=rng.lognormal(size=len(tasks.y))) if weighted else tasks
 
 
 def data_term(tasks, params, W, intercepts):
@@ -49,22 +54,27 @@ def data_term(tasks, params, W, intercepts):
         own, rows = np.flatnonzero(column_task == t), tasks.rows(t)
         labels = tasks.class_shares()[rows] if tasks.n_classes else tasks.y[rows, None]
         known = labels.sum(axis=1) > 0 if tasks.n_classes else tasks.is_labelled[rows]
+        weights = np.ones(len(known)) if tasks.weights is None else tasks.weights[rows]
         if not known.any():
             continue
-        X, labels = tasks.matrix(t)[known], labels[known]
+        X, labels, weights = tasks.matrix(t)[known], labels[known], weights[known]
         scores = X @ W[:, own]
         if params.fit_intercept:
             scores += np.ones((len(labels), 1)) @ intercepts[own][None, :]
         labels = labels[:, column_class[own]]
         if params.loss == "squared" or not tasks.n_classes:
-            total += cp.sum_squares(scores - (2 * labels - 1 if tasks.n_classes else labels))
+            errors = scores - (2 * labels - 1 if tasks.n_classes else labels)
+            total += cp.sum_squares(cp.multiply(weights[:, None] ** 0.5, errors))
         else:
             many = tasks.n_outputs > 1
-            total += cp.sum(cp.log_sum_exp(scores, axis=1) if many else cp.logistic(scores))
-            total -= cp.sum(cp.multiply(labels, scores))
+            total += weights @ (
+                cp.log_sum_exp(scores, axis=1) if many else cp.logistic(scores[:, 0])
+            )
+            total -= cp.sum(cp.multiply(weights[:, None] * labels, scores))
     if params.fit_intercept:
         members = same_output(tasks)
-        total += cp.sum_squares(intercepts - cp.Variable(len(members)) @ members)
+        offsets = intercepts - cp.Variable(len(members)) @ members
+        total += (params.intercept_ridge or 1) * cp.sum_squares(offsets)
     return total
 
 
@@ -114,5 +124,10 @@ def assert_two_part_optimal(method, tasks, weights, shared_norm, task_norm):
     return fit
 
 
-#: Regression, two classes, three classes, and wide sparse rows.
-KINDS = [{}, {"n_classes": 2}, {"n_classes": 3}, {"sizes": (5, 6, 7), "d": 24, "density": 0.15}]
+#: Regression, two classes, three classes, and wide sparse rows; two of them with row weights.
+KINDS = [
+    {},
+    {"n_classes": 2, "weighted": True},
+    {"n_classes": 3},
+    {"sizes": (5, 6, 7), "d": 24, "density": 0.15, "weighted": True},
+]

@@ -28,8 +28,7 @@ def alternate(problem: LinearProblem, penalty: SquaredNorm, stopping: Stopping) 
     beta: Floats | float = 0.0
     for iteration in range(1, stopping.max_iter + 1):
         metric, start = _best_D(penalty.norm, ahead, epsilon)
-        features = replace(data, X=metric.features(data.X, data.X))
-        ridge = LossProx(LinearProblem(features, problem.design.intercept), start=(start, beta))
+        ridge = LossProx(problem.on(metric.features(data.X, data.X)), start=(start, beta))
         U, beta = ridge.minimise(2 * penalty.gamma), ridge.intercepts
         along, across = metric.weights(U.reshape(-1, U.shape[2]).T)
         W, previous = (along + across).T.reshape(-1, problem.shape[1], d), W

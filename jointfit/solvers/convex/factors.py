@@ -5,7 +5,7 @@ from scipy.linalg import lapack
 
 from jointfit.solvers.convex.batches import Batch
 from jointfit.solvers.convex.design import Design, joined
-from jointfit.solvers.convex.intercepts import PRECISION, Intercepts
+from jointfit.solvers.convex.intercepts import Intercepts
 from jointfit.solvers.newton import LinearMap
 from jointfit.types import Floats
 
@@ -73,7 +73,7 @@ class Factors:
     def _precision(self, batch: Batch, rho: float) -> Floats:
         precision = np.full(batch.width, rho)
         if self._design.intercept:
-            precision[-1] = PRECISION
+            precision[-1] = self._intercepts.precision
         return precision
 
     def _gram(self, batch: Batch, h: Floats) -> Floats:
@@ -89,17 +89,26 @@ class Factors:
 
     def _by_rows(self, batch: Batch, h: Floats, rho: float) -> LinearMap:
         """Woodbury's identity, so that only rows × rows is inverted."""
-        variance, root = 1 / self._precision(batch, rho)[:, None], np.sqrt(h)
+        root = np.sqrt(h)
         outer = root * root.mT
         kernel = batch.kernel / rho
-        kernel += self._design.intercept / PRECISION
         kernel *= outer
         middle = _inverse(kernel, 1.0)
         middle *= outer
+        # The intercept is eliminated apart: in the kernel, a weak prior on it would cost digits.
+        level = middle.sum(axis=2, keepdims=True)
+        stiffness = level.sum(axis=1, keepdims=True) + self._intercepts.precision
 
         def solve(force: Floats) -> Floats:
-            solved = force - batch.adjoint(middle @ batch.forward(variance * force))
-            solved *= variance
+            solved = force / rho
+            if not self._design.intercept:
+                solved -= batch.adjoint(middle @ batch.forward(solved) / rho)
+                return solved
+            solved[:, -1] = 0
+            scores = batch.forward(solved)
+            beta = (force[:, -1:] - level.mT @ scores) / stiffness
+            solved -= batch.adjoint((middle @ scores + level * beta) / rho)
+            solved[:, -1:] = beta
             return solved
 
         return solve

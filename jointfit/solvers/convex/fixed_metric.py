@@ -38,12 +38,12 @@ class Metric:
 
 
 def fit_new_tasks(
-    data: Labelled, root: Matrix, gamma: float, mean: Floats, level: Floats | None
+    data: Labelled, root: Matrix, gamma: float, mean: Floats, level: Floats, kappa: float | None
 ) -> tuple[Floats, Floats]:
-    """Minimise loss + γ(w − mean)ᵀD⁻¹(w − mean) + (intercept − level)² for each task.
+    """Minimise loss + γ(w − mean)ᵀD⁻¹(w − mean) + κ(intercept − level)² for each task.
 
     D is root · rootᵀ with a little identity mixed in. `mean` is (features, outputs), and `level`
-    (outputs,) or None for no intercept. Returns W (features, columns) and the intercepts.
+    (outputs,). Returns W (features, columns) and the intercepts, which need a `kappa`.
     """
     index, kept = data.outputs.index, 1 - IDENTITY_SHARE
     # Scaling γ and not the root saves a copy of it.
@@ -51,9 +51,9 @@ def fit_new_tasks(
     own = reduce_features(data.X, index.size, rotatable=False)
     X = data.X if data.X.shape[0] else np.zeros((1, len(mean)))
     untied = Outputs(np.full_like(index, -1), 1)
-    problem = LinearProblem(replace(data, X=metric.features(X, own.X)), level is not None, untied)
+    problem = LinearProblem(replace(data, X=metric.features(X, own.X)), kappa, untied)
 
-    common = problem.design.pad(X @ mean + (0 if level is None else level))
+    common = problem.design.pad(X @ mean + (0 if kappa is None else level))
     if common.shape[1] > 1:
         slots = np.repeat(index, problem.design.heights, axis=0)
         common = np.take_along_axis(common, slots, axis=1) * (slots >= 0)
@@ -61,6 +61,6 @@ def fit_new_tasks(
     along, across = metric.weights(data.columns(ridge.minimise(2 * gamma / kept)).T)
     output = data.columns(index)
     W = along + own.expand(across) + mean[:, output]
-    if level is None:
+    if kappa is None:
         return W, np.zeros(len(output))
     return W, data.columns(ridge.intercepts.reshape(index.shape)) + level[output]

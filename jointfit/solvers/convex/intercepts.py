@@ -1,26 +1,29 @@
-"""Intercepts: one free value an output, and an offset bₜ from it that costs bₜ² in each task.
+"""Intercepts: one free value an output, and an offset bₜ from it that costs κbₜ² in each task.
 
 The free value is always the mean of the tasks' intercepts β, so only β is kept.
 """
 
 import numpy as np
 
-from jointfit.losses.base import Slope
+from jointfit.losses.base import Slope, total_weight
 from jointfit.losses.data_fit import DataFit
 from jointfit.penalties.outputs import Outputs
 from jointfit.solvers.newton import LinearMap, newton_step
 from jointfit.types import Floats, Ints
 
-#: The second derivative of bₜ².
-PRECISION = 2.0
 # A class that is never seen has no best intercept. This keeps Newton's system regular there.
 _TIE = 1 - 1e-11
 
 
 class Intercepts:
-    """Maps β of shape (tasks, slots) to scores, for tasks of `heights` rows."""
+    """Maps β of shape (tasks, slots) to scores, for tasks of `heights` rows.
 
-    def __init__(self, outputs: Outputs, heights: Ints) -> None:
+    Attributes:
+        precision: the second derivative of κbₜ², where κ is the `ridge`.
+    """
+
+    def __init__(self, outputs: Outputs, heights: Ints, ridge: float) -> None:
+        self.precision = 2 * ridge
         self._outputs = outputs
         self._heights = heights
         self._starts = np.cumsum(heights) - heights
@@ -35,8 +38,8 @@ class Intercepts:
         return beta - tie * self._outputs.spread(self._outputs.mean(beta)).reshape(beta.shape)
 
     def prior(self, change: Floats) -> Floats:
-        """The Hessian of Σ bₜ², times a change in β."""
-        return PRECISION * self.offsets(change, _TIE)
+        """The Hessian of κ Σ bₜ², times a change in β."""
+        return self.precision * self.offsets(change, _TIE)
 
     def tie(self, response: Floats) -> LinearMap:
         """Woodbury's correction for solves that shrink β towards zero and not towards its mean.
@@ -45,7 +48,7 @@ class Intercepts:
         such solve's β to the further force that the mean exerts.
         """
         outputs = self._outputs
-        slack = np.maximum(outputs.counts, 1) / (PRECISION * _TIE) - outputs.sum(response)
+        slack = np.maximum(outputs.counts, 1) / (self.precision * _TIE) - outputs.sum(response)
         return lambda beta: outputs.spread(outputs.sum(beta) / slack).reshape(beta.shape)
 
     def refit(self, loss: DataFit, scores: Floats, beta: Floats) -> tuple[Floats, Floats, Slope]:
@@ -53,12 +56,14 @@ class Intercepts:
 
         Each output's residuals then sum to zero, which a dual bound needs.
         """
-        slope = loss.slope(scores)
+        slope, settled = loss.slope(scores), 1e-11 * total_weight(len(scores), loss.weights)
         for _ in range(60):
-            descent = self.adjoint(slope.residual) - PRECISION * self.offsets(beta)
-            if not loss.quadratic and np.abs(descent).sum() <= 1e-11 * len(scores):
+            descent = self.adjoint(slope.residual) - self.precision * self.offsets(beta)
+            if not loss.quadratic and np.abs(descent).sum() <= settled:
                 break
-            response = np.broadcast_to(1 / (self.adjoint(slope.diagonal()) + PRECISION), beta.shape)
+            response = np.broadcast_to(
+                1 / (self.adjoint(slope.diagonal()) + self.precision), beta.shape
+            )
             solve = self._solver(response)
             if loss.quadratic:
                 change = solve(descent)

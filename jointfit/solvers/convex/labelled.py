@@ -23,6 +23,7 @@ class Labelled:
         order: the original number of each task.
         starts, sizes: where each task's rows are.
         outputs: what each slot scores.
+        row_weights: (rows,) the user's part of `weight`, if there is one.
     """
 
     X: Matrix
@@ -34,6 +35,7 @@ class Labelled:
     outputs: Outputs
     loss: Loss
     repeated: bool
+    row_weights: Floats | None = None
 
     @classmethod
     def of(cls, tasks: Tasks, loss: Loss) -> Self:
@@ -52,6 +54,8 @@ class Labelled:
             if tasks.n_outputs == 1:
                 target = target[:, 1:]
 
+        if tasks.weights is not None:
+            weight = weight * tasks.weights
         known = weight > 0
         X, offsets = tasks.blocks[0], tasks.offsets
         repeated = tasks.n_outputs == 1 and _all_alike(tasks, weight)
@@ -69,13 +73,28 @@ class Labelled:
         order = np.argsort(np.diff(offsets), kind="stable")
         starts, sizes = offsets[order], np.diff(offsets)[order]
         outputs = Outputs(index[order], tasks.n_outputs)
-        return cls(X, target, weight[:, None], order, starts, sizes, outputs, loss, repeated)
+        own = None if tasks.weights is None or not known.any() else tasks.weights[known]
+        return cls(X, target, weight[:, None], order, starts, sizes, outputs, loss, repeated, own)
+
+    @property
+    def mean_weight(self) -> float:
+        return 1.0 if self.row_weights is None else float(self.row_weights.mean())
 
     @cached_property
     def row_energy(self) -> float:
-        """The mean squared length of a row; 1 if there is nothing to measure."""
-        values = self.X.data if sparse.issparse(self.X) else self.X.ravel("K")
-        return float(np.vdot(values, values)) / max(self.X.shape[0], 1) or 1.0
+        """The mean of a row's weight times its squared length; 1 if there is nothing to measure.
+
+        The default grids are multiples of it, and so follow the units of features and weights.
+        """
+        X, n = self.X, max(self.X.shape[0], 1)
+        if self.row_weights is None:
+            values = X.data if sparse.issparse(X) else X.ravel("K")
+            return float(np.vdot(values, values)) / n or 1.0
+        squares = X.power(2).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
+        return float(self.row_weights[:n] @ squares) / n or 1.0
+
+    def mean_target(self) -> float:
+        return float(np.vdot(self.weight, self.target[:, :1]) / (self.weight.sum() or 1))
 
     def typical_gamma(self, rotatable: bool) -> float:
         """The middle of a search for the weight of a squared trace norm, or else ℓ₂,₁.
@@ -92,12 +111,8 @@ class Labelled:
     def curvature(self) -> float:
         """The loss's typical second derivative in one weight."""
         rows = max(float(self.sizes.mean()), 1)
-        return (
-            (2 if self.loss.quadratic else 0.1)
-            * self.row_energy
-            * rows
-            / min(self.X.shape[1], rows * 5)
-        )
+        per_row = self.row_energy * (2 if self.loss.quadratic else 0.1)
+        return per_row * rows / min(self.X.shape[1], rows * 5)
 
     def restore_order(self, values: Array) -> Array:
         """One value a task, in the tasks' original order."""

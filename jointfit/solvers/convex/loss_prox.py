@@ -1,9 +1,8 @@
-"""The step that looks at the data: minimise loss(W, β) + Σ bₜ² + (ρ/2)‖W − A‖²."""
+"""The step that looks at the data: minimise loss(W, β) + κ Σ bₜ² + (ρ/2)‖W − A‖²."""
 
 import numpy as np
 
 from jointfit.solvers.convex.factors import Factors
-from jointfit.solvers.convex.intercepts import PRECISION
 from jointfit.solvers.convex.problem import LinearProblem
 from jointfit.solvers.newton import LinearMap, newton_step
 from jointfit.types import Floats
@@ -74,7 +73,7 @@ class LossProx:
         self._pull = self._design.adjoint(self._slope.residual)
         if self._design.intercept:
             offsets = self._problem.intercepts.offsets(self.intercepts)
-            self._pull[self._design.intercept_at] -= PRECISION * offsets
+            self._pull[self._design.intercept_at] -= self._problem.intercepts.precision * offsets
 
     def _prior(self, change: Floats) -> Floats:
         product, at = self.rho * change, self._design.intercept_at
@@ -105,7 +104,7 @@ class LossProx:
     def _shift_free(self, solve: LinearMap) -> LinearMap:
         """The softmax ignores what is added to all classes alike, so only the prior resists it."""
         variance = np.full((len(self._theta), 1), 1 / self.rho)
-        variance[self._design.intercept_at] = 1 / PRECISION
+        variance[self._design.intercept_at] = 1 / self._problem.intercepts.precision
         mean = np.full((self._theta.shape[1], 1), 1 / self._theta.shape[1])
 
         def shift_free(force: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """The data's side of a convex multi-task problem, and the certificate of a solution."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from jointfit.penalties.outputs import Outputs
 from jointfit.solvers.convex.design import Design
 from jointfit.solvers.convex.intercepts import Intercepts
 from jointfit.solvers.convex.labelled import Labelled
-from jointfit.types import Floats
+from jointfit.types import Floats, Matrix
 
 _EPS = float(np.finfo(np.float64).eps)
 
@@ -47,10 +47,11 @@ def total(blocks: Sequence[Floats]) -> Floats:
 
 
 class LinearProblem:
-    """Σ loss(Xₜwₜ + βₜ) + Σ bₜ², to which a solver adds penalties on blocks that sum to W."""
+    """Σ loss(Xₜwₜ + βₜ) + κ Σ bₜ², to which a solver adds penalties on blocks that sum to W."""
 
-    def __init__(self, data: Labelled, intercept: bool, outputs: Outputs | None = None) -> None:
-        self.data = data
+    def __init__(self, data: Labelled, kappa: float | None, outputs: Outputs | None = None) -> None:
+        """Without a `kappa` there are no intercepts."""
+        self.data, self._kappa, intercept = data, kappa, kappa is not None
         self.outputs = outputs or data.outputs
         self.shape = (*data.outputs.index.shape, data.X.shape[1])
         starts, sizes = data.starts, data.sizes
@@ -60,17 +61,21 @@ class LinearProblem:
             starts, sizes = np.zeros_like(starts[:1]), sizes[:1]
             target, weight = target.reshape(-1, sizes[0])[: len(data.sizes)].T, weight[: sizes[0]]
         self.design = Design(data.X, starts, sizes, intercept)
-        self.intercepts = Intercepts(self.outputs, self.design.heights)
+        self.intercepts = Intercepts(self.outputs, self.design.heights, kappa or 1.0)
 
         target, weight = self.design.pad(target), self.design.pad(weight)
         # Squared errors in a target far from zero would lose the digits that a gap needs.
         centre = intercept and data.loss.quadratic and outputs is None and self.shape[1] == 1
-        self._level = float(data.target.mean()) if centre and len(data.target) else 0.0
+        self._level = data.mean_target() if centre else 0.0
         barred = None
         if not data.loss.quadratic and (data.outputs.index < 0).any():
             barred = self.intercepts.forward(np.where(data.outputs.index < 0, -np.inf, 0))
         self.loss = DataFit(data.loss, target - self._level, weight[:, 0], barred)
         self._noise = _EPS * self.loss.value(np.zeros_like(target)) + np.finfo(np.float64).tiny
+
+    def on(self, X: Matrix) -> "LinearProblem":
+        """The same problem on other features."""
+        return LinearProblem(replace(self.data, X=X), self._kappa)
 
     def gradient_at_zero(self) -> Floats:
         """Minus the loss's gradient at W = 0, with the best intercepts."""
@@ -104,9 +109,11 @@ class LinearProblem:
         """
         loss, price, offsets = self.loss, 0.0, 0.0
         beta, scores, slope, G = self._evaluate(total(blocks), beta)
-        if self.design.intercept:
-            offsets = float(np.square(self.intercepts.offsets(beta)).sum())
-            price = float(np.square(self.intercepts.adjoint(slope.residual)).sum()) / 4
+        if self._kappa is not None:
+            offsets = self._kappa * float(np.square(self.intercepts.offsets(beta)).sum())
+            price = float(np.square(self.intercepts.adjoint(slope.residual)).sum()) / (
+                4 * self._kappa
+            )
             beta = beta.reshape(self.shape[:2]) + self._level
         else:
             beta = np.zeros(self.shape[:2])

@@ -73,6 +73,18 @@ def test_matches_cvxpy_on_every_shape(penalty, n_classes, shape):
     check(random_tasks(n_classes, **shape), penalty=penalty)
 
 
+@pytest.mark.parametrize(("n_classes", "loss"), LOSSES)
+@pytest.mark.parametrize("shape", [{}, {"d": 30, "density": 0.12}, {"same_rows": True}], ids=str)
+def test_row_weights_match_cvxpy(n_classes, loss, shape):
+    check(random_tasks(n_classes, weighted=True, **shape), loss=loss, intercept_ridge=3)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+@pytest.mark.parametrize("d", [6, 60])
+def test_nearly_free_intercepts(n_classes, d):
+    check(random_tasks(n_classes, sizes=(14, 16, 20), d=d), intercept_ridge=1e-9)
+
+
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 @pytest.mark.parametrize("density", [1.0, 0.15])
 def test_the_matrix_free_step_matches_cvxpy(n_classes, density, monkeypatch):
@@ -262,7 +274,9 @@ def test_numbers_that_overflow_are_refused():
 )
 @pytest.mark.parametrize("density", [1.0, 0.3])
 def test_a_new_task_is_the_ridge_fit_under_the_fixed_D(n_classes, loss, settings, density):
-    everything = random_tasks(n_classes, sizes=(9, 12, 20, 15), density=density)
+    everything = random_tasks(
+        n_classes, sizes=(9, 12, 20, 15), density=density, weighted=density < 1
+    )
     old, new = everything.subset([1, 2, 3]), everything.subset([0])
     params = MTFLParams(gamma=0.5, loss=loss, **settings)
     before = MTFL().fit(old, params, FitContext())
