@@ -102,6 +102,12 @@ def school() -> Problem:
     return Problem(*_joined(data.table("school")), gamma=1.0)
 
 
+def school_standardised() -> Problem:
+    """As a default job has it."""
+    X, y, task = _joined(data.table("school"))
+    return Problem(np.ascontiguousarray(scale(X)), y - y.mean(), task, gamma=1.0)
+
+
 def sentiment() -> Problem:
     X, y, task = _joined(data.counts("sentiment"))
     return Problem(normalize(X), y, task, gamma=0.1)

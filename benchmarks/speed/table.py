@@ -25,8 +25,9 @@ def _nmf() -> Iterable[Row]:
 
 
 ROWS: dict[str, Callable[[], Iterable[Row]]] = {
-    "school": partial(beside_fista, "School", made.school),
-    "cvxpy": partial(beside_cvxpy, "School", made.school),
+    "standardised": partial(beside_fista, "School, standardised", made.school_standardised),
+    "school": partial(beside_fista, "School, raw", made.school),
+    "cvxpy": partial(beside_cvxpy, "School, raw", made.school),
     "many-tasks": partial(beside_fista, "10,000 tasks × 20 × 50", made.many_tasks),
     "sentiment": partial(beside_fista, "Sentiment, all rows", made.sentiment),
     "landmine": partial(beside_fista, "Landmine, logistic", made.landmine),

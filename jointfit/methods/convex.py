@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,10 +13,12 @@ from jointfit.errors import InputError
 from jointfit.losses import DualLossName, loss_name, loss_named
 from jointfit.methods.base import Fit, FitContext, Method, Params
 from jointfit.parts.linear import LinearHead
-from jointfit.penalties.base import Penalty
+from jointfit.penalties.base import Penalty, SquaredNorm
 from jointfit.penalties.outputs import Outputs
 from jointfit.schemas import Diagnostics
 from jointfit.solvers.convex.admm import ADMM
+from jointfit.solvers.convex.alternation import alternate
+from jointfit.solvers.convex.compression import Compression, compress_rows
 from jointfit.solvers.convex.labelled import Labelled
 from jointfit.solvers.convex.problem import LinearProblem, Solution
 from jointfit.solvers.convex.reduction import reduce_features
@@ -28,6 +29,8 @@ from jointfit.types import Floats, Problem
 _SCREENING = Stopping(tol=1e-3, max_iter=60)
 #: The solvers multiply squared features by squared labels, which must not overflow.
 _LARGEST = 1e80
+#: Compressed rows are given up if their rounding takes more than this share of `tol`.
+_ROUNDING_SHARE = 0.02
 _TOO_LARGE = "The numbers are too large to fit. Scale the features, labels and row weights."
 
 
@@ -116,24 +119,41 @@ class Workspace:
 
     def __init__(self, tasks: Tasks, params: ConvexParams, rotatable: bool) -> None:
         data = labelled_rows(tasks, params)
-        reduction = reduce_features(data.X, data.outputs.index.size, rotatable)
-        self.tasks = tasks
-        self.expand = reduction.expand
-        self.data = replace(data, X=reduction.X)
-        self.problem = LinearProblem(self.data, params.kappa)
-        self._key = (data.loss, params.kappa, rotatable)
+        self._reduction = reduce_features(data.X, data.outputs.index.size, rotatable)
+        self.tasks, self.data = tasks, replace(data, X=self._reduction.X)
+        self._key, self._kappa = (data.loss, params.kappa, rotatable), params.kappa
+        self._use(compress_rows(self.data, params.fit_intercept, rotatable))
 
-    @cached_property
-    def _admm(self) -> ADMM:
-        return ADMM(self.problem)
+    def _use(self, compression: Compression | None) -> None:
+        self._compression, self._solvers = compression, dict[type, ADMM | WorkingSet]()
+        self.problem = LinearProblem(compression.data if compression else self.data, self._kappa)
 
-    @cached_property
-    def _working_set(self) -> WorkingSet:
-        return WorkingSet(self.problem)
+    def expand(self, W: Floats) -> Floats:
+        """(the solver's features, k) weights, on the tasks' features."""
+        return self._reduction.expand(self._compression.expand(W) if self._compression else W)
 
     def solve(self, penalties: Sequence[Penalty], stopping: Stopping) -> Solution:
+        """Its weights are on the solver's features, which a later call may change."""
+        if self._compression is not None:
+            spare = _ROUNDING_SHARE * stopping.tol
+            found = self._solve(penalties, replace(stopping, tol=stopping.tol - spare))
+            error = self._compression.error(found.W)
+            if error < spare * found.objective:
+                return replace(found, gap=found.gap + error / found.objective)
+            self._use(None)
+        return self._solve(penalties, stopping)
+
+    def alternate(self, penalty: SquaredNorm, stopping: Stopping) -> Solution:
+        """Solve by the slow algorithm that checks the fast one, and so on the rows as they are."""
+        self._use(None)
+        return alternate(self.problem, penalty, stopping)
+
+    def _solve(self, penalties: Sequence[Penalty], stopping: Stopping) -> Solution:
         few = self.problem.shape[2] >= WORTHWHILE and all(each.selects for each in penalties)
-        return (self._working_set if few else self._admm).solve(penalties, stopping)
+        kind = WorkingSet if few else ADMM
+        if kind not in self._solvers:
+            self._solvers[kind] = kind(self.problem)
+        return self._solvers[kind].solve(penalties, stopping)
 
     @classmethod
     def reusing(

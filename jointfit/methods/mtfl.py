@@ -15,7 +15,6 @@ from jointfit.parts.feature_space import FeatureSpace, LearnedFeatures, Selected
 from jointfit.parts.linear import LinearHead, append_columns
 from jointfit.penalties.base import Penalty, SharedMean, SquaredNorm
 from jointfit.penalties.norms import FeatureNorm, TraceNorm, principal_directions
-from jointfit.solvers.convex.alternation import alternate
 from jointfit.solvers.convex.fixed_metric import fit_new_tasks
 from jointfit.types import Floats, Problem
 
@@ -89,7 +88,7 @@ class MTFL(ConvexMethod[MTFLParams]):
                 penalties.append(SharedMean(work.data.outputs, params.gamma_mean))
             stopping = params.stopping(context, done, len(candidates))
             if params.solver == "alternating" and not context.screening:
-                solution = alternate(work.problem, squared_norm, stopping)
+                solution = work.alternate(squared_norm, stopping)
             else:
                 solution = work.solve(penalties, stopping)
             fit = work.fit(solution, stopping, solution.blocks[1] if params.shared_mean else None)

@@ -75,7 +75,8 @@ class SquaredNorm(Penalty):
             # It equals 2γ·step times the sum of what it leaves, and is the largest such value
             # over the sets of the k largest magnitudes.
             sums = np.sort(magnitudes, axis=None)[::-1].cumsum()
-            return float((sums / (np.arange(1, len(sums) + 1) + 0.5 / (self.gamma * step))).max())
+            sums /= np.arange(1.0, len(sums) + 1) + 0.5 / (self.gamma * step)
+            return float(sums[sums.argmax()])
 
         W, size = self.norm.prox(V, threshold)
         return W, self.gamma * size**2

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import ClassVar, TypeAlias
 
 import numpy as np
+from scipy.linalg import lapack
 
 from jointfit.types import Floats
 
@@ -57,21 +58,17 @@ class TraceNorm(Norm):
 
     def prox(self, W: Floats, threshold: Threshold) -> tuple[Floats, float]:
         A = _wide(W)
-        squares, U = np.linalg.eigh(A @ A.T)
+        squares, U = _eigh(A @ A.T)
         values = np.sqrt(np.maximum(squares, 0))
         cut = threshold(values)
         if max(cut, values[0]) < 1e-4 * values[-1]:  # too small to be seen through their squares
             U, values, _ = np.linalg.svd(np.transpose(np.linalg.qr(A.T, mode="r")))
+            U, values = U[:, ::-1], values[::-1]
             cut = threshold(values)
-        kept = values > cut
-        U, values = U[:, kept], values[kept]
-        scaled = U * (1 - cut / values)
-        flat = W.reshape(-1, W.shape[-1])
-        if len(flat) <= flat.shape[1]:
-            shrunk = scaled @ (U.T @ flat) if 2 * len(values) < len(U) else (scaled @ U.T) @ flat
-        else:
-            shrunk = (flat @ U) @ scaled.T if 2 * len(values) < len(U) else flat @ (U @ scaled.T)
-        return shrunk.reshape(W.shape), float((values - cut).sum())
+        first = values.searchsorted(cut, "right")
+        values = values[first:]
+        left = values - cut
+        return rescaled(W, U[:, first:], left / values), float(left.sum())
 
 
 class GroupNorm(Norm):
@@ -146,6 +143,28 @@ def principal_directions(W: Floats) -> tuple[Floats, Floats]:
     if len(flat) > flat.shape[1]:
         return values[order], U[:, order]
     return values[order], (projected[order] / values[order, None]).T
+
+
+def rescaled(W: Floats, U: Floats, factors: Floats) -> Floats:
+    """W with the singular values of the vectors U, on its shorter side, times `factors`.
+
+    Those of all other vectors become zero.
+    """
+    flat, scaled, few = W.reshape(-1, W.shape[-1]), U * factors, 2 * len(factors) < len(U)
+    if len(flat) <= flat.shape[1]:
+        product = scaled @ (U.T @ flat) if few else (scaled @ U.T) @ flat
+    else:
+        product = (flat @ U) @ scaled.T if few else flat @ (U @ scaled.T)
+    return product.reshape(W.shape)
+
+
+def _eigh(S: Floats) -> tuple[Floats, Floats]:
+    """`np.linalg.eigh`. On a small matrix the QL algorithm, called directly, is a third faster."""
+    if len(S) <= 32:
+        values, vectors, failed = lapack.dsyev(S)
+        if not failed:
+            return values, vectors
+    return np.linalg.eigh(S)
 
 
 def _wide(W: Floats) -> Floats:

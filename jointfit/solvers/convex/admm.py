@@ -4,6 +4,7 @@ It runs in Douglas–Rachford form. Each block's state is V = Z + U·step, where
 U its multiplier; at the optimum every U equals minus the loss's gradient.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
@@ -91,7 +92,7 @@ class ADMM:
         fallback, previous = None, np.inf
         for iteration in count(1):
             move = self._move().ravel()
-            residual = float(np.sqrt(move @ move))
+            residual = math.sqrt(move.dot(move))
             if fallback is not None and residual > _SETBACK * previous:
                 V, fallback = fallback, None
                 anderson.reset()

@@ -1,5 +1,7 @@
 """Anderson acceleration of a fixed-point iteration x ← x + f(x)."""
 
+import math
+
 import numpy as np
 from scipy.linalg.lapack import dposv
 
@@ -33,17 +35,17 @@ class Anderson:
         if last is None:
             return image
         change = np.subtract(residual, last[1], out=last[1])
-        length = float(np.sqrt(change @ change))
+        length = math.sqrt(change.dot(change))
         if not length > 0:
             return image
         row = self._count % len(self._gram)
         self._count += 1
         used = min(self._count, len(self._gram))
         np.multiply(change, 1 / length, out=self._residuals[row], casting="same_kind")
-        overlap = change @ residual / length
+        overlap = change.dot(residual) / length
         np.subtract(image, last[0], out=change)
         np.multiply(change, 1 / length, out=self._images[row], casting="same_kind")
-        products = self._residuals[:used] @ self._residuals[row]
+        products = self._residuals[:used].dot(self._residuals[row])
         self._gram[row, :used] = self._gram[:used, row] = products
         self._gram[row, row] += _RIDGE
         self._overlap[row] = 0
@@ -53,6 +55,8 @@ class Anderson:
         if failed:
             self.reset()
             return image
-        np.multiply(mix.astype(np.float32) @ self._images[:used], -np.float64(length), out=change)
+        np.multiply(
+            mix.astype(np.float32).dot(self._images[:used]), -np.float64(length), out=change
+        )
         change += image
         return change

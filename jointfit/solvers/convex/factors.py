@@ -12,7 +12,7 @@ from jointfit.types import Floats
 #: A task whose shorter side is longer than this is never factorised.
 _LONGEST_SIDE = 3000
 #: From this side on, Cholesky's smaller work outweighs the calls for each task.
-_CHOLESKY_FROM = 40
+_CHOLESKY_FROM = 20
 
 
 class Factors:
@@ -147,10 +147,10 @@ def _inverse(stack: Floats, added: Floats | float) -> Floats:
     if stack.shape[1] < _CHOLESKY_FROM:
         return np.asarray(np.linalg.inv(stack), np.float64)
     for matrix in stack:
-        factor, failed = lapack.dpotrf(matrix.T, lower=True)
+        factor, failed = lapack.dpotrf(matrix.T, 1)
         if failed:  # singular to working precision
             matrix[:] = np.linalg.pinv(matrix, hermitian=True)
         else:
-            root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-            np.matmul(root.T, root, out=matrix)
+            root = lapack.dtrtri(factor, 1, 0, 1)[0]
+            np.dot(root.T, root, out=matrix)
     return stack
