@@ -5,8 +5,10 @@ from typing import Any
 
 from jointfit.methods.base import Method
 from jointfit.methods.bayes import Bayes
+from jointfit.methods.clustered import Clustered
 from jointfit.methods.dirty import Dirty
 from jointfit.methods.gmtl import GMTL
+from jointfit.methods.graph import Graph
 from jointfit.methods.independent import Independent
 from jointfit.methods.mtda import MTDA
 from jointfit.methods.mtfl import MTFL
@@ -15,6 +17,7 @@ from jointfit.methods.nmf import NMF
 from jointfit.methods.pooled import Pooled
 from jointfit.methods.rmtfl import RMTFL
 from jointfit.methods.rmtl import RMTL
+from jointfit.methods.temporal import Temporal
 from jointfit.methods.tsvm import TSVM
 from jointfit.schemas import MethodInfo
 
@@ -30,6 +33,9 @@ METHODS: Mapping[str, Method[Any]] = {
         RMTFL(),
         RMTL(),
         GMTL(),
+        Graph(),
+        Temporal(),
+        Clustered(),
         MTDA(),
         TSVM(),
         NMF(),

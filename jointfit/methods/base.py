@@ -47,11 +47,13 @@ class FitContext:
     Attributes:
         screening: the fit only has to rank candidates on held-out rows. It may stop at a loose
             tolerance, and only its head is used.
+        names: for `Method.extend`, the tasks that the fit already has.
     """
 
     seed: int = 0
     progress: Progress = no_progress
     screening: bool = False
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jointfit.methods.convex import Workspace
-from jointfit.methods.two_part import TwoPartMethod, features_by_size
+from jointfit.methods.support.convex import Workspace
+from jointfit.methods.support.two_part import TwoPartMethod
 from jointfit.penalties.norms import EntryNorm, FeatureMaxNorm
 from jointfit.types import Floats
 
@@ -24,9 +24,9 @@ class Dirty(TwoPartMethod):
         # Q also holds what a task adds to a shared feature, which does not make that private.
         own = work.data.restore_order(np.abs(Q).max(axis=1) * (shared == 0))
         return {
-            "shared_features": features_by_size(work, shared),
+            "shared_features": work.features_by_size(shared),
             "private_features": {
-                work.tasks.names[t]: features_by_size(work, own[t])
+                work.tasks.names[t]: work.features_by_size(own[t])
                 for t in np.flatnonzero(own.any(axis=1))
             },
         }

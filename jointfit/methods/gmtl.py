@@ -7,9 +7,15 @@ import numpy as np
 from pydantic import Field
 
 from jointfit.data.tasks import Tasks
-from jointfit.errors import InputError
 from jointfit.methods.base import Fit, FitContext
-from jointfit.methods.convex import ConvexMethod, ConvexParams, Workspace, labelled_rows, rounded
+from jointfit.methods.support.convex import (
+    ConvexMethod,
+    ConvexParams,
+    Workspace,
+    labelled_rows,
+    require_at_most_tasks,
+    rounded,
+)
 from jointfit.penalties.base import ByGroup, SquaredNorm
 from jointfit.penalties.norms import TraceNorm
 from jointfit.solvers.convex.grouping import first_groups, moves
@@ -40,11 +46,7 @@ class GMTL(ConvexMethod[GMTLParams]):
         self, params: GMTLParams, problem: Problem, names: Sequence[str], narrowest: int
     ) -> None:
         super().check(params, problem, names, narrowest)
-        if (params.n_groups or 1) > len(names):
-            raise InputError(
-                f"`n_groups` is {params.n_groups}, but there are only {len(names)} task(s). "
-                "Lower it, or leave it out to have it searched."
-            )
+        require_at_most_tasks("n_groups", params.n_groups, names)
 
     def candidates(self, tasks: Tasks, params: GMTLParams) -> list[GMTLParams]:
         gamma = labelled_rows(tasks, params).typical_gamma(rotatable=True)

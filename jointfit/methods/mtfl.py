@@ -10,14 +10,23 @@ from pydantic import Field
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
 from jointfit.methods.base import Fit, FitContext, NonlinearFeatures, SelfTraining
-from jointfit.methods.convex import ConvexMethod, ConvexParams, Workspace, labelled_rows, rounded
+from jointfit.methods.support.convex import (
+    ConvexMethod,
+    ConvexParams,
+    Workspace,
+    labelled_rows,
+    rounded,
+    with_new_tasks,
+)
 from jointfit.parts.feature_space import FeatureSpace, LearnedFeatures, SelectedFeatures
-from jointfit.parts.linear import LinearHead, append_columns
+from jointfit.parts.linear import LinearHead
 from jointfit.penalties.base import Penalty, SharedMean, SquaredNorm
 from jointfit.penalties.norms import FeatureNorm, TraceNorm, principal_directions
-from jointfit.solvers.convex.fixed_metric import fit_new_tasks
+from jointfit.solvers.convex.fixed_metric import Metric
 from jointfit.types import Floats, Problem
 
+#: The share of D's trace given to the identity, so that a new task can use what no other did.
+IDENTITY_SHARE = 0.05
 _NORMS = {"trace": TraceNorm(), "l21": FeatureNorm()}
 
 
@@ -31,6 +40,9 @@ class MTFLParams(ConvexParams, SelfTraining, NonlinearFeatures):
     )
     gamma_mean: float | None = Field(
         None, gt=0, description="With `shared_mean`, the ridge on the common weights."
+    )
+    ridge: float = Field(
+        0.0, ge=0, description="Add this times the sum of the squares of the penalised weights."
     )
     solver: Literal["admm", "alternating"] = Field(
         "admm", description="`alternating` is the authors' algorithm, and much slower."
@@ -48,8 +60,9 @@ class MTFL(ConvexMethod[MTFLParams]):
         self, params: MTFLParams, problem: Problem, names: Sequence[str], narrowest: int
     ) -> None:
         super().check(params, problem, names, narrowest)
-        if params.shared_mean and params.solver == "alternating":
-            raise InputError("The `alternating` solver has no `shared_mean`. Use `solver: admm`.")
+        for name in ("shared_mean", "ridge"):
+            if getattr(params, name) and params.solver == "alternating":
+                raise InputError(f"The `alternating` solver has no `{name}`. Use `solver: admm`.")
 
     def memory(self, tasks: Tasks, params: MTFLParams) -> int:
         return self._memory(tasks, 1 + params.shared_mean, _NORMS[params.penalty].rotatable)
@@ -81,7 +94,7 @@ class MTFL(ConvexMethod[MTFLParams]):
             assert params.gamma is not None
             norm = _NORMS[params.penalty]
             work = Workspace.reusing(work, tasks, params, norm.rotatable)
-            squared_norm = SquaredNorm(norm, params.gamma)
+            squared_norm = SquaredNorm(norm, params.gamma, params.ridge)
             penalties: list[Penalty] = [squared_norm]
             if params.shared_mean:
                 assert params.gamma_mean is not None
@@ -101,16 +114,13 @@ class MTFL(ConvexMethod[MTFLParams]):
         assert isinstance(head, LinearHead)
         assert isinstance(space, FeatureSpace)
         assert params.gamma is not None
-        data = labelled_rows(new, params)
-        mean = head.W_common if params.shared_mean else np.zeros_like(head.W_common)
-        level = head.intercepts_common
-        W, intercepts = fit_new_tasks(data, space.root, params.gamma, mean, level, params.kappa)
-        bare = data.restore_order(data.sizes == 0)[new.columns()[0]]
-        W[:, bare] = head.W_common[:, data.columns(data.outputs.index)[bare]]
-        added = LinearHead(
-            intercepts, *new.columns(), head.n_outputs, W, head.W_common, head.intercepts_common
-        )
-        return replace(fit, head=append_columns(head, added))
+        # Scaling γ, and not the root, by the share that D keeps saves a copy of the root.
+        kept = 1 - IDENTITY_SHARE
+        metric, gamma = Metric(space.root, IDENTITY_SHARE / len(head.W) / kept), params.gamma / kept
+        if params.ridge:
+            metric = metric.with_ridge(params.ridge / gamma, space.importance())
+        mean = head.W_common if params.shared_mean else None
+        return with_new_tasks(fit, params, new, metric, gamma, mean)
 
 
 def _space(work: Workspace, V: Floats, params: MTFLParams) -> FeatureSpace:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from jointfit.methods.convex import Workspace
-from jointfit.methods.two_part import TwoPartMethod, features_by_size, outlier_tasks
+from jointfit.methods.support.convex import Workspace
+from jointfit.methods.support.two_part import TwoPartMethod, outlier_tasks
 from jointfit.penalties.norms import FeatureNorm, TaskNorm
 from jointfit.types import Floats
 
@@ -19,6 +19,6 @@ class RMTFL(TwoPartMethod):
 
     def findings(self, work: Workspace, P: Floats, Q: Floats) -> dict[str, Any]:
         return {
-            "shared_features": features_by_size(work, self.shared_norm.magnitudes(P)),
+            "shared_features": work.features_by_size(self.shared_norm.magnitudes(P)),
             "outlier_tasks": outlier_tasks(work, Q),
         }

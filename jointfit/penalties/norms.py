@@ -57,12 +57,10 @@ class TraceNorm(Norm):
         return float(np.sqrt(np.linalg.eigvalsh(A @ A.T)[-1]))
 
     def prox(self, W: Floats, threshold: Threshold) -> tuple[Floats, float]:
-        A = _wide(W)
-        squares, U = _eigh(A @ A.T)
-        values = np.sqrt(np.maximum(squares, 0))
+        values, U = spectrum(W)
         cut = threshold(values)
         if max(cut, values[0]) < 1e-4 * values[-1]:  # too small to be seen through their squares
-            U, values, _ = np.linalg.svd(np.transpose(np.linalg.qr(A.T, mode="r")))
+            U, values, _ = np.linalg.svd(np.transpose(np.linalg.qr(_wide(W).T, mode="r")))
             U, values = U[:, ::-1], values[::-1]
             cut = threshold(values)
         first = values.searchsorted(cut, "right")
@@ -158,13 +156,18 @@ def rescaled(W: Floats, U: Floats, factors: Floats) -> Floats:
     return product.reshape(W.shape)
 
 
-def _eigh(S: Floats) -> tuple[Floats, Floats]:
-    """`np.linalg.eigh`. On a small matrix the QL algorithm, called directly, is a third faster."""
-    if len(S) <= 32:
-        values, vectors, failed = lapack.dsyev(S)
-        if not failed:
-            return values, vectors
-    return np.linalg.eigh(S)
+def spectrum(W: Floats) -> tuple[Floats, Floats]:
+    """W's singular values, smallest first, and their vectors on its shorter side.
+
+    The values come from their squares, and so are good to 10⁻⁸ of the largest.
+    """
+    A = _wide(W)
+    gram, failed = A @ A.T, True
+    if len(gram) <= 32:  # The QL algorithm, called directly, is then a third faster.
+        squares, U, failed = lapack.dsyev(gram)
+    if failed:
+        squares, U = np.linalg.eigh(gram)
+    return np.sqrt(np.maximum(squares, 0)), U
 
 
 def _wide(W: Floats) -> Floats:

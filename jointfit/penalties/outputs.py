@@ -1,5 +1,7 @@
 """Which columns of different tasks score the same thing, and so share a mean."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy import sparse
 
@@ -17,6 +19,11 @@ class Outputs:
         if not self._single:
             cells = (index.ravel()[used], used)
             self._members = sparse.csr_array((np.ones(len(used)), cells), (n_outputs, index.size))
+
+    @cached_property
+    def columns(self) -> list[tuple[Ints, ...]]:
+        """For each output in use, the tasks and the slots that score it."""
+        return [np.nonzero(self.index == output) for output in np.flatnonzero(self.counts)]
 
     def sum(self, values: Floats) -> Floats:
         """(tasks, slots, ...) → (outputs, ...)."""

@@ -79,7 +79,9 @@ def add_tasks(
     order, members = np.array(list(places.values())), []
     encoders = {old: new.take_tasks(order) for old, (new, _) in encoded.items()}
     for k, member in enumerate(blend.members):
-        context = FitContext(info.seed, within(progress, k, 1, len(blend.members)))
+        context = FitContext(
+            info.seed, within(progress, k, 1, len(blend.members)), names=tuple(info.tasks)
+        )
         encoder, new = encoders[member.encoder], encoded[member.encoder][1]
         members.append(extend_member(member, encoder, new, context).take_tasks(order))
         warnings += members[-1].fit.warnings

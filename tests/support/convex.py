@@ -8,6 +8,7 @@ from scipy import sparse
 
 from jointfit.data.tasks import Tasks
 from jointfit.methods.base import FitContext
+from tests.support.training import dataset, train
 
 
 def stacked(Xs, ys, n_classes=0, as_sparse=False):
@@ -96,11 +97,15 @@ def feature_norms(W):
 def assert_optimal(tasks, params, fit, penalty):
     """The fit reports CVXPY's optimum, and the weights in its head reach it.
 
-    `penalty(W)` is a CVXPY expression, which may bring variables of its own.
+    `penalty(W)` is a CVXPY expression, which may bring variables of its own, or a pair of that
+    and their constraints.
     """
 
     def least(W, intercepts):
-        problem = cp.Problem(cp.Minimize(data_term(tasks, params, W, intercepts) + penalty(W)))
+        term, constraints = own if isinstance(own := penalty(W), tuple) else (own, [])
+        problem = cp.Problem(
+            cp.Minimize(data_term(tasks, params, W, intercepts) + term), constraints
+        )
         return problem.solve(solver="CLARABEL", canon_backend="SCIPY")
 
     head, report = fit.head, fit.diagnostics
@@ -131,3 +136,46 @@ KINDS = [
     {"n_classes": 3},
     {"sizes": (5, 6, 7), "d": 24, "density": 0.15, "weighted": True},
 ]
+
+
+def differences(tasks, W, edges):
+    """For each of the (task, task, weight) `edges`, its weight and wₛ − wₜ in each shared class."""
+    column = {(tasks.names[t], c): i for i, (t, c) in enumerate(zip(*tasks.columns(), strict=True))}
+    return [
+        (weight, W[:, i] - W[:, column[t, c]])
+        for s, t, weight in edges
+        for (name, c), i in column.items()
+        if name == s and (t, c) in column
+    ]
+
+
+def cluster_term(W, weight, ridge, k):
+    """λη(1 + η) tr(W(ηI + M)⁻¹Wᵀ), with M as a variable, and the constraints on M."""
+    n, eta = W.shape[1], ridge / weight
+    M = cp.Variable((n, n), PSD=True)
+    term = weight * eta * (1 + eta) * cp.matrix_frac(W.T, eta * np.eye(n) + M)
+    return term, [M << np.eye(n), cp.trace(M) == min(k, n)]
+
+
+def assert_beats_the_baselines(method, W, n_classes=0, **params):
+    """On new rows of tasks with the weights W, when all three are searched. Returns the model."""
+    few, many = (
+        planted(W, 30 if n_classes else 10, 0.5, n_classes),
+        planted(W, 100, 0.5, n_classes, 1),
+    )
+    uploads = [
+        [
+            {"name": name, "X": each.matrix(t), "y": each.y[each.rows(t)].tolist()}
+            for t, name in enumerate(each.names)
+        ]
+        for each in (few, many)
+    ]
+    folded = [task | {"fold": [i % 3 for i in range(len(task["y"]))]} for task in uploads[0]]
+    model = train(folded, method, params=params, report=True)
+    metric = "log_loss" if n_classes else "rmse"
+    ours, *others = (
+        each.evaluate(dataset(uploads[1])).overall[metric]
+        for each in (model, train(folded, "independent"), train(folded, "pooled"))
+    )
+    assert ours < 0.9 * min(others), (ours, others)
+    return model

@@ -2,6 +2,9 @@
 
 It runs in Douglas–Rachford form. Each block's state is V = Z + U·step, where Z is its weights and
 U its multiplier; at the optimum every U equals minus the loss's gradient.
+
+A penalty with a `smooth` term has two proxes and none for their sum. Each then gets a copy of W
+as its block, and the roles turn round: the Z's end up equal, and the U's sum to that gradient.
 """
 
 import math
@@ -40,13 +43,16 @@ class _Mark(NamedTuple):
 class ADMM:
     """Solves one problem under one set of penalties after another, each from the last solution."""
 
-    def __init__(self, problem: LinearProblem, start: tuple[Floats, Floats] | None = None) -> None:
-        """`start` is the stacked blocks, and minus the loss's gradient there."""
+    def __init__(
+        self, problem: LinearProblem, start: tuple[Sequence[Floats], Floats] | None = None
+    ) -> None:
+        """`start` is the blocks, and minus the loss's gradient there."""
         self._problem, self._first = problem, start
-        self._loss = LossProx(problem, start=None if start is None else (start[0].sum(axis=0), 0.0))
+        self._loss = LossProx(problem, start=None if start is None else (total(start[0]), 0.0))
         self._blocks: list[Floats] = []
         self._V = np.zeros(0)
         self._penalty = 0.0
+        self._copies = False
         self._stiffness: float | None = None
 
     @property
@@ -55,7 +61,7 @@ class ADMM:
 
     @property
     def _step(self) -> float:
-        return 1 / (self._loss.rho * len(self._blocks))
+        return (2 if self._copies else 1 / len(self._blocks)) / self._loss.rho
 
     def solve(self, penalties: Sequence[Penalty], stopping: Stopping) -> Solution:
         best: Solution | None = None
@@ -66,9 +72,8 @@ class ADMM:
             last = iteration >= stopping.max_iter
             if not last and due < residual < np.inf and iteration < checked + _MOST_UNCHECKED:
                 continue
-            solution = self._problem.certify(
-                penalties, self._blocks, self._penalty, self.intercepts
-            )
+            blocks = self._blocks[: len(penalties)]
+            solution = self._problem.certify(penalties, blocks, self._penalty, self.intercepts)
             if best is None or solution.gap < best.gap:
                 best, improved = solution, iteration
             stopping.report(best.gap, iteration)
@@ -81,6 +86,7 @@ class ADMM:
             if iteration > 3 * _MOST_UNCHECKED:
                 self._loss.refresh()
         assert best is not None
+        self._first = best.blocks, best.G
         return replace(best, iterations=iteration)
 
     def _iterate(self, penalties: Sequence[Penalty]) -> Iterator[float]:
@@ -113,12 +119,18 @@ class ADMM:
 
     def _start(self, penalties: Sequence[Penalty]) -> None:
         stiffness = penalties[0].stiffness(self._problem.shape)
-        if len(self._blocks) != len(penalties):
-            self._V = np.zeros((len(penalties), *self._problem.shape))
-            self._blocks = list(self._V)
+        smooth = penalties[0].smooth
+        copies = smooth is not None
+        if (len(self._blocks), self._copies) != (len(penalties) + copies, copies):
+            self._V = np.zeros((len(penalties) + copies, *self._problem.shape))
+            self._blocks, self._copies = list(self._V), copies
             self._loss.rho, self._stiffness = stiffness or self._problem.data.curvature(), stiffness
-            if self._first is not None:
-                self._V = self._first[0] + self._step * self._first[1]
+            if self._first is not None and len(self._first[0]) == len(penalties):
+                Z, U = self._first
+                if smooth is not None:
+                    pull = smooth.gradient(Z[0])
+                    U = np.stack([U - pull, pull])
+                self._V = np.stack(Z) + self._step * U
         elif stiffness and self._stiffness:
             change = stiffness / self._stiffness
             if not 1 / _RHO_BAND < change < _RHO_BAND:
@@ -135,6 +147,9 @@ class ADMM:
             A += blocks[0]
             move = self._loss.step(A)
             move -= blocks[0]
+        elif self._copies:
+            Z = np.stack(blocks)
+            move = self._loss.step((2 * Z - self._V).mean(axis=0)) - Z
         else:
             move = np.stack(blocks)
             move -= self._V
@@ -146,6 +161,8 @@ class ADMM:
     def _shrink(self, penalties: Sequence[Penalty]) -> None:
         shrunk = [each.prox(self._V[k], self._step) for k, each in enumerate(penalties)]
         self._blocks, self._penalty = [Z for Z, _ in shrunk], sum(value for _, value in shrunk)
+        if (smooth := penalties[0].smooth) is not None:
+            self._blocks.append(smooth.prox(self._V[1], self._step)[0])
 
     def _balance(self, then: _Mark, now: _Mark) -> bool:
         """Choose ρ so that weights and multipliers move about as far; say whether it changed."""

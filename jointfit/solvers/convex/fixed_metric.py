@@ -1,4 +1,4 @@
-"""MTFL with D held fixed: ridge or logistic regression, task by task, in the metric of D."""
+"""A learned matrix D held fixed: ridge or logistic regression, task by task, in the metric of D."""
 
 from dataclasses import dataclass, replace
 
@@ -12,9 +12,6 @@ from jointfit.solvers.convex.problem import LinearProblem
 from jointfit.solvers.convex.reduction import reduce_features
 from jointfit.types import Floats, Matrix
 
-#: The share of D's trace given to the identity, so that a new task can use what no other did.
-IDENTITY_SHARE = 0.05
-
 
 @dataclass(frozen=True)
 class Metric:
@@ -23,6 +20,12 @@ class Metric:
 
     root: Matrix
     rest: float
+
+    def with_ridge(self, ridge: float, values: Floats) -> "Metric":
+        """(D⁻¹ + ridge·I)⁻¹, where `root`'s columns are orthogonal, of squared lengths `values`."""
+        outside = 1 + ridge * self.rest
+        factors = (outside * (outside + ridge * values)) ** -0.5
+        return Metric(self.root @ sparse.diags_array(factors), self.rest / outside)
 
     def features(self, X: Matrix, own: Matrix) -> Matrix:
         """XΦ, where `own` is X, or just the columns of X that are in use."""
@@ -38,16 +41,14 @@ class Metric:
 
 
 def fit_new_tasks(
-    data: Labelled, root: Matrix, gamma: float, mean: Floats, level: Floats, kappa: float | None
+    data: Labelled, metric: Metric, gamma: float, mean: Floats, level: Floats, kappa: float | None
 ) -> tuple[Floats, Floats]:
     """Minimise loss + γ(w − mean)ᵀD⁻¹(w − mean) + κ(intercept − level)² for each task.
 
-    D is root · rootᵀ with a little identity mixed in. `mean` is (features, outputs), and `level`
+    `mean` is (features, outputs), and `level`
     (outputs,). Returns W (features, columns) and the intercepts, which need a `kappa`.
     """
-    index, kept = data.outputs.index, 1 - IDENTITY_SHARE
-    # Scaling γ and not the root saves a copy of it.
-    metric = Metric(root, IDENTITY_SHARE / len(mean) / kept)
+    index = data.outputs.index
     own = reduce_features(data.X, index.size, rotatable=False)
     X = data.X if data.X.shape[0] else np.zeros((1, len(mean)))
     untied = Outputs(np.full_like(index, -1), 1)
@@ -58,7 +59,7 @@ def fit_new_tasks(
         slots = np.repeat(index, problem.design.heights, axis=0)
         common = np.take_along_axis(common, slots, axis=1) * (slots >= 0)
     ridge = LossProx(problem, offset=common)
-    along, across = metric.weights(data.columns(ridge.minimise(2 * gamma / kept)).T)
+    along, across = metric.weights(data.columns(ridge.minimise(2 * gamma)).T)
     output = data.columns(index)
     W = along + own.expand(across) + mean[:, output]
     if kappa is None:

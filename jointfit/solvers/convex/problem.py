@@ -25,7 +25,7 @@ class Solution:
         blocks: one (tasks, slots, features) array a penalty; W is their sum.
         intercepts: (tasks, slots).
         G: minus the loss's gradient in W.
-        penalty: the blocks' part of the objective.
+        penalty: the blocks' part of the objective, but for a `smooth` term.
         gap: (objective − a lower bound on the optimum) ÷ objective.
     """
 
@@ -117,8 +117,13 @@ class LinearProblem:
             beta = beta.reshape(self.shape[:2]) + self._level
         else:
             beta = np.zeros(self.shape[:2])
-        prices, limits = zip(*(each.conjugate(G) for each in penalties), strict=True)
-        objective = loss.value(scores) + offsets + penalty
-        bound = max(loss.bound(slope.residual, price + sum(prices), min(limits)), 0)
+        left, smoothness = G, 0.0
+        if (smooth := penalties[0].smooth) is not None:
+            # It counts as further squared errors, with a gradient and a conjugate of their own.
+            pull = smooth.gradient(blocks[0])
+            left, smoothness = G - pull, float(np.vdot(blocks[0], pull)) / 2
+        prices, limits = zip(*(each.conjugate(left) for each in penalties), strict=True)
+        objective = loss.value(scores) + offsets + penalty + smoothness
+        bound = max(loss.bound(slope.residual, price + smoothness + sum(prices), min(limits)), 0)
         gap = max((objective - bound) / max(objective, self._noise), _EPS)
         return Solution(blocks, beta, G, penalty, objective, gap)

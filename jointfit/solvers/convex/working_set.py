@@ -31,7 +31,7 @@ class WorkingSet:
             size = max(size, 3 * int(used.sum()) // 2)
             pressure = np.max([each.pressure(self._G) for each in penalties], axis=0)
             chosen = np.sort(np.argsort(np.where(used, -np.inf, -pressure))[:size])
-            start = (self._blocks[..., chosen], self._G[..., chosen]) if used.any() else None
+            start = (list(self._blocks[..., chosen]), self._G[..., chosen]) if used.any() else None
             solver = ADMM(problem.on(problem.data.X[:, chosen]), start)
             # While the set is still wrong, its own optimum is needed only roughly.
             tol = max(stopping.tol, 0.1 * gap**2)

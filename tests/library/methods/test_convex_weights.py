@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jointfit.methods import METHODS
 from jointfit.methods.base import FitContext
-from jointfit.methods.convex import ConvexMethod
+from jointfit.methods.support.convex import ConvexMethod
 from tests.support.convex import random_tasks
 
 every_method = pytest.mark.parametrize(

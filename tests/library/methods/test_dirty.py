@@ -2,9 +2,9 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from jointfit.methods import convex
 from jointfit.methods.base import FitContext
 from jointfit.methods.dirty import Dirty
+from jointfit.methods.support import convex
 from tests.support.convex import KINDS, assert_two_part_optimal, planted, random_tasks
 
 

@@ -6,11 +6,10 @@ import pytest
 from scipy import sparse
 
 from jointfit.errors import InputError
-from jointfit.methods import convex
 from jointfit.methods.base import FitContext
-from jointfit.methods.mtfl import MTFL, MTFLParams
+from jointfit.methods.mtfl import IDENTITY_SHARE, MTFL, MTFLParams
+from jointfit.methods.support import convex
 from jointfit.solvers.convex import factors, reduction, working_set
-from jointfit.solvers.convex.fixed_metric import IDENTITY_SHARE
 from tests.support.convex import (
     assert_optimal,
     data_term,
@@ -35,13 +34,16 @@ def check(tasks, **settings):
     params = MTFLParams(**{"gamma": 0.3} | settings)
     norm = cp.normNuc if params.penalty == "trace" else feature_norms
 
+    def own(V):
+        ridge = params.ridge and params.ridge * cp.sum_squares(V)
+        return params.gamma * cp.square(norm(V)) + ridge
+
     def penalty(W):
         if not params.shared_mean:
-            return params.gamma * cp.square(norm(W))
+            return own(W)
         members = same_output(tasks)
         mean = cp.Variable((W.shape[0], len(members)))
-        own = params.gamma * cp.square(norm(W - mean @ members))
-        return own + params.gamma_mean * cp.sum_squares(mean)
+        return own(W - mean @ members) + params.gamma_mean * cp.sum_squares(mean)
 
     assert_optimal(tasks, params, MTFL().fit(tasks, params, FitContext()), penalty)
 
@@ -77,6 +79,12 @@ def test_matches_cvxpy_on_every_shape(penalty, n_classes, shape):
 @pytest.mark.parametrize("shape", [{}, {"d": 30, "density": 0.12}, {"same_rows": True}], ids=str)
 def test_row_weights_match_cvxpy(n_classes, loss, shape):
     check(random_tasks(n_classes, weighted=True, **shape), loss=loss, intercept_ridge=3)
+
+
+@pytest.mark.parametrize("penalty", PENALTIES)
+@pytest.mark.parametrize(("n_classes", "ridge"), [(0, 2.0), (0, 1e-12), (3, 0.5)])
+def test_an_added_ridge_matches_cvxpy(penalty, n_classes, ridge):
+    check(random_tasks(n_classes), penalty=penalty, ridge=ridge, shared_mean=True, gamma_mean=1)
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
@@ -269,7 +277,11 @@ def test_numbers_that_overflow_are_refused():
 @pytest.mark.parametrize(("n_classes", "loss"), LOSSES)
 @pytest.mark.parametrize(
     "settings",
-    [{"fit_intercept": False}, {"penalty": "l21"}, {"shared_mean": True, "gamma_mean": 1}],
+    [
+        {"fit_intercept": False},
+        {"penalty": "l21", "ridge": 1},
+        {"shared_mean": True, "gamma_mean": 1, "ridge": 2},
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("density", [1.0, 0.3])
@@ -293,6 +305,7 @@ def test_a_new_task_is_the_ridge_fit_under_the_fixed_D(n_classes, loss, settings
     objective = data_term(new, params, W, b)
     objective += cp.sum_squares(b - before.head.intercepts_common[outputs])
     objective += 0.5 * cp.sum_squares(np.linalg.inv(np.linalg.cholesky(D)) @ (W - mean))
+    objective += params.ridge * cp.sum_squares(W - mean)
     cp.Problem(cp.Minimize(objective)).solve(solver="CLARABEL", canon_backend="SCIPY")
     np.testing.assert_allclose(after.W[:, kept:], W.value, atol=5e-4)
     np.testing.assert_allclose(after.intercepts[kept:], b.value, atol=5e-4)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jointfit.methods import convex
 from jointfit.methods.base import FitContext
 from jointfit.methods.mtfl import MTFL, MTFLParams
+from jointfit.methods.support import convex
 from tests.support.convex import random_tasks
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from pydantic import Field
@@ -12,13 +12,14 @@ from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
 from jointfit.losses import DualLossName, loss_name, loss_named
 from jointfit.methods.base import Fit, FitContext, Method, Params
-from jointfit.parts.linear import LinearHead
+from jointfit.parts.linear import LinearHead, append_columns
 from jointfit.penalties.base import Penalty, SquaredNorm
 from jointfit.penalties.outputs import Outputs
 from jointfit.schemas import Diagnostics
 from jointfit.solvers.convex.admm import ADMM
 from jointfit.solvers.convex.alternation import alternate
 from jointfit.solvers.convex.compression import Compression, compress_rows
+from jointfit.solvers.convex.fixed_metric import Metric, fit_new_tasks
 from jointfit.solvers.convex.labelled import Labelled
 from jointfit.solvers.convex.problem import LinearProblem, Solution
 from jointfit.solvers.convex.reduction import reduce_features
@@ -109,9 +110,50 @@ def labelled_rows(tasks: Tasks, params: ConvexParams) -> Labelled:
     return data
 
 
+def require_at_most_tasks(parameter: str, count: int | None, names: Sequence[str]) -> None:
+    if (count or 1) > len(names):
+        raise InputError(
+            f"`{parameter}` is {count}, but there are only {len(names)} task(s). "
+            "Lower it, or leave it out to have it searched."
+        )
+
+
+def with_new_tasks(
+    fit: Fit,
+    params: ConvexParams,
+    new: Tasks,
+    metric: Metric,
+    gamma: float,
+    mean: Floats | None,
+    unlabelled: tuple[Floats, Floats] | None = None,
+) -> Fit:
+    """`fit` and the tasks `new`, each shrunk towards `mean`, or else zero, by γ·wᵀD⁻¹w.
+
+    A task with no labels gets the weights and intercepts `unlabelled`, or else the common ones.
+    """
+    head, data = cast(LinearHead, fit.head), labelled_rows(new, params)
+    mean = np.zeros_like(head.W_common) if mean is None else mean
+    W, intercepts = fit_new_tasks(data, metric, gamma, mean, head.intercepts_common, params.kappa)
+    bare = data.restore_order(data.sizes == 0)[new.columns()[0]]
+    output = data.columns(data.outputs.index)[bare]
+    W[:, bare], intercepts[bare] = (
+        each[..., output] for each in unlabelled or head.common_weights()
+    )
+    added = LinearHead(
+        intercepts, *new.columns(), head.n_outputs, W, head.W_common, head.intercepts_common
+    )
+    return replace(fit, head=append_columns(head, added))
+
+
 def rounded(value: float) -> float:
     """To three digits, as a grid's values are shown and submitted again."""
     return float(f"{value:.3g}")
+
+
+def largest_first(sizes: Floats) -> list[int]:
+    """The places of those that are not zero."""
+    kept = np.flatnonzero(sizes)
+    return kept[np.argsort(-sizes[kept], kind="stable")].tolist()
 
 
 class Workspace:
@@ -161,6 +203,10 @@ class Workspace:
     ) -> "Workspace":
         key = (loss_named(params.loss, tasks.n_classes), params.kappa, rotatable)
         return last if last and last._key == key else cls(tasks, params, rotatable)
+
+    def features_by_size(self, sizes: Floats) -> list[int]:
+        """The tasks' columns whose size, given for the solver's features, is not zero."""
+        return largest_first(self.expand(sizes[:, None])[:, 0])
 
     def fit(self, solution: Solution, stopping: Stopping, common: Floats | None = None) -> Fit:
         """`common` is the block that the tasks share; by default the labelled ones' mean."""

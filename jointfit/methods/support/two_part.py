@@ -10,7 +10,13 @@ from pydantic import Field
 
 from jointfit.data.tasks import Tasks
 from jointfit.methods.base import Fit, FitContext
-from jointfit.methods.convex import ConvexMethod, ConvexParams, Workspace, rounded
+from jointfit.methods.support.convex import (
+    ConvexMethod,
+    ConvexParams,
+    Workspace,
+    largest_first,
+    rounded,
+)
 from jointfit.penalties.base import Scaled
 from jointfit.penalties.norms import Norm, TaskNorm
 from jointfit.types import Floats
@@ -83,16 +89,6 @@ class TwoPartMethod(ConvexMethod[TwoPartParams]):
         return self.shared_norm.rotatable and self.task_norm.rotatable
 
 
-def features_by_size(work: Workspace, sizes: Floats) -> list[int]:
-    """The tasks' columns whose size, given for the solver's features, is not zero."""
-    return _largest_first(work.expand(sizes[:, None])[:, 0])
-
-
 def outlier_tasks(work: Workspace, Q: Floats) -> list[str]:
     sizes = work.data.restore_order(TaskNorm().magnitudes(Q).ravel())
-    return [work.tasks.names[t] for t in _largest_first(sizes)]
-
-
-def _largest_first(sizes: Floats) -> list[int]:
-    kept = np.flatnonzero(sizes)
-    return kept[np.argsort(-sizes[kept], kind="stable")].tolist()
+    return [work.tasks.names[t] for t in largest_first(sizes)]
