@@ -28,6 +28,12 @@ JobId = Annotated[str, typer.Argument(metavar="JOB", help="A job's id.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 Everything = Annotated[bool, typer.Option("--all", help="Show every task, column and trial.")]
 NoWait = Annotated[bool, typer.Option("--no-wait", help="Queue the job, print it and return.")]
+EdgesFile = Annotated[
+    Path | None, _flag("FILE", "For `graph`: rows of two tasks, and perhaps a weight.", "--edges")
+]
+OrderFile = Annotated[
+    Path | None, _flag("FILE", "For `temporal`: the tasks from first to last.", "--order")
+]
 FilesOrNone = Annotated[
     list[Path] | None,
     typer.Argument(metavar="FILE", help="Files, or folders of them; - for stdin."),

@@ -131,6 +131,8 @@ def _varied(points: Sequence[SearchPoint]) -> dict[str, dict[str, None]]:
 def _finding(value: object, everything: bool) -> str:
     if isinstance(value, dict):
         value = [f"{key}: {json.dumps(item, ensure_ascii=False)}" for key, item in value.items()]
+    if isinstance(value, list) and value and isinstance(value[0], list):
+        return " ".join(f"({_finding(group, everything)})" for group in value)
     if isinstance(value, list):
         return some(value, len(value) if everything else 8) or "none"
     return str(value)

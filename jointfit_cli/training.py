@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,6 +16,7 @@ from jointfit_cli.errors import warn
 from jointfit_cli.flags import (
     AsJson,
     DatasetId,
+    EdgesFile,
     Everything,
     Files,
     FilesOrNone,
@@ -23,6 +24,7 @@ from jointfit_cli.flags import (
     JobId,
     ModelRef,
     NoWait,
+    OrderFile,
     ReadFlags,
     with_flag_groups,
 )
@@ -50,14 +52,21 @@ def train(
     files: FilesOrNone = None,
     *,
     job: JobFlags,
+    edges: EdgesFile = None,
+    order: OrderFile = None,
     read: ReadFlags,
     dataset_id: DatasetId = None,
     no_wait: NoWait = False,
     as_json: AsJson = False,
 ) -> None:
     """Train a model, and show whether sharing helped."""
-    fields = job.fields() | {"problem": read.problem}
+    fields: dict[str, Any] = job.fields() | {"problem": read.problem}
+    relations = {name: path for name, path in (("edges", edges), ("order", order)) if path}
+    if twice := relations.keys() & fields.get("params", {}).keys():
+        raise InputError(f"Give --{min(twice)} or the parameter of that name, not both.")
     with _data(files, dataset_id, read, worker=not no_wait) as (client, dataset, keep):
+        for name, path in relations.items():
+            fields["params"] = fields.get("params", {}) | {name: _relation(name, path, dataset)}
         submitted = client.submit(dataset, **fields)
         keep()
         if no_wait:
@@ -146,6 +155,20 @@ def cancel(job: JobId, as_json: AsJson = False) -> None:
     with connect() as client:
         cancelled = client.cancel(job)
     confirm(as_json, cancelled, f"Job {cancelled.id} is cancelled.")
+
+
+def _relation(name: str, path: Path, dataset: Dataset) -> object:
+    """The parameter `edges` or `order`, from a file."""
+    from jointfit.reading.options import Source
+    from jointfit.reading.relations import read_edges, read_order
+
+    read, warnings = read_edges if name == "edges" else read_order, list[str]()
+    with input_files([path]) as paths:
+        if len(paths) != 1:
+            raise InputError(f"--{name} takes one file, not a folder.")
+        value = read(Source(path.name, paths[0]), [task.name for task in dataset.tasks], warnings)
+    warn(warnings)
+    return value
 
 
 def _name(paths: list[Path]) -> str:

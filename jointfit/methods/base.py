@@ -140,6 +140,10 @@ class Method(ABC, Generic[P]):
         """
         raise NotImplementedError
 
+    def covering(self, params: P, names: Sequence[str]) -> P:
+        """A model's `params` once it has grown to the tasks `names`, for one that lists them."""
+        return params
+
     @property
     def extendable(self) -> bool:
         return type(self).extend is not Method.extend

@@ -62,9 +62,9 @@ class Clustered(ConvexMethod[ClusteredParams]):
         counts = [params.n_clusters]
         if params.n_clusters is None:
             # The relaxation predicts about as well with too few clusters, so held-out rows alone
-            # cannot count them. They choose among the counts that a first fit's weights support.
+            # cannot count them. A lightly penalised first fit's weights do.
             work = Workspace(tasks, self.complete(tasks, params, [{}])[0], rotatable=True)
-            pilot = SquaredNorm(TraceNorm(), work.data.typical_gamma(rotatable=True))
+            pilot = SquaredNorm(TraceNorm(), work.data.typical_gamma(rotatable=True) / 10)
             W = work.solve([pilot], Stopping(1e-3, 60)).W
             counts = [*TaskPoints(W, work.data).likely_counts()]
         ridges = typical * np.array([0.3, 0.03, 0.003])
@@ -78,12 +78,9 @@ class Clustered(ConvexMethod[ClusteredParams]):
     def path(
         self, tasks: Tasks, candidates: Sequence[ClusteredParams], context: FitContext
     ) -> Iterator[Fit]:
-        work = None
-        for done, params in enumerate(candidates):
-            work = Workspace.reusing(work, tasks, params, rotatable=True)
+        for params, work, stopping in self.steps(tasks, candidates, context):
             each = params.penalty()
             penalty = ByOutput(each, work.data.outputs)
-            stopping = params.stopping(context, done, len(candidates))
             solution = work.solve([penalty], stopping)
             fit = work.fit(solution, stopping)
             if not context.screening:

@@ -61,13 +61,11 @@ class GMTL(ConvexMethod[GMTLParams]):
     def path(
         self, tasks: Tasks, candidates: Sequence[GMTLParams], context: FitContext
     ) -> Iterator[Fit]:
-        work, together = None, {}
-        for done, params in enumerate(candidates):
+        together = {}
+        for params, work, stopping in self.steps(tasks, candidates, context):
             assert params.gamma is not None
             assert params.n_groups is not None
-            work = Workspace.reusing(work, tasks, params, rotatable=True)
             each = SquaredNorm(TraceNorm(), params.gamma)
-            stopping = params.stopping(context, done, len(candidates))
             rough = Stopping(max(stopping.tol, _COMPARING), min(stopping.max_iter, 200))
             if (key := (work, each.gamma)) not in together:
                 together = {key: work.solve([each], rough).W}

@@ -10,7 +10,8 @@ from scipy import sparse
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
 from jointfit.methods.support.convex import labelled_rows
-from jointfit.methods.support.linked import LinkedMethod, LinkedParams, require_known
+from jointfit.methods.support.linked import LinkedMethod, LinkedParams
+from jointfit.methods.support.task_names import require_known
 from jointfit.penalties.norms import EntryNorm
 from jointfit.types import Ints, Matrix, Problem
 from jointfit.wording import quoted

@@ -64,8 +64,11 @@ class MTFL(ConvexMethod[MTFLParams]):
             if getattr(params, name) and params.solver == "alternating":
                 raise InputError(f"The `alternating` solver has no `{name}`. Use `solver: admm`.")
 
-    def memory(self, tasks: Tasks, params: MTFLParams) -> int:
-        return self._memory(tasks, 1 + params.shared_mean, _NORMS[params.penalty].rotatable)
+    def rotatable(self, params: MTFLParams) -> bool:
+        return _NORMS[params.penalty].rotatable
+
+    def n_blocks(self, params: MTFLParams) -> int:
+        return 1 + params.shared_mean
 
     def absent(self, params: MTFLParams) -> list[str]:
         return [name for name in super().absent(params) if name == "gamma" or params.shared_mean]
@@ -74,7 +77,7 @@ class MTFL(ConvexMethod[MTFLParams]):
         if not self.absent(params):
             return self.complete(tasks, params, [{}])
         data = labelled_rows(tasks, params)
-        ridge, typical = data.typical_ridge(), data.typical_gamma(_NORMS[params.penalty].rotatable)
+        ridge, typical = data.typical_ridge(), data.typical_gamma(self.rotatable(params))
         if not params.shared_mean:
             grid = [{"gamma": rounded(typical * k)} for k in np.logspace(2.5, -2.5, 11)]
             return self.complete(tasks, params, grid)
@@ -89,17 +92,13 @@ class MTFL(ConvexMethod[MTFLParams]):
     def path(
         self, tasks: Tasks, candidates: Sequence[MTFLParams], context: FitContext
     ) -> Iterator[Fit]:
-        work = None
-        for done, params in enumerate(candidates):
+        for params, work, stopping in self.steps(tasks, candidates, context):
             assert params.gamma is not None
-            norm = _NORMS[params.penalty]
-            work = Workspace.reusing(work, tasks, params, norm.rotatable)
-            squared_norm = SquaredNorm(norm, params.gamma, params.ridge)
+            squared_norm = SquaredNorm(_NORMS[params.penalty], params.gamma, params.ridge)
             penalties: list[Penalty] = [squared_norm]
             if params.shared_mean:
                 assert params.gamma_mean is not None
                 penalties.append(SharedMean(work.data.outputs, params.gamma_mean))
-            stopping = params.stopping(context, done, len(candidates))
             if params.solver == "alternating" and not context.screening:
                 solution = work.alternate(squared_norm, stopping)
             else:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from itertools import groupby
 from typing import cast
 
@@ -10,7 +9,6 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from jointfit.data.tasks import Tasks
-from jointfit.errors import InputError
 from jointfit.losses import ClassLossName, loss_named
 from jointfit.losses.base import ClassLoss
 from jointfit.methods.base import Fit, FitContext, SelfTraining
@@ -24,6 +22,7 @@ from jointfit.methods.support.grids import (
     row_spread,
     sizes_between,
 )
+from jointfit.methods.support.task_names import require_known
 from jointfit.methods.support.taskwise import (
     OwnTask,
     TaskwiseMethod,
@@ -39,7 +38,7 @@ from jointfit.solvers.factorisation.nmf import SCREENING_STEPS, Factorisation, T
 from jointfit.solvers.factorisation.regmvmt import Classifier, RegMVMT
 from jointfit.solvers.factorisation.views import TaskViews
 from jointfit.types import Floats, Problem, Progress
-from jointfit.wording import listed, quoted
+from jointfit.wording import listed
 
 #: The largest k that is searched by default.
 _MOST_COMPONENTS = 100
@@ -96,13 +95,7 @@ class MTNMF(TaskwiseMethod[MTNMFParams]):
         self, params: MTNMFParams, problem: Problem, names: Sequence[str], narrowest: int
     ) -> None:
         super().check(params, problem, names, narrowest)
-        named = params.alpha if isinstance(params.alpha, dict) else {}
-        if unknown := sorted(named.keys() - set(names)):
-            near = get_close_matches(unknown[0][:200], names[:2000], 1)
-            hint = f" Did you mean {quoted(near[0])}?" if near else ""
-            raise InputError(
-                f"`alpha` names {listed(unknown, 'task')}, which the data lacks.{hint}"
-            )
+        require_known("alpha", params.alpha if isinstance(params.alpha, dict) else (), names)
 
     def candidates(self, tasks: Tasks, params: MTNMFParams) -> list[MTNMFParams]:
         spread = row_spread(tasks)

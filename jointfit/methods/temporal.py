@@ -13,7 +13,8 @@ from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
 from jointfit.methods.base import Fit, FitContext
 from jointfit.methods.support.convex import labelled_rows
-from jointfit.methods.support.linked import LinkedMethod, LinkedParams, as_ridge, require_known
+from jointfit.methods.support.linked import LinkedMethod, LinkedParams, as_ridge
+from jointfit.methods.support.task_names import require_known
 from jointfit.parts.linear import LinearHead
 from jointfit.penalties.base import Penalty
 from jointfit.penalties.fused import SparseGroupLasso, TotalVariation
@@ -110,6 +111,9 @@ class Temporal(LinkedMethod[TemporalParams]):
         steps = np.abs(head.W[:, first] - head.W[:, second])
         return as_ridge(params.lambda_smooth or 0.0, steps.mean(axis=1))
 
+    def covering(self, params: TemporalParams, names: Sequence[str]) -> TemporalParams:
+        return params.model_copy(update={"order": params.order and tuple(params.sequence(names))})
+
     def findings(self, params: TemporalParams, names: Sequence[str]) -> dict[str, Any]:
         return {"order": params.sequence(names)}
 
@@ -117,7 +121,7 @@ class Temporal(LinkedMethod[TemporalParams]):
         self, tasks: Tasks, candidates: Sequence[TemporalParams], context: FitContext
     ) -> Iterator[Fit]:
         for params, fit in zip(candidates, super().path(tasks, candidates, context), strict=True):
-            if params.order is None and len(tasks) > 2:
+            if params.order is None and params.lambda_smooth and len(tasks) > 2:
                 assumed = (
                     "No `order` was given, so the tasks follow each other as they were uploaded: "
                     f"{listed(tasks.names, 'task')}."

@@ -1,7 +1,11 @@
 """Files that say how tasks relate: a list of edges, or the tasks in order."""
 
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
 
 from jointfit.data.frame import name_key
 from jointfit.errors import InputError
@@ -9,71 +13,76 @@ from jointfit.reading.cells import cell_name, cell_numeral, cell_text, is_blank
 from jointfit.reading.formats.file_set import read_upload
 from jointfit.reading.options import Limits, ReadOptions, Source
 from jointfit.reading.tables import Column, Context, Table
-from jointfit.wording import quoted
+from jointfit.reading.tables.convert import numbers
 
 
 def read_edges(
     source: Source, tasks: Collection[str], warnings: list[str]
 ) -> list[tuple[str, str, float]]:
     """A row for each edge: two of `tasks`, and a weight if there is a third column."""
-    table, columns = _columns(source, tasks, warnings)
-    if len(columns) not in (2, 3):
-        raise InputError(
-            f"{source.name} has {len(columns)} column(s). Give each edge a row: two tasks, and "
-            "if you like a weight."
-        )
-    edges = []
-    for row, (first, second) in _names(table, columns[:2], tasks, warnings):
-        cell = 1.0 if len(columns) == 2 else columns[2].cell(row)
-        edges.append((first, second, _weight(table, row, cell)))
-    return edges
+    with _table(source, set(tasks), warnings) as (table, context):
+        if len(table.columns) not in (2, 3):
+            raise InputError(
+                f"{source.name} has {len(table.columns)} column(s). Give each edge a row: two "
+                "tasks, and if you like a weight."
+            )
+        ends = [_names(table, column, set(tasks)) for column in table.columns[:2]]
+        weights = np.ones(table.n_rows)
+        for column in table.columns[2:]:
+            weights = numbers(table, column, "number", context, {})
+            if not (weights >= 0).all():
+                raise InputError(table.fault(column, ~(weights >= 0), "is no weight of 0 or more."))
+        return list(zip(*ends, weights.tolist(), strict=True))
 
 
 def read_order(source: Source, tasks: Collection[str], warnings: list[str]) -> list[str]:
     """One column, or one row, of `tasks`."""
-    table, columns = _columns(source, tasks, warnings)
-    if len(columns) > 1 and table.n_rows > 1:
-        raise InputError(f"{source.name} has {len(columns)} columns. Put one task on each line.")
-    return [name for _, names in _names(table, columns, tasks, warnings) for name in names]
+    with _table(source, set(tasks), warnings) as (table, _):
+        if table.separator == " " and table.n_rows > 1:  # Every name has a space in it.
+            lines = zip(*(column.head(table.n_rows) for column in table.columns), strict=True)
+            table.columns = [Column("1", [" ".join(map(cell_name, line)) for line in lines])]
+        if len(table.columns) > 1 and table.n_rows > 1:
+            raise InputError(f"{source.name} has several columns. Put one task on each line.")
+        return [name for column in table.columns for name in _names(table, column, set(tasks))]
 
 
-def _columns(
-    source: Source, tasks: Collection[str], warnings: list[str]
-) -> tuple[Table, list[Column]]:
+@contextmanager
+def _table(source: Source, tasks: set[str], warnings: list[str]) -> Iterator[tuple[Table, Context]]:
+    """The file's table. Only the tasks' names can tell whether it has a header."""
     with tempfile.TemporaryDirectory(prefix="jointfit-") as scratch:
-        context = Context(ReadOptions(), Limits(), None, scratch, warnings=warnings, keep_header=True)
-        # Knowing the names lets the reader find the separator, and keep "visit 1" in one piece.
+        context = Context(
+            ReadOptions(), Limits(), None, scratch, keep_header=True, warnings=warnings
+        )
+        # They also help to find the separator, and to keep "visit 1" in one piece.
         context.expected_keys = context.role_keys | set(map(name_key, tasks))
         tables = read_upload([source], context)
         if len(tables) != 1 or tables[0].matrix is not None or not tables[0].n_rows:
-            raise InputError(f"{source.name} must hold one table of task names, such as a CSV file.")
-        (table,) = tables
-        places = [table.locate(row) for row in range(table.n_rows)]
-    table.locate = places.__getitem__
-    columns = [column for column in table.columns if not column.blank().all()]
-    # pandas and R write row numbers first, under no name.
-    indexed = len(columns) > 1 and table.n_rows > 1 and is_blank(columns[0].cell(0))
-    return table, columns[indexed:]
+            raise InputError(f"{source.name} must be one table of task names, such as a CSV file.")
+        table = tables[0]
+        columns = [column for column in table.columns if not column.blank().all()]
+        if table.positional and table.n_rows > 1:
+            # pandas and R write row numbers first, under no name.
+            columns = columns[len(columns) > 1 and is_blank(columns[0].cell(0)) :]
+        table = replace(table, columns=columns)
+        headed = not any(_task(column.cell(0), tasks) for column in columns[:2])
+        if table.positional and table.n_rows > 1 and headed:
+            # A header has no weight, so only a row without one can be an edge with two slips.
+            if len(columns) == 2:
+                context.warn(f"{table.where(0)} names no task, and was read as a header.")
+            if len(columns) != 3 or cell_numeral(columns[2].cell(0)) is None:
+                table = table.take(np.arange(1, table.n_rows))
+        yield table, context
 
 
-def _names(
-    table: Table, columns: list[Column], tasks: Collection[str], warnings: list[str]
-) -> list[tuple[int, list[str]]]:
-    """Each row's number and tasks. A first row that names none of `tasks` is the header."""
-    known, rows = set(tasks), []
-    for row, cells in enumerate(zip(*(c.head(table.n_rows) for c in columns), strict=True)):
-        names = [cell_name(c) if cell_name(c) in known else cell_text(c) or "" for c in cells]
-        if unknown := [name for name in names if name not in known]:
-            if row == 0 and len(unknown) == len(names) and table.n_rows > 1:
-                warnings.append(f"{table.where(0)} names no task, and was read as a header.")
-                continue
-            raise InputError(f"{table.where(row)}: the data set has no task {quoted(unknown[0])}.")
-        rows.append((row, names))
-    return rows
+def _task(cell: object, tasks: set[str]) -> str | None:
+    return next((name for name in (cell_name(cell), cell_text(cell)) if name in tasks), None)
 
 
-def _weight(table: Table, row: int, cell: object) -> float:
-    numeral = cell_numeral(cell)
-    if numeral is None:
-        raise InputError(f"{table.where(row)}: the weight {quoted(cell)} is not a number.")
-    return numeral.value(table.decimal)
+def _names(table: Table, column: Column, tasks: set[str]) -> list[str]:
+    codes, cells = table.distinct(column)
+    names = []
+    for code, cell in enumerate(cells):
+        if (name := _task(cell, tasks)) is None:
+            raise table.refusal(column, code, "is not a task of the data set.")
+        names.append(name)
+    return [names[code] for code in codes]

@@ -94,6 +94,8 @@ def add_tasks(
     info = info.model_copy(
         update={"tasks": list(places), "warnings": list(dict.fromkeys(warnings))}
     )
+    if info.method == members[0].method:
+        info.params = members[0].params
     blend = replaced(blend, members=tuple(members), task_labels=labels)
     return Model(info, matcher.take_tasks(order), blend, report)
 

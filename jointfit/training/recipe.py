@@ -84,7 +84,8 @@ def extend_member(member: Member, encoder: Encoder, new: Tasks, context: FitCont
     params = method.params(**member.params)
     new = Recipe.of(method, params).prepare(new, member.feature_map, context.seed)
     fit = method.extend(replace(member.fit, warnings=()), params, new, context)
-    return replace(member, encoder=encoder, fit=fit)
+    values = method.covering(params, new.names).model_dump(include=set(member.params))
+    return replace(member, params=values, encoder=encoder, fit=fit)
 
 
 def mapped(tasks: Tasks, feature_map: Nystroem | None) -> Tasks:

@@ -133,6 +133,17 @@ def test_flags_reach_the_service(jointfit, tmp_path):
     assert list(weights["outputs"][0]["weights"]) == ["a"]
 
 
+def test_edges_and_order_come_from_files(jointfit, tmp_path):
+    file, relations = saved(table(), tmp_path / "data.csv"), tmp_path / "relations.csv"
+    words = ["train", file, "-p", "lambda_smooth=1", "-p", "ridge=1", "--json", "--method"]
+    relations.write_text("from;to;weight\nnorth;east;0,5\n")
+    graph = jointfit(*words, "graph", "-p", "lambda_sparse=0", "--edges", relations).json()
+    assert graph["params"]["edges"] == [["north", "east", 0.5]]
+    relations.write_text("east\nnorth\nsouth\n")
+    temporal = jointfit(*words, "temporal", "-p", "lambda_group=0", "--order", relations).json()
+    assert temporal["params"]["order"] == ["east", "north", "south"]
+
+
 def test_evaluate_scores_a_file_and_keeps_no_copy(jointfit, model, tmp_path):
     rows = table(seed=2)
     file = saved(rows, tmp_path / f"{unique('test')}.csv")

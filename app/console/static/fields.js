@@ -37,7 +37,10 @@ function control(name, schema) {
     return [h("select", { name }, usual, options), parse];
   }
   if (forms.some((form) => form.type === "array")) {
-    const lines = (typed) => typed.split("\n").filter((line) => line.trim());
+    // Where an item is itself a list, such as an edge, commas divide its line.
+    const nested = forms.some(({ items }) => (items?.anyOf ?? [items]).some((item) => item?.type === "array"));
+    const item = (line) => (nested ? line.split(",").map((part) => part.trim()) : line);
+    const lines = (typed) => typed.split("\n").filter((line) => line.trim()).map(item);
     return [h("textarea", { name, rows: 1, placeholder: "one on each line" }), lines];
   }
   const placeholder = schema.default == null ? null : text(schema.default);

@@ -1,7 +1,8 @@
 """What the methods that minimise a loss plus penalties on W have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -25,7 +26,7 @@ from jointfit.solvers.convex.problem import LinearProblem, Solution
 from jointfit.solvers.convex.reduction import reduce_features
 from jointfit.solvers.convex.stopping import Stopping
 from jointfit.solvers.convex.working_set import WORTHWHILE, WorkingSet
-from jointfit.types import Floats, Problem
+from jointfit.types import Floats, Problem, within
 
 _SCREENING = Stopping(tol=1e-3, max_iter=60)
 #: The solvers multiply squared features by squared labels, which must not overflow.
@@ -58,13 +59,6 @@ class ConvexParams(Params):
         """The ridge on the intercepts' offsets, or None without intercepts."""
         return (self.intercept_ridge or 1.0) if self.fit_intercept else None
 
-    def stopping(self, context: FitContext, done: int, of: int) -> Stopping:
-        """For the fit that follows `done` others on a path of `of`."""
-        tol, max_iter = self.tol, self.max_iter
-        if context.screening:
-            tol, max_iter = max(tol, _SCREENING.tol), min(max_iter, _SCREENING.max_iter)
-        return Stopping(tol, max_iter, lambda share: context.progress((done + share) / of))
-
 
 C = TypeVar("C", bound=ConvexParams)
 
@@ -75,10 +69,30 @@ class ConvexMethod(Method[C]):
     def check(self, params: C, problem: Problem, names: Sequence[str], narrowest: int) -> None:
         loss_name(params.loss, problem)
 
-    def memory(self, tasks: Tasks, params: C) -> int:
-        return self._memory(tasks, blocks=1, rotatable=True)
+    def rotatable(self, params: C) -> bool:
+        """Whether rotating the features leaves the penalty as it is."""
+        return True
 
-    def _memory(self, tasks: Tasks, blocks: int, rotatable: bool) -> int:
+    def n_blocks(self, params: C) -> int:
+        return 1
+
+    def steps(
+        self, tasks: Tasks, candidates: Sequence[C], context: FitContext
+    ) -> Iterator[tuple[C, "Workspace", Stopping]]:
+        """Each candidate with its workspace, which is the last one's wherever that can serve."""
+        done = 0
+        for _, run in groupby(candidates, lambda c: (c.loss, c.kappa, self.rotatable(c))):
+            work = None
+            for params in run:
+                work = work or Workspace(tasks, params, self.rotatable(params))
+                tol, max_iter = params.tol, params.max_iter
+                if context.screening:
+                    tol, max_iter = max(tol, _SCREENING.tol), min(max_iter, _SCREENING.max_iter)
+                progress = within(context.progress, done, 1, len(candidates))
+                yield params, work, Stopping(tol, max_iter, progress)
+                done += 1
+
+    def memory(self, tasks: Tasks, params: C) -> int:
         """The weights, a padded copy of the rows, and the solver's copies of the used weights."""
         X, columns = tasks.X, len(tasks.columns()[0])
         n, d = X.shape
@@ -86,8 +100,8 @@ class ConvexMethod(Method[C]):
         cells = X.nnz if sparse.issparse(X) else n * d
         used = np.count_nonzero(np.bincount(X.indices)) if sparse.issparse(X) else d
         share = labelled / max(n, 1)
-        solved = min(used, labelled if rotatable else cells * share)
-        return 8 * int(columns * (d + 12 * blocks * solved) + cells * share)
+        solved = min(used, labelled if self.rotatable(params) else cells * share)
+        return 8 * int(columns * (d + 12 * self.n_blocks(params) * solved) + cells * share)
 
     def gradient_at_zero(self, tasks: Tasks, params: C) -> Floats:
         """Minus the loss's gradient at W = 0, which says how large a norm's weight can be."""
@@ -163,7 +177,7 @@ class Workspace:
         data = labelled_rows(tasks, params)
         self._reduction = reduce_features(data.X, data.outputs.index.size, rotatable)
         self.tasks, self.data = tasks, replace(data, X=self._reduction.X)
-        self._key, self._kappa = (data.loss, params.kappa, rotatable), params.kappa
+        self._kappa = params.kappa
         self._use(compress_rows(self.data, params.fit_intercept, rotatable))
 
     def _use(self, compression: Compression | None) -> None:
@@ -196,13 +210,6 @@ class Workspace:
         if kind not in self._solvers:
             self._solvers[kind] = kind(self.problem)
         return self._solvers[kind].solve(penalties, stopping)
-
-    @classmethod
-    def reusing(
-        cls, last: "Workspace | None", tasks: Tasks, params: ConvexParams, rotatable: bool
-    ) -> "Workspace":
-        key = (loss_named(params.loss, tasks.n_classes), params.kappa, rotatable)
-        return last if last and last._key == key else cls(tasks, params, rotatable)
 
     def features_by_size(self, sizes: Floats) -> list[int]:
         """The tasks' columns whose size, given for the solver's features, is not zero."""

@@ -3,11 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_serializer
+from pydantic_core import to_jsonable_python
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
@@ -18,7 +18,6 @@ from jointfit.methods.base import Fit, FitContext
 from jointfit.methods.support.convex import (
     ConvexMethod,
     ConvexParams,
-    Workspace,
     labelled_rows,
     rounded,
     with_new_tasks,
@@ -31,7 +30,6 @@ from jointfit.penalties.norms import FeatureNorm, Norm
 from jointfit.penalties.outputs import Outputs
 from jointfit.solvers.convex.fixed_metric import Metric
 from jointfit.types import Array, Bools, Floats, Ints, Matrix, Problem
-from jointfit.wording import listed, quoted
 
 
 class LinkedParams(ConvexParams):
@@ -47,6 +45,11 @@ class LinkedParams(ConvexParams):
     ridge: float | None = Field(
         None, ge=0, description="The weight of the sum of the squared weights."
     )
+
+    @field_serializer("edges", "order", check_fields=False)
+    def _as_lists(self, value: Any) -> Any:
+        """As they were sent and are stored. Here they are tuples, so that they can be hashed."""
+        return to_jsonable_python(value)
 
     def shrinkage(self) -> SparseGroupLasso:
         """The terms that pull weights towards zero."""
@@ -85,9 +88,11 @@ class LinkedMethod(ConvexMethod[L]):
     def _shrinks(self, params: L) -> bool:
         return any(getattr(params, name) != 0 for name in self.shrinking)
 
-    def memory(self, tasks: Tasks, params: L) -> int:
-        selects = params.shrinkage().selects
-        return self._memory(tasks, blocks=1 + selects, rotatable=not selects)
+    def rotatable(self, params: L) -> bool:
+        return not params.shrinkage().selects
+
+    def n_blocks(self, params: L) -> int:
+        return 1 + params.shrinkage().selects
 
     def crossed(
         self, tasks: Tasks, params: L, smooth: Floats, shrinkages: Sequence[dict[str, float]]
@@ -120,11 +125,8 @@ class LinkedMethod(ConvexMethod[L]):
         return replace(shrinkage, smooth=GraphPenalty(links))
 
     def path(self, tasks: Tasks, candidates: Sequence[L], context: FitContext) -> Iterator[Fit]:
-        work = None
-        for done, params in enumerate(candidates):
-            selects = params.shrinkage().selects
-            work = Workspace.reusing(work, tasks, params, self.rotatable(params))
-            data, stopping = work.data, params.stopping(context, done, len(candidates))
+        for params, work, stopping in self.steps(tasks, candidates, context):
+            data = work.data
             index = data.outputs.index
             columns = np.repeat(data.order, index.shape[1]), index.ravel()
             solution = work.solve([self.penalty(params, tasks.names, *columns)], stopping)
@@ -136,15 +138,11 @@ class LinkedMethod(ConvexMethod[L]):
                 continue
             links = self.links(params, tasks.names, head.column_task, _outputs(head))
             findings = self.findings(params, tasks.names)
-            if selects:
+            if params.shrinkage().selects:
                 kept = work.features_by_size(FeatureNorm().magnitudes(solution.W))
                 findings["selected_features"] = kept
             head = _interpolated(head, links, bare)
             yield replace(fit, head=head, findings=findings, state=self._state(params, head, links))
-
-    def rotatable(self, params: L) -> bool:
-        """Whether rotating the features leaves the penalty as it is."""
-        return not params.shrinkage().selects
 
     def link_ridge(self, params: L, head: LinearHead, links: Matrix) -> Floats:
         """For each feature, the weight of a squared difference that stands for a link's cost."""
@@ -191,18 +189,6 @@ class LinkedMethod(ConvexMethod[L]):
         metric = Metric(sparse.diags_array(np.sqrt(variance / unit), format="csr"), 0.0)
         mean = centre * (pull * variance)[:, None]
         return with_new_tasks(fit, params, new, metric, 1 / unit, mean, (centre, level))
-
-
-def require_known(parameter: str, given: Sequence[str], names: Sequence[str]) -> None:
-    """Refuse a parameter that names a task which the data set does not have."""
-    present = set(names)
-    if unknown := [name for name in dict.fromkeys(given) if name not in present]:
-        near = get_close_matches(unknown[0][:200], names[:2000], 1)
-        hint = f"Did you mean {quoted(near[0])}?" if near else f"It has {listed(names, 'task')}."
-        raise InputError(
-            f"`{parameter}` names {listed(unknown, 'task')}, which the data set lacks. {hint}",
-            code="invalid_parameter",
-        )
 
 
 def as_ridge(weight: float, sizes: Floats) -> Floats:

@@ -47,8 +47,11 @@ class TwoPartMethod(ConvexMethod[TwoPartParams]):
     def findings(self, work: Workspace, P: Floats, Q: Floats) -> dict[str, Any]:
         """What the parts, each (tasks, slots, features) as the solver has them, show."""
 
-    def memory(self, tasks: Tasks, params: TwoPartParams) -> int:
-        return self._memory(tasks, blocks=2, rotatable=self._rotatable)
+    def rotatable(self, params: TwoPartParams) -> bool:
+        return self.shared_norm.rotatable and self.task_norm.rotatable
+
+    def n_blocks(self, params: TwoPartParams) -> int:
+        return 2
 
     def candidates(self, tasks: Tasks, params: TwoPartParams) -> list[TwoPartParams]:
         if not self.absent(params):
@@ -68,25 +71,18 @@ class TwoPartMethod(ConvexMethod[TwoPartParams]):
     def path(
         self, tasks: Tasks, candidates: Sequence[TwoPartParams], context: FitContext
     ) -> Iterator[Fit]:
-        work = None
-        for done, params in enumerate(candidates):
+        for params, work, stopping in self.steps(tasks, candidates, context):
             assert params.lambda_shared is not None
             assert params.lambda_task is not None
-            work = Workspace.reusing(work, tasks, params, self._rotatable)
             penalties = [
                 Scaled(self.shared_norm, params.lambda_shared),
                 Scaled(self.task_norm, params.lambda_task),
             ]
-            stopping = params.stopping(context, done, len(candidates))
             solution = work.solve(penalties, stopping)
             fit = work.fit(solution, stopping)
             if not context.screening:
                 fit = replace(fit, findings=self.findings(work, *solution.blocks))
             yield fit
-
-    @property
-    def _rotatable(self) -> bool:
-        return self.shared_norm.rotatable and self.task_norm.rotatable
 
 
 def outlier_tasks(work: Workspace, Q: Floats) -> list[str]:

@@ -42,6 +42,8 @@ def find_header(rows: Sequence[Row], context: Context) -> tuple[int, list[str] |
         indexed = width == 2 and is_blank(rows[above][0])
         if indexed or (filled[above] > 1 and expected_names(rows[above], context)):
             wide.insert(0, above)
+    if context.keep_header:
+        return wide[0], None
     scores = [expected_names(rows[i], context) for i in wide]
     best = max(range(len(wide)), key=lambda k: (scores[k], filled[wide[k]] * (scores[k] > 0)))
     at = wide[best]

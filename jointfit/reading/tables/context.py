@@ -50,7 +50,10 @@ _FIRST_CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp1253", "cp932", "cp949", "
 
 @dataclass
 class Context:
-    """`trained` is set for rows to predict. `scratch` is a folder, `packed` the upload's size."""
+    """`trained` is set for rows to predict. `scratch` is a folder, `packed` the upload's size.
+
+    With `keep_header`, a table starts at its first full row, and the caller looks for a header.
+    """
 
     options: ReadOptions
     limits: Limits
@@ -59,6 +62,7 @@ class Context:
     keep_columns: Sequence[str] = ()
     packed: int = 0
     unpacked: int = 0
+    keep_header: bool = False
     warnings: list[str] = field(default_factory=list)
 
     def warn(self, message: str) -> None:

@@ -11,6 +11,8 @@ from jointfit.types import Floats, Ints
 #: Distances are taken along so many leading directions, and Ward's tree is grown on so many tasks.
 _DIRECTIONS, _SAMPLE = 30, 1000
 _MOST_CLUSTERS, _COUNTS_TRIED = 12, 3
+#: A mean silhouette up to this is usually read as no structure.
+_STRUCTURE = 0.25
 
 
 class TaskPoints:
@@ -35,7 +37,7 @@ class TaskPoints:
         return list(members.values())
 
     def likely_counts(self) -> list[int]:
-        """The numbers of clusters whose mean silhouette is within a tenth of the best one's."""
+        """The number of clusters with the best mean silhouette, or the best few if that is poor."""
         from sklearn.metrics import silhouette_score
 
         points, scores = self._sample, {}
@@ -43,7 +45,7 @@ class TaskPoints:
             if len(np.unique(cluster := self._assigned(points, k))) == k:
                 scores[k] = silhouette_score(points, cluster)
         best = sorted(scores, key=lambda k: -scores[k])[:_COUNTS_TRIED]
-        return sorted(k for k in best if scores[k] >= 0.9 * scores[best[0]]) or [1]
+        return best[:1] if best and scores[best[0]] > _STRUCTURE else sorted(best) or [1]
 
     @cached_property
     def _tree(self) -> Floats:

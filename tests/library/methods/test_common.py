@@ -120,9 +120,9 @@ def test_adding_a_task_leaves_the_others_unchanged(name, classes, width):
         assert_array_equal(outputs(replaced, task["X"], task["name"]), before)
     overall = larger.evaluate(dataset(new)).overall
     assert overall["accuracy"] > 1 / classes if classes else overall["rmse"] < 1
-    assert_allclose(
-        outputs(replaced, new[0]["X"], "a"), outputs(larger, new[0]["X"], "d"), atol=0.1
-    )
+    if name != "temporal":  # There the two have different neighbours.
+        X = new[0]["X"]
+        assert_allclose(outputs(replaced, X, "a"), outputs(larger, X, "d"), atol=0.1)
 
 
 @pytest.mark.parametrize("name", [*METHODS, "auto"])

@@ -38,7 +38,7 @@ def test_whole_weights_are_repeated_rows_and_zero_is_an_absent_one(method, n_cla
     if n_classes == 3:
         weights[(tasks.row_task == 3) & (tasks.y == 2)] = 0
     tasks = replace(tasks, weights=weights)
-    old, new, context = tasks.subset(range(4)), tasks.subset([4]), FitContext()
+    old, new, context = tasks.subset(range(4)), tasks.subset([4]), FitContext(names=tasks.names[:4])
     params = middle(method, repeated(old))
     ours, plain = method.fit(old, params, context), method.fit(repeated(old), params, context)
     assert ours.diagnostics.objective == pytest.approx(plain.diagnostics.objective, rel=1e-8)
