@@ -12,7 +12,6 @@ from jointfit.methods.base import Fit, FitContext
 from jointfit.methods.support.convex import (
     ConvexMethod,
     ConvexParams,
-    Workspace,
     labelled_rows,
     require_at_most_tasks,
     rounded,
@@ -63,7 +62,7 @@ class Clustered(ConvexMethod[ClusteredParams]):
         if params.n_clusters is None:
             # The relaxation predicts about as well with too few clusters, so held-out rows alone
             # cannot count them. A lightly penalised first fit's weights do.
-            work = Workspace(tasks, self.complete(tasks, params, [{}])[0], rotatable=True)
+            work = self.workspace(tasks, params, rotatable=True)
             pilot = SquaredNorm(TraceNorm(), work.data.typical_gamma(rotatable=True) / 10)
             W = work.solve([pilot], Stopping(1e-3, 60)).W
             counts = [*TaskPoints(W, work.data).likely_counts()]

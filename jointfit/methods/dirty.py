@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from jointfit.methods.support.convex import Workspace
 from jointfit.methods.support.two_part import TwoPartMethod
+from jointfit.methods.support.workspace import Workspace
 from jointfit.penalties.norms import EntryNorm, FeatureMaxNorm
 from jointfit.types import Floats
 

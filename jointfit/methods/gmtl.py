@@ -11,11 +11,11 @@ from jointfit.methods.base import Fit, FitContext
 from jointfit.methods.support.convex import (
     ConvexMethod,
     ConvexParams,
-    Workspace,
     labelled_rows,
     require_at_most_tasks,
     rounded,
 )
+from jointfit.methods.support.workspace import Workspace
 from jointfit.penalties.base import ByGroup, SquaredNorm
 from jointfit.penalties.norms import TraceNorm
 from jointfit.solvers.convex.grouping import first_groups, moves

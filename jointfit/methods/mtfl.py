@@ -13,11 +13,11 @@ from jointfit.methods.base import Fit, FitContext, NonlinearFeatures, SelfTraini
 from jointfit.methods.support.convex import (
     ConvexMethod,
     ConvexParams,
-    Workspace,
     labelled_rows,
     rounded,
     with_new_tasks,
 )
+from jointfit.methods.support.workspace import Workspace
 from jointfit.parts.feature_space import FeatureSpace, LearnedFeatures, SelectedFeatures
 from jointfit.parts.linear import LinearHead
 from jointfit.penalties.base import Penalty, SharedMean, SquaredNorm

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from jointfit.methods.support.convex import Workspace
 from jointfit.methods.support.two_part import TwoPartMethod, outlier_tasks
+from jointfit.methods.support.workspace import Workspace
 from jointfit.penalties.norms import FeatureNorm, TaskNorm
 from jointfit.types import Floats
 

@@ -13,27 +13,16 @@ from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
 from jointfit.losses import DualLossName, loss_name, loss_named
 from jointfit.methods.base import Fit, FitContext, Method, Params
+from jointfit.methods.support.workspace import TOO_LARGE, Workspace
 from jointfit.parts.linear import LinearHead, append_columns
-from jointfit.penalties.base import Penalty, SquaredNorm
-from jointfit.penalties.outputs import Outputs
-from jointfit.schemas import Diagnostics
-from jointfit.solvers.convex.admm import ADMM
-from jointfit.solvers.convex.alternation import alternate
-from jointfit.solvers.convex.compression import Compression, compress_rows
 from jointfit.solvers.convex.fixed_metric import Metric, fit_new_tasks
 from jointfit.solvers.convex.labelled import Labelled
-from jointfit.solvers.convex.problem import LinearProblem, Solution
-from jointfit.solvers.convex.reduction import reduce_features
 from jointfit.solvers.convex.stopping import Stopping
-from jointfit.solvers.convex.working_set import WORTHWHILE, WorkingSet
 from jointfit.types import Floats, Problem, within
 
 _SCREENING = Stopping(tol=1e-3, max_iter=60)
 #: The solvers multiply squared features by squared labels, which must not overflow.
 _LARGEST = 1e80
-#: Compressed rows are given up if their rounding takes more than this share of `tol`.
-_ROUNDING_SHARE = 0.02
-_TOO_LARGE = "The numbers are too large to fit. Scale the features, labels and row weights."
 
 
 class ConvexParams(Params):
@@ -76,15 +65,19 @@ class ConvexMethod(Method[C]):
     def n_blocks(self, params: C) -> int:
         return 1
 
+    def workspace(self, tasks: Tasks, params: C, rotatable: bool) -> Workspace:
+        kappa = self.complete(tasks, params, [{}])[0].kappa
+        return Workspace(tasks, labelled_rows(tasks, params), kappa, rotatable)
+
     def steps(
         self, tasks: Tasks, candidates: Sequence[C], context: FitContext
-    ) -> Iterator[tuple[C, "Workspace", Stopping]]:
+    ) -> Iterator[tuple[C, Workspace, Stopping]]:
         """Each candidate with its workspace, which is the last one's wherever that can serve."""
         done = 0
         for _, run in groupby(candidates, lambda c: (c.loss, c.kappa, self.rotatable(c))):
             work = None
             for params in run:
-                work = work or Workspace(tasks, params, self.rotatable(params))
+                work = work or self.workspace(tasks, params, self.rotatable(params))
                 tol, max_iter = params.tol, params.max_iter
                 if context.screening:
                     tol, max_iter = max(tol, _SCREENING.tol), min(max_iter, _SCREENING.max_iter)
@@ -105,8 +98,7 @@ class ConvexMethod(Method[C]):
 
     def gradient_at_zero(self, tasks: Tasks, params: C) -> Floats:
         """Minus the loss's gradient at W = 0, which says how large a norm's weight can be."""
-        work = Workspace(tasks, self.complete(tasks, params, [{}])[0], rotatable=False)
-        return work.problem.gradient_at_zero()
+        return self.workspace(tasks, params, rotatable=False).problem.gradient_at_zero()
 
     def complete(self, tasks: Tasks, params: C, grid: Sequence[dict[str, Any]]) -> list[C]:
         """`params` with its absent values taken from each point of `grid`, without repeats."""
@@ -120,7 +112,7 @@ class ConvexMethod(Method[C]):
 def labelled_rows(tasks: Tasks, params: ConvexParams) -> Labelled:
     data = Labelled.of(tasks, loss_named(params.loss, tasks.n_classes))
     if not max(data.row_energy, np.abs(data.target).max(initial=0)) < _LARGEST:
-        raise InputError(_TOO_LARGE)
+        raise InputError(TOO_LARGE)
     return data
 
 
@@ -162,95 +154,3 @@ def with_new_tasks(
 def rounded(value: float) -> float:
     """To three digits, as a grid's values are shown and submitted again."""
     return float(f"{value:.3g}")
-
-
-def largest_first(sizes: Floats) -> list[int]:
-    """The places of those that are not zero."""
-    kept = np.flatnonzero(sizes)
-    return kept[np.argsort(-sizes[kept], kind="stable")].tolist()
-
-
-class Workspace:
-    """Tasks made ready for the solver, which keeps its factors and its last solution."""
-
-    def __init__(self, tasks: Tasks, params: ConvexParams, rotatable: bool) -> None:
-        data = labelled_rows(tasks, params)
-        self._reduction = reduce_features(data.X, data.outputs.index.size, rotatable)
-        self.tasks, self.data = tasks, replace(data, X=self._reduction.X)
-        self._kappa = params.kappa
-        self._use(compress_rows(self.data, params.fit_intercept, rotatable))
-
-    def _use(self, compression: Compression | None) -> None:
-        self._compression, self._solvers = compression, dict[type, ADMM | WorkingSet]()
-        self.problem = LinearProblem(compression.data if compression else self.data, self._kappa)
-
-    def expand(self, W: Floats) -> Floats:
-        """(the solver's features, k) weights, on the tasks' features."""
-        return self._reduction.expand(self._compression.expand(W) if self._compression else W)
-
-    def solve(self, penalties: Sequence[Penalty], stopping: Stopping) -> Solution:
-        """Its weights are on the solver's features, which a later call may change."""
-        if self._compression is not None:
-            spare = _ROUNDING_SHARE * stopping.tol
-            found = self._solve(penalties, replace(stopping, tol=stopping.tol - spare))
-            error = self._compression.error(found.W)
-            if error < spare * found.objective:
-                return replace(found, gap=found.gap + error / found.objective)
-            self._use(None)
-        return self._solve(penalties, stopping)
-
-    def alternate(self, penalty: SquaredNorm, stopping: Stopping) -> Solution:
-        """Solve by the slow algorithm that checks the fast one, and so on the rows as they are."""
-        self._use(None)
-        return alternate(self.problem, penalty, stopping)
-
-    def _solve(self, penalties: Sequence[Penalty], stopping: Stopping) -> Solution:
-        few = self.problem.shape[2] >= WORTHWHILE and all(each.selects for each in penalties)
-        kind = WorkingSet if few else ADMM
-        if kind not in self._solvers:
-            self._solvers[kind] = kind(self.problem)
-        return self._solvers[kind].solve(penalties, stopping)
-
-    def features_by_size(self, sizes: Floats) -> list[int]:
-        """The tasks' columns whose size, given for the solver's features, is not zero."""
-        return largest_first(self.expand(sizes[:, None])[:, 0])
-
-    def fit(self, solution: Solution, stopping: Stopping, common: Floats | None = None) -> Fit:
-        """`common` is the block that the tasks share; by default the labelled ones' mean."""
-        data, W = self.data, solution.W
-        if not np.isfinite(solution.objective):
-            raise InputError(_TOO_LARGE)
-        outputs, bare = data.outputs, data.sizes[:, None] == 0
-        if common is not None:
-            shared = outputs.mean(common)
-        else:
-            shared = Outputs(np.where(bare, -1, outputs.index), len(outputs.counts)).mean(W)
-            if bare.any():  # At the optimum a task with no labels has no weights at all.
-                W = np.where(bare[:, :, None], outputs.spread(shared), W)
-        head = LinearHead(
-            data.columns(solution.intercepts),
-            *self.tasks.columns(),
-            self.tasks.n_outputs,
-            self.expand(data.columns(W).T),
-            self.expand(shared.T),
-            outputs.mean(solution.intercepts),
-        )
-        converged = solution.gap <= stopping.tol
-        diagnostics = Diagnostics(
-            objective=solution.objective,
-            gap=solution.gap,
-            converged=converged,
-            iterations=solution.iterations,
-        )
-        remedy = "`max_iter` or `tol`" if solution.iterations >= stopping.max_iter else "`tol`"
-        warning = (
-            f"The fit stopped short after {solution.iterations} iterations, at a duality gap of "
-            f"{solution.gap:.2g} where `tol` is {stopping.tol:g}. Raise {remedy}, or bring the "
-            "features to one scale."
-        )
-        return Fit(
-            head,
-            diagnostics=diagnostics,
-            warnings=() if converged else (warning,),
-            loss=data.loss,
-        )

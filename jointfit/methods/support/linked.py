@@ -110,7 +110,7 @@ class LinkedMethod(ConvexMethod[L]):
         ridges = labelled_rows(tasks, params).typical_ridge() * np.array([0.3, 0.03, 0.003])
         zero_from = norm.dual(self.gradient_at_zero(tasks, params)) or 1.0
         return [{name: 0, "ridge": ridge} for ridge in ridges] + [
-            {name: share * zero_from, "ridge": ridges[-1]} for share in (0.01, 0.03, 0.1)
+            {name: share * zero_from, "ridge": ridges[-1]} for share in (0.1, 0.03, 0.01)
         ]
 
     def penalty(self, params: L, names: Sequence[str], task: Ints, output: Ints) -> Penalty:

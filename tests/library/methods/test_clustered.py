@@ -38,7 +38,8 @@ def test_matches_cvxpy_with_more_tasks_than_features(n_clusters):
 @pytest.mark.parametrize(("k", "n_classes"), [(2, 0), (4, 0), (3, 2)])
 def test_beats_the_baselines_and_finds_the_planted_clusters_and_their_number(k, n_classes):
     rng = np.random.default_rng(0)
-    W = rng.normal(size=(8, k))[:, np.arange(24) % k] + 0.05 * rng.normal(size=(8, 24))
+    centres = 3 * np.linalg.qr(rng.normal(size=(8, k)))[0]
+    W = centres[:, np.arange(24) % k] + 0.05 * rng.normal(size=(8, 24))
     model = convex.assert_beats_the_baselines("clustered", W, n_classes)
     planted = [[f"t{t}" for t in range(first, 24, k)] for first in range(k)]
     assert model.report.findings["clusters"] == planted

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from jointfit.errors import InputError
 from jointfit.methods.base import FitContext
 from jointfit.methods.graph import Graph, GraphParams
-from jointfit.methods.support import convex as support
+from jointfit.methods.support import workspace
 from jointfit.penalties import graph
 from jointfit.solvers.convex import working_set
 from jointfit.training.additions import add_tasks
@@ -72,7 +72,7 @@ def test_the_sparse_factors_of_a_large_graph_match_cvxpy(monkeypatch):
 
 def test_working_sets_match_cvxpy(monkeypatch):
     monkeypatch.setattr(working_set, "_FEWEST", 3)
-    monkeypatch.setattr(support, "WORTHWHILE", 1)
+    monkeypatch.setattr(workspace, "WORTHWHILE", 1)
     check(convex.random_tasks(d=30), lambda_sparse=8)
 
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from jointfit.errors import InputError
 from jointfit.methods.base import FitContext
 from jointfit.methods.mtfl import IDENTITY_SHARE, MTFL, MTFLParams
-from jointfit.methods.support import convex
+from jointfit.methods.support import workspace
 from jointfit.solvers.convex import factors, reduction, working_set
 from tests.support.convex import (
     assert_optimal,
@@ -107,9 +107,9 @@ def test_working_sets_reach_the_optimum_on_all_features(n_classes, shape, monkey
     tasks = random_tasks(n_classes, sizes=(30, 40), d=500, **shape)
     candidates = [MTFLParams(gamma=gamma, penalty="l21") for gamma in (0.1, 3, 1)]
     monkeypatch.setattr(working_set, "_FEWEST", 10)
-    monkeypatch.setattr(convex, "WORTHWHILE", 100)
+    monkeypatch.setattr(workspace, "WORTHWHILE", 100)
     fits = list(MTFL().path(tasks, candidates, FitContext()))
-    monkeypatch.setattr(convex, "WORTHWHILE", np.inf)
+    monkeypatch.setattr(workspace, "WORTHWHILE", np.inf)
     for fit, whole in zip(fits, MTFL().path(tasks, candidates, FitContext()), strict=True):
         assert fit.diagnostics.converged
         assert fit.diagnostics.objective == pytest.approx(whole.diagnostics.objective, rel=1e-6)
@@ -180,7 +180,7 @@ def test_merging_the_features_that_one_row_uses_keeps_the_optimum(monkeypatch):
     tasks = replace(tasks, blocks=(sparse.hstack([rare, tasks.X], format="csr"),))
     monkeypatch.setattr(reduction, "_MOST_SPAN_ROWS", 0)
     fit = fitted(tasks, gamma=1, tol=1e-9)
-    monkeypatch.setattr(convex, "reduce_features", lambda X, *_: reduction.Reduction(X, np.copy))
+    monkeypatch.setattr(workspace, "reduce_features", lambda X, *_: reduction.Reduction(X, np.copy))
     np.testing.assert_allclose(fit.head.W, fitted(tasks, gamma=1, tol=1e-9).head.W, atol=1e-5)
 
 

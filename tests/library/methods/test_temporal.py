@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from jointfit.errors import InputError
 from jointfit.methods.base import FitContext
-from jointfit.methods.support import convex as support
+from jointfit.methods.support import workspace
 from jointfit.methods.temporal import Temporal, TemporalParams
 from jointfit.penalties.fused import TotalVariation
 from jointfit.solvers.convex import working_set
@@ -53,7 +53,7 @@ def test_matches_cvxpy(kind, settings):
 
 def test_working_sets_match_cvxpy(monkeypatch):
     monkeypatch.setattr(working_set, "_FEWEST", 3)
-    monkeypatch.setattr(support, "WORTHWHILE", 1)
+    monkeypatch.setattr(workspace, "WORTHWHILE", 1)
     check(convex.random_tasks(d=30), differences="absolute", lambda_group=10, ridge=0)
 
 

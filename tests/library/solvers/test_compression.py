@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from jointfit.methods.base import FitContext
 from jointfit.methods.mtfl import MTFL, MTFLParams
-from jointfit.methods.support import convex
+from jointfit.methods.support import workspace
 from tests.support.convex import random_tasks
 
 
@@ -18,9 +18,9 @@ def tall(n_classes=0, weighted=False):
 
 
 def with_and_without(tasks, params, monkeypatch):
-    assert convex.Workspace(tasks, params, rotatable=True).problem.data.X.shape[0] < 50
+    assert MTFL().workspace(tasks, params, rotatable=True).problem.data.X.shape[0] < 50
     fit = MTFL().fit(tasks, params, FitContext())
-    monkeypatch.setattr(convex, "compress_rows", lambda *_: None)
+    monkeypatch.setattr(workspace, "compress_rows", lambda *_: None)
     return fit, MTFL().fit(tasks, params, FitContext())
 
 
@@ -36,7 +36,7 @@ def test_compressed_rows_give_the_same_fit(n_classes, weighted, settings, monkey
 
 
 def test_only_a_rotatable_penalty_loses_the_dependent_columns():
-    widths = [convex.Workspace(tall(), MTFLParams(), r).problem.shape[2] for r in (True, False)]
+    widths = [MTFL().workspace(tall(), MTFLParams(), r).problem.shape[2] for r in (True, False)]
     assert widths == [6, 8]
 
 
