@@ -4,7 +4,7 @@ import pytest
 
 from jointfit.methods.base import FitContext
 from jointfit.methods.dirty import Dirty
-from jointfit.methods.support import convex
+from jointfit.methods.support import workspace
 from tests.support.convex import KINDS, assert_two_part_optimal, planted, random_tasks
 
 
@@ -17,7 +17,7 @@ def test_matches_cvxpy(kind):
 def test_working_sets_reach_the_optimum_on_all_features(monkeypatch):
     tasks, params = random_tasks(d=600), Dirty.params(lambda_shared=250, lambda_task=160)
     fit = Dirty().fit(tasks, params, FitContext()).diagnostics
-    monkeypatch.setattr(convex, "WORTHWHILE", np.inf)
+    monkeypatch.setattr(workspace, "WORTHWHILE", np.inf)
     whole = Dirty().fit(tasks, params, FitContext()).diagnostics
     assert fit.converged
     assert fit.objective == pytest.approx(whole.objective, rel=1e-6)
