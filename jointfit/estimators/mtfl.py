@@ -27,7 +27,9 @@ class _MTFLEstimator(TaskEstimator):
         gamma: float | None = None,
         *,
         penalty: str = "trace",
+        ridge: float = 0.0,
         fit_intercept: bool = True,
+        intercept_ridge: float | None = None,
         shared_mean: bool = False,
         gamma_mean: float | None = None,
         nonlinear_features: int = 0,
@@ -38,7 +40,9 @@ class _MTFLEstimator(TaskEstimator):
     ) -> None:
         self.gamma = gamma
         self.penalty = penalty
+        self.ridge = ridge
         self.fit_intercept = fit_intercept
+        self.intercept_ridge = intercept_ridge
         self.shared_mean = shared_mean
         self.gamma_mean = gamma_mean
         self.nonlinear_features = nonlinear_features
@@ -121,7 +125,9 @@ class MTFLClassifier(TaskClassifier, _MTFLEstimator):
         *,
         penalty: str = "trace",
         loss: str = "logistic",
+        ridge: float = 0.0,
         fit_intercept: bool = True,
+        intercept_ridge: float | None = None,
         shared_mean: bool = False,
         gamma_mean: float | None = None,
         nonlinear_features: int = 0,
@@ -134,7 +140,9 @@ class MTFLClassifier(TaskClassifier, _MTFLEstimator):
         super().__init__(
             gamma,
             penalty=penalty,
+            ridge=ridge,
             fit_intercept=fit_intercept,
+            intercept_ridge=intercept_ridge,
             shared_mean=shared_mean,
             gamma_mean=gamma_mean,
             nonlinear_features=nonlinear_features,
