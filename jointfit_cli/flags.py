@@ -96,6 +96,9 @@ class ReadFlags:
     decimal: Annotated[str | None, _flag(".|,", "The decimal mark.")] = None
     date_order: Annotated[str | None, _flag("dmy|mdy", "How to read 01/02/2024.")] = None
     sheets: Annotated[list[str] | None, _list("SHEET", "A workbook's sheet.", "sheet")] = None
+    variables: Annotated[
+        list[str] | None, _list("NAME", "A MATLAB file's variable or struct.", "variable")
+    ] = None
     encoding: Annotated[str | None, _flag("NAME", "Of text that is not Unicode or cp1252.")] = None
 
     def fields(self) -> dict[str, Any]:

@@ -34,6 +34,9 @@ def predict(
         Path | None, typer.Option("--output", "-o", metavar="OUT", help="Instead of stdout.")
     ] = None,
     task: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The task of every row, whatever it says.")
+    ] = None,
+    default_task: Annotated[
         str | None, typer.Option(metavar="NAME", help="The task of rows that name none.")
     ] = None,
     task_column: Annotated[
@@ -41,6 +44,12 @@ def predict(
     ] = None,
     task_names: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Repeated: one for each file.")
+    ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of text that is not Unicode or as trained.")
+    ] = None,
+    variables: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Repeated: of a MATLAB file, to read.")
     ] = None,
     unknown_task: Annotated[
         UnknownTask,
@@ -61,6 +70,9 @@ def predict(
             model,
             paths,
             task=task,
+            default_task=default_task,
+            encoding=encoding,
+            variables=variables or None,
             task_column=task_column,
             task_names=task_names or None,
             unknown_task=unknown_task,

@@ -21,6 +21,7 @@ _QUICK_SECONDS = 0.002
 #: One slow request may only mean that the process was interrupted. This many in a row do not.
 _CREDIT = 3
 _FEW_ROWS = 1024
+BESIDE_ROWS = ("exposure", "time")
 
 
 async def compute(service: Service, loaded: Loaded, size: int, work: Callable[[], T]) -> T:
@@ -51,8 +52,8 @@ async def predict(
     loaded = await service.models.get(ref)
 
     def work() -> bytes:
-        model = loaded.model
-        answer = model.answer(parse_rows(body)["X"], task, unknown_task=unknown_task)
+        model, rows = loaded.model, parse_rows(body, optional=BESIDE_ROWS)
+        answer = model.answer(task=task, unknown_task=unknown_task, **rows)
         return dumps(prediction_reply(answer, loaded.id, model.info.classes, task))
 
     return await compute(service, loaded, len(body), work)
@@ -66,8 +67,10 @@ def parse_json(body: bytes | memoryview) -> Any:
         raise invalid_json(f"{error.msg} at character {error.pos}, {near!r}") from None
 
 
-def parse_rows(body: bytes, fields: tuple[str, ...] = ("X",)) -> dict[str, Any]:
-    """A JSON object with exactly these fields. The library checks what `X` holds."""
+def parse_rows(
+    body: bytes, fields: tuple[str, ...] = ("X",), optional: tuple[str, ...] = ()
+) -> dict[str, Any]:
+    """A JSON object with these fields, and no others. The library checks what `X` holds."""
     if body.startswith(b"--"):
         detail = "This route takes JSON. Send files to POST /v1/models/{ref}/predict."
         raise ApiError(415, "unsupported_media_type", detail)
@@ -75,7 +78,7 @@ def parse_rows(body: bytes, fields: tuple[str, ...] = ("X",)) -> dict[str, Any]:
     if not isinstance(parsed, dict):
         raise InputError('The body must be an object, such as {"X": [[1.0, 2.0]]}.')
     for field in parsed:
-        if field not in fields:
+        if field not in fields and field not in optional:
             raise InputError(f"`{field}`: unknown field. The body holds {' and '.join(fields)}.")
     for field in fields:
         if field not in parsed:

@@ -60,8 +60,8 @@ async def transform_task(
     loaded, body = await service.models.get(ref), await request.body()
 
     def work() -> bytes:
-        X = answering.parse_rows(body)["X"]
-        features = loaded.model.transform(X, task, unknown_task=unknown_task)
+        rows = answering.parse_rows(body, optional=answering.BESIDE_ROWS)
+        features = loaded.model.transform(task=task, unknown_task=unknown_task, **rows)
         return dumps({"model_id": loaded.id, "task": task, "features": features})
 
     return Response(await answering.compute(service, loaded, len(body), work), media_type=JSON)
@@ -92,13 +92,15 @@ async def predict_rows(
 
 
 def _predict_json(loaded: Loaded, body: bytes, unknown_task: UnknownTask, as_csv: bool) -> Response:
-    model, parsed = loaded.model, answering.parse_rows(body, ("X", "task"))
-    task = parsed["task"]
+    parsed = answering.parse_rows(body, ("X", "task"), (*answering.BESIDE_ROWS, "default_task"))
+    model, task, default = loaded.model, parsed.pop("task"), parsed.pop("default_task", None)
+    if default is not None and isinstance(task, list):
+        task = [default if name in (None, "") else name for name in task]
     if isinstance(task, str):
-        answer = model.answer(parsed["X"], task, unknown_task=unknown_task)
+        answer = model.answer(task=task, unknown_task=unknown_task, **parsed)
         tasks = [task] * len(answer.predictions)
     elif isinstance(task, list) and all(isinstance(name, str) for name in task):
-        answer, tasks = model.answer_rows(parsed["X"], task, unknown_task=unknown_task), task
+        answer, tasks = model.answer_rows(tasks=task, unknown_task=unknown_task, **parsed), task
     else:
         raise InputError("`task` must be a task's name, or a list with one name a row.")
     answer.tasks = tasks

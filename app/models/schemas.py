@@ -7,6 +7,7 @@ from fastapi import Path, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from jointfit.data.summary import InputColumn
+from jointfit.reading.options import TextEncoding
 from jointfit.schemas import ModelInfo
 from jointfit.types import Label, Problem
 from jointfit_app.datasets.schemas import Files
@@ -52,7 +53,16 @@ class ModelReply(ModelInfo, _StoredModel):
     """A model. Its `method` and `params` can be submitted again as they are."""
 
 
-class Rows(Body):
+class _BesideRows(Body):
+    exposure: float | list[float] | None = Field(
+        None, description="For a model that has one, unless records hold it: one, or one a row."
+    )
+    time: float | str | list[float | str | None] | None = Field(
+        None, description="For a model that has one, unless records hold it: one, or one a row."
+    )
+
+
+class Rows(_BesideRows):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
@@ -66,19 +76,23 @@ class Rows(Body):
     X: Matrix
 
 
-class RowsOfTasks(Body):
+class RowsOfTasks(_BesideRows):
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"X": [[60, 2], [60, 2]], "task": ["york", "bath"]}]}
     )
 
     X: Matrix
-    task: str | list[str] = Field(description="One name for all rows, or one a row.")
+    task: str | list[str | None] = Field(description="One name for all rows, or one a row.")
+    default_task: str | None = Field(None, description="Stands in for a null or empty name.")
 
 
 class FileOptions(Body):
-    task: str | None = Field(None, description="The task of rows whose file does not name one.")
+    task: str | None = Field(None, description="The task of every row, whatever its file says.")
+    default_task: str | None = Field(None, description="The task of the rows that name none.")
     task_names: list[str] | None = Field(None, description="One for each file, as at upload.")
     task_column: str | None = Field(None, description="By default the one used in training.")
+    encoding: TextEncoding | None = Field(None, description="Of text files, as at upload.")
+    variables: list[str] | None = Field(None, description="Of a MATLAB file, as at upload.")
 
 
 class PredictForm(FileOptions):

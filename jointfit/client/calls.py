@@ -23,6 +23,7 @@ from jointfit.client.replies import (
 )
 from jointfit.client.transport import TRANSIENT, Transport, route
 from jointfit.errors import InputError
+from jointfit.reading.dataframes import as_cells, is_frame
 from jointfit.schemas import Coefficients, MethodInfo, Report, Scores
 from jointfit.types import Floats
 
@@ -103,10 +104,11 @@ class Client:
             if payloads.is_file(data):
                 with files_body(data, options) as body:
                     return Dataset(**self._http.create(path, idempotency_key, **body))
-        if payloads.is_file(data) and not payloads.is_frame(data):
+        if payloads.is_file(data) and not is_frame(data):
             raise InputError("Files hold their own labels: use `label_columns` and `task_column`.")
         if y is None:
             raise InputError("Give the labels as `y`, with None for an unlabelled row.")
+        options = payloads.category_columns(data, options)
         body = json_body({"tasks": payloads.tasks_body(data, task, per_row), **options})
         return Dataset(**self._http.create(path, idempotency_key, **body))
 
@@ -214,25 +216,38 @@ class Client:
         *,
         task_column: str | None = None,
         task_names: list[str] | None = None,
+        default_task: str | None = None,
+        encoding: str | None = None,
+        variables: list[str] | None = None,
+        exposure: Any = None,
+        time: Any = None,
         unknown_task: UnknownTask = "error",
     ) -> Predictions:
         """Predict for a path, DataFrame, array, sparse matrix, or list of rows or records.
 
         `task` is one name, or one for each row. Files and DataFrames may name their own, as at
-        upload: in `task_column`, or by `task_names`, one a file.
+        upload: in `task_column`, or by `task_names`, one a file. `task` overrides those, and
+        `default_task` is for the rows that name none. `exposure` and `time` are for rows that do
+        not hold their own: one value, or one for each row.
         """
         path, params = route("models", _id(model), "predict"), {"unknown_task": unknown_task}
         if task is not None:
-            task = str(task) if np.ndim(task) == 0 else payloads.task_names(task)
-        if payloads.is_file(X) and (task is None or not payloads.is_frame(X)):
+            one = np.ndim(task) == 0
+            task = payloads.task_name(task) if one else payloads.task_names(task, default_task)
+        given = {"exposure": exposure, "time": time}
+        given = {k: as_cells(v) if np.ndim(v) else v for k, v in given.items() if v is not None}
+        if payloads.is_file(X) and (task is None or not is_frame(X)):
             if isinstance(task, list):
                 raise InputError("With files, `task` is one name; or give them a task column.")
+            if given:
+                raise InputError("Files hold their own exposure and time, as columns.")
             fields = {"task": task, "task_column": task_column, "task_names": task_names}
+            fields |= {"default_task": default_task, "encoding": encoding, "variables": variables}
             with files_body(X, fields) as body:
                 return Predictions(**self._http.post(path, params=params, **body))
-        if task is None:
+        if (task := default_task if task is None else task) is None:
             raise InputError("Say which task the rows belong to, with `task`.")
-        body = json_body({"X": payloads.matrix(X), "task": task})
+        body = json_body({"X": payloads.matrix(X), "task": task, **given})
         return Predictions(**self._http.post(path, params=params, **body))
 
     def transform(

@@ -11,6 +11,16 @@ import numpy as np
 import orjson
 
 from jointfit.errors import InputError
+from jointfit.reading.cells import cell_name
+from jointfit.reading.dataframes import (
+    arrow_table,
+    as_cells,
+    frame_columns,
+    frame_records,
+    frame_table,
+    has_names,
+    is_frame,
+)
 
 PathLike: TypeAlias = str | os.PathLike[str]
 #: Keyword arguments for `Transport.send`.
@@ -37,10 +47,6 @@ def _plain(value: Any) -> Any:
     return float(value)
 
 
-def is_frame(value: Any) -> bool:
-    return hasattr(value, "iloc") and hasattr(value, "columns")
-
-
 def is_file(value: Any) -> bool:
     """Whether `value` travels as a file: a path, a DataFrame, or a list of them."""
     items = value if isinstance(value, list | tuple) and value else [value]
@@ -54,6 +60,8 @@ def paths(named: Sequence[PathLike]) -> list[Path]:
         if not path.is_dir():
             found.append(path)
             continue
+        if any(item.is_dir() and "=" in item.name for item in path.iterdir()):
+            raise InputError(f"The folder {path} is partitioned into folders. Send it as a zip.")
         inside = [item for item in path.iterdir() if item.is_file() and item.name[0] != "."]
         if not inside:
             raise InputError(f"The folder {path} holds no files.")
@@ -88,28 +96,38 @@ def _field(value: Any) -> Any:
 
 
 def _parquet(frame: Any) -> IO[bytes]:
-    named_levels = [name for name in frame.index.names if name is not None]
-    frame = frame.reset_index([name for name in named_levels if name not in frame.columns])
+    from pyarrow import ArrowException, parquet
+
     file = io.BytesIO()
     try:
-        frame.rename(columns=str).to_parquet(file, index=False)
-    except (ValueError, TypeError, NotImplementedError) as error:
+        parquet.write_table(arrow_table(frame_columns(frame)), file)
+    except ArrowException as error:
         raise InputError(f"This DataFrame cannot be sent: {error}") from error
     return file
 
 
-def matrix(X: Any) -> Any:
+def category_columns(data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """`options`, naming the data frames' categories as such: JSON has no type for them."""
+    frames = filter(is_frame, data.values() if isinstance(data, Mapping) else [data])
+    tables = [frame_table(frame, index=False) for frame in frames if has_names(frame)]
+    found = [c.name for table in tables for c in table.columns if c.kind == "category"]
+    given = {key: options.get(key) or [] for key in ("categorical_columns", "text_columns")}
+    if not (found := [name for name in dict.fromkeys(found) if name not in given["text_columns"]]):
+        return dict(options)
+    return {**options, "categorical_columns": [*given["categorical_columns"], *found]}
+
+
+def matrix(X: Any, index: bool = True) -> Any:
     """`X` as the API's Matrix. Sparse stays sparse, and a DataFrame keeps its names."""
     if hasattr(X, "tocsr"):
         X = X.tocsr(copy=True).astype(np.float64)
         X.sum_duplicates()
         parts = {"indptr": X.indptr, "indices": X.indices, "data": _finite(X.data)}
         return {"format": "csr", "shape": X.shape, **parts}
-    if is_frame(X) and list(X.columns) != list(range(X.shape[1])):
-        if not X.columns.is_unique:
-            raise InputError(f"X has two columns named {X.columns[X.columns.duplicated()][0]!r}.")
-        _finite(X.select_dtypes("floating").fillna(0).to_numpy(float))
-        return X.rename(columns=str).to_dict("records")
+    if is_frame(X) and has_names(X):
+        records = frame_records(X, index)
+        _finite([cell for record in records for cell in record.values() if type(cell) is float])
+        return records
     if hasattr(X, "__array__"):
         X = np.asarray(X)
         # float32 is widened here: printed as it is, it would be read as a different float64.
@@ -144,7 +162,8 @@ def tasks_body(X: Any, task: Any, per_row: Mapping[str, Any]) -> list[dict[str, 
         raise InputError("Say which task each row belongs to, with `task`.")
     if np.ndim(task) == 0:
         return [_task(task, X, given)]
-    X = X.tocsr() if hasattr(X, "tocsr") else X
+    X = X.tocsr() if hasattr(X, "tocsr") else matrix(X, index=False) if is_frame(X) else X
+    given = {key: as_cells(values) for key, values in given.items()}
     n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
     for key, values in {"task": task, **given}.items():
         if len(values) != n_rows:
@@ -158,21 +177,26 @@ def tasks_body(X: Any, task: Any, per_row: Mapping[str, Any]) -> list[dict[str, 
     ]
 
 
-def task_names(task: Any) -> list[str]:
-    for row, name in enumerate(task):
-        if name is None or type(name).__name__ == "NAType" or name != name:
-            raise InputError(f"`task` is missing for row {row}.")
-    return [str(name) for name in task]
+def task_name(name: Any) -> str:
+    """The numbers 1 and 1.0 are one task."""
+    return cell_name(name) if isinstance(name, float | np.floating) else str(name)
+
+
+def task_names(task: Any, default: str | None = None) -> list[str]:
+    """`default` stands in for a missing name."""
+    names = [default if name is None or name != name else name for name in as_cells(task)]
+    if None in names:
+        raise InputError(f"`task` is missing for row {names.index(None)}.")
+    return [task_name(name) or default or "" for name in names]
 
 
 def _task(name: Any, X: Any, per_row: Mapping[str, Any]) -> dict[str, Any]:
+    per_row = {key: as_cells(values) for key, values in per_row.items()}
     for key, values in per_row.items():
         if any(isinstance(value, float | np.floating) and np.isinf(value) for value in values):
             raise InputError(f"`{key}` holds an infinite value.")
-    return {"name": str(name), "X": matrix(X), **per_row}
+    return {"name": task_name(name), "X": matrix(X, index=False), **per_row}
 
 
 def _take(values: Any, rows: list[int]) -> Any:
-    if hasattr(values, "iloc"):
-        return values.iloc[rows]
     return values[rows] if hasattr(values, "shape") else [values[row] for row in rows]

@@ -82,16 +82,20 @@ class Numbers(ColumnEncoder):
 
 @dataclass(frozen=True, eq=False)
 class Date(ColumnEncoder):
-    """Days since 1970, and a sine and cosine for each of `periods` (names in `_PERIODS`)."""
+    """Days since 1970, and a sine and cosine for each of `periods` (names in `_PERIODS`).
+
+    With `local`, the cycles follow the clock as it was written, and not UTC.
+    """
 
     kind = "date"
     column: int
     mean: float
     periods: list[str]
+    local: bool = False
 
     @classmethod
-    def fit(cls, X: Matrix, column: int) -> Self:
-        seconds = dense_columns(X, [column])[:, 0]
+    def fit(cls, frame: Frame, column: int) -> Self:
+        seconds = frame.local_seconds(column)
         seconds = seconds[~np.isnan(seconds)]
         if not len(seconds):
             return cls(column, 0.0, [])
@@ -102,7 +106,8 @@ class Date(ColumnEncoder):
             "weekday": np.ptp(days) >= 7 and np.ptp(days % 7) > 0,
             "hour": np.ptp(seconds % _DAY) > 0,
         }
-        return cls(column, float(seconds.mean()), [name for name in _PERIODS if varies[name]])
+        mean = float(np.nanmean(dense_columns(frame.numbers, [column])))
+        return cls(column, mean, [name for name in _PERIODS if varies[name]], local=True)
 
     def names(self, inputs: Signature) -> list[str]:
         parts = ["days since 1970"]
@@ -113,6 +118,8 @@ class Date(ColumnEncoder):
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
         seconds = dense_columns(frame.numbers, [self.column])[:, 0]
         parts: list[Array] = [np.where(np.isnan(seconds), self.mean, seconds) / _DAY]
+        if self.local and frame.utc_offsets:
+            seconds = frame.local_seconds(self.column)
         for period in self.periods:
             angle = 2 * np.pi * seconds / _PERIODS[period]
             parts += [np.sin(angle), np.cos(angle)]

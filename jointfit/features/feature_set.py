@@ -42,7 +42,7 @@ class FeatureSet:
         """With `unit_rows`, a table's rows get mean length 1, like rows of words."""
         X = frame.numbers
         dates = [inputs.place(name) for name, kind in inputs.kinds.items() if kind == "date"]
-        parts: list[ColumnEncoder] = [Date.fit(X, j) for j in dates]
+        parts: list[ColumnEncoder] = [Date.fit(frame, j) for j in dates]
         if holds_counts(frame, inputs):
             parts.append(Counts.fit(X))
         else:

@@ -32,6 +32,12 @@ def fit_scaling(X: Matrix, dense: bool, nonnegative: bool) -> tuple[Floats, Floa
     low, high = (v.toarray().ravel() if sparse.issparse(v) else v for v in (X.min(0), X.max(0)))
     if max(-low.min(), high.max()) > 1e150:
         raise InputError("Some features are beyond 1e150, too large to compute with.")
+    peak = np.maximum(-low, high)
+    if (tiny := (peak < 1e-100) & (peak > 1e-305)).any():
+        # Their squares would be zero, so they are measured in a unit of their own.
+        unit = np.where(tiny, peak, 1.0)
+        shift, scale = fit_scaling(X @ sparse.diags_array(1 / unit), dense, nonnegative)
+        return shift * unit, scale / unit
     mean = X.sum(axis=0) / n
     filled = (X != 0).sum(axis=0)
     if sparse.issparse(X):

@@ -20,6 +20,7 @@ from jointfit.model.blend import Blend
 from jointfit.model.coefficients import coefficients_of
 from jointfit.reading.matching import Matched, Matcher
 from jointfit.reading.options import Limits, Source
+from jointfit.reading.task_names import known_task
 from jointfit.report.metrics import Decision, Scorer
 from jointfit.schemas import Coefficients, ModelInfo, Report, Scores
 from jointfit.types import Array, Floats, Ints, Label
@@ -45,7 +46,8 @@ class Model:
 
     `X` is rows of numbers, a sparse matrix, records or a DataFrame, with the columns that the task
     was trained on. With `unknown_task="shared"`, a task that the model has never seen is answered
-    from what its tasks have in common.
+    from what its tasks have in common. Rows without column names take their `exposure` and `time`
+    as keywords, each with one value or one a row.
     """
 
     def __init__(
@@ -73,17 +75,23 @@ class Model:
         arrays = sum(array.nbytes for array in storage.contents(self._stored)[1].values())
         return 2 * arrays + 200 * len(self._numbers)
 
-    def predict(self, X: Any, task: str, *, unknown_task: UnknownTask = "error") -> Array:
-        return np.array(self.answer(X, task, unknown_task=unknown_task).predictions)
+    def predict(
+        self, X: Any, task: str, *, unknown_task: UnknownTask = "error", **given: Any
+    ) -> Array:
+        return np.array(self.answer(X, task, unknown_task=unknown_task, **given).predictions)
 
-    def predict_proba(self, X: Any, task: str, *, unknown_task: UnknownTask = "error") -> Floats:
+    def predict_proba(
+        self, X: Any, task: str, *, unknown_task: UnknownTask = "error", **given: Any
+    ) -> Floats:
         """Rows × `info.classes`."""
-        probabilities = self.answer(X, task, unknown_task=unknown_task).probabilities
+        probabilities = self.answer(X, task, unknown_task=unknown_task, **given).probabilities
         if probabilities is None:
             raise ConflictError("A regression model gives no probabilities.")
         return probabilities
 
-    def transform(self, X: Any, task: str, *, unknown_task: UnknownTask = "error") -> Floats:
+    def transform(
+        self, X: Any, task: str, *, unknown_task: UnknownTask = "error", **given: Any
+    ) -> Floats:
         """The rows in the shared space."""
         member = self.blend.with_space
         if member is None or (space := member.fit.space) is None:
@@ -93,23 +101,25 @@ class Model:
                 code="no_shared_space",
             )
         number = self._number(task, "error" if space.per_task else unknown_task)
-        (matched,) = self.matcher.match(X, number)
+        (matched,) = self.matcher.match(X, number, **given)
         with np.errstate(all="ignore"):
             encoded = (member.encoder.encode(rows, []) for rows in self.blend.blocks(matched))
             features = np.vstack([space.transform(member.mapped(X), number) for X in encoded])
         return _finite(features)
 
-    def answer(self, X: Any, task: str, *, unknown_task: UnknownTask = "error") -> Answer:
+    def answer(
+        self, X: Any, task: str, *, unknown_task: UnknownTask = "error", **given: Any
+    ) -> Answer:
         warnings: list[str] = []
-        matched = self.matcher.match(X, self._number(task, unknown_task), warnings)
+        matched = self.matcher.match(X, self._number(task, unknown_task), warnings, **given)
         return self._answer(self._output(matched, warnings), warnings)
 
     def answer_rows(
-        self, X: Any, tasks: Sequence[str], *, unknown_task: UnknownTask = "error"
+        self, X: Any, tasks: Sequence[str], *, unknown_task: UnknownTask = "error", **given: Any
     ) -> Answer:
         """For rows of any tasks, `tasks` naming each row's."""
         warnings: list[str] = []
-        matched = self.matcher.match(X, self._numbers_of(tasks, unknown_task), warnings)
+        matched = self.matcher.match(X, self._numbers_of(tasks, unknown_task), warnings, **given)
         return self._answer(self._output(matched, warnings), warnings, list(tasks))
 
     def answer_files(
@@ -121,14 +131,21 @@ class Model:
         task_column: str | None = None,
         task_names: Sequence[str] | None = None,
         unknown_task: UnknownTask = "error",
+        **options: Any,
     ) -> Answer:
-        """For the rows of files, read as at training, in input order."""
+        """For files or data frames, read as at training, in input order. See `read_rows`."""
         # Imported late: the readers bring pandas and pyarrow, which serving rows does not need.
         from jointfit.reading.read import read_rows
 
         trained = self.matcher.trained(self._numbers)
         data = read_rows(
-            files, limits, trained, task=task, task_column=task_column, task_names=task_names
+            files,
+            limits,
+            trained,
+            task=task,
+            task_column=task_column,
+            task_names=task_names,
+            **options,
         )
         warnings = list(data.warnings)
         place = slice(None) if data.order is None else np.argsort(data.order)
@@ -165,7 +182,7 @@ class Model:
 
     def task_number(self, task: str) -> int:
         """The task's place in `info.tasks`."""
-        if (number := self._numbers.get(task)) is not None:
+        if (number := self._numbers.get(known_task(task, self._numbers))) is not None:
             return number
         near = difflib.get_close_matches(str(task)[:200], self.info.tasks[:2000])
         known = listed(near or self.info.tasks, "task")
@@ -180,7 +197,7 @@ class Model:
         return storage.Stored(self.info, self.matcher, self.blend, self._report)
 
     def _number(self, task: str, unknown_task: UnknownTask) -> int:
-        if unknown_task != "shared" or task in self._numbers:
+        if unknown_task != "shared" or known_task(task, self._numbers) in self._numbers:
             return self.task_number(task)
         if self.blend.borrowed_weights is None:
             raise ConflictError(

@@ -9,15 +9,17 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.dataset import Dataset
-from jointfit.data.frame import Frame, Kind, name_key, stored_values
+from jointfit.data.frame import Frame, Kind, dense_columns, name_key, stored_values
 from jointfit.data.tasks import UNSEEN, groups_of
 from jointfit.errors import InputError
-from jointfit.reading.matrices import as_cells, parse_matrix
+from jointfit.reading.dataframes import as_cells, frame_table, is_frame
+from jointfit.reading.matrices import parse_matrix
 from jointfit.reading.missing_codes import MissingCodes
 from jointfit.reading.options import Limits, ReadOptions
 from jointfit.reading.recasting import with_roles
 from jointfit.reading.signature import Signature, with_indices
 from jointfit.reading.tables import Column, Context, Table
+from jointfit.reading.tables.convert import numbers
 from jointfit.reading.tables.role_columns import carried, no_exposure
 from jointfit.stage import Stage
 from jointfit.types import Array, Floats, Ints, Matrix
@@ -122,6 +124,11 @@ class Matcher(Stage):
         return MissingCodes(codes) if codes else None
 
     @cached_property
+    def percentages(self) -> set[str]:
+        """The columns that were written with a % sign."""
+        return {name for name, own in self.spellings.items() if own.get("unit") == "%"}
+
+    @cached_property
     def carried_columns(self) -> dict[str, str]:
         """The columns that give a row to predict its `time` and `exposure`, if those are used."""
         used = {"time": "time_kind" in self.reading, "exposure": "exposure" in self.reading}
@@ -135,15 +142,18 @@ class Matcher(Stage):
     def match(
         self, X: Any, task: int | Ints, warnings: list[str] | None = None, **given: Any
     ) -> list[Matched]:
-        """Rows in any form that `parse_matrix` takes, of one task or each of its own.
+        """A data frame or what `parse_matrix` takes: rows of one task or each of its own.
 
         `given` may hold the rows' `exposure` and `time`, for rows that do not name their own.
         """
-        rows, context = parse_matrix(X), self._context([] if warnings is None else warnings)
+        if given and (unknown := given.keys() - {"exposure", "time"}):
+            raise TypeError(f"Unexpected keyword argument {min(unknown)!r}.")
+        rows = frame_table(X) if is_frame(X) else parse_matrix(X)
+        context = self._context([] if warnings is None else warnings)
         roles = self._carried(rows, given, context) if self.carried_columns else {}
         if isinstance(task, int):
             return [self._matched(self._from_rows(rows, None, task, context), task, task, roles)]
-        if (n := rows.shape[0] if hasattr(rows, "shape") else len(rows)) != len(task):
+        if (n := _count(rows)) != len(task):
             raise InputError(f"There are {n} rows but {len(task)} task names.")
         groups, matched = groups_of(self._arrangements(task)), []
         for places in groups:
@@ -290,7 +300,7 @@ class Matcher(Stage):
         return Matched(frame, task, space, inputs, layout, places, **_taken(roles, places))
 
     def _carried(self, rows: Any, given: Mapping[str, Any], context: Context) -> dict[str, Any]:
-        n = len(rows) if isinstance(rows, list) else rows.shape[0]
+        n = _count(rows)
         table = Table(file="", n_rows=n, locate=lambda row: f"Record {row}")
         for role, name in self.carried_columns.items():
             if (cells := given.get(role)) is not None:
@@ -298,6 +308,9 @@ class Matcher(Stage):
                 if len(cells) != n:
                     raise InputError(f"`X` has {n:,} rows, and `{role}` has {len(cells):,} values.")
                 table.roles[role] = Column(role, cells)
+            elif isinstance(rows, Table) and name:
+                if own := [column for column in rows.columns if column.key == name_key(name)]:
+                    table.roles[role] = own[0]
             elif isinstance(rows, list) and name:
                 keys = (name if name in row else _key_like(name, row) for row in rows)
                 found = list(zip(rows, keys, strict=True))
@@ -321,17 +334,29 @@ class Matcher(Stage):
         return Context(_OPTIONS, _LIMITS, self, warnings=warnings)
 
     def _from_rows(self, rows: Any, chosen: Ints | None, task: int, context: Context) -> Frame:
-        if not isinstance(rows, list):
-            return self._from_unnamed(rows if chosen is None else rows[chosen], task, "`X`")
-        if (inputs := self.inputs(task)).names is None:
-            raise InputError(
-                "The model's columns have no names, so it cannot match records. Send rows of "
-                f"{inputs.width} numbers."
+        inputs = self.inputs(task)
+        if isinstance(rows, Table):
+            rows = rows if chosen is None else rows.take(chosen)
+            by_name = set(inputs.places(rows.feature_names())) >= {*self._needed(task).tolist()}
+            if rows.positional and not (by_name and inputs.names):
+                own = rows.columns[-rows.width :]
+                X = np.column_stack([numbers(rows, c, "number", context, {}) for c in own])
+                return self._from_unnamed(X, task, "`X`", context)
+        elif not isinstance(rows, list):
+            return self._from_unnamed(
+                rows if chosen is None else rows[chosen], task, "`X`", context
             )
+        if inputs.names is None:
+            raise InputError(
+                "The model's columns have no names, so it cannot match records or a data frame's "
+                f"columns. Send rows of {inputs.width} numbers."
+            )
+        if isinstance(rows, Table):
+            return inputs.from_table(rows, self._needed(task), context)
         records = dict(enumerate(rows)) if chosen is None else {i: rows[i] for i in chosen.tolist()}
         return inputs.from_records(records, self._needed(task), context)
 
-    def _from_unnamed(self, X: Matrix, task: int, where: str) -> Frame:
+    def _from_unnamed(self, X: Matrix, task: int, where: str, context: Context) -> Frame:
         inputs, width = self.inputs(task), self.input_width(task)
         if width is None:
             raise InputError(
@@ -345,7 +370,14 @@ class Matcher(Stage):
                 f"{where} has {X.shape[1]} features, and the model needs {width}.",
                 code="wrong_width",
             )
-        return inputs.from_numbers(X, self._layout(task))
+        frame = inputs.from_numbers(X, self._layout(task))
+        for name in self.percentages.intersection(inputs.names or ()) if self.percentages else ():
+            # Numbers without names are fractions as a matter of course, unless they are large.
+            cells = dense_columns(frame.numbers, [inputs.place(name)])[:, 0]
+            column = Column(name, np.where(np.abs(cells) > 1, cells, 0).tolist())
+            table = Table(file=where, n_rows=len(cells), locate=lambda row: f"row {row}")
+            numbers(table, column, "number", context, dict(self.spellings[name]))
+        return frame
 
     def _from_frame(
         self, dataset: Dataset, frame: Frame, t: int, task: int, warnings: list[str]
@@ -357,7 +389,9 @@ class Matcher(Stage):
             if not dataset.sparse_records:
                 held = places if layout is None else places[layout]
                 inputs.require(self._needed(task), held.tolist(), where)
-            return inputs.from_frame(frame, places, "The data set", self._context(warnings))
+            theirs = {name_key(n) for n, own in dataset.spellings.items() if own.get("unit") == "%"}
+            bare = {name for name in self.percentages if name_key(name) not in theirs}
+            return inputs.from_frame(frame, places, bare, self._context(warnings))
         if frame.names is not None:
             frame = frame.select(dataset.layout(t))
             if frame.strings:
@@ -374,7 +408,7 @@ class Matcher(Stage):
                 warnings.append(
                     f"{ignored:,} values at indices never seen in training were ignored."
                 )
-        return self._from_unnamed(X, task, where)
+        return self._from_unnamed(X, task, where, self._context(warnings))
 
     def shift(self, dataset: Dataset) -> int:
         """What to add to the data set's column numbers, to count indices as in training."""
@@ -386,3 +420,9 @@ class Matcher(Stage):
 def _key_like(name: str, record: Mapping[str, Any]) -> str | None:
     wanted = name_key(name)
     return next((key for key in record if name_key(str(key)) == wanted), None)
+
+
+def _count(rows: Any) -> int:
+    if isinstance(rows, Table):
+        return rows.n_rows
+    return len(rows) if isinstance(rows, list) else rows.shape[0]

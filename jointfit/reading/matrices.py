@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.errors import InputError
+from jointfit.reading.dataframes import frame_records, has_names, is_frame
 from jointfit.types import Array, Floats, Matrix
 from jointfit.wording import quoted
 
@@ -26,18 +27,9 @@ def parse_matrix(X: Any) -> Matrix | list[Mapping[str, Any]]:
         return checked_sparse(_from_parts(X))
     if sparse.issparse(X):
         return checked_sparse(X)
-    if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
-        return X.astype(object).where(X.notna(), None).to_dict("records")
+    if is_frame(X) and has_names(X):
+        return list(frame_records(X, index=False))
     return _from_rows(np.asarray(X))
-
-
-def as_cells(values: Any) -> list[Any]:
-    """A list, an array or a data frame's column as Python values, with None for the missing."""
-    if isinstance(values, np.ndarray) and values.dtype.kind == "M":
-        values = values.astype("datetime64[us]")
-    method = next((m for m in ("to_pylist", "to_list", "tolist") if hasattr(values, m)), None)
-    cells = getattr(values, method)() if method else values
-    return [None if type(cell).__name__ in ("NAType", "NaTType") else cell for cell in cells]
 
 
 def checked_sparse(X: Matrix) -> Matrix:

@@ -1,11 +1,22 @@
 """What a user can say about their files, and the limits on what is read."""
 
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from jointfit.types import FeatureSpace, Label, Problem
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError("it is not a known text encoding, such as utf-8 or cp1250") from None
+    return name
+
+
+TextEncoding = Annotated[str, AfterValidator(_known_encoding)]
 
 
 class Source(NamedTuple):
@@ -95,16 +106,10 @@ class ReadOptions(BaseModel):
     sheets: list[str] | None = Field(
         None, description="A workbook's sheets to read. By default all with a label column."
     )
-    encoding: str | None = Field(
+    variables: list[str] | None = Field(
+        None, description="The variables or structs of a MATLAB file to read. By default all."
+    )
+    encoding: TextEncoding | None = Field(
         None,
         description="Of text files, such as cp1251 or big5. By default Unicode or cp1252.",
     )
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, name: str | None) -> str | None:
-        try:
-            "a".encode(name or "utf-8")
-        except (LookupError, ValueError):
-            raise ValueError("it is not a known text encoding, such as utf-8 or cp1250") from None
-        return name

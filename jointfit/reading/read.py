@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from jointfit.data.dataset import Dataset
+from jointfit.data.frame import name_key
 from jointfit.errors import InputError
+from jointfit.reading.dataframes import arrow_table, column_cells, frame_columns
 from jointfit.reading.formats.file_set import read_upload
 from jointfit.reading.formats.json_files import parse_json, parse_options
 from jointfit.reading.formats.task_list import task_tables
@@ -46,28 +48,62 @@ def read_body(path: Path, limits: Limits) -> tuple[Dataset, str | None]:
     return read_tasks(tasks, parse_options(body), limits), name
 
 
-def read_files(sources: Sequence[Source], options: ReadOptions, limits: Limits) -> Dataset:
+def read_frame(
+    frame: Any,
+    options: ReadOptions,
+    y: Any = None,
+    weight: Any = None,
+    limits: Limits = _DEFAULT_LIMITS,
+) -> Dataset:
+    """The data set that the client's upload of this data frame makes.
+
+    `y` and `weight`, with a value for each row, take the place of columns of the frame.
+    """
+    columns = frame_columns(frame)
+    n = len(next(iter(columns.values()), ()))
+    for name, values in (("y", y), ("weight", weight)):
+        if values is None:
+            continue
+        if len(cells := column_cells(values)) != n:
+            raise InputError(f"There are {n:,} rows, and `{name}` has {len(cells):,} values.")
+        is_label = name == "y"
+        while name in map(name_key, columns):
+            name += "_"
+        columns[name] = cells
+        role = {"label_columns": [name]} if is_label else {"weight_column": name}
+        options = options.model_copy(update=role)
+    return read_files([arrow_table(columns)], options, limits)
+
+
+def read_files(sources: Sequence[Source | Any], options: ReadOptions, limits: Limits) -> Dataset:
+    """Each of `sources` is a file or a data frame."""
     with tempfile.TemporaryDirectory(prefix="jointfit-") as scratch:
         context = Context(options, limits, scratch=scratch)
         return to_dataset(read_upload(sources, context), context)
 
 
 def read_rows(
-    sources: Sequence[Source],
+    sources: Sequence[Source | Any],
     limits: Limits,
     trained: Matcher,
     *,
     task: str | None = None,
     task_column: str | None = None,
     task_names: Sequence[str] | None = None,
+    default_task: str | None = None,
     keep_columns: Sequence[str] | None = None,
+    encoding: str | None = None,
+    variables: Sequence[str] | None = None,
 ) -> Dataset:
-    """Rows to predict, with their `order` in the input. Labels and unknown columns are ignored."""
-    options = ReadOptions(
-        **trained.reading.get("options", {}), sparse_records=trained.sparse_records
-    )
+    """Files or data frames to predict, with their rows' `order` in the input.
+
+    `task` is that of every row, and `default_task` that of the rows that name none. Labels and
+    unknown columns are ignored.
+    """
+    given = {"encoding": encoding, "variables": variables, "sparse_records": trained.sparse_records}
+    options = parse_options({**trained.reading.get("options", {}), **given})
     if task_column is not None or task_names:
         options.task_column, options.task_names = task_column, list(task_names or ()) or None
     with tempfile.TemporaryDirectory(prefix="jointfit-") as scratch:
         context = Context(options, limits, trained, scratch, keep_columns or ())
-        return to_rows(read_upload(sources, context), context, task)
+        return to_rows(read_upload(sources, context), context, task, default_task)

@@ -1,7 +1,7 @@
 """The columns that a model was trained on, and how new rows are matched to them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -76,21 +76,34 @@ class Signature:
         X = X if places is None else moved(X, places, self.n_numbers)
         return Frame(X, strings=self._strings({}, X.shape[0]))
 
-    def from_frame(self, frame: Frame, places: Ints, where: str, context: Context) -> Frame:
-        """A frame that was typed on its own. Its columns of another kind are read again."""
+    def from_frame(
+        self, frame: Frame, places: Ints, again: Container[str], context: Context
+    ) -> Frame:
+        """A frame that was typed on its own. Columns of another kind, or in `again`, are parsed."""
         d, kinds = frame.numbers.shape[1], list(frame.columns().values())
         kept, given, others = places[:d].copy(), {}, {}
         for k in np.flatnonzero(places >= 0).tolist():
             kind, j = kinds[k], int(places[k])
+            alike = kind == self.kind(j) or {kind, self.kind(j)} == {"number", "boolean"}
             if k >= d and j >= self.n_numbers and not context.missing:
                 given[j] = frame.strings[k - d].codes, frame.strings[k - d].values
-            elif k >= d or (kind != self.kind(j) and {kind, self.kind(j)} != {"number", "boolean"}):
+            elif k >= d or not alike or self.name(j) in again:
                 others[j] = Column(self.name(j), frame.cells(k))
                 kept[k : k + 1] = -1
         X = moved(frame.numbers, kept, self.n_numbers)
-        read = self._read(X, Table(file=where, n_rows=len(frame)), others, given, context)
+        read = self._read(X, Table(file="The data set", n_rows=len(frame)), others, given, context)
         zones = frame.moved_offsets(range(d), kept.tolist())
         return replace(read, utc_offsets={**read.utc_offsets, **zones})
+
+    def from_table(self, table: Table, needed: Ints, context: Context) -> Frame:
+        """The columns of a data frame, by name."""
+        places, shape = self.places(table.feature_names()), (table.n_rows, self.n_numbers)
+        self.require(needed, places, "The data frame")
+        own = zip(places, table.columns, strict=True)
+        columns = {j: replace(column, name=self.name(j), kind=None) for j, column in own if j >= 0}
+        bloated = _is_bloated(shape[0] * shape[1], shape[0] * len(columns))
+        X = sparse.csr_array(shape) if bloated else np.zeros(shape)
+        return self._read(X, replace(table), columns, {}, context)
 
     def from_records(
         self, records: Mapping[int, Mapping[str, Any]], needed: Ints, context: Context
@@ -105,11 +118,12 @@ class Signature:
             for j, cell in zip(places, record.values(), strict=True):
                 cells[j][i] = cell
         cells.pop(-1, None)
+        percentages = context.trained.percentages if context.trained else ()
         flat, values, others = list[int](), list[float](), {}
         for j, own in cells.items():
             name, kind = self._typed[j]
             # The parser would leave these as they are, and most requests hold little else.
-            if kind in _PLAIN and all(map(_PLAIN[kind], own.values())):
+            if kind in _PLAIN and name not in percentages and all(map(_PLAIN[kind], own.values())):
                 flat += range(j, n * d, d) if len(own) == n else [i * d + j for i in own]
                 values += own.values()
                 continue

@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from jointfit.reading.formats.variables import variable_tables
 from jointfit.reading.options import Source
 from jointfit.reading.tables import Context, Table
 from jointfit.types import Array
+from jointfit.wording import listed
 
 _MAT_HEADER = 128
 _MAT_COMPRESSED = 15
@@ -27,21 +29,41 @@ def read_matlab(source: Source, context: Context) -> list[Table]:
     _check_compressed(source, context)
     with source.path.open("rb") as file:
         loaded = scipy.io.loadmat(file, spmatrix=False)
-    variables = {}
-    for name, value in loaded.items():
-        if name.startswith("__"):
-            continue
-        if not value.dtype.names:
-            variables[name] = _from_cell(value)
-        elif isinstance(value, scipy.io.matlab.MatlabOpaque):
+    loaded = {name: value for name, value in loaded.items() if not name.startswith("__")}
+    found = list(_fields(loaded, (), source.name))
+    if chosen := context.options.variables:
+        held = list(dict.fromkeys(name for path, _ in found for name in path))
+        if absent := [name for name in chosen if name not in held]:
             raise InputError(
-                f"{source.name} holds a MATLAB table or object. Save it with writetable as CSV."
+                f"`variables` names {listed(absent, 'variable')}, and {source.name} has "
+                f"{listed(held, 'variable')}."
             )
+        found = [(path, value) for path, value in found if set(path) & set(chosen)]
+    paths: dict[str, tuple[str, ...]] = {}
+    for path, _ in () if context.first_release else found:
+        if (first := paths.setdefault(path[-1], path)) != path:
+            raise InputError(
+                f"{source.name} holds both {'.'.join(first)} and {'.'.join(path)}. Name the one "
+                "struct to read in `variables`.",
+                code="ambiguous",
+            )
+    return variable_tables({path[-1]: value for path, value in found}, source.name, context)
+
+
+def _fields(
+    values: dict[str, Any], above: tuple[str, ...], file: str
+) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each array with its path of names. An array of structs gives lists, as a cell array does."""
+    for name, value in values.items():
+        path = (*above, name)
+        if isinstance(value, scipy.io.matlab.MatlabOpaque):
+            raise InputError(f"{file} holds a MATLAB table or object. Save it with writetable.")
+        if not value.dtype.names:
+            yield path, list(value.ravel(order="F")) if value.dtype == object else value
+        elif value.size == 1:
+            yield from _fields({own: value[own].item() for own in value.dtype.names}, path, file)
         else:
-            for own in value.dtype.names:
-                cells = list(value[own].ravel(order="F"))
-                variables[own] = _from_cell(cells[0]) if len(cells) == 1 else cells
-    return variable_tables(variables, source.name, context)
+            yield from (((*path, own), list(value[own].ravel("F"))) for own in value.dtype.names)
 
 
 def read_numpy(source: Source, context: Context) -> list[Table]:
@@ -86,10 +108,6 @@ def _unpickled(load: Any, source: Source, *args: Any, **options: Any) -> Any:
             f"{source.name} holds a pickled array, which is not safe to read. Save arrays of "
             "numbers or text, such as y.astype(str), and a sparse matrix with save_npz."
         ) from None
-
-
-def _from_cell(value: Any) -> Any:
-    return list(value.ravel(order="F")) if value.dtype == object else value
 
 
 def _check_compressed(source: Source, context: Context) -> None:

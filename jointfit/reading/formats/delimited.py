@@ -49,10 +49,10 @@ def read_delimited(source: Source, context: Context) -> list[Table]:
             context.check("max_features", line.count(",") + line.count("\t"), source.name)
     declared = _DECLARED.fullmatch(lines[0].rstrip("\n")) if lines else None
     separator = declared[1].replace("\\t", "\t") if declared else _separator(lines, context)
-    errors = []
+    errors, padding = [], _padding(lines, separator, context)
     quoting = (*_QUOTING[:1], {"quoting": csv.QUOTE_NONE}) if separator == "\t" else _QUOTING
     for own in quoting:
-        dialect = {"delimiter": separator, "skipinitialspace": True, **own}
+        dialect = {"delimiter": separator, "skipinitialspace": True, "padding": padding, **own}
         try:
             return [grid.trimmed(_read(source, dialect, declared is not None, context), context)]
         except _QuoteError as error:
@@ -91,13 +91,25 @@ def _separator(lines: list[str], context: Context) -> str:
     return "\x1f" if best is None or (single and not scores[best][0]) else best
 
 
+def _padding(lines: list[str], separator: str, context: Context) -> str:
+    """A spreadsheet that expects another separator pads each line with it, the header too."""
+    named = (line for line in lines if grid.expected_names(re.split("[,;\t|]", line), context))
+    last = next(named, "").rstrip("\n")[-1:]
+    kept = any(name.endswith(last) for name in context.trained_kinds)
+    return last if last in (",", ";") and last != separator and not kept else ""
+
+
 def _records(source: Source, dialect: Dialect, skip: int = 0) -> Iterator[Record]:
     """Each with the line that it starts on, after `skip` lines."""
     with source.path.open(encoding="utf-8") as file:
         # A lax reader closes a quote at the end of the file. With one more line, it shows.
-        lines = chain(islice(file, skip, None), "\n")
-        spaced = dialect["delimiter"] == " "
-        reader = csv.reader((f"{line.strip()}\n" for line in lines) if spaced else lines, **dialect)
+        lines: Iterator[str] = chain(islice(file, skip, None), "\n")
+        padding = (options := dict(dialect)).pop("padding")
+        if dialect["delimiter"] == " ":
+            lines = (f"{line.strip()}\n" for line in lines)
+        elif padding:
+            lines = (line.rstrip(f"{padding}\n") + "\n" for line in lines)
+        reader = csv.reader(lines, **options)
         end = 0
         try:
             for row in reader:
@@ -141,7 +153,7 @@ def _read(source: Source, dialect: Dialect, declared: bool, context: Context) ->
     needed = max((j + 1 for j, name in enumerate(names or ()) if name), default=width)
     columns = None
     plain = dialect.get("strict") and "escapechar" not in dialect and separator != " "
-    if plain and source.path.stat().st_size > _LARGE and width >= needed:
+    if plain and not dialect["padding"] and source.path.stat().st_size > _LARGE and width >= needed:
         columns = _by_arrow(source, separator, skip, names, body, context)
     lines: list[int] = []
     if columns is None:
@@ -152,6 +164,13 @@ def _read(source: Source, dialect: Dialect, declared: bool, context: Context) ->
         line = lines[row] if lines else next(islice(_records(source, dialect, skip), row, None))[0]
         return f"line {line}"
 
+    if context.trained and len(columns) == 1:
+        # In a file of one column, an empty line may be a missing value.
+        with source.path.open(encoding="utf-8") as text:
+            empty = [i for i, line in enumerate(text, 1) if not line.strip() and i > skip]
+        if empty and (last := int(locate(len(columns[0]) - 1).split()[1])) > empty[0]:
+            places = [f"{source.name}, line {i}" for i in empty if i < last]
+            grid.warn_of_empty_rows(places[0], len(places), context)
     return grid.table_of(names, columns, file=source.name, locate=locate, separator=separator)
 
 
@@ -185,7 +204,9 @@ def _by_rows(
 
     for line, row in records:
         if len(row) != width:
-            if not "".join(row).strip() or (len(row) < needed and row[0].startswith("#")):
+            if not "".join(row).strip() and len(row) > 1:
+                row = [""] * width
+            elif not "".join(row).strip() or (len(row) < needed and row[0].startswith("#")):
                 continue
             lone = len(row) < needed and (len(row) == 1 or ":" in row[0])
             if lone and (notes or grid.is_note(row[:1])):

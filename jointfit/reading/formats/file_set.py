@@ -1,27 +1,33 @@
 """An upload's files as tables: named, in order, and joined to their files of labels."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from jointfit.data.frame import name_key
 from jointfit.errors import InputError
 from jointfit.reading.cells import cell_name
+from jointfit.reading.dataframes import arrow_table, frame_columns
 from jointfit.reading.formats.detect import read_tables
 from jointfit.reading.formats.unpack import unpack
 from jointfit.reading.options import Source
 from jointfit.reading.tables import Column, Context, Table
-from jointfit.reading.tables.arrow_column import column_of
+from jointfit.reading.tables.arrow_column import column_of, typed_table
 from jointfit.reading.tables.context import DEFAULT_LABELS
 
 _EXTENSIONS = re.compile(
     r"(?<=.)(\.(csv|tsv|txt|svm|json|mtx|npz|mat|dat))?(\.[a-z]\w{0,7})?(\.(gz|bz2|xz))?$", re.I
 )
+_PARTITION = re.compile(r"([^=]+)=(.*)")
 _ROLE = r"(?:^|(?<=[-_. /])){}(?=$|[-_. /])"
 _LABEL_WORD = re.compile(_ROLE.format("(?:y|labels?|targets?|classes)"), re.I)
 _ROLE_WORD = re.compile(
@@ -46,12 +52,19 @@ class _File:
         return own.strip("-_. ").replace("/_", "/").replace("/-", "/").casefold()
 
 
-def read_upload(sources: Sequence[Source], context: Context) -> list[Table]:
+def read_upload(sources: Sequence[Source | Any], context: Context) -> list[Table]:
+    """Each of `sources` is a file or a data frame."""
     if not sources:
         raise InputError("There are no files to read.")
-    context.packed = sum(source.path.stat().st_size for source in sources)
-    plain = [(k, own) for k, source in enumerate(sources) for own in unpack(source, context)]
-    files = [_File(own.name, k, read_tables(own, context)) for k, own in plain]
+    context.packed = sum(own.path.stat().st_size for own in sources if isinstance(own, Source))
+    plain = [
+        (k, own)
+        for k, source in enumerate(sources)
+        for own in (unpack(source, context) if isinstance(source, Source) else [source])
+    ]
+    files = [_file(own, k, context) for k, own in plain]
+    for file in files:
+        _add_partitions(file, getattr(sources[file.source], "name", ""), context)
     files = _with_labels(files, context)
     _name(files, len(sources), context)
     start = 0
@@ -63,6 +76,36 @@ def read_upload(sources: Sequence[Source], context: Context) -> list[Table]:
             table.positions = own + (first if interleaved else start)
             start += table.n_rows
     return [table for file in files for table in file.tables]
+
+
+def _file(source: Source | Any, k: int, context: Context) -> _File:
+    if isinstance(source, Source):
+        # macOS writes é in a file's name as two characters.
+        return _File(unicodedata.normalize("NFC", source.name), k, read_tables(source, context))
+    # Under the name that the client gives it.
+    table = typed_table(arrow_table(frame_columns(source)), name := f"frame{k + 1}.parquet")
+    if not table.n_rows:
+        raise InputError("The data frame has no rows.")
+    return _File(name, k, [table])
+
+
+def _add_partitions(file: _File, archive: str, context: Context) -> None:
+    """Spark, Hive and Arrow write columns as folders, such as `region=north/task=a/`."""
+    folders = PurePosixPath(file.path).parent.parts
+    found = [own for own in map(_PARTITION.fullmatch, folders) if own]
+    if not found or (context.first_release and context.has_task(folders[-1])):
+        return
+    for table in [table for table in file.tables if table.has_names and not table.positional]:
+        held = set(map(name_key, table.feature_names()))
+        for name, value in (map(unquote, own.groups()) for own in found):
+            cell = pa.scalar(None if value == "__HIVE_DEFAULT_PARTITION__" else value, pa.string())
+            if name_key(name) not in held:
+                table.columns.append(column_of(name, pa.repeat(cell, table.n_rows)))
+        # The files are parts of one table, which is named after the folder that holds them all.
+        above = folders[: folders.index(found[0][0])]
+        table.name = (
+            above[-1] if above else _EXTENSIONS.sub("", PurePosixPath(archive).name, count=1)
+        )
 
 
 def _name(files: list[_File], n_sources: int, context: Context) -> None:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from jointfit.data.frame import name_key
 from jointfit.reading.cells import cell_name, cell_numeral, is_blank, lacks_number
+from jointfit.reading.dates import parse_moment
 from jointfit.reading.tables import Column, Context, Table
 from jointfit.reading.tables.arrow_column import column_of
 from jointfit.types import Ints
@@ -96,13 +97,18 @@ def table_of(names: list[str] | None, cells: Sequence[Any], **fields: Any) -> Ta
 
 
 def trimmed(table: Table, context: Context) -> Table:
-    """Without empty rows, repeats of the header, totals and closing notes."""
+    """Without empty rows, a row of units, repeats of the header, totals and closing notes."""
     keep = np.ones(table.n_rows, dtype=bool)
     if not table.n_rows:
         return table
     # In a CSV file of one column, an empty line is no row and "" is a missing value.
     if len(table.columns) > 1 or table.separator is None:
-        keep[_blank_rows(table)] = False
+        keep[blank := _blank_rows(table)] = False
+        if len(blank) and context.trained:
+            warn_of_empty_rows(table.where(int(blank[0])), len(blank), context)
+    if keep.sum() > 1 and _gives_units(table, first := int(np.argmax(keep)), context):
+        keep[first] = False
+        context.warn(f"{table.where(first)} describes the columns, and was left out.")
     texts = [column for column in table.columns[:4] if column.is_text]
     if texts and len(table.columns) > 1 and not table.positional:
         for i in _matching(texts[0], re.escape(texts[0].name)).tolist():
@@ -120,6 +126,11 @@ def trimmed(table: Table, context: Context) -> Table:
         context.warn(f"{table.where(int(rows[-1]))} is {what}, and was left out.")
         rows = rows[:-1]
     return table if len(rows) == table.n_rows else table.take(rows)
+
+
+def warn_of_empty_rows(first: str, count: int, context: Context) -> None:
+    more = f" So were {count - 1:,} more." if count > 1 else ""
+    context.warn(f"{first} is empty, and was left out: it has no answer.{more}")
 
 
 def warn_of_title(rows: Sequence[Row], file: str, context: Context) -> None:
@@ -175,6 +186,27 @@ def _is_headless(row: Row, below: Sequence[Row], context: Context) -> bool:
 
 def _row(table: Table, i: int) -> list[Any]:
     return [column.cell(i) for column in table.columns]
+
+
+def _gives_units(table: Table, i: int, context: Context) -> bool:
+    """Whether row i has units or types, such as `km` or `float`, above the columns of numbers."""
+    if table.positional or len(table.columns) < 2 or table.n_rows < i + 2:
+        return False
+    units = names = 0
+    for column in table.columns:
+        if is_blank(cell := column.cell(i)):
+            continue
+        if not isinstance(cell, str) or _is_number(cell) or parse_moment(cell):
+            return False
+        below = [own for own in column.head(20, i + 1) if not lacks_number(own)]
+        if below and all(_is_number(own) or parse_moment(own) for own in below):
+            units += not lacks_number(cell)
+        elif cell in below or context.has_task(cell):
+            return False
+        else:
+            names += not lacks_number(cell)
+    # One word among numbers, in a row that is otherwise like the rest, is a mistyped cell.
+    return units > 1 or (units == 1 and not names)
 
 
 def _blank_rows(table: Table) -> Ints:

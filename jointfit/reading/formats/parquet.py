@@ -1,15 +1,13 @@
 """Parquet."""
 
-from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+import base64
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from jointfit.reading.options import Source
-from jointfit.reading.tables import Column, Context, Table
-from jointfit.reading.tables.arrow_column import column_of
+from jointfit.reading.tables import Context, Table
+from jointfit.reading.tables.arrow_column import typed_table
 
 
 def read_parquet(source: Source, context: Context) -> list[Table]:
@@ -19,29 +17,11 @@ def read_parquet(source: Source, context: Context) -> list[Table]:
         size = sum(meta.row_group(k).total_byte_size for k in range(meta.num_row_groups))
         context.check("max_file_bytes", size, source.name)
         context.unpack(max(size, meta.num_rows * meta.num_columns), source.name)
-        read = file.read()
-    columns = [_column(*own) for own in zip(read.column_names, read.columns, strict=True)]
-    return [Table(file=source.name, n_rows=len(read), columns=columns, typed=True)]
-
-
-def _column(name: str, cells: Any) -> Column:
-    coded, types = pa.types.is_dictionary(cells.type), pa.types
-    if coded:
-        cells = cells.cast(cells.type.value_type)
-    own = cells.type
-    if types.is_decimal(own):
-        cells = cells.cast(pa.string()).cast(pa.float64())
-    elif types.is_floating(own):
-        cells = cells.cast(pa.float64())
-    elif types.is_duration(own):
-        seconds = cells.cast(pa.duration("us"), safe=False).to_pylist()
-        cells = [None if cell is None else cell.total_seconds() / 3600 for cell in seconds]
-    elif types.is_timestamp(own):
-        cells = cells.cast(pa.timestamp("us"), safe=False)
-    elif own in (pa.large_string(), pa.string_view(), pa.null()):
-        cells = cells.cast(pa.string())
-    elif own in (pa.binary(), pa.large_binary()):
-        # Impala and Hive do not mark their text as such.
-        with suppress(pa.ArrowInvalid):
-            cells = cells.cast(pa.string())
-    return replace(column_of(name.strip(), cells), kind="category" if coded else None)
+        table = typed_table(file.read(), source.name)
+    # Arrow reads categories back as such only if they are text. The writer's schema has them all.
+    if written := (meta.metadata or {}).get(b"ARROW:schema"):
+        schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written)))
+        coded = {field.name.strip() for field in schema if pa.types.is_dictionary(field.type)}
+        for column in table.columns:
+            column.kind = "category" if column.name in coded else column.kind
+    return [table]

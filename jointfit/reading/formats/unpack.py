@@ -4,6 +4,7 @@ import bz2
 import errno
 import gzip
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -14,7 +15,12 @@ from jointfit.errors import InputError, LimitError
 from jointfit.reading.options import Source
 from jointfit.reading.tables import Context
 
-_COMPRESSED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_COMPRESSED: dict[bytes, Any] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9]1AY&SY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
+_UTF8_NAME = 0x800
 _DAMAGED = (EOFError, OSError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _NOT_DATA = ("readme", "license", "licence", "thumbs.db", "desktop.ini")
 #: What Spark and Hadoop leave beside the parts of a table.
@@ -27,8 +33,8 @@ def unpack(source: Source, context: Context, depth: int = 0) -> Iterator[Source]
     """The plain files in a source. Workbooks and npz files, which are zips too, stay whole."""
     context.check("max_file_bytes", source.path.stat().st_size, source.name)
     with source.path.open("rb") as file:
-        start = file.read(8)
-    opener = next((o for magic, o in _COMPRESSED.items() if start.startswith(magic)), None)
+        start = file.read(10)
+    opener = next((o for magic, o in _COMPRESSED.items() if re.match(magic, start)), None)
     if opener is None and not start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         yield source
         return
@@ -70,7 +76,7 @@ def zip_format(archive: zipfile.ZipFile) -> str | None:
 
 def _members(archive: zipfile.ZipFile, name: str, context: Context) -> Iterator[Source]:
     for member in archive.infolist():
-        path = PurePosixPath(member.filename.replace("\\", "/"))
+        path = PurePosixPath(_member_name(member, name, context).replace("\\", "/"))
         hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts[-2:])
         if member.is_dir() or hidden or "__MACOSX" in path.parts or path.name.startswith(_MARKERS):
             continue
@@ -79,6 +85,23 @@ def _members(archive: zipfile.ZipFile, name: str, context: Context) -> Iterator[
             continue
         with archive.open(member) as stream:
             yield Source(str(path), _copy(stream, name, context))
+
+
+def _member_name(member: zipfile.ZipInfo, archive: str, context: Context) -> str:
+    """macOS and many tools write names in UTF-8, and do not set the flag that says so."""
+    name = member.filename
+    if member.flag_bits & _UTF8_NAME or name.isascii():
+        return name
+    if context.first_release and context.has_task(PurePosixPath(name).stem):
+        return name
+    try:
+        return name.encode("cp437").decode()
+    except UnicodeError:
+        context.warn(
+            f"{archive} does not say how its names are encoded, and one was read as {name}. If "
+            "that is wrong, set `task_names`."
+        )
+        return name
 
 
 def _copy(stream: Any, name: str, context: Context) -> Path:

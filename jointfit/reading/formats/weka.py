@@ -1,6 +1,8 @@
 """Weka's ARFF, dense or sparse."""
 
 import re
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 import arff
@@ -14,25 +16,26 @@ from jointfit.reading.tables import Column, Table
 from jointfit.reading.tables.context import DEFAULT_LABELS, POSITIONS, Context
 from jointfit.reading.tables.roles import positions
 
-_NAME = r"""^(\s*@attribute\s+(?:'[^'\n]*'|"[^"\n]*"|\S+)\s+)"""
-_DATE_PATTERN = re.compile(_NAME + r"""date\s+["']?(?-i:([dM]))""", re.I)
-#: The library has no dates, and cuts an integer's fraction off where Weka keeps it.
-_RETYPED = {
-    re.compile(_NAME + r"date\b.*$", re.I | re.M): r"\1string",
-    re.compile(_NAME + r"integer\b.*$", re.I | re.M): r"\1numeric",
-    re.compile(r"^\s*(@relation|@attribute)\s+", re.I | re.M): r"\1 ",
-}
+_QUOTED = "|".join(rf"{mark}(?:\\.|[^{mark}\\])*{mark}" for mark in "'\"")
+_VALUE = re.compile(rf"{_QUOTED}|[^\s,]+")
+#: The % that ends a value such as 7% starts no comment.
+_UNCOMMENTED = re.compile(rf"(?:{_QUOTED}|(?<=\d)%(?=,|$)|[^%])*")
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\w*)\s*(.*)", re.I)
+_WEIGHT = re.compile(r"[,\s]\s*\{\s*([^\s{}]+)\s*\}$")
+#: The letters of Java's date patterns, for `strptime`.
+_DATE_FIELDS = {"yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "D": "%j"}
+_DATE_FIELDS |= {"H": "%H", "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p", "z": "%Z"}
+_DATE_FIELDS |= {"Z": "%z", "X": "%z", "EEEE": "%A", "E": "%a"}
 
 
 def read_arff(source: Source, context: Context) -> list[Table]:
-    lines = source.path.read_text(encoding="utf-8").split("\n")
-    top = next((i for i, line in enumerate(lines) if line.strip().lower().startswith("@data")), 0)
-    patterns = (found[2] for line in lines[:top] if (found := _DATE_PATTERN.match(line)))
-    orders = {"dmy" if first == "d" else "mdy" for first in patterns}
-    for form, new in _RETYPED.items():
-        lines[:top] = [form.sub(new, line) for line in lines[:top]]
-    places = [i + 1 for i in range(top + 1, len(lines)) if lines[i].strip()[:1] not in ("", "%")]
-    is_sparse = all(lines[place - 1].lstrip().startswith("{") for place in places)
+    lines = [line.strip() for line in source.path.read_text(encoding="utf-8").split("\n")]
+    lines = [_UNCOMMENTED.findall(line)[0].strip() if "%" in line else line for line in lines]
+    top = next((i for i, line in enumerate(lines) if line.lower().startswith("@data")), 0)
+    patterns = _plain_header(lines, top)
+    places = [i + 1 for i in range(top + 1, len(lines)) if lines[i]]
+    weights = [_plain_row(lines, place - 1, len(patterns)) for place in places]
+    is_sparse = all(lines[place - 1].startswith("{") for place in places)
     try:
         read = arff.load(lines, return_type=arff.LOD if is_sparse else arff.DENSE)
     except arff.ArffException as error:
@@ -44,13 +47,16 @@ def read_arff(source: Source, context: Context) -> list[Table]:
     if not rows:
         return []
     table = Table(file=source.name, n_rows=len(rows), locate=lambda row: f"line {places[row]}")
-    if len(orders) == 1:
-        table.date_order = orders.pop()
+    if any(weights):
+        table.roles["weight"] = Column("row weight", [weight or 1 for weight in weights])
     if is_sparse:
         _fill_sparse(table, attributes, rows, context)
     else:
         own = zip(attributes, zip(*rows, strict=True), strict=True)
         table.columns = [_column(name, kind, list(cells)) for (name, kind), cells in own]
+    dated = {name: own for (name, _), own in zip(attributes, patterns, strict=True) if own}
+    for column in [column for column in table.columns if column.name in dated]:
+        column.cells = [_date(cell, dated[column.name]) for cell in column.cells]
     keys = [column.key for column in table.columns]
     if (
         "class" in keys
@@ -59,6 +65,54 @@ def read_arff(source: Source, context: Context) -> list[Table]:
     ):
         table.labels = [table.columns.pop(keys.index("class"))]
     return [table]
+
+
+def _plain_header(lines: list[str], top: int) -> list[str]:
+    """Rewrite the header as liac-arff takes it. Returns each attribute's date pattern, or "".
+
+    The library has no dates, and cuts an integer's fraction off where Weka keeps it.
+    """
+    patterns = []
+    for i, line in enumerate(lines[:top]):
+        if line.lower().startswith("@relation"):
+            lines[i] = "@relation data"
+        elif found := _ATTRIBUTE.fullmatch(line):
+            name, kind, rest = found[1], found[2].lower(), found[3]
+            patterns.append(_strptime_format(rest) if kind == "date" else "")
+            if not kind and "," not in rest:
+                rest = "{" + ",".join(_VALUE.findall(rest.strip("{}"))) + "}"
+            kind = {"date": "string", "integer": "numeric"}.get(kind, kind)
+            lines[i] = f"@attribute {name} {kind or rest}"
+    return patterns
+
+
+def _plain_row(lines: list[str], i: int, width: int) -> str | None:
+    """Rewrite a row with commas between its values, and return the weight that follows them."""
+    line = lines[i]
+    if weight := _WEIGHT.search(line) if line.endswith("}") else None:
+        line = line[: weight.start()].rstrip(", \t")
+    if line.startswith("{"):
+        line = line.replace("\t", " ")
+    elif (" " in line or "\t" in line) and len(values := _VALUE.findall(line)) == width:
+        line = ",".join(values)
+    lines[i] = line
+    return weight[1] if weight else None
+
+
+def _strptime_format(pattern: str) -> str:
+    def field(found: re.Match[str]) -> str:
+        return found[1] or _DATE_FIELDS.get(found[0]) or _DATE_FIELDS.get(found[2], found[0])
+
+    if pattern[:1] in ("'", '"'):
+        pattern = pattern[1:-1].replace("\\'", "'")
+    return re.sub(r"'([^']+)'|([A-Za-z])\2*", field, pattern)
+
+
+def _date(cell: str | None, form: str) -> Any:
+    """A cell that does not follow the pattern is left for the usual rules, which may refuse it."""
+    with suppress(ValueError, re.error):
+        return cell and datetime.strptime(cell, form)
+    return cell
 
 
 def _column(name: str, kind: Any, cells: list[Any]) -> Column:

@@ -1,5 +1,6 @@
 """A column held by Arrow, which reads plain numbers without making Python values of them."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jointfit.reading.tables.raw_column import SAMPLE, Column
+from jointfit.reading.tables.table import Table
 from jointfit.types import Array, Bools, Floats
 
 #: The commonest spellings of a missing number. Any other takes the slower way, to the same end.
@@ -20,6 +22,38 @@ def column_of(name: str, cells: Any) -> Column:
         wide = {"f": np.float64, "i": np.int64, "u": np.uint64}.get(cells.dtype.kind)
         cells = pa.array(np.ascontiguousarray(cells, wide)) if wide else cells.tolist()
     return Column(name, cells) if isinstance(cells, list) else ArrowColumn(name, cells)
+
+
+def typed_table(rows: Any, file: str) -> Table:
+    """From an Arrow table: that of a Parquet file, or of a data frame."""
+    columns = [typed_column(*own) for own in zip(rows.column_names, rows.columns, strict=True)]
+    return Table(file=file, n_rows=len(rows), columns=columns, typed=True)
+
+
+def typed_column(name: str, cells: Any) -> Column:
+    """From a list, or from an Arrow array of any type."""
+    if isinstance(cells, list):
+        return Column(name.strip(), cells)
+    coded, types = pa.types.is_dictionary(cells.type), pa.types
+    if coded:
+        cells = cells.cast(cells.type.value_type)
+    own = cells.type
+    if types.is_decimal(own):
+        cells = cells.cast(pa.string()).cast(pa.float64())
+    elif types.is_floating(own):
+        cells = cells.cast(pa.float64())
+    elif types.is_duration(own):
+        seconds = cells.cast(pa.duration("us"), safe=False).to_pylist()
+        cells = [None if cell is None else cell.total_seconds() / 3600 for cell in seconds]
+    elif types.is_timestamp(own):
+        cells = cells.cast(pa.timestamp("us", own.tz), safe=False)
+    elif own in (pa.large_string(), pa.string_view(), pa.null()):
+        cells = cells.cast(pa.string())
+    elif own in (pa.binary(), pa.large_binary()):
+        # Impala and Hive do not mark their text as such.
+        with suppress(pa.ArrowInvalid):
+            cells = cells.cast(pa.string())
+    return replace(column_of(name.strip(), cells), kind="category" if coded else None)
 
 
 class ArrowColumn(Column):

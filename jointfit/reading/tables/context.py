@@ -100,10 +100,17 @@ class Context:
         return MissingCodes(codes) if (codes := self.options.missing_values) else None
 
     @property
+    def first_release(self) -> bool:
+        """Whether the rows are for a model of the first release, whose files read as they did."""
+        return self.trained is not None and "version" not in self.trained.reading
+
+    @property
     def code_pages(self) -> tuple[str, ...]:
-        """What text may be in, other than Unicode. A model keeps the choice that it began with."""
-        first = self.trained is not None and "version" not in self.trained.reading
-        return _FIRST_CODE_PAGES if first else ("cp1252",)
+        """What text may be in, other than Unicode."""
+        return _FIRST_CODE_PAGES if self.first_release else ("cp1252",)
+
+    def has_task(self, name: str) -> bool:
+        return self.trained is not None and name in self.trained.numbers
 
     def scratch_file(self) -> Path:
         with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:

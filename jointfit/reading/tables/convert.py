@@ -2,8 +2,8 @@
 
 What 1,234 or 01/02/2024 means is settled by the user's option, then the column's other cells, then
 the file's other columns, then the same column elsewhere: in other files, or in training.
-A column's spelling, which a model stores, is an object with any of `decimal` ("." or ","), `unit`
-and `date_order` ("dmy" or "mdy").
+A column's spelling, which a model stores, is an object with any of `decimal` ("." or ","), `unit`,
+`date_order` ("dmy" or "mdy") and `range` ("wide" where a percentage was beyond 100).
 """
 
 from collections import Counter
@@ -43,10 +43,13 @@ def convert(
 
     done: list[Any] = []
     for piece in pieces:
+        unit = spelling.get("unit")
         try:
             done.append(numbers(*piece, kind, context, spelling, advice))
         except _UnsettledError:
             done.append(None)
+        if unit is None and spelling.get("unit") == "%":
+            done[:-1] = [None] * (len(done) - 1)  # The earlier pieces had no % sign.
     for k in [k for k, values in enumerate(done) if values is None]:
         done[k] = numbers(*pieces[k], kind, context, spelling, advice)
     return done, spelling
@@ -109,7 +112,7 @@ def plain_floats(
 def _amounts(
     table: Table, column: Column, context: Context, spelling: Spelling, advice: str
 ) -> Floats:
-    plain = plain_floats(table, column, context, spelling)
+    plain = None if spelling.get("unit") == "%" else plain_floats(table, column, context, spelling)
     if plain is not None and not np.isinf(plain).any():
         return plain
     codes, cells = table.distinct(column)
@@ -119,23 +122,42 @@ def _amounts(
             if (numeral := cell_numeral(cell)) is None:
                 raise table.refusal(column, code, f"is not a number.{advice}")
             numerals[code] = numeral
-    _check_unit(table, column, numerals, spelling)
     mark = _decimal_mark(table, column, numerals, context, spelling)
     values = [numerals[k].value(mark) if k in numerals else np.nan for k in range(len(cells))]
+    _check_unit(table, column, numerals, values, context, spelling)
     return _by_row(values, codes, np.float64)
 
 
 def _check_unit(
-    table: Table, column: Column, numerals: Mapping[int, Numeral], spelling: Spelling
+    table: Table,
+    column: Column,
+    numerals: Mapping[int, Numeral],
+    values: list[float],
+    context: Context,
+    spelling: Spelling,
 ) -> None:
-    for code, numeral in numerals.items():
-        if numeral.unit and numeral.unit != spelling.setdefault("unit", numeral.unit):
+    """A column has one unit. Among percentages a bare 20 could be 20%, or 2,000%."""
+    (codes, cells), known = column.distinct, "unit" in spelling
+    dressed = [code for code, numeral in numerals.items() if numeral.unit]
+    for code in dressed:
+        if numerals[code].unit != spelling.setdefault("unit", numerals[code].unit):
             raise table.refusal(column, code, f"is not in {spelling['unit']}, the column's unit.")
-    if any(numeral.unit == "%" for numeral in numerals.values()):
-        cells = column.distinct[1]
-        for code, numeral in numerals.items():
-            if not numeral.unit and numeral.value(None) and isinstance(cells[code], str):
-                raise table.refusal(column, code, "has no % sign, and other cells have.")
+    if spelling.get("unit") != "%":
+        return
+    if dressed and context.trained and not known:
+        problem = f"was read as {values[dressed[0]]:g}, and the model's column had no % sign."
+        context.warn(table.fault(column, codes == dressed[0], problem))
+    if any(abs(values[code]) > 1 for code in dressed):
+        spelling["range"] = "wide"
+    if not (bare := [code for code, own in numerals.items() if not own.unit and values[code]]):
+        return
+    if dressed and (texts := [code for code in bare if isinstance(cells[code], str)]):
+        raise table.refusal(column, texts[0], "has no % sign, and other cells have.")
+    code = max(bare, key=lambda code: abs(values[code]))
+    problem = f"has no % sign in a column of percentages, and so means {100 * values[code]:,.10g}%."
+    if abs(values[code]) > 1 and "range" not in spelling and not context.first_release:
+        raise table.refusal(column, code, f"{problem} Add the sign, or write the fraction.")
+    context.warn(table.fault(column, codes == code, problem))
 
 
 def _decimal_mark(

@@ -1,15 +1,31 @@
 """What a data set may hold by mistake, although it can be read: each a warning with its remedy."""
 
+import re
 from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+
+import numpy as np
+from scipy import sparse
 
 from jointfit.data.dataset import Dataset
-from jointfit.data.frame import name_key
+from jointfit.data.frame import columns_where, name_key, stored_values
+from jointfit.data.labels import Labels
+from jointfit.errors import InputError
 from jointfit.reading.missing_codes import coded_columns, likely_codes
 from jointfit.reading.tables import Context, Table
 from jointfit.reading.task_names import without_zeros
-from jointfit.wording import quoted
+from jointfit.wording import listed, quoted
 
 _MOST_FRAMES = 1000
+_TASK_WORDS = re.compile(
+    r"(^|[\W_])(id|code|task|group|school|class|store|shop|branch|site|city|town|region|state"
+    r"|country|customer|client|user|patient|subject|sensor|device|station|plant|team|product)s?"
+    r"($|[\W_])|(?-i:[a-z]I[dD])$",
+    re.I,
+)
+_RARE_LISTED = 5
+_LABEL_SCALE = 1e30
+_ROWS_SEEN, _COLUMNS_SEEN = 20_000, 200
 
 
 def doubts(dataset: Dataset, tables: Sequence[Table], context: Context) -> Iterator[str]:
@@ -17,7 +33,88 @@ def doubts(dataset: Dataset, tables: Sequence[Table], context: Context) -> Itera
     for name in dataset.task_names:
         if (first := seen.setdefault(without_zeros(name_key(name)), name)) != name:
             yield f"{quoted(first)} and {quoted(name)} were read as two tasks."
+    unstated = not context.options.task_names and all(table.task is None for table in tables)
+    if len(dataset.task_names) == 1 and unstated and (likely := _task_columns(dataset)):
+        yield (
+            "All rows were read as one task, as there is no column `task`. To split them into "
+            f"tasks, set `task_column`: perhaps to the {listed(likely, 'column')}."
+        )
+    yield from _rare_classes(dataset.labels, dataset.problem)
     yield from _missing_codes(dataset, tables)
+
+
+def _task_columns(dataset: Dataset) -> list[str]:
+    """The categories and whole numbers that divide the rows into groups, likeliest first."""
+    frame = dataset.frames[0].take(slice(0, None, dataset.n_rows // _ROWS_SEEN + 1))
+    codes = {own.name: own.codes for own in frame.strings if own.kind == "category"}
+    if frame.names and not sparse.issparse(frame.numbers):
+        for name, values in zip(frame.names[:_COLUMNS_SEEN], frame.numbers.T, strict=False):
+            if name not in frame.kinds and (values % 1 == 0).all():
+                codes[name] = values
+    ranks = {}
+    for name, values in codes.items():
+        n_groups, n_runs = len(np.unique(values)), np.count_nonzero(np.diff(values)) + 1
+        signs = (
+            2 * bool(_TASK_WORDS.search(name))
+            + (n_runs == n_groups)
+            + (name not in (frame.names or ()))
+        )
+        if 2 <= n_groups <= len(frame) / 2 and (signs or n_groups > 2):
+            ranks[name] = signs, n_groups
+    ranked = sorted(ranks, key=ranks.__getitem__, reverse=True)
+    return [name for name in ranked[:3] if ranks[name][0] or not ranks[ranked[0]][0]]
+
+
+def _rare_classes(labels: Labels, problem: str | None) -> Iterator[str]:
+    """A class of very few rows may be a slip of the keyboard."""
+    summary = labels.summary()
+    counts = dict(zip(summary.classes or (), summary.counts or (), strict=True))
+    common = {
+        label: count
+        for label, count in counts.items()
+        if count > max(3, sum(counts.values()) / 500)
+    }
+    # Among numbers, only a few strays beside two common values suggest classes.
+    stray = len(common) == 2 and len(counts) < 6 and summary.whole
+    if problem == "regression" or len(common) < 2 or not (labels.values or problem or stray):
+        return
+    for label in [label for label in counts if label not in common][:_RARE_LISTED]:
+        likeness = {own: SequenceMatcher(None, str(label), str(own)).ratio() for own in common}
+        near = max(likeness, key=likeness.__getitem__)
+        alike = likeness[near] >= 0.65 and common[near] >= 5 * counts[label]
+        if alike or 20 * counts[label] * len(common) <= sum(common.values()):
+            yield (
+                f"Only {counts[label]:,} of {sum(counts.values()):,} rows "
+                f"{'has' if counts[label] == 1 else 'have'} the label {quoted(label)}. If it is a "
+                f"mistake{f' for {quoted(near)}' * alike}, correct it or use `label_map`."
+            )
+
+
+def require_workable_scale(dataset: Dataset, tables: Sequence[Table]) -> None:
+    """Squares of numbers this far from 1 cannot be computed."""
+    peak = np.fmax.reduce(np.abs(dataset.labels.amounts()), initial=0)
+    if (
+        dataset.problem != "classification"
+        and dataset.labels.values is None
+        and peak
+        and not 1 / _LABEL_SCALE <= peak <= _LABEL_SCALE
+    ):
+        raise InputError(
+            f"The labels in {quoted(tables[0].labels[0].name)} reach {peak:.0e}, too "
+            f"{'large' if peak > 1 else 'small'} to compute with. Give them in another unit."
+        )
+    for frame in dataset.frames:
+        values = stored_values(frame.numbers)
+        if (
+            np.fmax.reduce(values, None, initial=0) > 1e150
+            or np.fmin.reduce(values, None, initial=0) < -1e150
+        ):
+            j = int(columns_where(frame.numbers, np.abs(values) > 1e150)[0])
+            raise InputError(
+                f"Column {quoted(frame.names[j]) if frame.names else j + 1} has numbers beyond "
+                "1e150, too large to compute with. Give it in another unit, or name them in "
+                "`missing_values`."
+            )
 
 
 def _missing_codes(dataset: Dataset, tables: Sequence[Table]) -> Iterator[str]:

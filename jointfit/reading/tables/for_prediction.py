@@ -23,17 +23,20 @@ from jointfit.reading.tables.role_columns import carried
 from jointfit.reading.tables.roles import assign_roles, is_unnamed, positions, split_columns
 from jointfit.reading.tables.stack import Block, RowTasks, Stack, row_tasks, tables_of
 from jointfit.reading.tables.typed_features import Feature, trained_features
+from jointfit.reading.task_names import known_task
 from jointfit.types import FeatureSpace, Ints
 from jointfit.wording import listed, quoted
 
 
-def to_rows(tables: list[Table], context: Context, task: str | None) -> Dataset:
+def to_rows(
+    tables: list[Table], context: Context, task: str | None, default: str | None
+) -> Dataset:
     trained = context.trained
     assert trained is not None
-    names = _Names(trained, task, context)
+    names = _Names(trained, task, default, context)
     held = {table: _held_columns(table, context) for table in tables}
     for table in tables:
-        _prepare(table, names.number(task or table.name or ""), trained, context)
+        _prepare(table, names.number(task or names.of_file(table)), trained, context)
         if table.typed:  # As in records, unused cells do not show how the others are written.
             table.labels = []
             table.roles = {k: v for k, v in table.roles.items() if k in trained.carried_columns}
@@ -75,6 +78,7 @@ def to_rows(tables: list[Table], context: Context, task: str | None) -> Dataset:
         order=np.argsort(np.argsort(positions)),
         kept=kept_cells,
         reading=trained.reading,
+        spellings=trained.spellings,
         index_base=index_base,
         sparse_records=trained.sparse_records,
         warnings=context.warnings,
@@ -231,14 +235,23 @@ def _check_widths(tables: Sequence[Table]) -> None:
 class _Names:
     """Finds the model's task for each row."""
 
-    def __init__(self, trained: Matcher, task: str | None, context: Context) -> None:
+    def __init__(
+        self, trained: Matcher, task: str | None, default: str | None, context: Context
+    ) -> None:
+        self.default = default
         self.trained, self.known, self.task, self.context = trained, trained.numbers, task, context
         self.near: dict[str, list[str]] = {}
         for name in trained.numbers:
-            self.near.setdefault(name_key(name), []).append(name)
+            self.near.setdefault(name_key(cell_name(name)), []).append(name)
 
     def number(self, name: str) -> int:
         return self.known.get(self._known(name), UNSEEN)
+
+    def of_file(self, table: Table) -> str:
+        """The task of a table whose rows name none: the one it is named after, or the default."""
+        name = table.name or "?"
+        named = self.context.options.task_names or self._known(name) in self.known
+        return name if named else self.default or name
 
     def of(self, table: Table) -> RowTasks:
         task, by_label = self.task, self.trained.reading.get("label_tasks")
@@ -246,15 +259,16 @@ class _Names:
             said = table.distinct(table.task)[1] if table.task is not None else ()
             if {self._known(cell_name(cell)) for cell in said} - {task, ""}:
                 self.context.warn(
-                    f"All rows were predicted as task {quoted(task)}, whatever the file says."
+                    f"All rows were predicted as task {quoted(task)}, whatever the file says. To "
+                    "fill only the blank cells, use `default_task`."
                 )
             table.task = None
             return row_tasks(table, task)
-        codes, names = row_tasks(table, table.name or "?")
+        codes, names = row_tasks(table, self.of_file(table), self.default or "")
         if by_label and task is not None:
             names = [f"{name}/{task}" for name in names]
         names = [self._known(name) for name in names]
-        stated = table.task is not None or self.context.options.task_names
+        stated = table.task is not None or self.context.options.task_names or self.default
         if names[0] in self.known or (stated and not by_label):
             return codes, names
         if task is not None or len(self.known) == 1:
@@ -277,5 +291,5 @@ class _Names:
     def _known(self, name: str) -> str:
         if name in self.known:
             return name
-        near = self.near.get(name_key(name)) or self.near.get(name.removesuffix(".0"), [])
-        return near[0] if len(near) == 1 else name
+        near = self.near.get(name_key(name), [])
+        return near[0] if len(near) == 1 else known_task(name, self.known)

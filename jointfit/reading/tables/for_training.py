@@ -16,7 +16,7 @@ from jointfit.reading.recasting import with_detected_time, without_gaps
 from jointfit.reading.tables import Table
 from jointfit.reading.tables.assembly import build_frames
 from jointfit.reading.tables.context import COLUMN_OPTIONS, POSITIONS, ROW_ROLES, Context
-from jointfit.reading.tables.doubts import doubts
+from jointfit.reading.tables.doubts import doubts, require_workable_scale
 from jointfit.reading.tables.kinds import infer_kind
 from jointfit.reading.tables.role_columns import role_codes, role_numbers
 from jointfit.reading.tables.roles import assign_roles
@@ -75,6 +75,7 @@ def to_dataset(tables: list[Table], context: Context) -> Dataset:
         **frames,
         **roles,
     )
+    require_workable_scale(dataset, tables)
     for doubt in doubts(dataset, tables, context):
         context.warn(doubt)
     if options.detect_time and not roles.keys() & {"time", "group", "fold"}:

@@ -102,7 +102,8 @@ def tables_of(blocks: Sequence[Block]) -> list[Table]:
     return list(dict.fromkeys(block.table for block in blocks))
 
 
-def row_tasks(table: Table, default: str) -> RowTasks:
+def row_tasks(table: Table, default: str, blank: str = "") -> RowTasks:
+    """`default` is the task of a table with no task column, and `blank` that of a blank cell."""
     if table.task is None:
         return np.zeros(table.n_rows, dtype=np.int64), [checked_name(default, table.file)]
     codes, cells = table.distinct(table.task)
@@ -111,6 +112,7 @@ def row_tasks(table: Table, default: str) -> RowTasks:
         cell if exact and isinstance(cell, str) else cell_name(cell).replace("\u00a0", " ")
         for cell in cells
     ]
+    names = [name or blank for name in names]
     for code, name in enumerate(names):
         if not name.strip() or "\0" in name or len(name) > _LONGEST_NAME:
             checked_name(name, table.where(int(np.argmax(codes == code)), table.task))

@@ -20,6 +20,7 @@ _NOTES = {
     ("date_order", "dmy"): "Read with the day first.",
     ("date_order", "mdy"): "Read with the month first.",
     ("unit", "%"): "Percentages were read as fractions: 12% is 0.12.",
+    ("range", "wide"): "",
     ("unit", CLOCK): "Times were read as hours: 1:30 is 1.5.",
 }
 
