@@ -57,6 +57,7 @@ class ModelInfo(BaseModel):
     positive_class: Label | None = None
     threshold: float | None = None
     calibrated: bool | None = Field(None, description="On held-out predictions.")
+    floor: float | None = Field(None, description="No prediction lies below it.")
     shared_dim: int | None = None
     index_base: int | None = None
     seed: int = 0
@@ -72,6 +73,7 @@ class MethodInfo(BaseModel):
     searched: list[str]
     has_transform: bool
     adds_tasks: bool
+    takes_weights: bool = False
     params: dict[str, Any] = Field(description="JSON Schema of the parameters.")
 
 
@@ -111,6 +113,13 @@ class SearchPoint(BaseModel):
     score: float | None
     standard_error: float | None
     chosen: bool
+    dropped: bool = Field(False, description="Clearly behind on the first folds, so not scored.")
+
+
+class MemberInfo(BaseModel):
+    method: str
+    params: dict[str, Any]
+    weight: float = Field(description="Its share of the predictions.")
 
 
 class Validation(BaseModel):
@@ -133,7 +142,7 @@ class SharedFeature(BaseModel):
 
 
 class Report(BaseModel):
-    """Held-out scores beside one model per task and one pooled model."""
+    """Held-out scores beside one model per task, one pooled model and plain boosted trees."""
 
     metric: Metric
     higher_is_better: bool
@@ -145,6 +154,10 @@ class Report(BaseModel):
     pooled: Scores | None
     versus_independent: Comparison | None
     versus_pooled: Comparison | None
+    boosted: Scores | None = Field(None, description="With the task as a category; for tables.")
+    versus_boosted: Comparison | None = None
+    owed_to_trees: bool = Field(False, description="Most of the gain is beyond a linear model.")
+    members: list[MemberInfo] = Field([], description="What the model is made of.")
     search: list[SearchPoint]
     spectrum: list[float] = Field([], description="The importance of every shared feature.")
     shared_features: list[SharedFeature] = Field([], description="The most important ones.")
@@ -168,3 +181,4 @@ class Coefficients(BaseModel):
     task: str
     units: str = Field(description="What the weights multiply, and what they add up to.")
     outputs: list[Output]
+    member: MemberInfo | None = Field(None, description="The member whose weights these are.")

@@ -1,5 +1,6 @@
-"""Users' names inside messages."""
+"""Users' names, and numbers, inside messages."""
 
+import math
 from collections.abc import Sequence
 
 _SHOWN = 5
@@ -19,3 +20,12 @@ def quoted(name: object) -> str:
     """Escaped, and cut short if it is long."""
     text = repr(name)
     return text if len(text) <= _LONGEST else text[:_LONGEST] + "…"
+
+
+def figure(number: float, digits: int = 4) -> str:
+    """To so many significant digits, as people write it: 1,300 and 0.000052, with no exponent."""
+    if not 1e-12 < abs(number) < 1e18:
+        return f"{number:.{digits}g}"
+    decimals = digits - 1 - math.floor(math.log10(abs(number)))
+    text = f"{round(number, decimals):,.{max(decimals, 0)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text

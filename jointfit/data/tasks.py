@@ -101,9 +101,13 @@ class Tasks:
             return self.soft
         return (self.y[:, None] == np.arange(self.n_classes)).astype(np.float64)
 
+    def with_base_score(self, scores: Floats) -> Floats:
+        """A head's (n, outputs) scores for these rows, as the link takes them."""
+        return scores if self.base_score is None else scores + self.base_score[:, None]
+
     def label_counts(self) -> Ints:
-        """(T,) each task's labelled rows."""
-        return np.bincount(self.row_task[self.is_labelled], minlength=len(self))
+        """(T,) each task's labelled rows, but for weight zero."""
+        return np.bincount(self.row_task[self.is_informative], minlength=len(self))
 
     def class_counts(self) -> Ints:
         """(T, n_classes) labelled rows of each class in each task, but for weight zero."""

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError, UnknownTaskError
 from jointfit.estimators import inputs, old_pickles
-from jointfit.features.encoder import Encoder
+from jointfit.features.encoder import Encoder, Encoding
 from jointfit.methods.base import Fit, FitContext, Method, Params
 from jointfit.model.blend import Blend
 from jointfit.model.member import Member
@@ -78,9 +78,12 @@ class TaskEstimator(TransformerMixin, BaseEstimator, ABC):
         seed = self.random_state
         if not isinstance(seed, int):
             seed = int(check_random_state(seed).randint(2**31))
-        params = tune(method, tasks, params, seed)
         encoder = Encoder.identity(len(widths), tasks.shared or not method.per_task)
-        member = fit_member(method, params, lambda _: (encoder, tasks), FitContext(seed))
+
+        def encode(_: Encoding) -> tuple[Encoder, Tasks]:
+            return encoder, tasks
+
+        member = fit_member(method, tune(method, encode, params, seed), encode, FitContext(seed))
         fit = member.fit
         for message in fit.warnings:
             kind = UserWarning if fit.diagnostics.converged else ConvergenceWarning

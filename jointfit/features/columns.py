@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, Self
@@ -67,6 +67,12 @@ class Numbers(ColumnEncoder):
             X, flags = _filled(X, np.zeros(len(columns)))
             known -= flags.sum(axis=0).astype(np.int64)
         return cls(columns, X.sum(axis=0) / np.maximum(known, 1), gappy)
+
+    def with_gaps(self) -> Self:
+        """Leaves missing values in the `gappy` columns, instead of flagging them."""
+        means = self.means.copy()
+        means[self.gappy] = np.nan
+        return replace(self, means=means, gappy=self.gappy[:0])
 
     def names(self, inputs: Signature) -> list[str]:
         names = [inputs.name(j) for j in self.columns.tolist()]
@@ -155,18 +161,27 @@ class Category(ColumnEncoder):
         return [f"{name} is missing" if v is None else f"{name}={v}" for v in self.levels]
 
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
-        strings, n = frame.strings[self.column], len(frame)
-        places = [self._place(value) for value in strings.values]
-        level = np.array([*places, self._places.get(None, -1)])[strings.codes]
-        if len(unseen := np.unique(strings.codes[(level < 0) & (strings.codes >= 0)])):
-            values = listed([strings.values[k] for k in unseen], "value")
-            warnings.append(
-                f"The model learned nothing about the {values} of {quoted(strings.name)}."
-            )
+        level, n = self._level(frame, warnings), len(frame)
         if len(self.levels) <= 16 or n == 1:
             return (level[:, None] == np.arange(len(self.levels))).astype(np.float64)
         rows = np.flatnonzero(level >= 0)
         return sparse.csr_array((np.ones(len(rows)), (rows, level[rows])), (n, len(self.levels)))
+
+    def _level(self, frame: Frame, warnings: list[str]) -> Ints:
+        """Each row's place in `levels`, or -1."""
+        strings = frame.strings[self.column]
+        codes, values = strings.codes, strings.values
+        if len(values) > len(codes):  # A block of rows holds few of a large column's values.
+            used, codes = np.unique(codes, return_inverse=True)
+            codes, values = codes - (used[:1] < 0), [values[k] for k in used if k >= 0]
+        places = [self._place(value) for value in values]
+        level = np.array([*places, self._places.get(None, -1)])[codes]
+        if -1 in places and len(unseen := np.unique(codes[(level < 0) & (codes >= 0)])):
+            named = listed([values[k] for k in unseen], "value")
+            warnings.append(
+                f"The model learned nothing about the {named} of {quoted(strings.name)}."
+            )
+        return level
 
     def _place(self, value: str) -> int:
         place = self._places.get(name_key(value))
@@ -184,6 +199,20 @@ class Category(ColumnEncoder):
             if level is not None and (number := _meaning(level)) is not None:
                 places[number] = -1 if number in places else k
         return places
+
+
+@dataclass(frozen=True, eq=False)
+class Codes(Category):
+    """One column of each row's place in `levels`, and NaN for a value that is not among them."""
+
+    kind = "category_codes"
+
+    def names(self, inputs: Signature) -> list[str]:
+        return [inputs.name(inputs.n_numbers + self.column)]
+
+    def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
+        level = self._level(frame, warnings)
+        return np.where(level < 0, np.nan, level)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -263,7 +292,7 @@ def joined(blocks: Sequence[Matrix]) -> Matrix:
         return blocks[0]
     if any(sparse.issparse(X) for X in blocks):
         return sparse.hstack([sparse.csr_array(X) for X in blocks], format="csr")
-    return np.hstack(blocks)
+    return np.concatenate(blocks, axis=1)
 
 
 def _filled(X: Matrix, means: Floats) -> tuple[Matrix, Matrix]:

@@ -26,9 +26,11 @@ class Encoding:
 
     Attributes:
         nonnegative: `preprocess: auto` gives no negative feature on the training rows.
+        raw: for trees. Numbers keep their units and gaps, and a category is a column of codes.
     """
 
     nonnegative: bool = False
+    raw: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +93,8 @@ class Encoder(Stage):
         return cls(spaces, settings["shared"], settings["preprocess"], encoding)
 
     def _fit(self, frame: Frame, inputs: Signature) -> FeatureSet:
+        if self.preprocess == "auto" and self.encoding.raw:
+            return FeatureSet.fit_raw(frame, inputs)
         if self.preprocess == "auto":
             nonnegative = self.encoding.nonnegative
             return FeatureSet.fit(frame, inputs, nonnegative=nonnegative, unit_rows=not self.shared)

@@ -12,7 +12,16 @@ from jointfit.archive import grouped, prefixed
 from jointfit.data.frame import Frame, columns_where, stored_values
 from jointfit.errors import InputError
 from jointfit.features import scaling
-from jointfit.features.columns import Category, ColumnEncoder, Counts, Date, Numbers, Text, joined
+from jointfit.features.columns import (
+    Category,
+    Codes,
+    ColumnEncoder,
+    Counts,
+    Date,
+    Numbers,
+    Text,
+    joined,
+)
 from jointfit.reading.signature import Signature
 from jointfit.stage import Stage
 from jointfit.types import Array, Floats, Matrix
@@ -40,20 +49,7 @@ class FeatureSet:
     @classmethod
     def fit(cls, frame: Frame, inputs: Signature, *, nonnegative: bool, unit_rows: bool) -> Self:
         """With `unit_rows`, a table's rows get mean length 1, like rows of words."""
-        X = frame.numbers
-        dates = [inputs.place(name) for name, kind in inputs.kinds.items() if kind == "date"]
-        parts: list[ColumnEncoder] = [Date.fit(frame, j) for j in dates]
-        if holds_counts(frame, inputs):
-            parts.append(Counts.fit(X))
-        else:
-            used = np.arange(X.shape[1])
-            if not scaling.is_dense(X):
-                used = columns_where(X, stored_values(X) != 0).astype(np.int64)
-            parts.insert(0, Numbers.fit(X, np.setdiff1d(used, dates).astype(np.int64)))
-        for k, column in enumerate(frame.strings):
-            parts.append((Text if column.kind == "text" else Category).fit(column, k))
-        parts.sort(key=lambda part: not part.scaled)
-
+        parts = _parts(frame, inputs, Category)
         blocks = [part.apply(frame, []) for part in parts if part.scaled]
         table = joined(blocks) if blocks else np.empty((len(frame), 0))
         dense = scaling.is_dense(table)
@@ -65,6 +61,25 @@ class FeatureSet:
         if not len(shift) and not features.names(inputs):
             raise InputError("There is nothing to learn from: every feature is empty or zero.")
         return features
+
+    @classmethod
+    def fit_raw(cls, frame: Frame, inputs: Signature) -> Self:
+        """Nothing is scaled. A gap stays one, in the columns that have gaps here."""
+        parts = [
+            p.with_gaps() if isinstance(p, Numbers) else p for p in _parts(frame, inputs, Codes)
+        ]
+        width = sum(len(part.names(inputs)) for part in parts if part.scaled)
+        dense = width <= scaling.NARROW or scaling.is_dense(frame.numbers)
+        return cls(tuple(parts), np.zeros(width), np.ones(width), dense)
+
+    def is_table(self, X: Matrix) -> bool:
+        """Whether trees suit the encoded rows X: they are not words, counts, or very wide."""
+        if self.shift is None:
+            return X.shape[1] <= scaling.NARROW or (
+                X.shape[1] < scaling.WIDE and scaling.is_dense(X)
+            )
+        numbers = sum(len(part.columns) for part in self.parts if isinstance(part, Numbers))
+        return all(part.scaled for part in self.parts) and numbers < scaling.WIDE
 
     def names(self, inputs: Signature) -> list[str]:
         if not self.parts:
@@ -140,6 +155,24 @@ class FeatureSet:
             for k, part in enumerate(settings["parts"])
         )
         return cls(parts, arrays.get("shift"), arrays.get("scale"), settings["dense"])
+
+
+def _parts(frame: Frame, inputs: Signature, category: type[Category]) -> list[ColumnEncoder]:
+    """The scaled ones come first."""
+    X = frame.numbers
+    dates = [inputs.place(name) for name, kind in inputs.kinds.items() if kind == "date"]
+    parts: list[ColumnEncoder] = [Date.fit(frame, j) for j in dates]
+    if holds_counts(frame, inputs):
+        parts.append(Counts.fit(X))
+    else:
+        used = np.arange(X.shape[1])
+        if not scaling.is_dense(X):
+            used = columns_where(X, stored_values(X) != 0).astype(np.int64)
+        parts.insert(0, Numbers.fit(X, np.setdiff1d(used, dates).astype(np.int64)))
+    for k, column in enumerate(frame.strings):
+        parts.append((Text if column.kind == "text" else category).fit(column, k))
+    parts.sort(key=lambda part: not part.scaled)
+    return parts
 
 
 def holds_counts(frame: Frame, inputs: Signature) -> bool:

@@ -5,7 +5,9 @@ from typing import Any
 
 from jointfit.methods.base import Method
 from jointfit.methods.bayes import Bayes
+from jointfit.methods.boost import Boost
 from jointfit.methods.clustered import Clustered
+from jointfit.methods.composite import AUTO, COMPOSITES
 from jointfit.methods.dirty import Dirty
 from jointfit.methods.gmtl import GMTL
 from jointfit.methods.graph import Graph
@@ -27,6 +29,7 @@ METHODS: Mapping[str, Method[Any]] = {
         MTFL(),
         MTNMF(),
         Bayes(),
+        Boost(),
         Independent(),
         Pooled(),
         Dirty(),
@@ -42,8 +45,6 @@ METHODS: Mapping[str, Method[Any]] = {
     )
 }
 
-AUTO = "auto"
-
 
 def names_where(able: Callable[[Method[Any]], bool]) -> str:
     """The methods that can do something, for an error message."""
@@ -51,17 +52,21 @@ def names_where(able: Callable[[Method[Any]], bool]) -> str:
 
 
 def describe() -> list[MethodInfo]:
-    auto = MethodInfo(
-        name=AUTO,
-        summary="Cross-validates the methods that suit the data, and keeps the best.",
-        problems=["regression", "classification"],
-        feature_spaces=["shared", "per_task"],
-        searched=["method"],
-        has_transform=False,
-        adds_tasks=True,
-        params={"type": "object", "properties": {}, "additionalProperties": False},
-    )
-    return [auto] + [
+    composites = [
+        MethodInfo(
+            name=name,
+            summary=params.__doc__ or "",
+            problems=["regression", "classification"],
+            feature_spaces=["shared", "per_task"],
+            searched=["method"] if name == AUTO else [],
+            has_transform=False,
+            adds_tasks=True,
+            takes_weights=True,
+            params=params.model_json_schema(),
+        )
+        for name, params in COMPOSITES.items()
+    ]
+    return composites + [
         MethodInfo(
             name=method.name,
             summary=method.summary,
@@ -70,6 +75,7 @@ def describe() -> list[MethodInfo]:
             searched=list(method.searched),
             has_transform=method.has_space,
             adds_tasks=method.extendable,
+            takes_weights=method.takes_weights,
             params=method.params.model_json_schema(),
         )
         for method in METHODS.values()

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -99,6 +99,12 @@ class Method(ABC, Generic[P]):
     has_space: ClassVar[bool] = False
     #: Whether a task learns anything from the other tasks' rows.
     shares: ClassVar[bool] = True
+    #: Whether its scores are linear in the features that it is given.
+    linear: ClassVar[bool] = True
+    #: Whether its models predict no negative amount where no label was negative.
+    floors: ClassVar[bool] = False
+    #: A parameter, such as a number of rounds, whose larger values go on from the smaller ones.
+    grows: ClassVar[str | None] = None
     #: Whether it honours `Tasks.weights`.
     takes_weights: ClassVar[bool] = False
     #: Whether it can answer for a task that has no labels.
@@ -124,6 +130,14 @@ class Method(ABC, Generic[P]):
         The middle candidate is the default where there is nothing to cross-validate on.
         """
         return [params]
+
+    def for_more_rows(self, params: P, factor: float) -> P:
+        """`params`, which were chosen on a sample, for `factor` times as many rows."""
+        return params
+
+    def takes_loss(self, name: str) -> bool:
+        field = self.params.model_fields.get("loss")
+        return field is not None and name in get_args(get_args(field.annotation)[0])
 
     @abstractmethod
     def path(self, tasks: Tasks, candidates: Sequence[P], context: FitContext) -> Iterator[Fit]:

@@ -43,6 +43,7 @@ class MTDA(TaskwiseMethod[MTDAParams]):
     params = MTDAParams
     searched = ("n_components", "ridge")
     fits_unlabelled_tasks = False
+    linear = False
 
     def candidates(self, tasks: Tasks, params: MTDAParams) -> list[MTDAParams]:
         # The class means span this many directions; the neighbours may find use for a few more.

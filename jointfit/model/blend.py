@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from jointfit.data.tasks import UNSEEN
 from jointfit.features.encoder import Encoder
 from jointfit.losses import Loss
 from jointfit.losses.calibration import Calibration
+from jointfit.methods.composite import BLEND
 from jointfit.model.member import Member
 from jointfit.reading.matching import Matched, in_order
+from jointfit.schemas import Diagnostics
 from jointfit.types import Floats, Ints, Matrix
 
 #: Rows are scored in blocks, so that no dense array on the way has many more cells than this.
@@ -74,8 +77,19 @@ class Blend:
         """The members' weights for a task with no labels; None if no member can answer for it."""
         weights = np.array([member.weight * member.borrows for member in self.members])
         if not weights.any():
-            weights = np.array([member.borrows for member in self.members], float)
+            weights[next((k for k, m in enumerate(self.members) if m.borrows), slice(0))] = 1
         return (weights / weights.sum()).tolist() if weights.any() else None
+
+    def described(self, as_blend: bool) -> dict[str, Any]:
+        """Its fields of `ModelInfo`. A sole member goes by its own method, unless `as_blend`."""
+        main = self.heaviest_first[0]
+        fields = {"method": main.method, "params": main.params, "fit": main.fit.diagnostics}
+        if as_blend or len(self.members) > 1:
+            members = [member.info.model_dump() for member in self.members]
+            converged = all(m.fit.diagnostics.converged is not False for m in self.members)
+            fit = Diagnostics(converged=converged)
+            fields = {"method": BLEND, "params": {"members": members}, "fit": fit}
+        return fields | {"floor": self.floor}
 
     def output(self, groups: Sequence[Matched], warnings: list[str]) -> Floats:
         """(n,) predictions or (n, classes) probabilities, in the order that the rows came."""
@@ -108,6 +122,8 @@ class Blend:
         total: Floats | None = None
         for member, weight, X in self.weighted(rows, warnings):
             scores = member.scores(X, rows.task)
+            if rows.exposure is not None:
+                scores = scores + np.log(rows.exposure)[:, None]
             if member.calibration is not None and self.calibration is None:
                 return member.calibration.probabilities(scores)
             share = weight * margin(scores, member.fit.loss, member.calibration)

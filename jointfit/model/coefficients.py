@@ -67,4 +67,5 @@ def coefficients_of(info: ModelInfo, matcher: Matcher, blend: Blend, task: int) 
         task=info.tasks[task],
         units=f"{units} With the intercept they sum to {meaning}.",
         outputs=listed,
+        member=member.info,
     )

@@ -8,6 +8,7 @@ from jointfit.features.nystroem import Nystroem
 from jointfit.losses.calibration import Calibration
 from jointfit.methods import METHODS
 from jointfit.methods.base import Fit
+from jointfit.schemas import MemberInfo
 from jointfit.types import Floats, Ints, Matrix
 
 
@@ -27,6 +28,10 @@ class Member:
     fit: Fit
     calibration: Calibration | None = None
     weight: float = 1.0
+
+    @property
+    def info(self) -> MemberInfo:
+        return MemberInfo(method=self.method, params=self.params, weight=self.weight)
 
     @property
     def borrows(self) -> bool:

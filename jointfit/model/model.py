@@ -155,6 +155,7 @@ class Model:
 
     def evaluate(self, dataset: Dataset) -> Scores:
         """Metrics on the data set's labelled rows."""
+        dataset = self.matcher.with_roles(dataset)
         y = dataset.targets(self.info.problem, self.info.classes)[0]
         known = ~np.isnan(y)
         if not known.any():
@@ -163,7 +164,9 @@ class Model:
         output = self._output(self._match(dataset, "error", []), [])[known]
         block = np.arange(len(row_task)) % 20
         names = list(dataset.task_names)
-        scorer = Scorer(y[known], row_task, len(names), len(self._classes), self._decision, block)
+        weights = None if dataset.weight is None else dataset.weight[known]
+        layout = len(names), len(self._classes), self._decision, block
+        scorer = Scorer(y[known], row_task, *layout, weights=weights)
         return scorer.scores(names, output)
 
     def coefficients(self, task: str) -> Coefficients:

@@ -75,7 +75,7 @@ class Scorer:
 
     An output is (n,) predictions for regression, and (n, classes) probabilities otherwise. A label
     past the last class is one that the model does not know, and so always gets wrong. `fold` is
-    each row's, if the outputs come from a cross-validation.
+    each row's, if the outputs come from a cross-validation. A row counts as often as its weight.
     """
 
     y: Floats
@@ -85,6 +85,7 @@ class Scorer:
     decision: Decision
     block: Ints
     fold: Ints | None = None
+    weights: Floats | None = None
 
     @cached_property
     def n_blocks(self) -> int:
@@ -93,16 +94,31 @@ class Scorer:
     @cached_property
     def blocks_by_task(self) -> Ints:
         """(T + 1,) how many blocks each standard error rests on."""
-        return (self._counts[1:] < self._counts[0]).sum(axis=0)
+        return (self._counts[1:] < self._counts[0] * (1 - 1e-12)).sum(axis=0)
 
     @cached_property
     def _counts(self) -> Floats:
         return self._sums(np.ones(len(self.y)))
 
-    def keep(self, mask: Bools) -> "Scorer":
+    def keep(self, mask: Bools | slice) -> "Scorer":
         block = np.unique(self.block[mask], return_inverse=True)[1]
         fold = None if self.fold is None else self.fold[mask]
-        return replace(self, y=self.y[mask], row_task=self.row_task[mask], block=block, fold=fold)
+        weights = None if self.weights is None else self.weights[mask]
+        y, row_task = self.y[mask], self.row_task[mask]
+        return replace(self, y=y, row_task=row_task, block=block, fold=fold, weights=weights)
+
+    def as_one_task(self) -> "Scorer":
+        """For the overall value alone, of a metric that is taken over all rows."""
+        return replace(self, row_task=np.zeros_like(self.row_task), n_tasks=1)
+
+    def row_losses(self, output: Floats) -> Floats:
+        """Each row's squared error or log loss, times its weight."""
+        if not self.n_classes:
+            return self._weighted((output - self.y) ** 2)
+        y = self.y.astype(np.int64)
+        known = y < self.n_classes
+        p = np.where(known, output[np.arange(len(y)), y * known], 0)
+        return self._weighted(-np.log(np.maximum(p, _LEAST_PROBABILITY)))
 
     def merit(self, metric: Metric, output: Floats) -> Estimate:
         """The metric, negated if it is a loss, so that more is always better."""
@@ -110,7 +126,7 @@ class Scorer:
         return Estimate(-values if metric in LOSSES else values)
 
     def estimate(self, metric: Metric, output: Floats) -> Estimate:
-        with np.errstate(invalid="ignore", divide="ignore"):
+        with np.errstate(all="ignore"):
             return Estimate(self._values(metric, output))
 
     def scores(self, names: list[str], output: Floats) -> Scores:
@@ -128,15 +144,12 @@ class Scorer:
         )
 
     def _values(self, metric: Metric, output: Floats) -> Floats:
-        if metric == "rmse":
-            return np.sqrt(np.maximum(self._sums((output - self.y) ** 2), 0) / self._counts)
+        if metric in ("rmse", "log_loss"):
+            mean = self._totals(self.row_losses(output)) / self._counts
+            return mean if self.n_classes else np.sqrt(np.maximum(mean, 0))
         if metric == "mae":
             return self._sums(np.abs(output - self.y)) / self._counts
         y = self.y.astype(np.int64)
-        if metric == "log_loss":
-            known = y < self.n_classes
-            p = np.where(known, output[np.arange(len(y)), y * known], 0)
-            return self._sums(-np.log(np.maximum(p, _LEAST_PROBABILITY))) / self._counts
         if metric in ("roc_auc", "average_precision"):
             return self._ranking(metric, output[:, self.decision.positive])
         correct = self.decision.classes(output) == y
@@ -145,11 +158,18 @@ class Scorer:
         recalls, present = np.zeros((2, *self._counts.shape))
         for label in np.unique(y):
             total = self._sums(y == label)
-            recalls += self._sums(correct & (y == label)) / np.maximum(total, 1)
-            present += total > 0
+            has = total > 1e-12 * total[0]
+            recalls += self._sums(correct & (y == label)) / np.where(has, total, 1)
+            present += has
         return recalls / present
 
+    def _weighted(self, rows: Array) -> Array:
+        return rows if self.weights is None else rows * self.weights
+
     def _sums(self, rows: Floats | Bools) -> Floats:
+        return self._totals(self._weighted(rows))
+
+    def _totals(self, rows: Floats) -> Floats:
         """Sums of `rows`, in the layout of `Estimate.values`."""
         shape = (self.n_blocks, self.n_tasks)
         cells = np.bincount(self.block * self.n_tasks + self.row_task, rows, shape[0] * shape[1])
@@ -179,6 +199,7 @@ class Scorer:
         order = np.lexsort((-scores, cell))
         cell, block = cell[order], self.block[order]
         is_positive = self.y[order] == self.decision.positive
+        weight = 1.0 if self.weights is None else self.weights[order]
         is_new = (np.diff(cell, prepend=-1) != 0) | (np.diff(scores[order], prepend=0) != 0)
         tie, tie_cell, tie_task = np.cumsum(is_new) - 1, cell[is_new], self.row_task[order][is_new]
 
@@ -189,13 +210,13 @@ class Scorer:
 
         values = np.empty((1 + self.n_blocks, self.n_tasks + 1))
         for row, left_out in zip(values, range(-1, self.n_blocks), strict=True):
-            positives = np.bincount(tie, is_positive & (block != left_out))
-            negatives = np.bincount(tie, ~is_positive & (block != left_out))
+            positives = np.bincount(tie, weight * (is_positive & (block != left_out)))
+            negatives = np.bincount(tie, weight * (~is_positive & (block != left_out)))
             (hits, P), (false_alarms, N) = running(positives), running(negatives)
             if metric == "roc_auc":
                 area, most = negatives * (hits - positives / 2), negatives * P
             else:
-                area = positives * hits / np.maximum(hits + false_alarms, 1)
+                area = positives * hits / np.where(positives > 0, hits + false_alarms, 1)
                 most = positives * (N > 0)
             won, possible = (np.bincount(tie_task, own, self.n_tasks) for own in (area, most))
             row[:-1] = np.where(possible > 0, won / possible, np.nan)

@@ -1,33 +1,52 @@
 """The report's findings in plain words."""
 
+from typing import NamedTuple
+
 from jointfit.schemas import Comparison, Report, Scores
-from jointfit.wording import listed
+from jointfit.wording import figure, listed
 
 _RELATIONS = {"better": "beats", "worse": "loses to", "unclear": "cannot be told apart from"}
 
 
-def summarise(
-    report: Report, method: str, self_trains: bool, shares: bool, informative: bool
-) -> str:
-    """`shares`: the model's tasks learn from each other. `informative`: it beats a blind guess."""
-    sentences = [_headline(report, method, self_trains, shares, informative)]
+class Character(NamedTuple):
+    """What the summary must know of the model.
+
+    Attributes:
+        method: that of its heaviest member.
+        shares: its tasks learn from each other.
+        informative: it beats a guess that ignores the features.
+    """
+
+    method: str
+    shares: bool
+    self_trains: bool
+    informative: bool
+
+
+def summarise(report: Report, model: Character) -> str:
+    sentences = [_headline(report, model)]
     if (score := report.model.overall[report.metric]) is not None:
-        sentences.append(f"The held-out {report.metric} is {score:.4g}.")
+        sentences.append(f"The held-out {report.metric} is {figure(score)}.")
     for name, scores, comparison in (
         ("one model per task", report.independent, report.versus_independent),
         ("one pooled model", report.pooled, report.versus_pooled),
+        ("plain boosted trees", report.boosted, report.versus_boosted),
     ):
-        if informative and scores and comparison:
+        if model.informative and scores and comparison:
             sentences.append(_against(name, scores, comparison, report.metric))
-    if informative and shares and report.versus_independent:
+    if model.informative and model.shares and report.versus_independent:
         sentences.append(_by_task(report.versus_independent))
     return " ".join(filter(None, sentences))
 
 
-def _headline(
-    report: Report, method: str, self_trains: bool, shares: bool, informative: bool
-) -> str:
-    if not informative:
+def _headline(report: Report, model: Character) -> str:
+    beaten = report.versus_boosted is not None and report.versus_boosted.verdict == "worse"
+    advice = " Plain boosted trees do clearly better: try `method: auto`." if beaten else ""
+    return _finding(report, model) + advice
+
+
+def _finding(report: Report, model: Character) -> str:
+    if not model.informative:
         return (
             "No gain can be claimed, and sharing did not help: the model does not clearly beat a "
             "guess that ignores the features. They may say little about the labels, or the labels "
@@ -35,14 +54,18 @@ def _headline(
         )
     if len(report.model.tasks) == 1:
         return "There is one task, so there was nothing to share."
+    if report.owed_to_trees:
+        if report.sharing_helped:
+            return "Sharing helped, but most of the gain is owed to the trees."
+        return "The gain is owed to the trees, and not to sharing: plain trees do about as well."
     if report.sharing_helped:
         return "Sharing helped."
     verdict = report.versus_independent and report.versus_independent.verdict
-    unlabelled = self_trains and verdict == "better"
-    if not shares:
+    unlabelled = model.self_trains and verdict == "better"
+    if not model.shares:
         source = " Its gain comes from the unlabelled rows." if unlabelled else ""
         return (
-            f"Sharing did not help: this is a model of `{method}`, which fits each task "
+            f"Sharing did not help: this is a model of `{model.method}`, which fits each task "
             f"alone.{source}"
         )
     if unlabelled:
@@ -51,17 +74,17 @@ def _headline(
             "about as well once it self-trains too."
         )
     if verdict == "worse":
-        return "Sharing did not help: the tasks do better alone."
+        return "Sharing hurt: the tasks clearly do better alone."
     return "Sharing did not help measurably."
 
 
 def _against(name: str, scores: Scores, comparison: Comparison, metric: str) -> str:
-    score = scores.overall[metric]
-    if score is None or comparison.gain is None:
+    score, gain, error = scores.overall[metric], comparison.gain, comparison.standard_error
+    if score is None or gain is None:
         return ""
-    error = "" if comparison.standard_error is None else f" ± {comparison.standard_error:.2g}"
-    relation = _RELATIONS[comparison.verdict]
-    return f"That {relation} {name} ({score:.4g}; a gain of {comparison.gain:.2g}{error})."
+    change = f"{'a loss' if gain < 0 else 'a gain'} of {figure(abs(gain), 2)}"
+    change += "" if error is None else f" ± {figure(error, 2)}"
+    return f"That {_RELATIONS[comparison.verdict]} {name} ({figure(score)}; {change})."
 
 
 def _by_task(comparison: Comparison) -> str:

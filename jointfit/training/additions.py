@@ -12,22 +12,24 @@ from jointfit.errors import ConflictError, InputError
 from jointfit.features.encoder import Encoder
 from jointfit.methods import METHODS, names_where
 from jointfit.methods.base import FitContext
+from jointfit.methods.composite import BLEND
 from jointfit.model.model import Model
 from jointfit.reading.matching import Matcher
 from jointfit.schemas import ModelInfo
 from jointfit.training.encoded import encoded_tasks
 from jointfit.training.recipe import extend_member
-from jointfit.training.request import require_labels
+from jointfit.training.request import check_labels, require_labels, require_weights
 from jointfit.types import Progress, no_progress, within
 from jointfit.wording import listed
 
 
 def check_addition(info: ModelInfo, summary: DatasetSummary, replace: bool) -> None:
     """Refuse, from summaries alone, tasks that this model cannot take."""
-    method = METHODS[info.method]
-    if not method.extendable:
+    members = info.params["members"] if info.method == BLEND else [{"method": info.method}]
+    methods = [METHODS[member["method"]] for member in members]
+    if fixed := [method.name for method in methods if not method.extendable]:
         raise ConflictError(
-            f"A model of `{info.method}` cannot take new tasks; train it again with them. Models "
+            f"A model of `{fixed[0]}` cannot take new tasks; train it again with them. Models "
             f"of these methods can: {names_where(lambda m: m.extendable)}.",
             code="cannot_add_tasks",
         )
@@ -37,7 +39,10 @@ def check_addition(info: ModelInfo, summary: DatasetSummary, replace: bool) -> N
             f"The model already has {listed(clash, 'task')}. Use another name, or set `replace`.",
             code="task_exists",
         )
-    require_labels(method, summary.model_copy(update={"feature_space": info.feature_space}))
+    require_weights(methods, summary)
+    require_labels(methods, summary.model_copy(update={"feature_space": info.feature_space}))
+    if info.method != BLEND:
+        check_labels(info.params.get("loss"), info.problem, summary)
     labels = summary.labels
     if info.classes is None:
         if labels.n_distinct and not labels.numeric:
@@ -58,7 +63,13 @@ def encode_addition(
 ) -> tuple[Matcher, dict[Encoder, tuple[Encoder, Tasks]], list[str]]:
     """The matcher and each encoder with the new tasks, their rows, and warnings; or why not."""
     info, warnings = model.info, list[str]()
-    check_addition(info, dataset.summary(), replace)
+    dataset = model.matcher.with_roles(dataset)
+    check_addition(info, summary := dataset.summary(), replace)
+    if info.floor is not None and (place := summary.labels.first_negative):
+        warnings.append(
+            f"{place}: the label is negative, and this model predicts nothing below 0. Train a "
+            "new model on all tasks."
+        )
     matcher = model.matcher.extended(dataset, len(info.tasks), warnings)
     y, classes = dataset.targets(info.problem, info.classes)
     numbers = len(info.tasks) + np.arange(len(dataset.task_names))

@@ -1,58 +1,73 @@
-"""The report: an honest comparison of the chosen model with the two baselines.
+"""The report: an honest comparison of the model with the baselines.
 
-The winner of a search owes part of its score to luck. So the whole choice, calibration included,
-is made on one half of the held-out rows and scored on the other, both ways round. Each baseline
-chooses its penalty in the same way.
+The winner of a search owes part of its score to luck. So the whole choice, from the race to the
+blend's weights and calibration, is made on one half of the held-out rows and scored on the other,
+both ways round. Each baseline chooses its settings in the same way.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.special import stdtrit
 
 from jointfit.data.tasks import Tasks
 from jointfit.methods import METHODS
-from jointfit.report.metrics import LOSSES, Estimate, Scorer, metrics_for, with_nulls
-from jointfit.report.summary import summarise
-from jointfit.schemas import Comparison, Report, SearchPoint, TaskGain, Verdict
+from jointfit.report.comparison import compare, verdicts
+from jointfit.report.metrics import LOSSES, Scorer, metrics_for, with_nulls
+from jointfit.report.summary import Character, summarise
+from jointfit.schemas import Comparison, Report, SearchPoint
 from jointfit.training.folds import Folds
-from jointfit.training.held_out import HeldOut, Place
+from jointfit.training.held_out import Choice, HeldOut
+from jointfit.training.plan import Family, Plan, Role
 from jointfit.types import Floats
 
 
-def make_report(tasks: Tasks, folds: Folds, held_out: HeldOut, chosen: Place) -> Report:
+class CrossChoice:
+    """Held-out outputs of a rule of choice, each row's from what the other half chose."""
+
+    def __init__(self, held_out: HeldOut, folds: Folds, plan: Plan) -> None:
+        self._first, self._whole = folds.halves(), held_out
+        kept = plan.kept or (None, None)
+        self._choosers = held_out.keep(self._first, kept[0]), held_out.keep(~self._first, kept[1])
+
+    def output(self, choose: Callable[[HeldOut], Choice]) -> Floats:
+        first, second = (self._whole.output(choose(half)) for half in self._choosers)
+        first[self._first] = second[self._first]
+        return first
+
+    def best(self, wanted: Callable[[Family], bool]) -> Floats | None:
+        """Of the best candidate among the families that are `wanted`, if there are any."""
+        if not all(half.numbers(wanted) for half in self._choosers):
+            return None
+        return self.output(lambda half: half.alone(half.best(half.numbers(wanted))))
+
+
+def make_report(
+    tasks: Tasks,
+    folds: Folds,
+    plan: Plan,
+    held_out: HeldOut,
+    choose: Callable[[HeldOut], Choice],
+    chosen: Choice,
+) -> Report:
     names, scorer, metric = list(tasks.names), held_out.scorer, held_out.metric
-    first = folds.halves()
-    halves = (held_out.keep(first), held_out.keep(~first))
+    cross = CrossChoice(held_out, folds, plan)
 
-    def cross_chosen(choose: Callable[[HeldOut], Place]) -> Floats:
-        outputs = []
-        for chooser, other in (halves, halves[::-1]):
-            place = choose(chooser)
-            outputs.append(other.output(place, chooser.calibration(place)))
-        output = np.concatenate(outputs)
-        output[~first], output[first] = outputs
-        return output
+    def baseline(role: Role) -> Floats | None:
+        return cross.best(lambda family: role in family.roles)
 
-    def baseline(method: str, self_trains: bool = False) -> Floats | None:
-        own = [
-            n
-            for n, family in enumerate(held_out.families)
-            if family.baseline and (family.method, family.self_trains) == (method, self_trains)
-        ]
-        return cross_chosen(lambda half: half.best(own)) if own else None
-
-    model = cross_chosen(HeldOut.choose)
-    independent, pooled = baseline("independent"), baseline("pooled")
-    informative = _beats_featureless(tasks, folds, scorer, model)
-
-    def versus(other: Floats | None) -> Comparison | None:
+    def versus(other: Floats | None, own: Floats | None = None) -> Comparison | None:
         if other is None:
             return None
-        gain = scorer.merit(metric, model) - scorer.merit(metric, other)
-        return _comparison(gain, scorer, names, informative)
+        gain = scorer.merit(metric, model if own is None else own) - scorer.merit(metric, other)
+        return compare(gain, scorer, names if own is None else [], informative)
 
-    family = held_out.families[chosen[0]]
+    def beats(own: Floats | None, other: Floats | None) -> bool:
+        comparison = None if own is None else versus(other, own)
+        return comparison is not None and comparison.verdict == "better"
+
+    model = cross.output(choose)
+    independent, pooled, boosted = baseline("independent"), baseline("pooled"), baseline("boosted")
+    informative = _beats_featureless(tasks, folds, scorer, model)
     report = Report(
         metric=metric,
         higher_is_better=metric not in LOSSES,
@@ -62,48 +77,35 @@ def make_report(tasks: Tasks, folds: Folds, held_out: HeldOut, chosen: Place) ->
         model=scorer.scores(names, model),
         independent=None if independent is None else scorer.scores(names, independent),
         pooled=None if pooled is None else scorer.scores(names, pooled),
+        boosted=None if boosted is None else scorer.scores(names, boosted),
         versus_independent=versus(independent),
         versus_pooled=versus(pooled),
-        search=_curve(held_out, chosen),
+        versus_boosted=versus(boosted),
+        search=list(_search_points(plan, held_out, chosen)),
     )
-    shares = len(tasks) > 1 and METHODS[family.method].shares
+    picks = sorted((pick for pick in chosen.picks if pick.weight), key=lambda pick: -pick.weight)
+    used = [held_out.families[pick.place[0]] for pick in picks]
+    shares = len(tasks) > 1 and any(METHODS[family.method].shares for family in used)
+    self_trains = any(family.recipe.self_training for family in used)
     alone = report.versus_independent
     if independent is not None and alone is not None and alone.verdict == "worse":
         # Then it is the model that failed, and the features may be good.
         informative = informative or _beats_featureless(tasks, folds, scorer, independent)
-    report.sharing_helped = shares and alone is not None and alone.verdict == "better"
-    if report.sharing_helped and family.self_trains:
-        taught = versus(baseline("independent", self_trains=True))
-        report.sharing_helped = taught is not None and taught.verdict == "better"
-    report.summary = summarise(report, family.method, family.self_trains, shares, informative)
+    ahead = independent is not None and alone is not None and alone.verdict == "better"
+    report.sharing_helped = shares and ahead
+    if report.sharing_helped and self_trains:
+        report.sharing_helped = beats(model, baseline("self_trained"))
+    if ahead and any(METHODS[family.method].grows for family in used):
+        # What a linear model gains by sharing tells how much is left to the trees.
+        linear = cross.best(lambda family: family.is_linear)
+        assert independent is not None
+        assert linear is not None
+        full, plain, least = (scorer.merit(metric, o).overall for o in (model, linear, independent))
+        report.owed_to_trees = beats(model, linear) and plain - least < (full - least) / 2
+        if report.owed_to_trees and not (beats(linear, independent) or beats(model, boosted)):
+            report.sharing_helped = False
+    report.summary = summarise(report, Character(used[0].method, shares, self_trains, informative))
     return report
-
-
-def _verdicts(gain: Estimate, scorer: Scorer) -> list[Verdict]:
-    """Whether each 95% interval, by Student's t, lies to one side of zero."""
-    margin = stdtrit(scorer.blocks_by_task - 1, 0.975) * gain.errors + 1e-9
-    sides = np.select(
-        [gain.values[0] > margin, gain.values[0] < -margin], ["better", "worse"], "unclear"
-    )
-    return sides.tolist()
-
-
-def _comparison(gain: Estimate, scorer: Scorer, names: list[str], informative: bool) -> Comparison:
-    verdicts = _verdicts(gain, scorer)
-    if not informative:
-        # Overfitting noise less than a baseline does is no gain worth claiming.
-        verdicts = ["unclear" if verdict == "better" else verdict for verdict in verdicts]
-    *tasks, overall = (
-        {"gain": value, "standard_error": error, "verdict": verdict}
-        for value, error, verdict in zip(
-            with_nulls(gain.values[0]), with_nulls(gain.errors), verdicts, strict=True
-        )
-    )
-    gains = [
-        TaskGain.model_validate(row | {"name": name})
-        for name, row in zip(names, tasks, strict=True)
-    ]
-    return Comparison.model_validate(overall | {"tasks": gains})
 
 
 def _beats_featureless(tasks: Tasks, folds: Folds, scorer: Scorer, model: Floats) -> bool:
@@ -112,39 +114,51 @@ def _beats_featureless(tasks: Tasks, folds: Folds, scorer: Scorer, model: Floats
     That guess is each task's mean label or class shares, shrunk towards those of all tasks.
     """
     labels = tasks.class_shares() if tasks.n_classes else np.nan_to_num(tasks.y)[:, None]
-    part = folds.part[folds.scored]
-    weights = (0.1, 1.0, 4.0, 16.0, 64.0, 1e9)
-    guesses = np.empty((len(weights), len(part), labels.shape[1]))
+    weights = (
+        np.ones(len(labels)) if tasks.weights is None else tasks.weights / tasks.weights.mean()
+    )
+    exposure = np.exp(tasks.with_base_score(np.zeros((len(labels), 1))))
+    exposure /= exposure.mean()
+    part, T = folds.part[folds.scored], len(tasks)
+    priors = (0.1, 1.0, 4.0, 16.0, 64.0, 1e9)
+    guesses = np.empty((len(priors), len(part), labels.shape[1]))
     for fold in folds.numbers:
-        rows = folds.training(fold) & tasks.is_labelled
-        sums = np.zeros((len(tasks), labels.shape[1]))
-        np.add.at(sums, tasks.row_task[rows], labels[rows])
-        counts = np.bincount(tasks.row_task[rows], minlength=len(tasks))[:, None]
+        counted = weights * (folds.training(fold) & tasks.is_labelled)
+        sums = np.column_stack([np.bincount(tasks.row_task, counted * own, T) for own in labels.T])
+        counts = np.bincount(tasks.row_task, counted * exposure[:, 0], T)[:, None]
         smoothing = 0.5 if tasks.n_classes else 0.0
         overall = (sums.sum(axis=0) + smoothing) / (counts.sum() + smoothing * tasks.n_classes)
-        for guess, weight in zip(guesses, weights, strict=True):
-            means = (sums + weight * overall) / (counts + weight)
+        for guess, prior in zip(guesses, priors, strict=True):
+            means = (sums + prior * overall) / (counts + prior)
             guess[part == fold] = means[scorer.row_task[part == fold]]
-    metric = metrics_for(tasks.n_classes)[0]
+    guesses *= exposure[folds.scored]
+    metric, scorer = metrics_for(tasks.n_classes)[0], scorer.as_one_task()
     merits = [scorer.merit(metric, guess if tasks.n_classes else guess[:, 0]) for guess in guesses]
     gain = scorer.merit(metric, model) - max(merits, key=lambda merit: merit.overall)
-    return _verdicts(gain, scorer)[-1] == "better"
+    return verdicts(gain, scorer)[-1] == "better"
 
 
-def _curve(held_out: HeldOut, chosen: Place) -> list[SearchPoint]:
+def _search_points(plan: Plan, held_out: HeldOut, chosen: Choice) -> Iterator[SearchPoint]:
+    """Every candidate that ran on all folds, and one unscored point for a family that did not."""
     sign = -1 if held_out.metric in LOSSES else 1
-    points = []
-    for (number, k), (merit, error) in held_out.curve().items():
-        family = held_out.families[number]
-        if family.rank is not None:
-            score, standard_error = with_nulls(np.array([sign * merit, error]))
-            points.append(
-                SearchPoint(
-                    method=family.method,
-                    params=family.candidates[k],
-                    score=score,
-                    standard_error=standard_error,
-                    chosen=(number, k) == chosen,
-                )
+    members = {pick.place for pick in chosen.picks if pick.weight}
+    for number, family in enumerate(plan.families):
+        if family.rank is None:
+            continue
+        long = METHODS[family.method].params.listlike
+        shown = [{k: v for k, v in own.items() if k not in long} for own in family.candidates]
+        places = [place for place in held_out.scores if place[0] == number]
+        for place in places:
+            merit = held_out.merit_alone(place)
+            score, error = with_nulls(np.array([sign * merit.overall, merit.errors[-1]]))
+            yield SearchPoint(
+                method=family.method,
+                params=shown[place[1]],
+                score=score,
+                standard_error=error,
+                chosen=place in members,
             )
-    return points
+        if not places:
+            fixed = {k: v for k, v in shown[0].items() if all(own[k] == v for own in shown)}
+            unscored = {"score": None, "standard_error": None, "chosen": False, "dropped": True}
+            yield SearchPoint.model_validate({"method": family.method, "params": fixed} | unscored)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 from scipy import sparse
 
 from jointfit.data.tasks import Tasks
@@ -17,6 +18,18 @@ _MOST_VALUES = 5_000_000
 _MOST_WEIGHTS, _FEW = 250_000, 2500
 #: Nonlinear features take 2 kB a row.
 _MOST_ROWS = 200_000
+#: Trees need so many labels to find anything that a linear model does not.
+_FEWEST_FOR_TREES = 60
+#: Labels whose deviation is below this share of their mean look alike under a log link.
+_LEAST_VARIATION = 0.25
+
+#: Boosted trees as users would otherwise fit them: the task is a category, and has no effect.
+PLAIN_TREES = {"levels": "categories", "effects": False, "n_leaves": [4, 24]}
+_TREES: list[dict[str, Any]] = [
+    PLAIN_TREES,
+    {"levels": "hidden", "n_leaves": [4, 16]},
+    {"levels": "means", "effects": False, "n_leaves": 8},
+]
 
 
 class Entry(NamedTuple):
@@ -25,19 +38,35 @@ class Entry(NamedTuple):
     params: dict[str, Any]
 
 
-def entries(tasks: Tasks) -> Iterator[Entry]:
-    """The lower the rank, the more is shared; added features must earn their place."""
-    n_labelled = int(tasks.is_labelled.sum())
-    # Guessed labels matter only where they would outnumber the real ones.
-    semi_supervised = tasks.n_classes and len(tasks.y) - n_labelled >= n_labelled
+def log_loss_for(tasks: Tasks) -> str | None:
+    """The loss with a log link that suits the labels, if one does."""
+    y = tasks.y[tasks.is_labelled]
+    if tasks.n_classes or y.min() < 0 or not y.any():
+        return None
+    if tasks.base_score is None and y.std() < _LEAST_VARIATION * y.mean():
+        return None
+    if y.min() > 0:
+        return "gamma" if (y != np.rint(y)).any() or y.min() > 100 else "poisson"
+    return "poisson" if (y == np.rint(y)).all() else "tweedie"
 
+
+def entries(tasks: Tasks, is_table: bool) -> Iterator[Entry]:
+    """The lower the rank, the more is shared; added features must earn their place.
+
+    `is_table`: the tasks share columns that trees can split, and not just words or counts.
+    """
+    n_labelled = int(tasks.is_labelled.sum())
     modest = len(tasks) <= _MOST_TASKS and tasks.n_values <= _MOST_VALUES
-    semi_supervised = semi_supervised and len(tasks) <= 10 * _MOST_TASKS
+    semi_supervised = tasks.n_classes and len(tasks) <= 10 * _MOST_TASKS
+    semi_supervised = semi_supervised and n_labelled < len(tasks.y)
+    log = {"loss": name} if (name := log_loss_for(tasks)) else None
 
     yield Entry(5, "independent", {})
     if semi_supervised:
         yield Entry(4, "independent", {"self_training": True})
     if not tasks.shared:
+        if log:
+            yield Entry(5, "independent", log)
         if tasks.n_classes and len(tasks) > 1 and modest:
             yield Entry(5, "mtnmf", {})
         return
@@ -48,9 +77,15 @@ def entries(tasks: Tasks) -> Iterator[Entry]:
         yield Entry(2, "bayes", {"covariance": ["isotropic", "diagonal", "full"]})
         if len(tasks) * tasks.n_outputs * tasks.X.shape[1] <= _MOST_WEIGHTS or n_labelled <= _FEW:
             yield Entry(2, "mtfl", {"shared_mean": True})
+    if log:
+        yield Entry(3, "bayes", log | {"covariance": "diagonal"})
     if semi_supervised:
         # Guessed labels help with words far more often than with a table's few columns.
         yield Entry(3 if narrow else 1, "bayes", {"self_training": True})
         yield Entry(3 if narrow else 1, "pooled", {"self_training": True})
     if narrow and not sparse.issparse(tasks.X) and 100 <= n_labelled <= len(tasks.y) <= _MOST_ROWS:
         yield Entry(6, "bayes", {"covariance": "diagonal", "nonlinear_features": _LANDMARKS})
+    if is_table and n_labelled >= _FEWEST_FOR_TREES:
+        yield from (Entry(4, "boost", params) for params in _TREES)
+        if log:
+            yield Entry(4, "boost", log | {"levels": "hidden", "n_leaves": 8})

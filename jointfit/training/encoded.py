@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from jointfit.data.dataset import Dataset
 from jointfit.data.tasks import Tasks
 from jointfit.features.encoder import Encoder
@@ -26,5 +28,7 @@ def encoded_tasks(
         encoder.shared,
         y,
         n_classes,
+        weights=dataset.weight,
+        base_score=None if dataset.exposure is None else np.log(dataset.exposure),
         categorical=encoder.spaces[0].categorical(matched[0].inputs) if encoder.shared else (),
     )

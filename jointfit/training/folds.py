@@ -1,6 +1,7 @@
 """Which labelled rows are held out, and what is trained on meanwhile."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -15,6 +16,7 @@ N_FOLDS = 6
 _MAX_GIVEN_FOLDS = 20
 #: With more labelled rows than this, two folds already give held-out scores of little noise.
 _MANY_ROWS = 60_000
+_SAMPLE_ROWS = 100_000
 _DESCRIPTIONS = {
     "random": "Each task's labelled rows were dealt into folds at random.",
     "time": "Later rows were predicted from earlier rows only.",
@@ -41,20 +43,28 @@ class Folds:
             Part -1 is always trained on.
         scored: (n,) the rows that get a held-out prediction.
         block: for each scored row, the jackknife block. Rows that depend on each other share one.
+        sample: (n,) the only rows that take part, where all would be too many.
     """
 
     scheme: Literal["random", "time", "group", "fold"]
     part: Ints
     scored: Bools
     block: Ints
+    sample: Bools | None = None
 
     @property
+    def more_rows(self) -> float:
+        """How many times as many rows there are as take part."""
+        return 1.0 if self.sample is None else 1 / float(self.sample.mean())
+
+    @cached_property
     def numbers(self) -> list[int]:
         """The parts that hold scored rows."""
         return np.unique(self.part[self.scored]).tolist()
 
     def training(self, number: int) -> Bools:
-        return self.part < number if self.scheme == "time" else self.part != number
+        rows = self.part < number if self.scheme == "time" else self.part != number
+        return rows if self.sample is None else rows & self.sample
 
     def held_out(self, number: int) -> Bools:
         return self.scored & (self.part == number)
@@ -66,15 +76,17 @@ class Folds:
         return np.arange(len(self.block)) % 2 == 0
 
     def describe(self) -> Validation:
+        sampled = "" if self.sample is None else f" {self.sample.sum():,} sampled rows took part."
         return Validation(
             scheme=self.scheme,
             folds=len(self.numbers),
             n=len(self.block),
-            description=_DESCRIPTIONS[self.scheme],
+            description=_DESCRIPTIONS[self.scheme] + sampled,
         )
 
 
-def make_folds(tasks: Tasks, structure: Structure, seed: int) -> Folds:
+def make_folds(tasks: Tasks, structure: Structure, seed: int, sample: bool = False) -> Folds:
+    """With `sample`, a very large data set is cross-validated on a part of its rows."""
     rng = np.random.default_rng(seed)
     scheme: Literal["random", "time", "group", "fold"]
     if structure.fold is not None:
@@ -86,7 +98,8 @@ def make_folds(tasks: Tasks, structure: Structure, seed: int) -> Folds:
     else:
         scheme, part = "random", _at_random(tasks, rng)
 
-    scored = tasks.is_labelled & (part >= 0)
+    taken = _sample(tasks, rng) if sample and len(tasks.y) > 1.2 * _SAMPLE_ROWS else None
+    scored = tasks.is_informative & (part >= 0) & (True if taken is None else taken)
     # A row whose task keeps no label tests a kind of prediction that the final model never makes,
     # and would favour pooling. Such rows are scored only where there is little else.
     supported = scored & _task_keeps_a_label(tasks, part, scheme == "time")
@@ -94,7 +107,26 @@ def make_folds(tasks: Tasks, structure: Structure, seed: int) -> Folds:
         scored = supported
     if tasks.is_labelled.sum() > _MANY_ROWS:
         scored &= np.isin(part, np.unique(part[scored])[-2:])
-    return Folds(scheme, part, scored, _blocks(tasks, structure, scored, rng))
+    return Folds(scheme, part, scored, _blocks(tasks, structure, scored, rng), taken)
+
+
+def _sample(tasks: Tasks, rng: np.random.Generator) -> Bools:
+    """Whole tasks where they are small, as how much to share depends on their size.
+
+    Otherwise so many rows of each that enough tasks take part. Labelled rows come first.
+    """
+    sizes = np.diff(tasks.offsets)
+    share = _SAMPLE_ROWS / len(tasks.y)
+    quota = np.minimum(sizes, np.maximum(_SAMPLE_ROWS // min(len(tasks), 300), share * sizes))
+    order = rng.permutation(len(tasks))
+    order = order[np.argsort(tasks.label_counts()[order] == 0, kind="stable")]
+    quota[order[1:][np.cumsum(quota[order])[:-1] >= _SAMPLE_ROWS]] = 0
+    shuffled = np.lexsort((rng.random(len(tasks.y)), ~tasks.is_labelled, tasks.row_task))
+    rank = np.empty(len(tasks.y), np.int64)
+    rank[shuffled] = np.arange(len(tasks.y)) - tasks.offsets[tasks.row_task]
+    taken = rank < quota[tasks.row_task]
+    # Where labels are few, they all take part.
+    return taken | tasks.is_labelled if tasks.is_labelled.sum() <= _SAMPLE_ROWS else taken
 
 
 def _codes(values: Array) -> Ints:

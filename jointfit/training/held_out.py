@@ -1,93 +1,125 @@
-"""Choose among candidates by their held-out scores."""
+"""Candidates' held-out scores, and which of them is best."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from jointfit.losses.calibration import Calibration
+from jointfit.model.blend import margin, output_of
 from jointfit.report.metrics import Estimate, Scorer, metrics_for
 from jointfit.schemas import Metric
-from jointfit.training.plan import Family
-from jointfit.types import Bools, Floats
+from jointfit.training.plan import Family, Place
+from jointfit.types import Array, Bools, Floats
 
-#: A family's number, and a candidate's number within it.
-Place = tuple[int, int]
 #: A model with nonlinear features has no coefficients, so they must gain this share of the metric.
 _WORTH_BENDING = 0.003
 
 
+class Pick(NamedTuple):
+    """A candidate that is to be a member of the model."""
+
+    place: Place
+    weight: float
+    calibration: Calibration | None
+
+
+class Choice(NamedTuple):
+    """All that held-out rows decide. `calibration` is as in `Blend`."""
+
+    picks: Sequence[Pick]
+    calibration: Calibration | None = None
+
+
 @dataclass(frozen=True)
 class HeldOut:
-    """Every candidate's held-out scores: for each family, (candidates, rows, outputs)."""
+    """`scores` holds (rows, outputs) for each candidate that is still in the running."""
 
     families: Sequence[Family]
-    scores: Sequence[Floats]
+    scores: Mapping[Place, Array]
     scorer: Scorer
     metric: Metric
+    floor: float | None = None
+    _calibrations: dict[Place, Calibration | None] = field(default_factory=dict, init=False)
+    _merits: dict[Place, tuple[Estimate, float]] = field(default_factory=dict, init=False)
 
-    def keep(self, mask: Bools) -> "HeldOut":
-        scores = [family[:, mask] for family in self.scores]
-        return HeldOut(self.families, scores, self.scorer.keep(mask), self.metric)
+    def keep(self, rows: Bools | slice, places: Collection[Place] | None = None) -> "HeldOut":
+        places = None if places is None else set(places)
+        scores = {p: own[rows] for p, own in self.scores.items() if places is None or p in places}
+        return HeldOut(self.families, scores, self.scorer.keep(rows), self.metric, self.floor)
 
-    def raw(self, place: Place) -> Floats:
-        return self.scores[place[0]][place[1]].astype(np.float64)
+    def numbers(self, wanted: Callable[[Family], bool]) -> list[int]:
+        """The families that have candidates here, and are wanted."""
+        return sorted({number for number, _ in self.scores if wanted(self.families[number])})
 
     def calibration(self, place: Place) -> Calibration | None:
-        if not self.scorer.n_classes:
-            return None
-        return Calibration.fit(self.raw(place), self.scorer.y.astype(np.int64))
+        if place not in self._calibrations:
+            loss = self.families[place[0]].loss(place[1], self.scorer.n_classes)
+            scores, scorer = self.scores[place].astype(np.float64), self.scorer
+            self._calibrations[place] = loss.calibration(scores, scorer.y, scorer.weights)
+        return self._calibrations[place]
 
-    def output(self, place: Place, calibration: Calibration | None) -> Floats:
-        """Predictions or probabilities, as `Scorer` takes them."""
-        scores = self.raw(place)
-        return scores[:, 0] if calibration is None else calibration.probabilities(scores)
+    def alone(self, place: Place) -> Choice:
+        return Choice([Pick(place, 1.0, self.calibration(place))])
 
-    @cached_property
-    def _outcomes(self) -> dict[Place, tuple[float, float, float]]:
-        """Each candidate's merit, its standard error, and its merit by the default metric."""
-        default, outcomes = metrics_for(self.scorer.n_classes)[0], {}
-        for number, family in enumerate(self.families):
-            for place in ((number, k) for k in range(len(family.candidates))):
-                output = self.output(place, self.calibration(place))
-                merit = self.scorer.merit(self.metric, output)
-                second = merit if self.metric == default else self.scorer.merit(default, output)
-                outcomes[place] = (merit.overall, float(merit.errors[-1]), second.overall)
-        return outcomes
+    def margin(self, place: Place, calibration: Calibration | None) -> Floats:
+        loss = self.families[place[0]].loss(place[1], self.scorer.n_classes)
+        return margin(self.scores[place].astype(np.float64), loss, calibration)
 
-    def curve(self) -> dict[Place, tuple[float, float]]:
-        """Each candidate's merit and its standard error."""
-        return {place: outcome[:2] for place, outcome in self._outcomes.items()}
+    def output(self, choice: Choice) -> Floats:
+        """Predictions or probabilities, as the model would give them and `Scorer` takes them."""
+        picks = [pick for pick in choice.picks if pick.weight]
+        if choice.calibration is None and (own := picks[0].calibration) is not None:
+            return own.probabilities(self.scores[picks[0].place].astype(np.float64))
+        total = np.sum([weight * self.margin(place, own) for place, weight, own in picks], axis=0)
+        return output_of(total, choice.calibration, self.floor)
 
-    def best(self, families: Sequence[int]) -> Place:
-        """The highest merit. A smooth loss settles ties, and a metric that is undefined."""
+    def merit(self, choice: Choice) -> Estimate:
+        """The metric over all rows, signed so that more is better."""
+        return self._overall.merit(self.metric, self.output(choice))
+
+    def merit_alone(self, place: Place) -> Estimate:
+        return self._outcome(place)[0]
+
+    def best(self, numbers: Collection[int]) -> Place:
+        """The highest merit in these families. A smooth loss settles ties, and undefined merits."""
 
         def key(place: Place) -> list[float]:
-            return np.nan_to_num(self._outcomes[place][::2], nan=-np.inf).tolist()
+            merit, second = self._outcome(place)
+            return np.nan_to_num([merit.overall, second], nan=-np.inf).tolist()
 
-        return max((place for place in self._outcomes if place[0] in families), key=key)
+        return max((place for place in self.scores if place[0] in numbers), key=key)
 
-    def choose(self) -> Place:
+    def preferred(self, numbers: Collection[int]) -> Place:
         """The best candidate of the lowest rank whose best is within noise of the overall best.
 
         Noise is one standard error of the difference between the two, on the same rows.
         """
-        ranks = {
-            n: family.rank for n, family in enumerate(self.families) if family.rank is not None
-        }
-        best = self.best(list(ranks))
+        ranks, best = {n: self.families[n].rank or 0 for n in numbers}, self.best(numbers)
         for rank in sorted(set(ranks.values())):
             place = self.best([n for n in ranks if ranks[n] == rank])
             if place == best:
                 break
-            shortfall = self._merit(best) - self._merit(place)
+            shortfall = self.merit_alone(best) - self.merit_alone(place)
             noise = shortfall.errors[-1]
-            if self.families[best[0]].is_nonlinear:
-                noise = max(noise, _WORTH_BENDING * abs(self._outcomes[best][0]))
+            if self.families[best[0]].recipe.nonlinear_features:
+                noise = max(noise, _WORTH_BENDING * abs(self.merit_alone(best).overall))
             if shortfall.overall <= noise:
                 return place
         return best
 
-    def _merit(self, place: Place) -> Estimate:
-        return self.scorer.merit(self.metric, self.output(place, self.calibration(place)))
+    @cached_property
+    def _overall(self) -> Scorer:
+        """Ranking metrics are means over tasks; the others need not tell the tasks apart."""
+        by_task = self.metric in ("roc_auc", "average_precision")
+        return self.scorer if by_task else self.scorer.as_one_task()
+
+    def _outcome(self, place: Place) -> tuple[Estimate, float]:
+        if place not in self._merits:
+            default, output = metrics_for(self.scorer.n_classes)[0], self.output(self.alone(place))
+            merit = self._overall.merit(self.metric, output)
+            second = merit if self.metric == default else self._overall.merit(default, output)
+            self._merits[place] = merit, second.overall
+        return self._merits[place]

@@ -1,44 +1,39 @@
-"""From a data set to a model, in steps that workers can share: plan, trials, finish."""
+"""From a data set to a model, in steps that workers can share: plan, trials and refit."""
 
-import io
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
-from typing import Any
 
 import numpy as np
 
-from jointfit.archive import read_archive, write_archive
 from jointfit.data.dataset import Dataset
 from jointfit.data.tasks import Tasks
-from jointfit.errors import LimitError
 from jointfit.features.encoder import Encoder, Encoding
-from jointfit.methods import AUTO, METHODS
+from jointfit.losses.calibration import Calibration
+from jointfit.methods import METHODS
 from jointfit.methods.base import FitContext
+from jointfit.methods.composite import AUTO, BLEND, COMPOSITES
 from jointfit.model.blend import Blend
+from jointfit.model.member import Member
 from jointfit.model.model import Model
 from jointfit.reading.matching import Matched, Matcher
 from jointfit.report.insight import add_insight
 from jointfit.report.metrics import Decision
-from jointfit.schemas import ModelInfo, TrainSpec
-from jointfit.training import auto, search
+from jointfit.schemas import ModelInfo, Report, TrainSpec
 from jointfit.training.additions import add_tasks, check_addition
 from jointfit.training.assessment import make_report
 from jointfit.training.encoded import encoded_tasks
-from jointfit.training.folds import Folds, Structure, make_folds
-from jointfit.training.held_out import HeldOut
-from jointfit.training.plan import Family, Plan, expand
-from jointfit.training.recipe import Recipe, fit_member
+from jointfit.training.folds import Structure, make_folds
+from jointfit.training.held_out import Choice, HeldOut, Pick
+from jointfit.training.plan import Plan
+from jointfit.training.portfolio import Portfolio
+from jointfit.training.recipe import fit_member
 from jointfit.training.request import check
+from jointfit.training.search import MIN_HELD_OUT, Search, run_to_end
 from jointfit.types import Progress, no_progress, within
 from jointfit.wording import listed
 
 __all__ = ["Plan", "Training", "add_tasks", "check", "check_addition"]
-
-_TRIAL = "jointfit trial"
-#: Candidates, and stored values × candidates, below which a whole search takes about a second.
-_SMALL_FITS, _SMALL_VALUES = 30, 100_000
-#: Stored values from which one family's fits outweigh the cost of a step.
-_LARGE_VALUES = 1_000_000
 
 
 class Training:
@@ -57,90 +52,124 @@ class Training:
         self._encodings: dict[Encoding, tuple[Encoder, Tasks]] = {}
 
     def run(self, progress: Progress = no_progress) -> Model:
-        plan = self.plan()
-        steps = plan.n_trials + 1
-        trials = [
-            self.run_trial(plan, k, within(progress, k / steps, 1 / steps))
-            for k in range(plan.n_trials)
-        ]
-        return self.finish(plan, trials, within(progress, 1 - 1 / steps, 1 / steps))
+        return run_to_end(self.plan(), self.run_trial, self.advance, progress)
 
     def plan(self) -> Plan:
-        spec = self._spec
-        families = (
-            list(self._auto_families())
-            if spec.method == AUTO
-            else self._families(spec.method, spec.params)
-        )
+        families = self._portfolio.families()
         n_candidates = sum(len(family.candidates) for family in families)
-        report = n_candidates > 1 if spec.report == "auto" else spec.report
+        is_choice = n_candidates > 1 or self._spec.method == AUTO
+        report = is_choice if self._spec.report == "auto" else self._spec.report
         # Even with nothing to choose, held-out scores are what calibrates the probabilities.
-        wanted = n_candidates > 1 or report or bool(self._classes)
-        if not wanted or self._folds.scored.sum() < search.MIN_HELD_OUT:
-            return Plan(families=families, folds=[])
+        wanted = is_choice or report or bool(self._classes)
+        if not wanted or self._search.folds.scored.sum() < MIN_HELD_OUT:
+            return Plan(version=2, families=families)
         if report:
-            families += self._baselines(families)
-        fits = sum(len(family.candidates) for family in families)
-        small = fits <= _SMALL_FITS and fits * self._tasks.n_values < _SMALL_VALUES
-        large, folds = self._tasks.n_values >= _LARGE_VALUES, self._folds.numbers
-        return Plan(families=families, folds=folds, report=report, small=small, large=large)
+            families = self._portfolio.with_baselines(families)
+        return self._search.plan(families, report)
 
     def run_trial(self, plan: Plan, index: int, progress: Progress = no_progress) -> bytes:
-        fold, group = plan.trials()[index]
-        families = [plan.families[number] for number in group]
-        tasks = self._encode(families[0].recipe.encoding)[1]
-        results = search.run_trial(tasks, self._folds, fold, families, self._spec.seed, progress)
-        file = io.BytesIO()
-        write_archive(file, _TRIAL, 1, {}, {str(k): scores for k, scores in enumerate(results)})
-        return file.getvalue()
+        return self._search.run_trial(plan, index, progress)
 
-    def finish(
-        self, plan: Plan, trials: Sequence[bytes], progress: Progress = no_progress
-    ) -> Model:
-        """Choose by the trials' results, fit the choice on all rows, and write the report."""
-        spec = self._spec
-        held_out = self._gather(plan, trials) if plan.folds else None
-        place = held_out.choose() if held_out else (0, len(plan.families[0].candidates) // 2)
-        family = plan.families[place[0]]
-        method, params = METHODS[family.method], family.params()[place[1]]
-        context = FitContext(spec.seed, within(progress, 0.05, 0.9))
-        calibration = held_out.calibration(place) if held_out else None
-        member = fit_member(method, params, self._encode, context, calibration)
-        tasks, fit, matcher, report = self._tasks, member.fit, self._matcher, None
-        if held_out and plan.report:
-            report = make_report(tasks, self._folds, held_out, place)
-            if method.shares:
-                names = cache(lambda k: member.encoder.spaces[k].names(matcher.spaces[k]))
-                add_insight(report, fit, lambda t: names(matcher.space(t)), tasks.names)
+    def advance(
+        self, plan: Plan, results: Sequence[bytes], progress: Progress = no_progress
+    ) -> Plan | Model:
+        """Given all of the plan's results: a plan with more trials, or else the model."""
+        held_out = self._search.advance(plan, results) if plan.trials else None
+        if isinstance(held_out, Plan):
+            more = held_out.n_trials > plan.n_trials
+            return held_out if more else self.advance(held_out, results, progress)
+        if held_out is None:
+            places = self._portfolio.default_places(plan.families)
+            choice = Choice([Pick(place, weight, None) for place, weight in places.items()])
+        else:
+            choice = self._portfolio.choose(held_out)
+        blend = self._fit(plan, choice, within(progress, 0.05, 0.9))
+        report = self._report(plan, held_out, choice, blend) if held_out and plan.report else None
+        spec, spanning = self._spec, blend.with_space
         info = ModelInfo(
             **spec.model_dump(
                 include={"problem", "preprocess", "positive_class", "threshold", "seed"}
             ),
-            method=method.name,
-            params=params.model_dump(),
+            **blend.described(spec.method == BLEND),
             feature_space=self._dataset.feature_space,
-            tasks=list(tasks.names),
+            tasks=list(self._dataset.task_names),
             classes=list(self._classes) or None,
             calibrated=held_out is not None if self._classes else None,
-            shared_dim=fit.space.dim if fit.space else None,
-            index_base=matcher.index_base,
-            fit=fit.diagnostics,
-            warnings=[*self._warnings(plan, family.recipe, method.shares), *fit.warnings],
+            shared_dim=spanning.fit.space.dim if spanning and spanning.fit.space else None,
+            index_base=self._matcher.index_base,
+            warnings=list(dict.fromkeys(self._warnings(plan, results, blend))),
         )
         progress(1.0)
-        return Model(info, matcher, Blend((member,), task_labels=tasks.label_counts()), report)
+        return Model(info, self._matcher, blend, report)
+
+    def finish(self, plan: Plan, results: Sequence[bytes], progress: Progress) -> Model:
+        """Take all remaining steps in this process."""
+
+        def run_trial(plan: Plan, k: int, _: Progress) -> bytes:
+            return results[k] if k < len(results) else self.run_trial(plan, k)
+
+        return run_to_end(plan, run_trial, self.advance, progress)
+
+    def _fit(self, plan: Plan, choice: Choice, progress: Progress) -> Blend:
+        members, more_rows = list[Member](), self._search.folds.more_rows if plan.trials else 1
+        for k, ((number, candidate), weight, calibration) in enumerate(choice.picks):
+            family = plan.families[number]
+            method, params = METHODS[family.method], family.params(candidate)
+            if more_rows > 1:
+                params = method.for_more_rows(params, more_rows)
+            context = FitContext(self._spec.seed, within(progress, k, 1, len(choice.picks)))
+            member = fit_member(method, params, self._encode, context, calibration)
+            members.append(replace(member, weight=weight))
+        calibration = choice.calibration
+        if self._classes and sum(member.weight > 0 for member in members) > 1:
+            calibration = calibration or Calibration()
+        return Blend(tuple(members), calibration, self._floor, self._tasks.label_counts())
+
+    def _report(self, plan: Plan, held_out: HeldOut, choice: Choice, blend: Blend) -> Report:
+        folds, matcher = self._search.folds, self._matcher
+        report = make_report(self._tasks, folds, plan, held_out, self._portfolio.choose, choice)
+        report.members = [member.info for member in blend.members]
+        shown = (m for m in blend.heaviest_first if METHODS[m.method].linear or m.fit.findings)
+        member = blend.with_space or next(shown, None)
+        if member is not None and METHODS[member.method].shares:
+            names = cache(lambda k: member.encoder.spaces[k].names(matcher.spaces[k]))
+            add_insight(report, member.fit, lambda t: names(matcher.space(t)), self._tasks.names)
+        return report
 
     @cached_property
+    def _usual_encoding(self) -> Encoding:
+        method = METHODS.get(self._spec.method)
+        return Encoding(nonnegative=method is not None and method.nonnegative)
+
+    @property
     def _tasks(self) -> Tasks:
-        """The tasks as the requested method takes them."""
-        return self._encode(
-            Encoding(self._spec.method != AUTO and METHODS[self._spec.method].nonnegative)
-        )[1]
+        return self._encode(self._usual_encoding)[1]
 
     @cached_property
-    def _folds(self) -> Folds:
-        data = self._dataset
-        return make_folds(self._tasks, Structure(data.time, data.group, data.fold), self._spec.seed)
+    def _floor(self) -> float | None:
+        """Zero where no label is negative, unless the method predicts what its equations give."""
+        floors = self._spec.method in COMPOSITES or METHODS[self._spec.method].floors
+        return 0.0 if floors and not self._classes and np.nanmin(self._y) >= 0 else None
+
+    @cached_property
+    def _portfolio(self) -> Portfolio:
+        encoder = self._encode(self._usual_encoding)[0]
+        is_table = encoder.shared and encoder.spaces[0].is_table(self._tasks.X)
+        negative = self._spec.preprocess == "none" and self._summary.negative_column is not None
+        return Portfolio(
+            self._spec, self._encode, self._tasks, is_table, negative, self._memory_limit
+        )
+
+    @cached_property
+    def _search(self) -> Search:
+        data, spec, is_auto = self._dataset, self._spec, self._spec.method == AUTO
+        assert spec.metric is not None
+        structure = Structure(data.time, data.group, data.fold)
+        folds = make_folds(self._tasks, structure, spec.seed, sample=is_auto)
+        decision = Decision.of(self._classes, spec.positive_class, spec.threshold)
+        return Search(
+            self._encode, self._tasks, folds, spec.seed, spec.metric, decision, self._floor, is_auto
+        )
 
     @cached_property
     def _matched(self) -> list[Matched]:
@@ -155,59 +184,7 @@ class Training:
             self._encodings[encoding] = encoder, tasks
         return self._encodings[encoding]
 
-    def _families(self, name: str, params: dict[str, Any], rank: int | None = 0) -> list[Family]:
-        method, tasks = METHODS[name], self._encode(Encoding(METHODS[name].nonnegative))[1]
-        families = search.families_of(method, expand(method, params), tasks, rank)
-        needed = max(method.memory(tasks, p) for family in families for p in family.params())
-        if self._memory_limit is not None and needed > self._memory_limit:
-            raise LimitError(
-                f"`{name}` needs at least {needed / 2**20:,.0f} MiB for these tasks, and a job may "
-                f"use {self._memory_limit / 2**20:,.0f} MiB. Use fewer tasks or features, or "
-                "raise the workers' memory limit.",
-                code="memory_limit",
-            )
-        return families
-
-    def _affordable(self, name: str, params: dict[str, Any], rank: int | None) -> list[Family]:
-        """The families of a method that the user did not ask for, if it can run at all."""
-        negative = self._spec.preprocess == "none" and self._summary.negative_column is not None
-        if negative and METHODS[name].nonnegative:
-            return []
-        try:
-            return self._families(name, params, rank)
-        except LimitError:
-            if name == "pooled" or (name == "independent" and not self._tasks.shared):
-                raise
-            return []
-
-    def _auto_families(self) -> Iterator[Family]:
-        for entry in sorted(auto.entries(self._tasks), key=lambda entry: entry.rank):
-            yield from self._affordable(entry.method, entry.params, entry.rank)
-
-    def _baselines(self, families: list[Family]) -> list[Family]:
-        """Mark the baselines that are being searched anyway, and return the others."""
-        extra, wanted = [], list[tuple[str, dict[str, Any]]]([("independent", {})])
-        if self._tasks.shared:
-            wanted.append(("pooled", {}))
-        if any(family.self_trains and METHODS[family.method].shares for family in families):
-            # It tells what the unlabelled rows gave from what sharing gave.
-            wanted.append(("independent", {"self_training": True}))
-        for name, params in wanted:
-            for baseline in self._affordable(name, params, None):
-                same = [
-                    f for f in families if (f.method, f.candidates) == (name, baseline.candidates)
-                ]
-                (same or [baseline])[0].baseline = True
-                extra += [] if same else [baseline]
-        return extra
-
-    def _gather(self, plan: Plan, trials: Sequence[bytes]) -> HeldOut:
-        assert self._spec.metric is not None
-        results = [list(read_archive(io.BytesIO(t), _TRIAL, 1)[1].values()) for t in trials]
-        decision = Decision.of(self._classes, self._spec.positive_class, self._spec.threshold)
-        return search.gather(self._tasks, self._folds, plan, results, self._spec.metric, decision)
-
-    def _warnings(self, plan: Plan, recipe: Recipe, shares: bool) -> Iterator[str]:
+    def _warnings(self, plan: Plan, results: Sequence[bytes], blend: Blend) -> Iterator[str]:
         tasks = self._tasks
         labels = tasks.label_counts()
         thin = {"no labels": labels == 0, "only one labelled row": labels == 1}
@@ -216,15 +193,23 @@ class Training:
                 (tasks.class_counts() > 0).sum(1) == 1
             )
         fate = "can say little"
-        if shares and tasks.shared:
+        if tasks.shared and any(METHODS[member.method].shares for member in blend.members):
             fate = "rest on what the other tasks have in common"
         for lack, has in thin.items():
             if has.any():
                 names = [tasks.names[t] for t in np.flatnonzero(has)]
                 yield f"With {lack} in {listed(names, 'task')}, predictions there {fate}."
-        if recipe.self_training and tasks.is_labelled.all():
+        if tasks.is_labelled.all() and any(m.params.get("self_training") for m in blend.members):
             yield "`self_training` had no effect, as every row is labelled."
-        if not plan.folds and (len(plan.families) > 1 or len(plan.families[0].candidates) > 1):
+        if not plan.trials and sum(len(f.candidates) for f in plan.families) > len(blend.members):
             yield "Too few labelled rows could be held out to search, so default values were used."
-        if not plan.folds and tasks.n_classes:
+        if not plan.trials and tasks.n_classes:
             yield "Too few labelled rows could be held out to calibrate the probabilities."
+        for trial, result in zip(plan.trials, results, strict=True):
+            for number in () if result else trial.candidates:
+                yield (
+                    f"Candidates of `{plan.families[number].method}` ran out of memory, and were "
+                    "left out of the search. Raise the workers' memory limit to try them."
+                )
+        for member in blend.members:
+            yield from member.fit.warnings

@@ -1,108 +1,100 @@
 """What a search will try, as JSON that any worker can act on."""
 
-from collections.abc import Mapping, Sequence
-from itertools import product
-from math import prod
-from typing import Any
+from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ValidationError
 
-from jointfit.errors import InputError
+from jointfit.errors import FormatError
+from jointfit.losses import Loss, loss_named
 from jointfit.methods import METHODS
-from jointfit.methods.base import Method, Params
+from jointfit.methods.base import Params
 from jointfit.training.recipe import Recipe
 
-MAX_LISTED = 500
+#: A family's number, and a candidate's number within it.
+Place: TypeAlias = tuple[int, int]
+#: What a family may be needed for, besides the model's predictions: as one of the report's
+#: baselines, or as the linear member that gives coefficients.
+Role: TypeAlias = Literal["independent", "pooled", "boosted", "self_trained", "linear"]
 
 
 class Family(BaseModel):
     """Candidates of one method that are fitted as one warm-started path.
 
     Attributes:
-        rank: where held-out scores tie within noise, the family of lowest rank is chosen. None
-            for a baseline that is only there for the report.
-        baseline: whether the report compares the model with this family's best.
+        rank: where held-out scores tie within noise, the family of lowest rank is preferred. None
+            for one that is only there for its `roles`.
+        member: which of the members that the user listed it is a candidate for.
     """
 
     method: str
     candidates: list[dict[str, Any]]
     rank: int | None = 0
-    baseline: bool = False
+    roles: list[Role] = []
+    member: int = 0
 
-    def params(self) -> list[Params]:
-        return [METHODS[self.method].params(**candidate) for candidate in self.candidates]
+    def params(self, k: int) -> Params:
+        return METHODS[self.method].params(**self.candidates[k])
 
-    @property
-    def self_trains(self) -> bool:
-        return self.recipe.self_training
-
-    @property
-    def is_nonlinear(self) -> bool:
-        return self.recipe.nonlinear_features > 0
+    def loss(self, k: int, n_classes: int) -> Loss:
+        """Methods with no choice of loss give scores like those of the squared one."""
+        return loss_named(self.candidates[k].get("loss", "squared"), n_classes)
 
     @property
     def recipe(self) -> Recipe:
-        method = METHODS[self.method]
-        return Recipe.of(method, method.params(**self.candidates[0]))
+        return Recipe.of(METHODS[self.method], self.params(0))
+
+    @property
+    def is_linear(self) -> bool:
+        return METHODS[self.method].linear and not self.candidates[0].get("nonlinear_features")
+
+    @property
+    def grows(self) -> bool:
+        """Whether each candidate goes on from the last, so that the path can be cut short."""
+        return METHODS[self.method].grows is not None and len(self.candidates) > 1
+
+
+class Trial(BaseModel):
+    """Some candidates of families with one recipe, by family, on one fold or on two in step.
+
+    `share` is about its part of the whole job's work.
+    """
+
+    folds: list[int]
+    candidates: dict[int, list[int]]
+    share: float = 0.0
 
 
 class Plan(BaseModel):
-    """A trial is one fold of all the families with one recipe or, if `large`, of just one.
+    """The trials so far. A plan with none fits its one family's middle candidate.
 
     Attributes:
         small: the search is too quick to be worth spreading over workers.
-        large: finer trials keep more workers busy. Families that share work stay together.
+        racing: these trials cover the first folds, and decide what the other folds try.
+        kept: after a race, the candidates that each half of the held-out rows left in it.
     """
 
+    version: Literal[2]
     families: list[Family]
-    folds: list[int]
+    trials: list[Trial] = []
     report: bool = False
     small: bool = True
-    large: bool = False
-
-    def trials(self) -> list[tuple[int, list[int]]]:
-        """Each trial's fold, and the numbers of its families."""
-        groups: dict[object, list[int]] = {}
-        for number, family in enumerate(self.families):
-            alone = self.large and family.recipe.is_plain
-            groups.setdefault(number if alone else family.recipe, []).append(number)
-        return [(fold, group) for group in groups.values() for fold in self.folds]
+    racing: bool = False
+    kept: tuple[list[Place], list[Place]] | None = None
 
     @property
     def n_trials(self) -> int:
-        return len(self.trials())
+        return len(self.trials)
 
+    @property
+    def shares(self) -> list[float]:
+        return [trial.share for trial in self.trials]
 
-def expand(method: Method[Any], given: Mapping[str, Any]) -> list[Params]:
-    """Every combination of the user's values and lists, validated."""
-    fields = method.params.model_fields
-    for name, value in given.items():
-        if name not in fields:
-            known = ", ".join(f"`{field}`" for field in fields)
-            raise InputError(
-                f"`{method.name}` has no parameter {name!r}. It takes {known}.",
-                code="unknown_parameter",
-            )
-        if value == [] and name not in method.params.listlike:
-            raise InputError(
-                f"The list for parameter `{name}` is empty. Give it values, or leave it out.",
-                code="invalid_parameter",
-            )
-    lists: Sequence[list[Any]] = [
-        v if isinstance(v, list) and name not in method.params.listlike else [v]
-        for name, v in given.items()
-    ]
-    if (count := prod(map(len, lists))) > MAX_LISTED:
-        raise InputError(
-            f"The lists in `params` make {count:,} combinations, and at most {MAX_LISTED} are "
-            "searched. Shorten them.",
-            code="invalid_parameter",
-        )
-    try:
-        return [method.params(**dict(zip(given, row, strict=True))) for row in product(*lists)]
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = f"Parameter `{first['loc'][0]}`" if first["loc"] else "The parameters"
-        raise InputError(
-            f"{place} of `{method.name}`: {first['msg']}.", code="invalid_parameter"
-        ) from None
+    def dump(self) -> bytes:
+        return self.model_dump_json().encode()
+
+    @classmethod
+    def parse(cls, text: bytes) -> Self:
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError as error:
+            raise FormatError("This search was planned by another release.") from error

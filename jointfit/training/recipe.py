@@ -71,8 +71,10 @@ def fit_member(
     recipe = Recipe.of(method, params)
     encoder, tasks = encode(recipe.encoding)
     feature_map = recipe.feature_map(tasks, context.seed)
-    fit = method.fit(recipe.prepare(tasks, feature_map, context.seed), params, context)
-    if any(np.isnan(array).any() for array in fit.head.dump()[1].values()):
+    tasks = recipe.prepare(tasks, feature_map, context.seed)
+    fit, spread = method.fit(tasks, params, context), np.zeros(len(tasks.y), bool)
+    spread[:: 1 + len(spread) // 100] = True
+    if np.isnan(fit.head.score_tasks(tasks.keep(spread))).any():
         raise InputError("The fit overflowed. Rescale the numbers, or use `preprocess: auto`.")
     calibration = calibration or fit.loss.default_calibration()
     return Member(method.name, params.model_dump(), encoder, feature_map, fit, calibration)
@@ -82,6 +84,9 @@ def extend_member(member: Member, encoder: Encoder, new: Tasks, context: FitCont
     """`member` with the tasks `new` appended. `encoder` is its own, extended to them."""
     method = METHODS[member.method]
     params = method.params(**member.params)
+    if not (admitted := member.fit.loss.admits(new.y)).all():
+        # `auto` chose a log link for the earlier labels. These come as near to zero as it allows.
+        new = replace(new, y=np.where(admitted, new.y, 1e-3 * np.nanmean(np.abs(new.y)) or 1e-9))
     new = Recipe.of(method, params).prepare(new, member.feature_map, context.seed)
     fit = method.extend(replace(member.fit, warnings=()), params, new, context)
     values = method.covering(params, new.names).model_dump(include=set(member.params))

@@ -3,39 +3,42 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from jointfit.data.labels import find_label
 from jointfit.data.summary import DatasetSummary
 from jointfit.errors import InputError
-from jointfit.methods import AUTO, METHODS, names_where
+from jointfit.losses import loss_named
+from jointfit.methods import METHODS, names_where
 from jointfit.methods.base import Method
+from jointfit.methods.composite import AUTO, BLEND, COMPOSITES, AutoParams, BlendParams
 from jointfit.report.metrics import metrics_for
 from jointfit.schemas import TrainSpec
-from jointfit.training.plan import expand
+from jointfit.training.candidates import expand
 from jointfit.training.recipe import Recipe
 from jointfit.training.search import MIN_HELD_OUT
 from jointfit.types import Problem
-from jointfit.wording import listed
+from jointfit.wording import listed, quoted
 
 #: Tasks of one label each can still be searched across tasks, given this many.
 _MIN_SINGLE_LABELS = 12
+EXPOSURE_LOSS = "poisson"
 
 
 def check(spec: TrainSpec, summary: DatasetSummary) -> TrainSpec:
     """`spec` with its problem, metric and decision filled in, or an `InputError`."""
-    if spec.method != AUTO and spec.method not in METHODS:
-        raise InputError(
-            f"There is no method {spec.method!r}. Use `{AUTO}`, {names_where(lambda _: True)}.",
-            code="unknown_method",
-        )
-    method = METHODS.get(spec.method)
-    if method and not method.per_task and summary.feature_space == "per_task":
-        raise InputError(
-            f"`{method.name}` needs tasks that share their features, and this data set has "
-            f"`feature_space: per_task`. Use `{AUTO}`, {names_where(lambda m: m.per_task)}.",
-            code="unsupported_feature_space",
-        )
-    require_labels(method, summary)
-    problem = _problem(spec, method, summary)
+    named = _named(spec)
+    methods = [method for method, _ in named]
+    for method in methods:
+        if not method.per_task and summary.feature_space == "per_task":
+            raise InputError(
+                f"`{method.name}` needs tasks that share their features, and this data set has "
+                f"`feature_space: per_task`. Use `{AUTO}`, {names_where(lambda m: m.per_task)}.",
+                code="unsupported_feature_space",
+            )
+    require_weights(methods, summary)
+    require_labels(methods, summary)
+    problem = _problem(spec, methods, summary)
     n_classes = summary.labels.n_distinct if problem == "classification" else 0
     metrics = metrics_for(n_classes)
     if spec.metric is not None and spec.metric not in metrics:
@@ -44,19 +47,32 @@ def check(spec: TrainSpec, summary: DatasetSummary) -> TrainSpec:
             f"The `metric` {spec.metric} does not fit {kind}. Use one of {', '.join(metrics)}.",
             code="invalid_metric",
         )
-    _check_preprocess(spec, method, summary)
-    if _check_params(spec, method, problem, summary) or spec.report is True:
+    _check_preprocess(spec, methods, summary)
+    if spec.method == AUTO:
+        _check_loss(spec.params.get("loss"), problem, summary)
+    is_open = [_check_params(method, params, problem, summary) for method, params in named]
+    if any(is_open) or spec.method == AUTO or spec.report is True:
         _require_held_out_rows(summary)
     filled = {"problem": problem, "metric": spec.metric or metrics[0]}
     return spec.model_copy(update=filled | _decision(spec, summary, n_classes))
 
 
-def require_labels(method: Method[Any] | None, summary: DatasetSummary) -> None:
+def require_weights(methods: Sequence[Method[Any]], summary: DatasetSummary) -> None:
+    """Refuse row weights that one of the methods would have to ignore."""
+    if summary.weighted and (unable := [m.name for m in methods if not m.takes_weights]):
+        raise InputError(
+            f"`{unable[0]}` cannot use row weights. Upload the data without `weight_column`, or "
+            f"use `{AUTO}`, {names_where(lambda m: m.takes_weights)}.",
+            code="unsupported_weights",
+        )
+
+
+def require_labels(methods: Sequence[Method[Any]], summary: DatasetSummary) -> None:
     """Refuse a task without labels, unless it can learn from what the others share."""
     if summary.feature_space == "per_task":
         reason = "its features correspond to no other task's"
-    elif method and not method.fits_unlabelled_tasks:
-        reason = f"`{method.name}` trains each task on its own labels"
+    elif methods and not any(method.fits_unlabelled_tasks for method in methods):
+        reason = f"`{methods[0].name}` trains each task on its own labels"
     else:
         return
     if bare := [task.name for task in summary.tasks if not task.n_labelled]:
@@ -67,11 +83,39 @@ def require_labels(method: Method[Any] | None, summary: DatasetSummary) -> None:
         )
 
 
-def _problem(spec: TrainSpec, method: Method[Any] | None, summary: DatasetSummary) -> Problem:
+def _named(spec: TrainSpec) -> list[tuple[Method[Any], dict[str, Any]]]:
+    """The methods that the request names, each with its parameters."""
+    named, known = [(spec.method, spec.params)], f"`{AUTO}`, `{BLEND}`, "
+    if spec.method == AUTO and (own := spec.params.keys() - AutoParams.model_fields.keys()):
+        raise InputError(
+            f"`{AUTO}` takes only `methods` and `loss`, and chooses parameters such as "
+            f"{quoted(min(own))} itself. Name a `method` to set them.",
+            code="unknown_parameter",
+        )
+    if spec.method in COMPOSITES:
+        first, *others = expand(spec.method, COMPOSITES[spec.method], spec.params)
+        if others or isinstance(spec.params.get("loss"), list):
+            raise InputError(f"`{AUTO}` takes one `loss`, or none.", code="invalid_parameter")
+        if isinstance(first, BlendParams):
+            named, known = [(member.method, member.params) for member in first.members], ""
+        else:
+            loss = {"loss": spec.params["loss"]} if spec.params.get("loss") else {}
+            named, known = [(name, loss) for name in spec.params.get("methods") or ()], ""
+    for name, _ in named:
+        if name not in METHODS:
+            raise InputError(
+                f"There is no method {quoted(name)}{'' if known else ' to combine'}. Use "
+                f"{known}{names_where(lambda _: True)}.",
+                code="unknown_method",
+            )
+    return [(METHODS[name], params) for name, params in named]
+
+
+def _problem(spec: TrainSpec, methods: Sequence[Method[Any]], summary: DatasetSummary) -> Problem:
     labels = summary.labels
     if not labels.n_distinct:
         raise InputError("No row is labelled, so there is nothing to learn.", code="too_few_labels")
-    only = method.problems[0] if method and len(method.problems) == 1 else None
+    only = next((method.problems[0] for method in methods if len(method.problems) == 1), None)
     problem = spec.problem or summary.problem or only
     if problem is None:
         raise InputError(
@@ -79,9 +123,9 @@ def _problem(spec: TrainSpec, method: Method[Any] | None, summary: DatasetSummar
             "State `problem: regression` or `problem: classification`.",
             code="ambiguous_problem",
         )
-    if method and problem not in method.problems:
+    if unable := [method.name for method in methods if problem not in method.problems]:
         raise InputError(
-            f"`{method.name}` cannot do {problem}. These can: `{AUTO}`, "
+            f"`{unable[0]}` cannot do {problem}. These can: `{AUTO}`, "
             f"{names_where(lambda m: problem in m.problems)}.",
             code="unsupported_problem",
         )
@@ -115,7 +159,9 @@ def _decision(spec: TrainSpec, summary: DatasetSummary, n_classes: int) -> dict[
     return {"positive_class": classes[positive], "threshold": spec.threshold or 0.5}
 
 
-def _check_preprocess(spec: TrainSpec, method: Method[Any] | None, summary: DatasetSummary) -> None:
+def _check_preprocess(
+    spec: TrainSpec, methods: Sequence[Method[Any]], summary: DatasetSummary
+) -> None:
     if spec.preprocess != "none":
         return
     if summary.non_numeric_column is not None:
@@ -123,32 +169,56 @@ def _check_preprocess(spec: TrainSpec, method: Method[Any] | None, summary: Data
             f"`preprocess: none` takes only numbers with none missing, and column "
             f"{summary.non_numeric_column!r} is not that. Use `preprocess: auto`."
         )
-    if method and method.nonnegative and summary.negative_column is not None:
+    unable = [method.name for method in methods if method.nonnegative]
+    if unable and summary.negative_column is not None:
         raise InputError(
-            f"`{method.name}` takes no negative values, and column {summary.negative_column!r} has "
+            f"`{unable[0]}` takes no negative values, and column {summary.negative_column!r} has "
             "some. Use `preprocess: auto`, which rescales them."
         )
 
 
+def _check_loss(
+    name: str | None, problem: Problem, summary: DatasetSummary, method: Method[Any] | None = None
+) -> None:
+    """With an exposure, a method that can has the Poisson loss by default."""
+    if summary.has_exposure and name is None and problem == "regression":
+        name = EXPOSURE_LOSS if method is None or method.takes_loss(EXPOSURE_LOSS) else None
+    loss = loss_named(name, 0 if problem == "regression" else 2)
+    if summary.has_exposure and loss.link != "log":
+        able = names_where(lambda m: m.takes_loss(EXPOSURE_LOSS))
+        raise InputError(
+            "An exposure multiplies an expected amount, so it needs a `loss` with a log link, such "
+            f"as `{EXPOSURE_LOSS}`, in `{AUTO}`, {able}. Or upload the data without "
+            "`exposure_column`.",
+            code="unsupported_exposure",
+        )
+    check_labels(name, problem, summary)
+
+
+def check_labels(name: str | None, problem: Problem, summary: DatasetSummary) -> None:
+    """Refuse, by its place, a label that the loss of this name cannot fit."""
+    loss = loss_named(name, 0 if problem == "regression" else 2)
+    for value, place in ((-1.0, summary.labels.first_negative), (0.0, summary.labels.first_zero)):
+        if place is not None and not loss.admits(np.array([value]))[0]:
+            raise InputError(
+                f"{place}: the label is {'negative' if value else 'zero'}, and the `{loss.name}` "
+                f"loss needs {loss.needs}. Correct it, or use another `loss`.",
+                code="invalid_labels",
+            )
+
+
 def _check_params(
-    spec: TrainSpec, method: Method[Any] | None, problem: Problem, summary: DatasetSummary
+    method: Method[Any], values: dict[str, Any], problem: Problem, summary: DatasetSummary
 ) -> bool:
     """Returns whether anything is left to search."""
-    if method is None:
-        if spec.params:
-            raise InputError(
-                f"`{AUTO}` chooses all parameters itself, so it takes none, such as "
-                f"{next(iter(spec.params))!r}. Name a `method` to set them.",
-                code="unknown_parameter",
-            )
-        return True
     names: Sequence[str] = [task.name for task in summary.tasks]
     narrowest = min(task.n_features for task in summary.tasks)
     if summary.non_numeric_column is not None:
         narrowest = 2**31  # Categories and text become many columns; the fit knows how many.
-    given = expand(method, spec.params)
+    given = expand(method.name, method.params, values)
     for params in given:
         method.check(params, problem, names, narrowest)
+        _check_loss(getattr(params, "loss", None), problem, summary, method)
         recipe = Recipe.of(method, params)
         if recipe.self_training and problem == "regression":
             raise InputError("`self_training` is for classification. Leave it out.")

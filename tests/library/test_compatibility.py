@@ -20,18 +20,26 @@ from jointfit.methods import METHODS
 from jointfit.model.storage import FORMAT, FORMAT_VERSION
 from jointfit.stage import Stage
 from jointfit.training.additions import add_tasks
+from tests.support.tables import shops
 from tests.support.training import dataset, outputs, related
 
 STORED = Path(__file__).parent / "stored"
 EXPORTS = sorted(STORED.glob("v*/*.npz"))
 
 
+def new_task(model):
+    if model.info.method == "boost":
+        return [shops(1)[0] | {"name": "d"}]
+    return related(3, "d")
+
+
 @pytest.mark.parametrize("path", EXPORTS, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_stored_export_answers_as_it_did(path):
     model = jointfit.load(path)
-    METHODS[model.info.method].params(**model.info.params)
+    for member in model.blend.members:
+        METHODS[member.method].params(**member.params)
     if path.stem in METHODS and METHODS[path.stem].extendable:
-        model = add_tasks(model, dataset(related(3, "d")))
+        model = add_tasks(model, dataset(new_task(model)))
     if path.stem == "mtfl":
         assert model.report.search
     for answer in json.loads(path.with_suffix(".json").read_text()):

@@ -29,7 +29,7 @@ def test_finds_the_planted_groups_and_their_number():
         [basis @ rng.normal(size=2) for basis in rng.normal(size=(3, 20, 2))[group]]
     )
     tasks = planted(W / np.linalg.norm(W, axis=0), rows=18, noise=0.05)
-    params = tune(GMTL(), tasks, GMTLParams(gamma=0.01), 0)
+    params = tune(GMTL(), lambda _: (None, tasks), GMTLParams(gamma=0.01), 0)
     groups = GMTL().fit(tasks, params, FitContext()).findings["groups"]
     assert groups == [list(tasks.names[g::3]) for g in range(3)]
 

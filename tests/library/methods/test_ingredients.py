@@ -68,7 +68,9 @@ def test_auto_takes_nonlinear_features_when_the_truth_bends():
         ]
 
     model = reloaded(train(tasks(0)))
-    assert model.info.params["nonlinear_features"]
+    bent = model.blend.heaviest_first[0].params
+    assert bent["nonlinear_features"]
     assert model.evaluate(dataset(tasks(1))).overall["rmse"] < 0.45
+    assert not model.coefficients("0").member.params["nonlinear_features"]
     with pytest.raises(ConflictError, match="nonlinear_features"):
-        model.coefficients("0")
+        train(tasks(0), "bayes", params=bent).coefficients("0")

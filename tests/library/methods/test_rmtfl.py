@@ -27,5 +27,9 @@ def test_finds_the_planted_outliers_and_features():
     assert sorted(found["outlier_tasks"]) == ["t13", "t6"]
     assert sorted(found["shared_features"]) == [0, 1, 2, 3]
 
-    searched = RMTFL().fit(tasks, tune(RMTFL(), tasks, RMTFL.params(), 0), FitContext()).findings
+    searched = (
+        RMTFL()
+        .fit(tasks, tune(RMTFL(), lambda _: (None, tasks), RMTFL.params(), 0), FitContext())
+        .findings
+    )
     assert sorted(searched["outlier_tasks"][:2]) == ["t13", "t6"]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from jointfit.methods import METHODS
 from jointfit.model.storage import FORMAT_VERSION
+from tests.support.tables import shops
 from tests.support.training import outputs, related, train
 
 HERE = Path(__file__).parent
@@ -31,6 +32,7 @@ def _records(name, shift):
 
 
 def _cases():
+    yield "boost", shops(4), "boost", {"n_trees": 5, "n_leaves": 4, "levels": "hidden"}
     for name, method in METHODS.items():
         yield name, related(3, width=(6, 5, 7) if method.per_task else 6), name, {}
     yield "mtfl-l21", related(2), "mtfl", {"penalty": "l21", "shared_mean": True}
@@ -41,6 +43,15 @@ def _cases():
     tasks = [_records("a", 0), _records("b", 1)]
     tasks[1]["X"] = [{k: v for k, v in row.items() if k != "plan"} for row in tasks[1]["X"]]
     yield "columns", tasks, "pooled", {}
+    trees = {"n_trees": 5, "n_leaves": 4}
+    members = [
+        {"method": "pooled", "params": {"ridge": 1}, "weight": 2},
+        *(
+            {"method": "boost", "params": trees | {"levels": levels}, "weight": 1}
+            for levels in ("categories", "means")
+        ),
+    ]
+    yield "blend", shops(4, classes=3), "blend", {"members": members}
 
 
 def main():

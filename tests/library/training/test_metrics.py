@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -33,6 +35,20 @@ def test_metrics_and_their_replicates_match_scikit_learn(metric):
         own = [PEERS[metric](Y[kept & (t == TASK)], P[kept & (t == TASK)]) for t in range(3)]
         ranks = metric in ("roc_auc", "average_precision")
         assert_allclose(found, [*own, np.mean(own) if ranks else PEERS[metric](Y[kept], P[kept])])
+
+
+@pytest.mark.parametrize("metric", PEERS)
+def test_whole_weights_count_as_repeated_rows_in_any_unit(metric):
+    classes, block = 0 if metric in ("rmse", "mae") else 2, np.arange(100) % 4
+    weights, output = np.arange(100) % 3, np.c_[1 - P, P] if classes else P
+    scorer, rows = (
+        Scorer(1.0 * Y, TASK, 3, classes, Decision(), block),
+        np.arange(100).repeat(weights),
+    )
+    assert_allclose(
+        replace(scorer, weights=weights / 1000).estimate(metric, output).values,
+        scorer.keep(rows).estimate(metric, output[rows]).values,
+    )
 
 
 def test_a_cross_validated_auc_counts_only_the_pairs_within_a_fold():

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from jointfit.schemas import TrainSpec
+from jointfit.training import search
 from jointfit.training.job import Plan, Training
 from tests.support.training import dataset, exported, related, train
 
@@ -20,9 +21,11 @@ def test_it_shows_that_sharing_helped_and_by_about_how_much():
     assert report.summary.startswith("Sharing helped.")
     assert report.model.overall["rmse"] < report.independent.overall["rmse"] / 2
     tested_rmse = model.evaluate(dataset(tested)).overall["rmse"]
-    assert report.model.overall["rmse"] == pytest.approx(tested_rmse, rel=0.3)
-    (chosen,) = (point for point in report.search if point.chosen)
-    assert (chosen.method, chosen.params) == (model.info.method, model.info.params)
+    # A fold trains on five sixths of eight rows, and so does somewhat worse than the model.
+    assert tested_rmse < report.model.overall["rmse"] < 1.5 * tested_rmse
+    chosen = [(point.method, point.params) for point in report.search if point.chosen]
+    assert chosen
+    assert all((m.method, m.params) in chosen for m in report.members)
     assert [task.name for task in report.model.tasks] == NAMES
 
 
@@ -39,7 +42,7 @@ def test_it_names_the_task_that_sharing_hurt():
     tasks = related(names=NAMES[:5], rows=30, spread=0)
     tasks[2]["y"] = [-y for y in tasks[2]["y"]]
     report = train(tasks, "pooled").report
-    assert report.summary.startswith("Sharing did not help: the tasks do better alone.")
+    assert report.summary.startswith("Sharing hurt: the tasks clearly do better alone.")
     assert "Sharing hurt tasks 't2'" in report.summary
 
 
@@ -71,20 +74,21 @@ def test_shared_features_come_in_the_users_column_names():
 
 def test_trials_may_run_in_any_order_in_processes_that_share_nothing():
     data, spec = dataset(related(2, rows=8, unlabelled=8)), TrainSpec(metric="roc_auc", seed=3)
-    plan = Plan.model_validate_json(Training(data, spec).plan().model_dump_json())
-    trials = [Training(data, spec).run_trial(plan, k) for k in reversed(range(plan.n_trials))]
-    assert exported(Training(data, spec).finish(plan, trials[::-1])) == exported(
-        Training(data, spec).run()
-    )
+    plan, results = Training(data, spec).plan(), []
+    while isinstance(plan, Plan):
+        plan, new = Plan.parse(plan.dump()), range(plan.n_trials - 1, len(results) - 1, -1)
+        results += [Training(data, spec).run_trial(plan, k) for k in new][::-1]
+        assert 0 < sum(plan.shares) < 1
+        plan = Training(data, spec).advance(plan, results)
+    assert exported(plan) == exported(Training(data, spec).run())
 
 
-def test_a_large_plan_has_more_trials_and_gives_the_same_model():
+def test_a_large_plan_has_more_trials_and_gives_the_same_model(monkeypatch):
     training = Training(dataset(related(2, rows=8, unlabelled=8)), TrainSpec())
-    usual = training.plan()
-    large = usual.model_copy(update={"large": True})
-    assert large.n_trials > usual.n_trials
-    trials = [training.run_trial(large, k) for k in range(large.n_trials)]
-    assert exported(training.finish(large, trials)) == exported(training.run())
+    usual, model = training.plan(), training.run()
+    monkeypatch.setattr(search, "_LARGE_VALUES", 0)
+    assert training.plan().n_trials > usual.n_trials
+    assert exported(training.run()) == exported(model)
 
 
 def test_only_listed_values_are_searched_and_fixed_ones_make_no_report():

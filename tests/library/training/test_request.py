@@ -9,7 +9,12 @@ from tests.support.training import dataset, related
 
 AMOUNTS, CLASSES = related(), related(2)
 RATINGS = [task | {"y": [1, 2, 3] * 6} for task in AMOUNTS]
+COUNTS = [task | {"y": list(range(k, 54, 3))} for k, task in enumerate(AMOUNTS)]
 NEGATIVE = [task | {"X": -task["X"], "feature_names": list("uvwxyz")} for task in CLASSES]
+
+
+def blend(*members):
+    return {"method": "blend", "params": {"members": [{"method": "pooled"} | m for m in members]}}
 
 
 @pytest.mark.parametrize(
@@ -31,6 +36,18 @@ NEGATIVE = [task | {"X": -task["X"], "feature_names": list("uvwxyz")} for task i
         (RATINGS, {}, "`problem: regression` or `problem: classification`"),
         (related(width=(4, 5, 6)), {"method": "mtfl"}, "per_task.*`mtnmf`"),
         (NEGATIVE, {"method": "mtnmf", "preprocess": "none"}, "column 'u'"),
+        (AMOUNTS, {"params": {"methods": ["auto"]}}, "no method 'auto' to combine"),
+        (COUNTS, {"params": {"methods": ["mtfl"], "loss": "poisson"}}, "`loss` of `mtfl`"),
+        (AMOUNTS, {"params": {"loss": ["squared"]}}, "one `loss`"),
+        (AMOUNTS, {"params": {"loss": "poisson"}}, "'a', row 0.*negative.*`poisson`"),
+        (AMOUNTS, {"method": "boost", "params": {"loss": "poisson"}}, "'a', row 0.*negative"),
+        (AMOUNTS, {"method": "blend"}, "`members`"),
+        (AMOUNTS, {"method": "blend", "params": {"members": [{"method": "x"}]}}, "no method 'x'"),
+        (AMOUNTS, blend({"weight": -1}), "`members.0.weight`"),
+        (AMOUNTS, blend({"weight": 1}, {}), "every member a `weight`"),
+        (AMOUNTS, blend({"params": {"ridge": -1}}), "`ridge` of `pooled`"),
+        ([t | {"weight": [2] * 18} for t in CLASSES], {"method": "tsvm"}, "row weights.*`boost`"),
+        ([t | {"exposure": [2] * 18} for t in AMOUNTS], {"method": "mtfl"}, "log link.*`boost`"),
         (related(rows=1), {}, "too few labels.*Add labels"),
         ([t | {"group": [1] * 18} for t in AMOUNTS], {}, "same group"),
     ],

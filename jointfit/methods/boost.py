@@ -1,0 +1,275 @@
+"""Boosted trees that all tasks share, beside shrunk effects for each task and category level."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+
+from jointfit.data.tasks import UNSEEN, Tasks
+from jointfit.features.columns import joined
+from jointfit.features.encoder import Encoding
+from jointfit.losses import Loss, LossName, loss_name, loss_named
+from jointfit.methods.base import Fit, FitContext, Method, Params
+from jointfit.parts.base import Head
+from jointfit.parts.trees import TASK, BoostedHead, Factor, level_codes
+from jointfit.schemas import Diagnostics
+from jointfit.solvers.trees.boosting import Boosting, Effects
+from jointfit.solvers.trees.effects import level_means, prior_rows
+from jointfit.solvers.trees.forest import MAX_LEAVES, Forest
+from jointfit.solvers.trees.traits import Traits
+from jointfit.types import Floats, Ints, Matrix, Problem
+
+#: A category with more levels than this is treated as the task is.
+_FEW_LEVELS = 12
+_MOST_TREES = 20_000
+#: The numbers of trees to try, times the learning rate.
+_LENGTHS = (0.5, 0.8, 1.2, 1.8, 2.7, 4, 6, 9, 13.5, 20, 30, 45, 70, 100)
+#: A search takes steps this many times as long, and so many fewer, up to this learning rate.
+_STRIDE, _QUICKEST_RATE = 2, 0.25
+#: With more classes than this, the trees see a level's shares of only the commonest.
+_MOST_MEANS = 8
+
+
+class BoostParams(Params):
+    loss: LossName | None = Field(
+        None, description="By default `squared` for regression and `logistic` for classes."
+    )
+    n_trees: int | None = Field(
+        None, ge=1, le=_MOST_TREES, description="Rounds. With many classes each has a tree a class."
+    )
+    n_leaves: int | None = Field(None, ge=2, le=MAX_LEAVES, description="The most in a tree.")
+    levels: Literal["hidden", "categories", "means"] | None = Field(
+        None,
+        description=f"How the trees see the task, and categories of over {_FEW_LEVELS} levels: not "
+        "at all, as categories, or as each level's shrunk mean label.",
+    )
+    effects: bool = Field(True, description="Give the task and those levels shrunk intercepts.")
+    learning_rate: float | None = Field(
+        None, gt=0, le=1, description="Scales each tree: by default 0.12 up to 6 leaves, else 0.06."
+    )
+    min_leaf_rows: int = Field(5, ge=1, le=10**6, description="The fewest rows in a leaf.")
+    column_share: float = Field(
+        0.5, gt=0, le=1, description="The share of the columns that each split may choose from."
+    )
+    random_splits: bool = Field(
+        False, description="Try one random threshold a column, which makes the fit smoother."
+    )
+
+
+class Boost(Method[BoostParams]):
+    name = "boost"
+    summary = "Boosted trees that all tasks share, with each task's own effect."
+    params = BoostParams
+    searched = ("n_trees", "n_leaves", "levels")
+    takes_weights = True
+    linear = False
+    floors = True
+    grows = "n_trees"
+
+    def encoding(self, params: BoostParams) -> Encoding:
+        return Encoding(raw=True)
+
+    def check(
+        self, params: BoostParams, problem: Problem, names: Sequence[str], narrowest: int
+    ) -> None:
+        loss_name(params.loss, problem)
+
+    def candidates(self, tasks: Tasks, params: BoostParams) -> list[BoostParams]:
+        levels = ["categories", "hidden" if params.effects else "means"]
+        candidates = []
+        for seen, leaves in product(
+            _given(params.levels, levels), _given(params.n_leaves, [4, 16])
+        ):
+            rate = params.learning_rate or (0.12 if leaves <= 6 else 0.06)
+            lengths = {min(max(round(length / rate), 1), _MOST_TREES) for length in _LENGTHS}
+            values = {"levels": seen, "n_leaves": leaves, "learning_rate": rate}
+            values["loss"] = loss_name(params.loss, tasks.problem)
+            for n_trees in _given(params.n_trees, sorted(lengths)):
+                candidates.append(params.model_copy(update=values | {"n_trees": n_trees}))
+        return candidates
+
+    def for_more_rows(self, params: BoostParams, factor: float) -> BoostParams:
+        """More rows bear more detail. Larger trees give it in less time than more trees would."""
+        assert params.n_leaves is not None
+        leaves = min(round(params.n_leaves * factor**0.5), MAX_LEAVES)
+        return params.model_copy(update={"n_leaves": leaves})
+
+    def path(
+        self, tasks: Tasks, candidates: Sequence[BoostParams], context: FitContext
+    ) -> Iterator[Fit]:
+        tasks, growth = tasks.keep(tasks.is_informative), None
+        for params in candidates:
+            assert params.n_trees is not None
+            assert params.learning_rate is not None
+            quick = context.screening and _STRIDE * params.learning_rate <= _QUICKEST_RATE
+            stride = _STRIDE if quick else 1
+            rounds = -(-params.n_trees // stride)
+            alike = {"n_trees": None, "learning_rate": stride * params.learning_rate}
+            params = params.model_copy(update=alike)
+            if growth is None or growth.params != params or growth.boosting.rounds > rounds:
+                growth = _Growth(tasks, params, context.seed)
+            for done in range(growth.boosting.rounds, rounds, 10):
+                growth.boosting.grow(min(done + 10, rounds))
+                context.progress(done / rounds)
+            yield Fit(growth, loss=growth.loss) if context.screening else growth.fit()
+
+    def extend(self, fit: Fit, params: BoostParams, new: Tasks, context: FitContext) -> Fit:
+        """The trees stay as they are. A new task gets its mean labels, or else its effect."""
+        head, new = fit.head, new.keep(new.is_informative)
+        assert isinstance(head, BoostedHead)
+        old, T = head.factors[0], len(new)
+        effects, seen_as = (np.repeat(table[-1:], T + 1, 0) for table in (old.effects, old.seen_as))
+        if len(new.y) and params.levels == "means":
+            centred, weights = _labels(new, fit.loss)
+            centred = (centred - fit.state["label_mean"])[:, fit.state["mean_outputs"]]
+            seen_as = level_means(
+                new.row_task, T, centred, weights, float(fit.state["prior_rows"]), 0
+            )[0]
+        elif len(new.y):
+            own = _on_top(head, new, fit.loss)
+            own.factors[0].penalty = float(fit.state["penalty"])
+            own.settle(learn=False)
+            effects = own.factors[0].values
+        tables = np.vstack([old.effects[:-1], effects]), np.vstack([old.seen_as[:-1], seen_as])
+        return replace(fit, head=head.with_tasks(*tables))
+
+    def memory(self, tasks: Tasks, params: BoostParams) -> int:
+        return 8 * (tasks.n_values + 10 * len(tasks.y) * tasks.n_outputs)
+
+
+class _Growth(Head):
+    """A fit in progress. As a head it scores a search's held-out rows with each new tree once."""
+
+    def __init__(self, tasks: Tasks, params: BoostParams, seed: int) -> None:
+        self.tasks, self.params = tasks, params
+        self.loss = loss = loss_named(params.loss, tasks.n_classes)
+        X, targets = tasks.X, loss.targets(tasks)
+        by_column = {span.start: level_codes(X, span.start) for span in tasks.categorical}
+        many = {j: own for j, own in by_column.items() if len(np.unique(own)) > _FEW_LEVELS}
+        codes = [tasks.row_task, *many.values()]
+        sizes = [len(tasks), *(int(own.max()) + 1 for own in many.values())]
+        columns = np.setdiff1d(_splittable(X, params.min_leaf_rows), list(many))
+        categorical = np.flatnonzero(np.isin(columns, list(by_column))).tolist()
+
+        intercepts = loss.constant(targets, tasks.weights, tasks.base_score)
+        start = tasks.with_base_score(np.tile(intercepts, (len(targets), 1)))
+        crossed = list(zip(codes, sizes, strict=True))
+        traits, by_task = Traits.find(tasks, columns if params.effects else columns[:0], by_column)
+        shrunk = crossed if params.effects else []
+        effects = Effects(loss, targets, tasks.weights, start, shrunk, by_task)
+        self.state: dict[str, Any] = {}
+        tables, rows = zip(*(self._seen_as(*factor, seed) for factor in crossed), strict=True)
+        if params.levels == "categories":
+            categorical += range(len(columns), len(columns) + len(codes))
+        K = len(intercepts)
+        factors = tuple(map(Factor, [TASK, *many], (np.zeros((n + 1, K)) for n in sizes), tables))
+        self._start = BoostedHead(intercepts, Forest.empty(K), columns, factors, traits)
+        inputs = joined([X[:, columns], *rows])
+        self.boosting = Boosting(inputs, categorical, effects, _settings(params, seed))
+        self._held_out: tuple[Matrix, Matrix, int, Floats] | None = None
+
+    def scores(self, X: Matrix, task: int) -> Floats:
+        return self.score_rows(X, task)
+
+    def score_rows(self, X: Matrix, task: int | Ints) -> Floats:
+        head = self._without_trees()
+        codes = [factor.codes(X, task) for factor in head.factors]
+        if self._held_out is None or self._held_out[0] is not X:
+            self._held_out = X, head.tree_inputs(X, codes), 0, head.intercepts
+        _, inputs, rounds, scores = self._held_out
+        scores = scores + self.boosting.predict(inputs, rounds)
+        self._held_out = X, inputs, self.boosting.kept_rounds, scores
+        return scores + head.effects(X, codes)
+
+    def fit(self) -> Fit:
+        head = self._without_trees()
+        forest, used = self.boosting.forest().compacted(len(head.columns))
+        head = replace(head, forest=forest, columns=head.columns[used])
+        state, effects = dict(self.state), self.boosting.effects
+        if self.params.levels != "means":
+            if self.params.levels == "categories":
+                # The trees hold part of what tasks differ in, and know nothing of a new one.
+                effects = _on_top(head, _first_rows(self.tasks), self.loss)
+                effects.settle()
+            state["penalty"] = np.array(effects.factors[0].penalty if effects.factors else 1e300)
+        diagnostics = Diagnostics(iterations=self.boosting.rounds)
+        return Fit(head, diagnostics=diagnostics, state=state, loss=self.loss)
+
+    def _without_trees(self) -> BoostedHead:
+        head, fitted = self._start, self.boosting.effects.factors
+        if not fitted:
+            return head
+        factors = tuple(
+            replace(factor, effects=own.values - own.expected)
+            for factor, own in zip(head.factors, fitted, strict=True)
+        )
+        traits = replace(head.traits, weights=head.traits.weights * fitted[0].slopes)
+        return replace(head, factors=factors, traits=traits)
+
+    def _seen_as(self, codes: Ints, n_levels: int, seed: int) -> tuple[Floats, Floats]:
+        """A factor's columns for the trees: by level, and for each training row."""
+        if self.params.levels != "means":
+            table = np.append(np.arange(n_levels), np.nan)[:, None]
+            table = table if self.params.levels == "categories" else table[:, :0]
+            return table, table[codes]
+        labels, weights = _labels(self.tasks, self.loss)
+        mean = weights @ labels / weights.sum()
+        outputs = np.sort(np.argsort(-mean, kind="stable")[:_MOST_MEANS])
+        centred = (labels - mean)[:, outputs]
+        prior = prior_rows(codes, n_levels, centred, weights)
+        if not self.state:
+            self.state = {
+                "label_mean": mean,
+                "mean_outputs": outputs,
+                "prior_rows": np.array(prior),
+            }
+        return level_means(codes, n_levels, centred, weights, prior, seed)
+
+
+def _given(value: Any, otherwise: Sequence[Any]) -> Sequence[Any]:
+    return otherwise if value is None else [value]
+
+
+def _settings(params: BoostParams, seed: int) -> dict[str, Any]:
+    return {
+        "learning_rate": params.learning_rate,
+        "num_leaves": params.n_leaves,
+        "min_data_in_leaf": params.min_leaf_rows,
+        "feature_fraction_bynode": params.column_share,
+        "extra_trees": params.random_splits,
+        "lambda_l2": 5,
+        "min_data_per_group": 3,
+        "max_bin": 127,
+        "seed": seed % 2**31,
+    }
+
+
+def _first_rows(tasks: Tasks, most: int = 20_000) -> Tasks:
+    """Enough rows to learn one variance from: up to 50 of each task, until there are `most`."""
+    early = np.arange(len(tasks.y)) - tasks.offsets[tasks.row_task] < 50
+    return tasks.keep(early & (np.cumsum(early) <= most))
+
+
+def _labels(tasks: Tasks, loss: Loss) -> tuple[Floats, Floats]:
+    """What a level's mean is taken of, and each row's weight in it. Exposures give rates."""
+    exposure = np.exp(tasks.with_base_score(np.zeros((len(tasks.y), 1))))
+    weights = exposure[:, 0] * (1.0 if tasks.weights is None else tasks.weights)
+    return loss.targets(tasks) / exposure, weights
+
+
+def _on_top(head: BoostedHead, tasks: Tasks, loss: Loss) -> Effects:
+    """Effects for `tasks`, to add to what the head says of a task that it has never seen."""
+    start = tasks.with_base_score(head.score_rows(tasks.X, UNSEEN))
+    return Effects(loss, loss.targets(tasks), tasks.weights, start, [(tasks.row_task, len(tasks))])
+
+
+def _splittable(X: Matrix, min_rows: int) -> Ints:
+    """All columns but the sparse ones that have too few values to fill a leaf."""
+    if not sparse.issparse(X):
+        return np.arange(X.shape[1])
+    columns, counts = np.unique(X.indices, return_counts=True)
+    return columns[counts >= min_rows].astype(np.int64)

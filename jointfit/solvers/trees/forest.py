@@ -1,0 +1,159 @@
+"""Decision trees as plain arrays, and their evaluation without LightGBM.
+
+Rows are scored as in QuickScorer (Lucchese et al. 2015). A tree's leaves are the bits of one
+integer, from left to right. A split that sends a row right clears the bits of the leaves to its
+left, and the lowest bit that is left marks the row's leaf. What each value of a column clears is
+tabulated for all trees at once, so a row costs one AND a column, whatever the trees' depth.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from jointfit.types import Array, Bools, Floats, Ints, Matrix
+
+MAX_LEAVES = 64
+#: Rounds share one table up to about this many trees, which bounds its size.
+_TREES_A_TABLE = 1024
+#: So many rows at a time keep the work within the cache.
+_BLOCK_ROWS = 128
+
+
+class _Table(NamedTuple):
+    """Column `columns[j]` with a value up to `edges[j][b]` leaves the bits `masks[j][b]`."""
+
+    columns: list[int]
+    edges: list[Floats]
+    masks: list[Array]
+    values: Floats
+    starts: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Trees padded to L leaves. Tree t adds to output `t % n_outputs`, and its root is node 0.
+
+    Attributes:
+        feature: (trees, L − 1) each node's column; -1 pads.
+        threshold, missing_left: a number goes left up to the threshold, and a missing one as the
+            flag says. The threshold is NaN in a split on a category.
+        left_levels: (pairs, 2) a node's place in `feature.ravel()`, and a level that it sends left.
+        left, right: (trees, L − 1) a later node, or ~leaf.
+        node_count, leaf_count: the training rows that reached each.
+        leaf_value: (trees, L).
+    """
+
+    feature: Array
+    threshold: Floats
+    missing_left: Bools
+    left_levels: Array
+    left: Array
+    right: Array
+    node_count: Array
+    leaf_count: Array
+    leaf_value: Floats
+    n_outputs: int
+
+    @classmethod
+    def empty(cls, n_outputs: int) -> Self:
+        nodes, leaves = np.empty((0, 1), np.int32), np.empty((0, 2), np.int32)
+        threshold, values = np.empty((0, 1)), np.empty((0, 2))
+        return cls(
+            nodes, threshold, nodes > 0, leaves, nodes, nodes, nodes, leaves, values, n_outputs
+        )
+
+    def compacted(self, n_columns: int) -> tuple[Self, Ints]:
+        """Renumbered without the unused ones of the first `n_columns` columns; and those used."""
+        feature = self.feature
+        used = np.unique(feature[(feature >= 0) & (feature < n_columns)]).astype(np.int64)
+        places = np.where(
+            feature < n_columns, used.searchsorted(feature), feature - n_columns + len(used)
+        )
+        return replace(self, feature=np.where(feature < 0, -1, places).astype(np.int32)), used
+
+    def scores(self, X: Matrix) -> Floats:
+        """(n, outputs) for rows in which NaN is missing and a category is its code."""
+        if (n := X.shape[0]) > _BLOCK_ROWS:
+            starts = range(0, n, _BLOCK_ROWS)
+            return np.vstack([self.scores(X[start : start + _BLOCK_ROWS]) for start in starts])
+        total, columns = np.zeros((n, self.n_outputs)), (X.toarray() if sparse.issparse(X) else X).T
+        for table in self._tables:
+            alive = np.full((n, len(table.starts)), self._all_bits)
+            for j, edges, masks in zip(table.columns, table.edges, table.masks, strict=True):
+                alive &= masks.take(edges.searchsorted(columns[j]), axis=0)
+            found = table.values.take(table.starts + np.bitwise_count(~alive & (alive - 1)))
+            rounds = len(table.starts) // self.n_outputs
+            total += found.reshape(n, self.n_outputs, rounds).sum(axis=2)
+        return total
+
+    def goes_left(self, nodes: Ints, values: Floats) -> Bools:
+        """(values, nodes) for nodes of one column, given by their ascending flat places."""
+        threshold, x = self.threshold.ravel()[nodes], values[:, None]
+        if not np.isnan(threshold[0]):
+            return np.where(np.isnan(x), self.missing_left.ravel()[nodes], x <= threshold)
+        node, level = self._levels_of(nodes)
+        distinct, inverse = np.unique(np.append(level, values), return_inverse=True)
+        left = np.zeros((len(distinct), len(nodes)), bool)
+        left[inverse[: len(level)], nodes.searchsorted(node)] = True
+        return left[inverse[len(level) :]]
+
+    def _levels_of(self, nodes: Ints) -> Array:
+        return self.left_levels[np.isin(self.left_levels[:, 0], nodes)].T
+
+    @cached_property
+    def _all_bits(self) -> np.unsignedinteger:
+        kind = np.min_scalar_type(2 ** self.leaf_value.shape[1] - 1)
+        return kind.type(np.iinfo(kind).max)
+
+    @cached_property
+    def _tables(self) -> list[_Table]:
+        (T, L), tables = self.leaf_value.shape, []
+        kept, values = self._ordered()
+        step = max(_TREES_A_TABLE // self.n_outputs, 1) * self.n_outputs
+        for start in range(0, T, step):
+            feature = self.feature[start : start + step]
+            # Each output's trees stand together, so that adding them up is quick.
+            order = np.argsort(np.arange(len(feature)) % self.n_outputs, kind="stable")
+            table = _Table([], [], [], values[start : start + step].ravel(), order * L)
+            for column in np.unique(feature[feature >= 0]).tolist():
+                nodes = start * (L - 1) + np.flatnonzero(feature == column)
+                edges = self._edges(nodes)
+                each = np.where(self.goes_left(nodes, edges), self._all_bits, kept.ravel()[nodes])
+                trees, first = np.unique(nodes // (L - 1) - start, return_index=True)
+                masks = np.full((len(edges), len(feature)), self._all_bits)
+                masks[:, trees] = np.bitwise_and.reduceat(each, first, axis=1)
+                table.columns.append(column)
+                table.edges.append(edges)
+                table.masks.append(masks.take(order, axis=1))
+            tables.append(table)
+        return tables
+
+    def _edges(self, nodes: Ints) -> Floats:
+        """Values such that these nodes treat any value as they do the next edge at or above it."""
+        edges = self.threshold.ravel()[nodes]
+        if np.isnan(edges[0]):
+            levels = self._levels_of(nodes)[1]
+            edges = np.append(levels, levels - 0.5)
+        return np.unique(np.append(edges, [np.inf, np.nan]))
+
+    def _ordered(self) -> tuple[Array, Floats]:
+        """The bits that each node keeps for a row sent right, and the values from left to right."""
+        (T, L), tree = self.leaf_value.shape, np.arange(len(self.feature))
+        # Leaf k, as the index ~k, falls among the last L places.
+        size, first = np.ones((T, 2 * L - 1), np.uint64), np.zeros((T, 2 * L - 1), np.uint64)
+        real = [tree[self.feature[:, i] >= 0] for i in range(L - 1)]
+        for i, t in reversed(list(enumerate(real))):
+            size[t, i] = size[t, self.left[t, i]] + size[t, self.right[t, i]]
+        kept = np.zeros((T, L - 1), np.uint64)
+        for i, t in enumerate(real):
+            on_left = size[t, self.left[t, i]]
+            first[t, self.left[t, i]] = first[t, i]
+            first[t, self.right[t, i]] = first[t, i] + on_left
+            kept[t, i] = ~(((np.uint64(1) << on_left) - 1) << first[t, i])
+        values = np.zeros((T, L))
+        # Padding has the value 0.
+        np.add.at(values, (tree[:, None], first[:, ~np.arange(L)].astype(int)), self.leaf_value)
+        return kept.astype(self._all_bits.dtype), values
