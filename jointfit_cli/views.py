@@ -76,10 +76,12 @@ def show_dataset(dataset: Dataset, everything: bool) -> None:
 
 
 def show_job(job: Job) -> None:
+    from jointfit.client.progress import time_left
+
     say(f"Job {job.id}", bold=True)
     facts = {
         "status": job.status,
-        "progress": f"{job.progress:.0%}",
+        "progress": ", ".join(filter(None, [f"{job.progress:.0%}", time_left(job)])),
         "model": job.model_id,
         "error": job.error,
         "created": job.created_at,

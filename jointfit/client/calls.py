@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from jointfit.client import payloads
-from jointfit.client.errors import JobError, ServiceError, UnreachableError
+from jointfit.client.errors import JobError
 from jointfit.client.payloads import PathLike, files_body, json_body
 from jointfit.client.progress import Watch, watcher
 from jointfit.client.replies import (
@@ -21,7 +21,7 @@ from jointfit.client.replies import (
     ModelEntry,
     Predictions,
 )
-from jointfit.client.transport import TRANSIENT, Transport, route
+from jointfit.client.transport import OUTAGE_SECONDS, Transport, route
 from jointfit.errors import InputError
 from jointfit.reading.dataframes import as_cells, is_frame
 from jointfit.schemas import Coefficients, MethodInfo, Report, Scores
@@ -30,9 +30,6 @@ from jointfit.types import Floats
 #: A reply, or the id in it. For a model also `name`, `name@3` or `name@production`.
 Ref: TypeAlias = str | DatasetEntry | Job | ModelEntry
 UnknownTask: TypeAlias = Literal["error", "shared"]
-
-#: How long `wait` outlasts a service that is away, as one is during a restart.
-_OUTAGE_SECONDS = 60
 
 
 def _id(ref: Ref) -> str:
@@ -46,7 +43,8 @@ class Client:
         url: by default `JOINTFIT_URL`, or else http://127.0.0.1:8000.
         api_key: by default `JOINTFIT_API_KEY`.
         timeout: seconds to wait for the service to say anything; None waits for ever.
-        retries: further attempts after a lost connection, or a 429, 502, 503 or 504.
+        retries: further attempts after a lost connection, or a 408, 429, 502, 503 or 504. By
+            default four, and once the service has answered as many as fit in a minute.
     """
 
     def __init__(
@@ -55,7 +53,7 @@ class Client:
         api_key: str | None = None,
         *,
         timeout: float | None = 900,
-        retries: int = 4,
+        retries: int | None = None,
     ) -> None:
         url = url or os.environ.get("JOINTFIT_URL") or "http://127.0.0.1:8000"
         api_key = os.environ.get("JOINTFIT_API_KEY") if api_key is None else api_key
@@ -145,26 +143,26 @@ class Client:
             JobError: the job failed or was cancelled.
             TimeoutError: `timeout` seconds passed. The job goes on.
         """
-        heard = time.monotonic()
-        deadline = heard + (float("inf") if timeout is None else timeout)
+        started = time.monotonic()
+        deadline = started + (float("inf") if timeout is None else timeout)
         with watcher(progress) as show:
             while True:
-                seconds = max(0, min(0.3 if progress else 20, deadline - time.monotonic()))
-                try:
-                    state = Job(**self._http.get(route("jobs", _id(job)), wait=round(seconds, 3)))
-                except (UnreachableError, ServiceError) as error:
-                    lasting = isinstance(error, ServiceError) and error.status not in TRANSIENT
-                    if lasting or time.monotonic() > min(deadline, heard + _OUTAGE_SECONDS):
-                        raise
-                    time.sleep(0.5)
-                    continue
-                heard = time.monotonic()
+                left = max(0, deadline - (asked := time.monotonic()))
+                # Progress is asked for often at first, and then every two seconds.
+                seconds = min(max(0.3, (asked - started) / 30), 2) if progress else 20
+                reply = self._http.send(
+                    "GET",
+                    route("jobs", _id(job)),
+                    params={"wait": round(min(seconds, left), 3)},
+                    patience=min(OUTAGE_SECONDS, left),
+                )
+                state = Job(**self._http.json(reply))
                 show(state)
                 if state.status == "succeeded" and state.model_id:
                     return self.model(state.model_id)
                 if state.ended:
                     raise JobError(state)
-                if heard >= deadline:
+                if time.monotonic() >= deadline:
                     raise TimeoutError(f"Job {state.id} is still {state.status} after {timeout} s.")
 
     def train(self, dataset: Ref, *, progress: Watch = False, **fields: Any) -> Model:

@@ -42,6 +42,7 @@ class Job(Reply):
     id: str
     status: Literal["queued", "running", "succeeded", "failed", "cancelled"]
     progress: float
+    seconds_left: float | None = None
     model_id: str | None
     error: str | None
     error_code: str | None

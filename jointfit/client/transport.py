@@ -1,9 +1,10 @@
 """Sending one request until it is answered, without ever doing its work twice."""
 
+import itertools
 import random
 import uuid
 from collections.abc import Iterator
-from time import sleep
+from time import monotonic, sleep
 from typing import Any
 from urllib.parse import quote
 
@@ -11,11 +12,14 @@ import httpx
 import orjson
 
 from jointfit.client.errors import ServiceError, UnreachableError
-from jointfit.errors import InputError
+from jointfit.errors import InputError, JointfitError
 
-TRANSIENT = frozenset({429, 502, 503, 504})
+_TRANSIENT = frozenset({408, 429, 502, 503, 504})
 _LOOPBACK = frozenset({"127.0.0.1", "localhost", "::1"})
-_LONGEST_PAUSE = 30.0
+_LONGEST_PAUSE, _LONGEST_GUESS = 30.0, 2.0
+_USUAL_RETRIES = 4
+#: How long a service that has answered before may be away, as it is during a restart.
+OUTAGE_SECONDS = 60
 
 
 def route(*segments: str) -> str:
@@ -27,7 +31,9 @@ def route(*segments: str) -> str:
 
 
 class Transport:
-    def __init__(self, url: str, api_key: str | None, timeout: float | None, retries: int) -> None:
+    def __init__(
+        self, url: str, api_key: str | None, timeout: float | None, retries: int | None
+    ) -> None:
         try:
             address = httpx.URL(url if "://" in url else f"http://{url}")
         except httpx.InvalidURL as error:
@@ -38,7 +44,8 @@ class Transport:
         if not (api_key.isascii() and api_key.isprintable()):
             raise InputError("The API key holds characters that no key has; copy it again.")
         self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
-        self._retries = retries
+        self._retries = _USUAL_RETRIES if retries is None else retries
+        self._outlasts_restarts, self._has_answered = retries is None, False
         self._http = httpx.Client(
             base_url=address,
             headers={"Authorization": f"Bearer {api_key}"} if api_key else {},
@@ -83,32 +90,46 @@ class Transport:
         *,
         params: dict[str, Any] | None = None,
         headers: dict[str, str] | None = None,
+        patience: float | None = None,
         **body: Any,
     ) -> httpx.Response:
-        """Send a request that is safe to repeat, and raise unless it succeeds."""
+        """Send a request that is safe to repeat, and raise unless it succeeds.
+
+        Args:
+            patience: for how many seconds to go on trying, whatever the number of retries.
+        """
         if "content" in body:
             headers = {"Content-Type": "application/json", **(headers or {})}
         query = {name: value for name, value in (params or {}).items() if value is not None}
         request = self._http.build_request(method, path, params=query, headers=headers, **body)
-        attempt = 0
-        while True:
-            pause = 0.25 * 2**attempt * random.uniform(0.75, 1.25)
+        if patience is None:
+            patience = OUTAGE_SECONDS if self._outlasts_restarts and self._has_answered else 0
+        failure: JointfitError
+        for attempt in itertools.count():
+            sent = monotonic()
+            pause = min(0.25 * 2 ** min(attempt, 9), _LONGEST_GUESS) * random.uniform(0.75, 1.25)
             try:
                 response = self._http.send(request)
             except httpx.RequestError as error:
-                if attempt >= self._retries:
-                    cause = str(error) or type(error).__name__
-                    raise UnreachableError(f"Cannot reach {self.url}: {cause}") from error
+                cause = str(error) or type(error).__name__
+                failure = UnreachableError(f"Cannot reach {self.url}: {cause}")
+                failure.__cause__ = error
             else:
                 already_deleted = attempt and method == "DELETE" and response.status_code == 404
                 if response.is_success or already_deleted:
+                    self._has_answered = True
                     return response
-                if response.status_code not in TRANSIENT or attempt >= self._retries:
-                    raise self._refusal(response)
-                asked = response.headers.get("Retry-After", "")
-                pause = float(asked) if asked.isdecimal() else pause
-            sleep(min(pause, _LONGEST_PAUSE))
-            attempt += 1
+                failure = self._refusal(response)
+                if response.status_code not in _TRANSIENT:
+                    break
+                if (asked := response.headers.get("Retry-After", "")).isdecimal():
+                    pause = min(float(asked), _LONGEST_PAUSE)
+            # The first attempt may have been a long wait, which was no part of the outage.
+            patience -= pause + (monotonic() - sent if attempt else 0)
+            if attempt >= self._retries and patience < 0:
+                break
+            sleep(pause)
+        raise failure
 
     def _refusal(self, response: httpx.Response) -> ServiceError:
         status = response.status_code

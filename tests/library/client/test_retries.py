@@ -79,6 +79,21 @@ def test_a_busy_service_is_given_the_time_it_asks_for(client, proxy, pauses):
     assert pauses == [7, 7]
 
 
+def test_by_default_a_service_that_has_answered_may_be_away_for_a_minute(proxy, pauses):
+    with Client(f"127.0.0.1:{proxy.server_port}") as client:
+        proxy.faults = ["lose"] * 5
+        with pytest.raises(UnreachableError):
+            client.methods()
+        client.methods()
+        proxy.faults = ["lose"] * 15
+        assert client.methods()
+        pauses.clear()
+        proxy.faults = ["lose"] * 100
+        with pytest.raises(UnreachableError):
+            client.methods()
+        assert 30 < sum(pauses) <= 60
+
+
 def test_waiting_outlasts_the_retries(client, proxy):
     job = client.submit(client.upload(table()), method="pooled", report=False)
     proxy.faults = ["lose", "lose", "lose", 502, 502, 502]
