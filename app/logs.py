@@ -74,3 +74,9 @@ def configure_logging(settings: Settings) -> None:
     logging.captureWarnings(True)
     for chatty in ("alembic", "celery.app.trace", "celery.worker.strategy", "httpx"):
         logging.getLogger(chatty).setLevel(logging.WARNING)
+    # Java offers HTTP/2 with each request. The offer is ignored, as it may be.
+    logging.getLogger("uvicorn.error").addFilter(_not_about_upgrades)
+
+
+def _not_about_upgrades(record: logging.LogRecord) -> bool:
+    return not str(record.msg).startswith(("Unsupported upgrade", "No supported WebSocket"))

@@ -1,9 +1,13 @@
 """The FastAPI application."""
 
+import asyncio
 import gc
-from collections.abc import AsyncIterator
+import signal
+import threading
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
+from types import FrameType
 
 from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
@@ -46,8 +50,12 @@ def create_app(settings: Settings | None = None, *, local_key: str | None = None
             remove_abandoned()
             # Otherwise each full collection walks every imported module, and stalls requests.
             gc.freeze()
+            _on_stop_signal(service.watcher.stop)
             try:
                 yield
+                # The server has cancelled the requests that outstayed its grace. Let them say so.
+                if cancelled := [task for task in asyncio.all_tasks() if task.cancelling()]:
+                    await asyncio.wait(cancelled, timeout=2)
             finally:
                 gc.unfreeze()
 
@@ -74,3 +82,19 @@ def create_app(settings: Settings | None = None, *, local_key: str | None = None
     app.add_middleware(Gate, service=service)
     describe_fully(app)
     return app
+
+
+def _on_stop_signal(action: Callable[[], None]) -> None:
+    """ASGI tells of a stop only once every request has ended, and some wait for hours."""
+    if threading.current_thread() is not threading.main_thread():
+        return
+    loop = asyncio.get_running_loop()
+    servers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        loop.call_soon_threadsafe(action)
+        if callable(servers_own := servers[signal.Signals(number)]):
+            servers_own(number, frame)
+
+    for number in servers:
+        signal.signal(number, handle)

@@ -11,10 +11,10 @@ from jointfit_app.access.policy import Access
 from jointfit_app.child.process import ChildDiedError, ChildFailedError, ChildPool
 from jointfit_app.http.errors import ApiError
 from jointfit_app.jobs.transitions import JobQueue
+from jointfit_app.jobs.waiting import JobWatcher
 from jointfit_app.metrics import Metrics
 from jointfit_app.models.cache import ModelCache
 from jointfit_app.settings import Settings
-from jointfit_app.storage.db import Database
 
 log = logging.getLogger(__name__)
 
@@ -27,31 +27,44 @@ _CHILD_SETTINGS = {"memory_limit": "PARSE_MEMORY_BYTES", "time_limit": "PARSE_SE
 class Service:
     def __init__(self, settings: Settings, local_key: str | None = None) -> None:
         self.settings = settings
-        self.db = Database(settings.sqlalchemy_url)
+        self.db = settings.database()
         self.queue = JobQueue(settings, self.db)
         self.metrics = Metrics()
         self.access = Access(settings, self.db, local_key)
         self.models = ModelCache(settings, self.db, self.metrics)
+        self.watcher = JobWatcher(self.db, self.models.references_changed)
         self.children = ChildPool(
-            settings.parse_slots, [_CHILD_MODULE, _CSV_READER], niceness=settings.worker_niceness
+            2 * settings.parse_slots,
+            [_CHILD_MODULE, _CSV_READER],
+            niceness=settings.worker_niceness,
         )
         # Work that waits for these holds none of the threads that the other routes run in.
         self._child_turns = anyio.CapacityLimiter(settings.parse_slots)
+        self._quick_turns = anyio.CapacityLimiter(settings.parse_slots)
+        self._child_threads = anyio.CapacityLimiter(2 * settings.parse_slots)
         self.batch_turns = anyio.CapacityLimiter(4)
 
-    async def in_child(self, function: str, **arguments: Any) -> Any:
-        """Call a function of `file_work` in a child process, under the limits on parsing."""
-        return await anyio.to_thread.run_sync(
-            self._call, function, arguments, limiter=self._child_turns
-        )
+    async def in_child(self, function: str, *, quick: bool = False, **arguments: Any) -> Any:
+        """Call a function of `file_work` in a child process, under the limits on parsing.
+
+        Args:
+            quick: the work is small and urgent, so it waits only for others of its kind.
+        """
+        async with self._quick_turns if quick else self._child_turns:
+            spare = not self._child_turns.available_tokens
+            return await anyio.to_thread.run_sync(
+                self._call, function, arguments, spare, limiter=self._child_threads
+            )
 
     def close(self) -> None:
         self.children.close()
         self.db.close()
 
-    def _call(self, function: str, arguments: dict[str, Any]) -> Any:
+    def _call(self, function: str, arguments: dict[str, Any], spare: bool) -> Any:
         try:
             with self.children.borrow() as child:
+                if spare:  # With every slot taken, quick work would have to wait for a start.
+                    self.children.warm_next()
                 return child.call(
                     f"{_CHILD_MODULE}:{function}",
                     arguments,

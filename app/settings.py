@@ -1,14 +1,16 @@
 """Every setting of the service, read from `JOINTFIT_*` environment variables."""
 
 import os
+import re
 from pathlib import Path
 from typing import Literal
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from pydantic import Field, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from jointfit.reading.options import Limits
+from jointfit_app.storage.db import Database
 
 PREFIX = "JOINTFIT_"
 MIB = 2**20
@@ -37,6 +39,15 @@ class Settings(Limits, BaseSettings):
         None, description="Redis. Jobs then go to `jointfit worker` processes."
     )
 
+    database_timeout_seconds: float = Field(
+        5, ge=1, description="How long PostgreSQL may be silent before it counts as unavailable."
+    )
+
+    root_path: str = Field("", description="The path under which a proxy publishes the service.")
+    keep_alive_seconds: int = Field(75, ge=1, description="How long an idle connection stays open.")
+    body_timeout_seconds: float = Field(
+        60, gt=0, description="How long a request's body, or the reading of a reply, may stall."
+    )
     allow_remote_without_key: bool = Field(
         False, description="Let `serve` bind beyond loopback although no API key has been made."
     )
@@ -57,6 +68,9 @@ class Settings(Limits, BaseSettings):
     max_json_bytes: int = Field(
         32 * MIB, gt=0, description="The largest request body that is not an upload."
     )
+    max_reply_bytes: int = Field(
+        128 * MIB, gt=0, description="The largest reply that an API process builds in memory."
+    )
     max_upload_bytes: int = Field(
         8 * GIB, gt=0, description="The largest upload, all its files together."
     )
@@ -65,17 +79,23 @@ class Settings(Limits, BaseSettings):
         2, gt=0, description="How many uploads an API process parses at a time."
     )
     parse_memory_bytes: int = Field(
-        16 * GIB, gt=0, description="The memory that parsing one upload may take."
+        16 * GIB, ge=MIB, description="The memory that parsing one upload may take."
     )
     parse_seconds: float = Field(1800, gt=0, description="The time that parsing one may take.")
 
     lease_seconds: float = Field(30, ge=1, description="How long a silent worker keeps a job.")
     max_queued_jobs: int = Field(1000, ge=1, description="Past this, a submission gets 429.")
+    job_retention_days: float | None = Field(
+        None,
+        gt=0,
+        le=36500,
+        description="Ended jobs are deleted after this long; by default never.",
+    )
     max_job_seconds: float = Field(
         6 * 3600, gt=0, description="The most working time of one job, summed over its steps."
     )
     max_job_memory_bytes: int | None = Field(
-        None, gt=0, description="For one slot; by default 80% of the memory ÷ slots."
+        None, ge=MIB, description="For one slot; by default 80% of the memory ÷ slots."
     )
     worker_concurrency: int | None = Field(
         None, ge=1, description="A worker's slots; by default one a core, up to four."
@@ -113,6 +133,49 @@ class Settings(Limits, BaseSettings):
             raise ValueError(f"must start with {' or '.join(schemes)}")
         return url
 
+    @field_validator("database_url")
+    @classmethod
+    def _on_disk(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and url.get_secret_value() in ("sqlite:///", "sqlite:///:memory:"):
+            raise ValueError("must name a file, since several processes share the database")
+        return url
+
+    @field_validator("broker_url")
+    @classmethod
+    def _as_celery_reads_it(cls, url: SecretStr | None) -> SecretStr | None:
+        """Celery takes the database's number from the path only, and fails on most options."""
+        if url is None:
+            return None
+        try:
+            parts = urlsplit(url.get_secret_value())
+            _ = parts.port
+        except ValueError:  # Its message may quote the password.
+            raise ValueError("has no valid port; percent-encode / ? # in its password") from None
+        options = dict(parse_qsl(parts.query))
+        number = options.pop("db", parts.path.strip("/") or "0")
+        if not number.isdecimal():
+            raise ValueError("must end in the number of a Redis database, such as /0")
+        for name in options:
+            if not (name.startswith("ssl_") and parts.scheme == "rediss"):
+                raise ValueError(f"cannot take `{name}`: only `db`, and `ssl_…` with rediss://")
+        return SecretStr(parts._replace(path=f"/{number}", query=urlencode(options)).geturl())
+
+    @field_validator("root_path")
+    @classmethod
+    def _plain_path(cls, path: str) -> str:
+        if not re.fullmatch(r"(/[\w.~-]+)*/?", path, re.ASCII):
+            raise ValueError("must be a path of letters, digits and - _ . ~, such as /jointfit")
+        if re.match(r"/(v1|v2|docs|console|health|metrics)(/|$)", path):
+            raise ValueError("cannot start like one of the service's own routes")
+        return path.rstrip("/")
+
+    @field_validator("allowed_hosts")
+    @classmethod
+    def _bare_names(cls, hosts: str) -> str:
+        if any(re.search(r"[/*]|^[^:]*:\d+\s*$", host) for host in hosts.split(",")):
+            raise ValueError("takes whole host names, without a scheme, port or *")
+        return hosts
+
     @property
     def sqlalchemy_url(self) -> str:
         """The database's address, password included."""
@@ -120,6 +183,10 @@ class Settings(Limits, BaseSettings):
             return f"sqlite:///{quote(str(self.data_dir / 'jointfit.db'))}"
         scheme, rest = self.database_url.get_secret_value().split("://", 1)
         return f"{'sqlite' if scheme == 'sqlite' else 'postgresql+psycopg'}://{rest}"
+
+    def database(self) -> Database:
+        """A new pool of connections, which the caller closes."""
+        return Database(self.sqlalchemy_url, self.database_timeout_seconds)
 
     def limits(self) -> dict[str, int]:
         """The readers' `Limits`, as a child process takes them."""

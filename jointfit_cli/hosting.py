@@ -1,6 +1,7 @@
 """Putting the API, the worker and the database together in one process."""
 
 import logging
+import math
 import multiprocessing
 import os
 import secrets
@@ -22,7 +23,7 @@ from jointfit_app.logs import configure_logging
 from jointfit_app.main import create_app
 from jointfit_app.metrics import shared_between_processes
 from jointfit_app.settings import Settings
-from jointfit_cli.startup import load_settings, prepare_database
+from jointfit_cli.startup import check_broker, load_settings, prepare_database
 from jointfit_worker import embedded
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ _UVICORN: dict[str, Any] = {
     "proxy_headers": False,
     "http": "zttp",  # httptools drops the body of a request that offers to upgrade to HTTP/2.
     "ws": "none",
-    # An event stream or a `?wait=` would otherwise hold a stopping server for hours.
+    # Requests that take longer, such as uploads, are then answered with 503.
     "timeout_graceful_shutdown": 3,
     # Loading a large model can keep a process from answering its supervisor for a while.
     "timeout_worker_healthcheck": 60,
@@ -52,21 +53,26 @@ def serve(settings: Settings, host: str, port: int, processes: int) -> None:
     """Serve until SIGTERM or SIGINT."""
     configure_logging(settings)
     prepare_database(settings)
+    check_broker(settings)
     check_bind(settings, host)
     # uvicorn raises the signal again once it has stopped, and the worker has yet to drain.
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: sys.exit())
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port))
+        if hasattr(socket, "TCP_USER_TIMEOUT"):  # Linux then drops a client that stops reading.
+            milliseconds = min(math.ceil(1000 * settings.body_timeout_seconds), 2**31 - 1)
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+        options: dict[str, Any] = _UVICORN | {"timeout_keep_alive": settings.keep_alive_seconds}
         if settings.broker_url is None:
             stack.enter_context(embedded.running(settings))
         log.info("Serving on %s", _url(listener))
         if processes == 1:
-            uvicorn.Server(uvicorn.Config(create_app(settings), **_UVICORN)).run([listener])
+            uvicorn.Server(uvicorn.Config(create_app(settings), **options)).run([listener])
         else:
             stack.enter_context(shared_between_processes())
             factory = f"{__name__}:{supervised_app.__name__}"
-            config = uvicorn.Config(factory, factory=True, workers=processes, **_UVICORN)
+            config = uvicorn.Config(factory, factory=True, workers=processes, **options)
             Multiprocess(config, sockets=[listener]).run()
 
 

@@ -72,12 +72,11 @@ def revoke(key: Annotated[str, typer.Argument(help="The key's id or name.")]) ->
 
 @contextmanager
 def _transaction() -> Iterator["Session"]:
-    from jointfit_app.storage.db import Database
     from jointfit_cli.startup import load_settings, prepare_database
 
     settings = load_settings()
     prepare_database(settings)
-    with closing(Database(settings.sqlalchemy_url)) as db, db.transaction() as session:
+    with closing(settings.database()) as db, db.transaction() as session:
         yield session
 
 

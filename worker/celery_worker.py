@@ -1,4 +1,4 @@
-"""The worker of the deployed form, which Celery wakes with a job's id."""
+"""The worker of the deployed form, which Celery wakes once for each queued step."""
 
 import os
 import socket
@@ -33,7 +33,7 @@ def run(settings: Settings, broker_url: str, health_file: Path | None = None) ->
 
         @app.task(name=TASK, shared=False)  # type: ignore[untyped-decorator]
         def run_job(job_id: str) -> None:
-            runner.run_job(job_id)
+            runner.work()  # The table, and not the order of messages, says whose turn it is.
 
         def start_timers(sender: Any, **_: Any) -> None:
             # A thread that finishes does not wake Celery's loop, which would sleep for a second.

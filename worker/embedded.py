@@ -6,10 +6,6 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from sqlalchemy import select
-
-from jointfit_app.jobs.additions import has_turn
-from jointfit_app.jobs.tables import JobRow, StepRow
 from jointfit_app.settings import Settings
 from jointfit_app.storage.db import UNAVAILABLE
 from jointfit_worker.runner import Runner
@@ -18,12 +14,6 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05
 _ERROR_PAUSE_SECONDS = 1.0
-_OLDEST_WITH_WORK = (
-    select(JobRow.id)
-    .where(JobRow.id.in_(select(StepRow.job_id).filter_by(status="queued")), has_turn())
-    .order_by(JobRow.number)
-    .limit(1)
-)
 
 
 @contextmanager
@@ -49,19 +39,10 @@ def _work(runner: Runner, looking: threading.Lock) -> None:
     while not runner.stopping:
         try:
             with looking:  # One idle slot polls for all of them.
-                job_id = _next_job(runner)
-            if job_id:
-                runner.run_job(job_id)
+                while not (runner.stopping or runner.queue.next_job()):
+                    time.sleep(_POLL_SECONDS)
+            runner.work()
         except Exception as error:
             if not isinstance(error, UNAVAILABLE):  # The sweeper reports those.
                 log.exception("A slot failed, and will go on.")
             time.sleep(_ERROR_PAUSE_SECONDS)
-
-
-def _next_job(runner: Runner) -> str | None:
-    while not runner.stopping:
-        with runner.queue.db.engine.connect() as connection:
-            if job_id := connection.scalar(_OLDEST_WITH_WORK):
-                return job_id
-        time.sleep(_POLL_SECONDS)
-    return None

@@ -1,23 +1,27 @@
-"""Running a job's steps, each under a lease and in a child. Both deployments call `run_job`."""
+"""Running a job's steps, each under a lease and in a child. Both deployments call `work`."""
 
+import io
 import logging
 import math
+import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 from sqlalchemy.exc import IntegrityError
 
 import jointfit_app.storage.tables  # noqa: F401  A blob is spared only for the tables that are known.
-from jointfit.errors import JointfitError
+from jointfit.errors import JointfitError, LimitError
 from jointfit.schemas import ModelInfo
+from jointfit.types import Progress
 from jointfit_app.child.process import Child, ChildDiedError, ChildPool
 from jointfit_app.jobs.transitions import JobQueue, Lease
 from jointfit_app.logs import log_context
 from jointfit_app.settings import Settings
-from jointfit_app.storage.db import UNAVAILABLE, Database
+from jointfit_app.storage import blobs
+from jointfit_app.storage.db import UNAVAILABLE
 from jointfit_app.storage.disk import STORAGE_UNAVAILABLE
 from jointfit_worker.backoff import retry_storage
 from jointfit_worker.capacity import capacity
@@ -42,11 +46,11 @@ class _StoppingError(Exception):
 
 
 class Runner:
-    """A worker's slots. As many threads as there are slots may call `run_job` at once."""
+    """A worker's slots. As many threads as there are slots may call `work` at once."""
 
     def __init__(self, settings: Settings) -> None:
         self.capacity = capacity(settings)
-        self.queue = JobQueue(settings, Database(settings.sqlalchemy_url))
+        self.queue = JobQueue(settings, settings.database())
         self._settings = settings
         self._hand_back_at = math.inf
         self._children = ChildPool(
@@ -72,15 +76,21 @@ class Runner:
         self._children.close()
         self.queue.db.close()
 
-    def run_job(self, job_id: str) -> None:
-        """Run queued steps of the job until there is none. Other slots may take some of them."""
-        with log_context(job_id=job_id), self._children.borrow() as child:
+    def work(self) -> None:
+        """Run queued steps, each time of the job whose turn it is, until there is none."""
+        last = None
+        with self._children.borrow() as child:
             try:
-                while not self.stopping and (lease := self._insist(self.queue.claim, job_id)):
-                    with log_context(request_id=lease.request_id, step=lease.step):
+                while not self.stopping and (job_id := self._insist(self.queue.next_job)):
+                    if not (lease := self._insist(self.queue.claim, job_id)):
+                        continue
+                    if job_id != last:
+                        child.refresh()
+                    last = job_id
+                    with log_context(job_id=job_id, request_id=lease.request_id, step=lease.step):
                         self._run_step(lease, child)
             except JointfitError as error:
-                log.warning("Leaving the job to the sweeper: %s.", error)
+                log.warning("Leaving the job to the sweeper: %s.", error, extra={"job_id": last})
 
     def _run_step(self, lease: Lease, child: Child) -> None:
         queue = self.queue
@@ -108,42 +118,63 @@ class Runner:
                 log.exception("The step failed.")
 
     def _compute(self, lease: Lease, child: Child) -> None:
-        started = time.monotonic()
-        result = child.call(
-            "jointfit_worker.steps:run",
-            {
-                "database_url": self._settings.sqlalchemy_url,
-                "job_id": lease.job_id,
-                "number": lease.step,
-                "memory_limit": self.capacity.memory_bytes,
-            },
-            memory_limit=self.capacity.memory_bytes,
-            timeout=self._settings.max_job_seconds - lease.seconds_used,
-            watch=self._watcher(lease),
-        )
-        done = lease, result["blob_id"], time.monotonic() - started
+        started, settings = time.monotonic(), self._settings
+        try:
+            with self._renewing(lease) as watch:
+                result = child.call(
+                    "jointfit_worker.steps:run",
+                    {
+                        "database_url": settings.sqlalchemy_url,
+                        "database_timeout": settings.database_timeout_seconds,
+                        "job_id": lease.job_id,
+                        "number": lease.step,
+                        "memory_limit": self.capacity.memory_bytes,
+                    },
+                    memory_limit=self.capacity.memory_bytes,
+                    timeout=settings.max_job_seconds - lease.seconds_used,
+                    watch=watch,
+                )
+        except LimitError as error:
+            if (lease.kind, error.code) != ("trial", "memory_limit"):
+                raise
+            # For an empty result, the search drops the trial's candidates and goes on.
+            log.warning("A trial passed the memory limit.")
+            result = {"blob_id": self._insist(blobs.write, self.queue.db, io.BytesIO())}
+        if not result:
+            self._insist(self.queue.restart, lease)
+            return
+        done = lease, result.pop("blob_id"), time.monotonic() - started
         if "info" in result:
             info = ModelInfo.model_validate(result["info"])
             self._insist(self.queue.succeed, *done, info, result.get("parent_id"))
         else:
-            self._insist(self.queue.finish_step, *done, result.get("n_trials", 0))
+            self._insist(partial(self.queue.finish_step, **result), *done)
 
-    def _watcher(self, lease: Lease) -> Callable[[float], None]:
-        renewed = time.monotonic()
-        interval = min(_RENEW_SECONDS, self._settings.lease_seconds / 4)
+    @contextmanager
+    def _renewing(self, lease: Lease) -> Iterator[Progress]:
+        """Renew the lease in a thread, so that a database that hangs delays no limit."""
+        done, revoked, progress = threading.Event(), threading.Event(), 0.0
 
-        def watch(progress: float) -> None:
-            nonlocal renewed
-            if time.monotonic() >= self._hand_back_at:
-                raise _StoppingError
-            if time.monotonic() - renewed >= interval:
+        def renew() -> None:
+            while not done.wait(min(_RENEW_SECONDS, self._settings.lease_seconds / 4)):
                 # The fit goes on through an outage: its result may well be wanted afterwards.
                 with suppress(*UNAVAILABLE):
                     if not self.queue.renew(lease, progress):
-                        raise _RevokedError
-                renewed = time.monotonic()
+                        revoked.set()
 
-        return watch
+        def watch(latest: float) -> None:
+            nonlocal progress
+            progress = latest
+            if time.monotonic() >= self._hand_back_at:
+                raise _StoppingError
+            if revoked.is_set():
+                raise _RevokedError
+
+        threading.Thread(target=renew, name="lease", daemon=True).start()
+        try:
+            yield watch
+        finally:
+            done.set()
 
     def _insist(self, transition: Callable[..., Any], *arguments: Any) -> Any:
         """Make a transition, waiting for the database for as long as this worker runs."""

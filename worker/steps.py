@@ -4,12 +4,13 @@ import io
 import tempfile
 import time
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 
 from sqlalchemy import select
 
 from jointfit.data.dataset import Dataset
+from jointfit.errors import FormatError
 from jointfit.model.model import Model, load
 from jointfit.schemas import TrainSpec
 from jointfit.training.job import Plan, Training, add_tasks
@@ -30,9 +31,14 @@ _database = cache(Database)
 _trainings: dict[str, Training] = {}
 
 
-def run(database_url: str, job_id: str, number: int, memory_limit: int) -> dict[str, Any]:
-    """Store the step's result. Return its `blob_id`, and `info` if it is the model."""
-    db = _database(database_url)
+def run(
+    database_url: str, database_timeout: float, job_id: str, number: int, memory_limit: int
+) -> dict[str, Any]:
+    """Store the step's result, and return its `blob_id` with what the job is to record.
+
+    The answer is empty if the job must start again.
+    """
+    db = _database(database_url, database_timeout)
     job, steps = _wait_for(_rows, db, job_id)
     if job.kind == "add_tasks":
         _trainings.clear()
@@ -41,26 +47,32 @@ def run(database_url: str, job_id: str, number: int, memory_limit: int) -> dict[
         model = add_tasks(parent, dataset, job.spec["replace"], report_progress)
         return _wait_for(_store_model, db, model) | {"parent_id": parent_id}
 
+    plans = [step for step in steps if step.kind != "trial" and step.status == "done"]
+    try:
+        plan = _plan(db, str(plans[-1].blob_id)) if plans else None
+    except FormatError:
+        return {}
     if job_id not in _trainings:
         _trainings.clear()
         spec = TrainSpec.model_validate(job.spec)
         _trainings[job_id] = Training(_wait_for(_dataset, db, job), spec, memory_limit)
-    training = _trainings[job_id]
+    training, trials = _trainings[job_id], [step for step in steps if step.kind == "trial"]
 
-    if steps[number].kind == "start":
+    if plan is None:
         plan = training.plan()
-        if not plan.small:
-            stored = _wait_for(_store, db, plan.model_dump_json().encode())
-            return stored | {"n_trials": plan.n_trials}
-        model = training.run(report_progress)
+        outcome = training.run(report_progress) if plan.small else plan
+    elif number in (numbers := [step.number for step in trials]):
+        share = plan.shares[index := numbers.index(number)]
+        result = training.run_trial(plan, index, lambda done: report_progress(share * done))
+        return _wait_for(_store, db, result) | {"share": share}
     else:
-        plan = Plan.model_validate_json(_wait_for(_result, db, steps[0]))
-        if steps[number].kind == "trial":
-            return _wait_for(_store, db, training.run_trial(plan, number - 1, report_progress))
-        trials = [_wait_for(_result, db, step) for step in steps[1:number]]
-        model = training.finish(plan, trials, report_progress)
+        rest = 1 - sum(step.progress for step in trials)
+        results = _wait_for(blobs.read_all, db, [step.blob_id for step in trials])
+        outcome = training.advance(plan, results, lambda done: report_progress(rest * done))
+    if isinstance(outcome, Plan):
+        return _wait_for(_store, db, outcome.dump()) | {"n_trials": outcome.n_trials - len(trials)}
     _trainings.clear()
-    return _wait_for(_store_model, db, model)
+    return _wait_for(_store_model, db, outcome)
 
 
 def _wait_for(action: Callable[..., T], *arguments: Any) -> T:
@@ -84,8 +96,9 @@ def _parent(db: Database, job: JobRow) -> tuple[str, Model]:
     return row.id, load(blobs.reader(db, row.blob_id))
 
 
-def _result(db: Database, step: StepRow) -> bytes:
-    return blobs.reader(db, str(step.blob_id)).read()
+@lru_cache(maxsize=1)
+def _plan(db: Database, blob_id: str) -> Plan:
+    return Plan.parse(*_wait_for(blobs.read_all, db, [blob_id]))
 
 
 def _store(db: Database, result: bytes) -> dict[str, Any]:

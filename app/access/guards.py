@@ -13,7 +13,6 @@ from jointfit.errors import InputError
 from jointfit_app.access import store
 from jointfit_app.http.errors import ApiError
 from jointfit_app.settings import Settings
-from jointfit_app.storage.db import Database
 
 _READING = ("GET", "HEAD", "OPTIONS")
 
@@ -22,7 +21,7 @@ def check_bind(settings: Settings, host: str) -> None:
     """Raise `InputError` if serving on `host` would let other machines in without a key."""
     if settings.allow_remote_without_key or _is_own(host, any_address=False):
         return
-    with closing(Database(settings.sqlalchemy_url)) as db, db.session() as session:
+    with closing(settings.database()) as db, db.session() as session:
         if store.keyring(session).locked:
             return
     raise InputError(

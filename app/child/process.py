@@ -189,6 +189,11 @@ class ChildPool:
         for child in self._children[:count]:
             child.start()
 
+    def warm_next(self) -> None:
+        """Start the child that will be borrowed next, if one is idle."""
+        with suppress(queue.Empty):
+            self._give_back(self._idle.get_nowait())
+
     @contextmanager
     def borrow(self) -> Iterator[Child]:
         """Wait for an idle child, and have it until the block ends."""
@@ -196,10 +201,13 @@ class ChildPool:
         try:
             yield child
         finally:
-            try:
-                child.close() if self._closed else child.refresh()
-            finally:
-                self._idle.put(child)
+            self._give_back(child)
+
+    def _give_back(self, child: Child) -> None:
+        try:
+            child.close() if self._closed else child.refresh()
+        finally:
+            self._idle.put(child)
 
     def close(self) -> None:
         """End the idle children now, and each busy one when it is given back."""

@@ -27,12 +27,13 @@ _MEANING = {
     401: "A valid API key is needed.",
     403: "The key is predict-only; or no key has been made, and the Host or Origin is foreign.",
     404: "There is no such thing.",
+    408: "The body stalled.",
     409: "The request clashes with what is stored.",
-    413: "The input is past a limit.",
+    413: "The input, or the reply that it asks for, is past a limit.",
     415: "The body's Content-Type is not one that this route reads.",
     422: "The input cannot be used as given.",
     429: "Too many jobs are queued; see Retry-After.",
-    503: "The database or the disk is unavailable; see Retry-After.",
+    503: "The database or the disk is unavailable, or this server is stopping; see Retry-After.",
 }
 #: pydantic reports each type that a field may have as a place of its own.
 _UNION_MEMBER = re.compile(r"bool|int|float|str|(literal|list|dict)\[.*\]")

@@ -1,18 +1,19 @@
-"""What every request passes through: its id, access, the size limit, errors, log and metrics.
+"""What every request passes through: its id, access, limits on its body, errors, log and metrics.
 
 It is one plain ASGI layer because it stands in the way of each prediction.
 """
 
+import asyncio
 import logging
 import re
-import secrets
+from random import getrandbits
 from time import perf_counter
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from jointfit_app.http.errors import problem_response
+from jointfit_app.http.errors import ApiError, problem_response, unavailable
 from jointfit_app.http.paths import routed_path
 from jointfit_app.http.uploads import too_large
 from jointfit_app.logs import log_context
@@ -25,12 +26,15 @@ _CALLERS_ID = re.compile(rb"[\w.-]{1,64}")
 _UPLOAD = re.compile(r"/v1/datasets|/v1/models/[^/]+/predict")
 #: Too frequent to log when they succeed.
 _ROUTINE = ("/predict", "/transform", "/infer", "/live", "/ready", "/metrics")
+#: FastAPI builds the links of these pages from the request's `root_path`.
+_LINKING = ("/docs", "/openapi.json")
 
 
 class Gate:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app = app
         self._service = service
+        self._root = service.settings.root_path
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -39,9 +43,11 @@ class Gate:
         started = perf_counter()
         if b"%" in scope["raw_path"]:
             scope["path"] = routed_path(scope["raw_path"])
+        if self._root:
+            send = self._below_root(scope, send)
         method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
         given = headers.get(b"x-request-id", b"")
-        request_id = given.decode() if _CALLERS_ID.fullmatch(given) else secrets.token_hex(8)
+        request_id = given.decode() if _CALLERS_ID.fullmatch(given) else f"{getrandbits(64):016x}"
         scope["request_id"] = request_id
         status = 0
 
@@ -64,33 +70,64 @@ class Gate:
                 if status:
                     raise
                 await problem_response(error, path, request_id)(scope, receive, send_marked)
+            except asyncio.CancelledError:  # The server is stopping, and has waited long enough.
+                if status:
+                    raise
+                stopping = unavailable("stopping", "This server is stopping.")
+                await problem_response(stopping, path, request_id)(scope, receive, send_marked)
             finally:
                 self._record(scope, status, perf_counter() - started)
 
-    def _limited(self, receive: Receive, path: str, headers: dict[bytes, bytes]) -> Receive:
-        setting = "max_upload_bytes" if _UPLOAD.fullmatch(path) else "max_json_bytes"
-        limit = getattr(self._service.settings, setting)
-        if (length := headers.get(b"content-length")) is not None:
-            if int(length) > limit:
-                raise too_large("The body", limit, setting)
-            return receive
-        seen = 0
+    def _below_root(self, scope: Scope, send: Send) -> Send:
+        """Route the request whether or not the proxy took the prefix off, and prefix its links."""
+        root, path = self._root, scope["path"]
+        if path == root or path.startswith(f"{root}/"):
+            scope["path"] = path.removeprefix(root) or "/"
+        if scope["path"] in _LINKING:
+            scope["root_path"] = root
 
-        async def counting() -> Message:
-            nonlocal seen
-            message = await receive()
-            seen += len(message.get("body", b""))
+        async def send_prefixed(message: Message) -> None:
+            if "headers" in message:
+                message["headers"] = [
+                    (name, root.encode() + value if name == b"location" else value)
+                    for name, value in message["headers"]
+                ]
+            await send(message)
+
+        return send_prefixed
+
+    def _limited(self, receive: Receive, path: str, headers: dict[bytes, bytes]) -> Receive:
+        settings = self._service.settings
+        setting = "max_upload_bytes" if _UPLOAD.fullmatch(path) else "max_json_bytes"
+        limit = getattr(settings, setting)
+        if int(headers.get(b"content-length", 0)) > limit:
+            raise too_large("The body", limit, setting)
+        seen, more = 0, True
+
+        async def guarded() -> Message:
+            nonlocal seen, more
+            try:
+                async with asyncio.timeout(settings.body_timeout_seconds if more else None):
+                    message = await receive()
+            except TimeoutError:
+                raise _stalled(settings.body_timeout_seconds) from None
+            seen, more = seen + len(message.get("body", b"")), message.get("more_body", False)
             if seen > limit:
                 raise too_large("The body", limit, setting)
             return message
 
-        return counting
+        return guarded
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
         method, path = scope["method"], scope["path"]
         self._service.metrics.count_request(method, scope.get("route"), status, seconds)
         level = logging.DEBUG if status < 400 and path.endswith(_ROUTINE) else logging.INFO
         log.log(level, "%s %s %d in %.1f ms", method, path, status, 1000 * seconds)
+
+
+def _stalled(seconds: float) -> ApiError:
+    detail = f"No more of the body came for {seconds:g} s (JOINTFIT_BODY_TIMEOUT_SECONDS)."
+    return ApiError(408, "body_timeout", detail, {"Connection": "close"})
 
 
 async def refuse(request: Request, error: Exception) -> Response:

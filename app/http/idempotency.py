@@ -100,9 +100,9 @@ def create_once(session: Session, claim: Claim | None, resource_id: str) -> str:
     return resource_id
 
 
-def forget(session: Session, resource_id: str) -> None:
-    """Free the key of something that is being deleted."""
-    session.execute(delete(IdempotencyRow).where(IdempotencyRow.resource_id == resource_id))
+def forget(session: Session, *resource_ids: str) -> None:
+    """Free the keys of things that are being deleted."""
+    session.execute(delete(IdempotencyRow).where(IdempotencyRow.resource_id.in_(resource_ids)))
 
 
 def _hash(text: str) -> str:

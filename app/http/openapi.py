@@ -63,6 +63,6 @@ def _complete_operation(method: str, path: str, operation: dict[str, Any]) -> No
     if "{" in path:
         statuses.append(404)
     if "requestBody" in operation:
-        statuses += [400, 413]
+        statuses += [400, 408, 413]
     responses = operation["responses"] | {str(s): text for s, text in problems(*statuses).items()}
     operation["responses"] = dict(sorted(responses.items()))

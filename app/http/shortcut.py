@@ -3,11 +3,11 @@
 import re
 from urllib.parse import unquote
 
-from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from jointfit_app.http.uploads import JSON
+from jointfit_app.http.downloads import JsonBytes
+from jointfit_app.http.uploads import read_body
 from jointfit_app.inference import routes as inference
 from jointfit_app.models import answering, predict
 from jointfit_app.models.schemas import UnknownTask
@@ -35,11 +35,11 @@ class PredictShortcut:
         service, path, query = self._service, scope["path"], scope["query_string"]
         if (match := _PREDICT.fullmatch(path)) and query in _QUERIES:
             scope["route"] = _ROUTES["predict_task"]
-            ref, task, body = match[1], unquote(match[2]), await Request(scope, receive).body()
-            reply = await answering.predict(service, ref, task, _QUERIES[query], body)
-            return Response(reply, media_type=JSON)
+            body = await read_body(receive, service.settings.max_json_bytes)
+            ref, task = match[1], unquote(match[2])
+            return JsonBytes(await answering.predict(service, ref, task, _QUERIES[query], body))
         if (match := _INFER.fullmatch(path)) and not query:
             scope["route"] = _ROUTES["v2_model_infer"]
             loaded = await service.models.get(match[1])
-            return await inference.answer(service, loaded, Request(scope, receive))
+            return await inference.answer(service, loaded, scope, receive)
         return None

@@ -23,12 +23,14 @@ class Health(BaseModel):
     status: Literal["ok"]
 
 
+@router.head("/health/live", include_in_schema=False)
 @router.get("/health/live")
 async def live() -> Health:
     """Answers whenever the process does."""
     return Health(status="ok")
 
 
+@router.head("/health/ready", include_in_schema=False)
 @router.get("/health/ready")
 def ready(service: ServiceDep) -> Health:
     """Answers 503 unless the database answers and has this release's schema.

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import Receive
 
 from jointfit.errors import InputError, LimitError
 from jointfit_app.http.errors import ApiError
@@ -18,7 +19,8 @@ from jointfit_app.settings import Settings
 
 JSON = "application/json"
 FORM = "multipart/form-data"
-_BATCH_BYTES = 4 * 2**20
+#: What one upload holds in memory at most, until it is written.
+_BATCH_BYTES = 2**19
 
 
 @dataclass
@@ -32,6 +34,9 @@ class Upload:
     def sources(self) -> list[list[str]]:
         """Each file's name and path, as a child process takes them."""
         return [[name, str(path)] for name, path in self.files]
+
+    def size(self) -> int:
+        return sum(path.stat().st_size for _, path in self.files)
 
     def fingerprint(self) -> str:
         """Equal for equal uploads, whichever boundary their forms used."""
@@ -65,18 +70,16 @@ def is_form(request: Request) -> bool:
     return kind == FORM
 
 
-async def read_body(request: Request, limit: int) -> bytes:
-    """The body of a route whose own limit is an upload's, where it is to be held in memory."""
-    size = int(request.headers.get("content-length", 0))
-    body = bytearray()
-    if size <= limit:
-        async for chunk in request.stream():
-            body += chunk
-            if (size := len(body)) > limit:
-                break
-    if size > limit:
-        raise too_large("The body", limit, "max_json_bytes")
-    return bytes(body)
+async def read_body(receive: Receive, limit: int) -> bytes:
+    """A body that is to be held in memory. It costs less than Starlette's `Request.body`."""
+    parts, size = [], 0
+    while (message := await receive())["type"] == "http.request":
+        parts.append(message.get("body", b""))
+        if (size := size + len(parts[-1])) > limit:
+            raise too_large("The body", limit, "max_json_bytes")
+        if not message.get("more_body"):
+            return b"".join(parts)
+    raise ClientDisconnect
 
 
 @asynccontextmanager

@@ -9,10 +9,10 @@ from starlette.responses import Response
 
 from jointfit.errors import InputError
 from jointfit.model.model import Answer
-from jointfit_app.http.downloads import BINARY
+from jointfit_app.http.downloads import BINARY, JsonBytes
 from jointfit_app.http.errors import ApiError
 from jointfit_app.http.forms import validated
-from jointfit_app.http.uploads import JSON, too_large
+from jointfit_app.http.uploads import too_large
 from jointfit_app.inference import tensors
 from jointfit_app.inference.schemas import (
     Datatype,
@@ -24,21 +24,32 @@ from jointfit_app.inference.schemas import (
 from jointfit_app.models.answering import parse_json
 from jointfit_app.models.cache import Loaded
 from jointfit_app.models.rendering import dumps
+from jointfit_app.models.reply_size import check_reply
+from jointfit_app.settings import Settings
 
 #: The length of the JSON that precedes the binary tensors, in a request and in a reply.
 JSON_LENGTH = "Inference-Header-Content-Length"
+_JSON_LENGTH_KEY = JSON_LENGTH.lower().encode()
 _GZIP_OR_DEFLATE = 32 + zlib.MAX_WBITS
+_USUAL = RequestParameters()
+_EVERY_OUTPUT = [RequestedOutput(name="predictions"), RequestedOutput(name="probabilities")]
 
 
-def infer(loaded: Loaded, headers: Mapping[str, str], body: bytes, limit: int) -> Response:
-    data = memoryview(_decompressed(body, headers.get("content-encoding", "identity"), limit))
-    length = headers.get(JSON_LENGTH, str(len(data)))
-    if not (length.isdecimal() and len(length) < 19 and int(length) <= len(data)):
-        raise InputError(f"{JSON_LENGTH} must be a length within the body's {len(data)} bytes.")
-    request = validated(InferenceRequest, parse_json(data[: int(length)]))
-    inputs = _inputs(request, data[int(length) :])
+def infer(
+    loaded: Loaded, headers: Mapping[bytes, bytes], body: bytes, settings: Settings
+) -> Response:
+    if (encoding := headers.get(b"content-encoding", b"identity")) != b"identity":
+        body = _decompressed(body, encoding.decode("latin-1"), settings.max_json_bytes)
+    data, end = memoryview(body), len(body)
+    if (length := headers.get(_JSON_LENGTH_KEY)) is not None:
+        if not (length.isdigit() and len(length) < 19 and int(length) <= end):
+            raise InputError(f"{JSON_LENGTH} must be a length within the body's {end} bytes.")
+        end = int(length)
+    request = validated(InferenceRequest, parse_json(data[:end]))
+    inputs = _inputs(request, data[end:])
     X, tasks = tensors.read_numbers(*inputs["X"]), tensors.read_texts(*inputs["task"])
-    parameters = request.parameters or RequestParameters()
+    check_reply(len(X), loaded.row_bytes, settings.max_reply_bytes)
+    parameters = request.parameters or _USUAL
     if len(tasks) == 1:
         answer = loaded.model.answer(X, tasks[0], unknown_task=parameters.unknown_task)
     elif len(tasks) == len(X):
@@ -51,8 +62,6 @@ def infer(loaded: Loaded, headers: Mapping[str, str], body: bytes, limit: int) -
 
 
 def _decompressed(body: bytes, encoding: str, limit: int) -> bytes:
-    if encoding == "identity":
-        return body
     if encoding not in ("gzip", "deflate"):
         raise ApiError(415, "unsupported_media_type", "Content-Encoding may be gzip or deflate.")
     stream = zlib.decompressobj(_GZIP_OR_DEFLATE)
@@ -77,8 +86,8 @@ def _inputs(
         size = tensor.parameters.binary_data_size if tensor.parameters else None
         inputs[tensor.name] = (tensor, None if size is None else binary[used : used + size])
         used += size or 0
-    if missing := sorted({"X", "task"} - inputs.keys()):
-        raise InputError(f"The input `{missing[0]}` is required.")
+    if len(inputs) < 2:
+        raise InputError(f"The input `{'task' if 'X' in inputs else 'X'}` is required.")
     if used != len(binary):
         raise InputError(f"The inputs declare {used} binary bytes, and {len(binary)} follow.")
     return inputs
@@ -97,7 +106,7 @@ def _reply(loaded: Loaded, request: InferenceRequest, answer: Answer, binary: bo
         parameters["warnings"] = json.dumps(answer.warnings)
 
     outputs, parts = [], []
-    for wanted in request.outputs or [RequestedOutput(name=name) for name in available]:
+    for wanted in request.outputs or _EVERY_OUTPUT[: len(available)]:
         if wanted.name not in available:
             raise InputError(f"A regression model has no output `{wanted.name}`.")
         values, datatype, shape = available[wanted.name]
@@ -110,15 +119,14 @@ def _reply(loaded: Loaded, request: InferenceRequest, answer: Answer, binary: bo
             output["data"] = tensors.as_json(values, datatype)
         outputs.append(output)
 
-    reply = {
-        "model_name": loaded.name or loaded.id,
-        "model_version": loaded.version and str(loaded.version),
-        "id": request.id,
-        "parameters": parameters,
-        "outputs": outputs,
-    }
-    head = dumps({field: value for field, value in reply.items() if value is not None})
+    reply: dict[str, Any] = {"model_name": loaded.name or loaded.id}
+    if loaded.version:
+        reply["model_version"] = str(loaded.version)
+    if request.id is not None:
+        reply["id"] = request.id
+    reply["parameters"], reply["outputs"] = parameters, outputs
+    head = dumps(reply)
     if not parts:
-        return Response(head, media_type=JSON)
+        return JsonBytes(head)
     headers = {JSON_LENGTH: str(len(head))}
     return Response(b"".join([head, *parts]), 200, headers, BINARY)

@@ -4,12 +4,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Request, Response
 from pydantic import BaseModel
+from starlette.types import Receive, Scope
 
 from jointfit_app.http import status
 from jointfit_app.http.downloads import BINARY, BYTES
 from jointfit_app.http.errors import problems
 from jointfit_app.http.openapi import request_body
-from jointfit_app.http.uploads import JSON
+from jointfit_app.http.uploads import JSON, read_body
 from jointfit_app.inference.infer import infer
 from jointfit_app.inference.schemas import (
     InferenceRequest,
@@ -46,22 +47,25 @@ async def v2_server_metadata(request: Request) -> ServerMetadata:
     return ServerMetadata(name="jointfit", version=version, extensions=["binary_tensor_data"])
 
 
+@router.head("/health/live", include_in_schema=False)
 @router.get("/health/live")
 async def v2_live() -> Live:
     """As `/health/live`."""
     return Live(live=True)
 
 
+@router.head("/health/ready", dependencies=[Depends(status.ready)], include_in_schema=False)
 @router.get("/health/ready", dependencies=[Depends(status.ready)])
 async def v2_ready() -> Ready:
     """As `/health/ready`."""
     return Ready(ready=True)
 
 
-async def answer(service: Service, loaded: Loaded, request: Request) -> Response:
-    body, headers, limit = await request.body(), request.headers, service.settings.max_json_bytes
-    size = limit if "content-encoding" in headers else len(body)
-    return await compute(service, loaded, size, lambda: infer(loaded, headers, body, limit))
+async def answer(service: Service, loaded: Loaded, scope: Scope, receive: Receive) -> Response:
+    settings, headers = service.settings, dict(scope["headers"])
+    body = await read_body(receive, settings.max_json_bytes)
+    size = settings.max_json_bytes if b"content-encoding" in headers else len(body)
+    return await compute(service, loaded, size, lambda: infer(loaded, headers, body, settings))
 
 
 async def _by_ref(ref: Ref, service: ServiceDep) -> Loaded:
@@ -103,7 +107,7 @@ def _add_model_routes(path: str, name: str, find: object) -> None:
 
         Tensors travel as JSON, or after it as in the binary tensor extension.
         """
-        return await answer(service, loaded, request)
+        return await answer(service, loaded, request.scope, request.receive)
 
 
 _add_model_routes("/models/{ref}", "v2_model", Depends(_by_ref))

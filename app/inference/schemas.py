@@ -66,6 +66,8 @@ class InferenceRequest(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
 
     id: str | None = None
+    model_name: str | None = Field(None, description="KServe's client sends it. The path decides.")
+    model_version: str | None = Field(None, description="Likewise.")
     parameters: RequestParameters | None = None
     inputs: list[InputTensor] = Field(max_length=2)
     outputs: list[RequestedOutput] | None = Field(None, max_length=2)

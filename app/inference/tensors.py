@@ -3,18 +3,22 @@
 import math
 import struct
 from collections.abc import Sequence
+from functools import cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from jointfit.errors import InputError
-from jointfit.types import Array, Floats, Label
+from jointfit.types import Floats, Label
 from jointfit_app.inference.schemas import Datatype, InputTensor
 
 #: Binary tensors are little-endian, in row order. Each BYTES element follows its length.
 _LENGTH = struct.Struct("<I")
+_NUMBERS = {bool, int, float}
 
 
+@cache
 def _dtype(datatype: Datatype) -> np.dtype[Any]:
     name = datatype.lower().replace("fp", "float")
     return np.dtype(name).newbyteorder("<")
@@ -28,23 +32,23 @@ def read_numbers(tensor: InputTensor, raw: memoryview | None) -> Floats:
         raise InputError(f"`{tensor.name}` is empty.")
     if raw is not None:
         _check_size(tensor, len(raw), count * dtype.itemsize, "bytes")
-        values = np.frombuffer(raw, dtype)
-    else:
-        values = _from_json(tensor)
-        if not set(map(type, values)) <= {bool, int, float}:
-            raise InputError(f"`{tensor.name}` must hold only numbers, in rows of equal length.")
-        if dtype.kind == "f":
-            with np.errstate(over="ignore"):  # The model refuses what becomes infinite.
-                values = values.astype(dtype)
-    return values.astype(np.float64).reshape(tensor.shape)
+        return np.frombuffer(raw, dtype).astype(np.float64).reshape(tensor.shape)
+    numbers, types = _from_json(tensor)
+    if not types <= _NUMBERS:
+        raise InputError(f"`{tensor.name}` must hold only numbers, in rows of equal length.")
+    values = np.array(numbers, np.float64).reshape(tensor.shape)
+    if tensor.datatype in ("FP16", "FP32"):
+        with np.errstate(over="ignore"):  # The model refuses what becomes infinite.
+            return values.astype(dtype).astype(np.float64)
+    return values
 
 
 def read_texts(tensor: InputTensor, raw: memoryview | None) -> list[str]:
     if tensor.datatype != "BYTES":
         raise InputError(f"`{tensor.name}` must have the datatype BYTES.")
     if raw is None:
-        texts = _from_json(tensor).tolist()
-        if not all(isinstance(text, str) for text in texts):
+        texts, types = _from_json(tensor)
+        if not types <= {str}:
             raise InputError(f"`{tensor.name}` must hold only strings.")
         return texts
     texts, end = [], 0
@@ -61,13 +65,14 @@ def read_texts(tensor: InputTensor, raw: memoryview | None) -> list[str]:
     return texts
 
 
-def _from_json(tensor: InputTensor) -> Array:
-    if tensor.data is None:
+def _from_json(tensor: InputTensor) -> tuple[list[Any], set[type]]:
+    """The values in row order, and their types."""
+    if (values := tensor.data) is None:
         raise InputError(f"`{tensor.name}` has neither `data` nor `binary_data_size`.")
-    # As objects, or one long string among numbers would make every element that wide.
-    values = np.array(tensor.data, dtype=object).reshape(-1)
-    _check_size(tensor, values.size, math.prod(tensor.shape), "values")
-    return values
+    while (types := set(map(type, values))) == {list} and len(set(map(len, values))) == 1:
+        values = list(chain.from_iterable(values))
+    _check_size(tensor, len(values), math.prod(tensor.shape), "values")
+    return values, types
 
 
 def _check_size(tensor: InputTensor, found: int, expected: int, unit: str) -> None:
@@ -94,7 +99,7 @@ def label_datatype(classes: Sequence[Label] | None) -> Datatype:
 def as_json(values: Any, datatype: Datatype) -> Any:
     if datatype == "BYTES":
         return [str(value) for value in values]
-    return np.asarray(values, _dtype(datatype)).ravel()
+    return values.ravel() if isinstance(values, np.ndarray) else values
 
 
 def as_binary(values: Any, datatype: Datatype) -> bytes:

@@ -9,7 +9,7 @@ from typing import Any
 
 from celery import Celery
 from kombu.exceptions import KombuError
-from redis import RedisError
+from redis import AuthenticationError, RedisError, ResponseError
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +57,18 @@ class Broker:
         """Whether no message is waiting, or None if the broker does not answer."""
         with self._connection() as connection:
             return connection.default_channel.client.llen(QUEUE) == 0
+        return None
+
+    def refusal(self) -> str | None:
+        """Why the URL can never work, such as a wrong password. None if it works, or may later."""
+        try:
+            with self._app.connection_for_write() as connection:
+                connection.connect()
+        except (KombuError, RedisError, OSError) as error:
+            reason = error.__cause__ or error
+            return str(reason) if isinstance(reason, AuthenticationError | ResponseError) else None
+        except (TypeError, ValueError) as error:  # An `ssl_` option that the client does not know.
+            return str(error)
         return None
 
     @contextmanager

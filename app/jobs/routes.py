@@ -83,7 +83,12 @@ async def get_job(
     ] = 0,
 ) -> JobReply:
     """A job's status and progress, and in the end its model or its error."""
-    return await waiting.wait(service, job_id, wait, request.is_disconnected)
+
+    async def disconnected() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    return await service.watcher.wait(job_id, wait, disconnected)
 
 
 @router.post("/jobs/{job_id}/cancel", responses=problems(404, 409))
@@ -101,10 +106,10 @@ def cancel_job(job_id: str, service: ServiceDep) -> JobReply:
     response_class=StreamingResponse,
     responses={200: {"content": {_EVENT_STREAM: {"schema": {"type": "string"}}}}, **problems(404)},
 )
-def job_events(job_id: str, service: ServiceDep) -> StreamingResponse:
+async def job_events(job_id: str, service: ServiceDep) -> StreamingResponse:
     """Server-sent events. Each one's data is the whole job; the last has a final `status`."""
     return StreamingResponse(
-        waiting.events(service, waiting.get(service.db, job_id)),
+        service.watcher.events(await service.watcher.get(job_id)),
         media_type=_EVENT_STREAM,
         headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},
     )

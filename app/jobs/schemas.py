@@ -59,6 +59,9 @@ class JobReply(BaseModel):
     kind: JobKind
     status: JobStatus
     progress: float = Field(description="From 0 to 1. It never falls.")
+    seconds_left: float | None = Field(
+        description="An estimate from the pace so far; null until a running job has shown one."
+    )
     model_id: str | None = Field(description="Set once the job has succeeded.")
     error: str | None = Field(description="Why it failed.")
     error_code: str | None = Field(description="Stable: programs can branch on it.")

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 
 from sqlalchemy import select
 
@@ -18,7 +19,7 @@ from jointfit_app.storage.db import UNAVAILABLE, cause, now
 log = logging.getLogger(__name__)
 
 _SWEEP_SECONDS = 0.5
-_ORPHAN_SWEEP_SECONDS = 300
+_TIDY_SECONDS = 300
 #: How long workers have to renew their leases once the database, or this machine, is back.
 _RECOVERY_SECONDS = 3
 #: A step's message is taken for lost if the broker holds none this long after it was sent.
@@ -61,13 +62,10 @@ class Sweeper:
 
     def __init__(self, queue: JobQueue) -> None:
         self._queue = queue
-        self._orphans_due = self._expiry_due = 0.0
+        self._orphans_due = self._pruning_due = self._expiry_due = 0.0
         self._available, self._swept_at = True, time.time()
 
     def sweep(self) -> None:
-        # By the wall clock, which unlike the monotonic one runs on while a laptop sleeps.
-        if time.time() - self._swept_at > _RECOVERY_SECONDS:
-            self._spare_leases()
         try:
             self._do_chores()
             self._available = True
@@ -85,13 +83,25 @@ class Sweeper:
         self._expiry_due = time.monotonic() + _RECOVERY_SECONDS
 
     def _do_chores(self) -> None:
-        for job_id in overdue_jobs(self._queue):
+        overdue = overdue_jobs(self._queue)
+        # By the wall clock, which unlike the monotonic one runs on while a laptop sleeps.
+        if time.time() - self._swept_at > _RECOVERY_SECONDS:
+            self._spare_leases()
+        for job_id in overdue:
             if time.monotonic() >= self._expiry_due:
                 self._queue.expire(job_id)
         republish(self._queue)
         if time.monotonic() >= self._orphans_due:
             blobs.remove_orphans(self._queue.db)
-            self._orphans_due = time.monotonic() + _ORPHAN_SWEEP_SECONDS
+            self._orphans_due = time.monotonic() + _TIDY_SECONDS
+        days = self._queue.settings.job_retention_days
+        # A batch each sweep until none is left, so that a backlog delays no other chore.
+        if (
+            days
+            and time.monotonic() >= self._pruning_due
+            and not self._queue.prune(timedelta(days))
+        ):
+            self._pruning_due = time.monotonic() + _TIDY_SECONDS
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """A job, and the steps that workers lease. Only `transitions` changes these rows."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias
 
 from sqlalchemy import JSON, BigInteger, CheckConstraint, Double, ForeignKey, Index, Text
@@ -62,12 +62,21 @@ class JobRow(Base):
     def method(self) -> str:
         return self.spec["method"]
 
+    @property
+    def seconds_left(self) -> float | None:
+        """If it goes on at its pace so far. Too little progress says nothing about the pace."""
+        if self.status != "running" or self.started_at is None or self.progress < 0.02:
+            return None
+        elapsed = max(0.0, (datetime.now(UTC) - self.started_at).total_seconds())
+        return round(elapsed * (1 - self.progress) / self.progress, 1)
+
 
 class StepRow(Base):
     """A unit of work. Steps exist only while their job is unfinished.
 
-    Step 0 starts the job, and either ends it or plans a search. Trial i is then step i + 1, and
-    finishing the last trial adds the refit.
+    The first either ends the job or plans a search. Finishing the last planned trial adds a
+    refit, which in turn either ends the job or plans further trials. Trials are in the plan's
+    order, and a job never uses a step's number twice.
     """
 
     __tablename__ = "job_steps"
@@ -85,6 +94,7 @@ class StepRow(Base):
     attempt: Mapped[int] = mapped_column(default=0)
     losses: Mapped[int] = mapped_column(default=0)
     leased_until: Mapped[datetime | None]
+    #: The share of the whole job that it has done.
     progress: Mapped[float] = mapped_column(Double, default=0.0)
     #: The plan, or a trial's result.
     blob_id: Mapped[str | None] = mapped_column(ForeignKey(Blob.id), index=True)

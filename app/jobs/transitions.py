@@ -6,12 +6,13 @@ only while its attempt is the step's latest, so a worker that was given up for d
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import cached_property
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import bindparam, case, delete, exists, func, select, update
 from sqlalchemy.orm import Session
 
 from jointfit.schemas import ModelInfo
@@ -21,6 +22,7 @@ from jointfit_app.jobs.additions import base_model, has_turn
 from jointfit_app.jobs.tables import UNFINISHED, JobRow, JobStatus, StepKind, StepRow
 from jointfit_app.logs import redact
 from jointfit_app.models.store import insert_model, lock_name
+from jointfit_app.models.tables import ModelRow
 from jointfit_app.settings import Settings
 from jointfit_app.storage import blobs
 from jointfit_app.storage.db import Database, lock, now
@@ -28,15 +30,29 @@ from jointfit_app.storage.db import Database, lock, now
 log = logging.getLogger(__name__)
 
 MOST_LOSSES = 3
-#: The share of a search's progress that its trials stand for; the refit is the rest.
-_TRIALS_SHARE = 0.85
 _LONGEST_ERROR = 4000
+_PRUNED_AT_ONCE = 500
+#: A job that has worked for longer than one of these gives way to those that have not. Between
+#: two of them jobs run in order, so that a worker seldom has to load another's data.
+_YIELD_AFTER_SECONDS = (0, 2, 20, 200, 2000)
+_READY = select(JobRow.id).where(
+    JobRow.id.in_(select(StepRow.job_id).filter_by(status="queued")), has_turn()
+)
+_LEVEL = case(*((JobRow.seconds <= s, k) for k, s in enumerate(_YIELD_AFTER_SECONDS)), else_=99)
+_NEXT = _READY.order_by(_LEVEL, JobRow.number).limit(1)
+_IS_READY = _READY.where(JobRow.id == bindparam("job_id"))
+_STEPS = select(StepRow).where(StepRow.job_id == bindparam("job_id")).order_by(StepRow.number)
+_N_WAITING = select(func.count()).where(
+    JobRow.status.in_(UNFINISHED),
+    JobRow.id.not_in(select(StepRow.job_id).filter_by(status="running")),
+)
 
 
 @dataclass(frozen=True)
 class Lease:
     job_id: str
     step: int
+    kind: StepKind
     attempt: int
     #: The job's working time before this step.
     seconds_used: float = 0.0
@@ -53,11 +69,16 @@ class _Change:
     calls: Counter[str] = field(default_factory=Counter)
 
     def held(self, lease: Lease) -> StepRow | None:
-        step = self.session.get(StepRow, (lease.job_id, lease.step))
+        step = next((step for step in self.steps if step.number == lease.step), None)
         return step if step and (step.status, step.attempt) == ("running", lease.attempt) else None
 
-    def add_steps(self, kind: StepKind, first: int, count: int = 1) -> None:
-        time = now(self.session)
+    @cached_property
+    def steps(self) -> Sequence[StepRow]:
+        """As they were when first asked for, in order."""
+        return self.session.scalars(_STEPS, {"job_id": self.job.id}).all()
+
+    def add_steps(self, kind: StepKind, count: int = 1) -> None:
+        time, first = now(self.session), self.steps[-1].number + 1 if self.steps else 0
         self.session.add_all(
             StepRow(job_id=self.job.id, number=number, kind=kind, published_at=time)
             for number in range(first, first + count)
@@ -83,10 +104,14 @@ class _Change:
         text = redact(reason)[:_LONGEST_ERROR].encode(errors="backslashreplace").decode()
         self.end("failed", error=text.replace("\0", "\\0"), error_code=code)
 
+    def drop_steps(self) -> None:
+        self.unneeded_blobs += [step.blob_id for step in self.steps]
+        self.session.execute(delete(StepRow).filter_by(job_id=self.job.id))
+
     def end(self, status: JobStatus, **outcome: object) -> None:
         session, job = self.session, self.job
-        steps = delete(StepRow).where(StepRow.job_id == job.id).returning(StepRow.blob_id)
-        self.unneeded_blobs += [job.data_blob_id, *session.scalars(steps)]
+        self.drop_steps()
+        self.unneeded_blobs.append(job.data_blob_id)
         ending = {"status": status, "ended_at": now(session), "data_blob_id": None, **outcome}
         session.execute(update(JobRow).where(JobRow.id == job.id).values(ending))
         told = {name: value for name, value in outcome.items() if name != "error"}  # No user data.
@@ -95,15 +120,10 @@ class _Change:
             waiting = JobRow.name == job.name, JobRow.kind == "add_tasks", JobRow.status == "queued"
             self.calls.update(session.scalars(select(JobRow.id).where(*waiting, has_turn())))
 
-    def update_progress(self, step: StepRow) -> None:
-        progress = step.progress
-        if step.kind == "trial":
-            mean = func.avg(StepRow.progress)
-            trials = select(mean).where(StepRow.job_id == step.job_id, StepRow.kind == "trial")
-            progress = _TRIALS_SHARE * self.session.execute(trials).scalar_one()
-        elif step.kind == "refit":
-            progress = _TRIALS_SHARE + (1 - _TRIALS_SHARE) * progress
-        self.job.progress = max(self.job.progress, min(progress, 0.99))
+    def progress(self, step: StepRow, share: float) -> None:
+        step.progress = min(1.0, max(0.0, share))
+        done = sum(step.progress for step in self.steps)
+        self.job.progress = max(self.job.progress, min(done, 0.99))
 
 
 class JobQueue:
@@ -124,65 +144,69 @@ class JobQueue:
             lock(session, "job queue")
             if first := idempotency.earlier(session, claim):
                 return first
-            queued = session.execute(select(func.count()).where(JobRow.status == "queued"))
-            if queued.scalar_one() >= (most := self.settings.max_queued_jobs):
-                detail = f"The queue is full, with {most} jobs. Try again when some have started."
+            if session.execute(_N_WAITING).scalar_one() >= (most := self.settings.max_queued_jobs):
+                detail = f"The queue is full, with {most} jobs. Try again when some have ended."
                 raise ApiError(429, "queue_full", detail, {"Retry-After": "5"})
             job.number = (session.scalar(select(func.max(JobRow.number))) or 0) + 1
             job.status, job.created_at = "queued", now(session)
             session.add(job)
             session.flush()
             change = _Change(session, job)
-            change.add_steps("start", 0)
+            change.add_steps("start")
             job_id = idempotency.create_once(session, claim, job.id)
         log.info("Job queued.", extra={"job_id": job_id})
         self._follow_up(change)
         return job_id
 
+    def next_job(self) -> str | None:
+        """The job whose turn it is, if any has a queued step."""
+        with self.db.engine.connect() as connection:
+            return connection.scalar(_NEXT)
+
     def claim(self, job_id: str) -> Lease | None:
-        """Lease the job's first queued step. None means a duplicate or early message."""
-        queued = (
-            select(StepRow)
-            .join(JobRow)
-            .where(JobRow.id == job_id, StepRow.status == "queued", has_turn())
-        )
-        with self.db.session() as session:
-            if not session.scalar(select(queued.exists())):
+        """Lease the job's first queued step. None if another worker was quicker."""
+        with self.db.transaction() as session:
+            lock(session, f"job:{job_id}")
+            if session.scalar(_IS_READY, {"job_id": job_id}) is None:
                 return None
-        with self._changing(job_id) as change:
-            session, job = change.session, change.job
-            if (step := session.scalar(queued.order_by(StepRow.number).limit(1))) is None:
-                return None
+            job = session.get_one(JobRow, job_id)
+            step = next(step for step in _Change(session, job).steps if step.status == "queued")
             time = now(session)
             step.attempt += 1
             step.status, step.leased_until = "running", time + self._lease
             job.status, job.started_at = "running", job.started_at or time
-            return Lease(job_id, step.number, step.attempt, job.seconds, job.request_id)
+            return Lease(job_id, step.number, step.kind, step.attempt, job.seconds, job.request_id)
 
     def renew(self, lease: Lease, progress: float) -> bool:
         """Extend the lease. False means that the work is no longer wanted from its holder."""
         with self._changing(lease.job_id) as change:
             if step := change.held(lease):
                 step.leased_until = now(change.session) + self._lease
-                step.progress = min(1.0, max(0.0, progress))
-                change.update_progress(step)
+                change.progress(step, progress)
             return step is not None
 
-    def finish_step(self, lease: Lease, blob_id: str, seconds: float, n_trials: int = 0) -> None:
-        """Keep a plan, which queues its trials, or a trial's result: the last queues the refit."""
+    def finish_step(
+        self, lease: Lease, blob_id: str, seconds: float, n_trials: int = 0, share: float = 0.0
+    ) -> None:
+        """Keep a plan and queue its `n_trials` new trials, or keep a trial's result."""
         with self._changing(lease.job_id) as change:
             if (step := change.held(lease)) is None:
                 change.unneeded_blobs.append(blob_id)
                 return
             step.status, step.leased_until, step.blob_id = "done", None, blob_id
             change.job.seconds += seconds
-            if step.kind == "trial":
-                step.progress = 1.0
-                change.update_progress(step)
-            change.add_steps("trial", 1, n_trials)
-            statuses = change.session.scalars(select(StepRow.status).filter_by(job_id=step.job_id))
-            if set(found := statuses.all()) == {"done"}:
-                change.add_steps("refit", len(found))
+            change.progress(step, share)
+            if n_trials:
+                change.add_steps("trial", n_trials)
+            elif all(other.status == "done" for other in change.steps):
+                change.add_steps("refit")
+
+    def restart(self, lease: Lease) -> None:
+        """Forget the job's steps and begin again, because another release planned them."""
+        with self._changing(lease.job_id) as change:
+            if change.held(lease):
+                change.drop_steps()
+                change.add_steps("start")
 
     def succeed(
         self, lease: Lease, blob_id: str, seconds: float, info: ModelInfo, parent_id: str | None
@@ -243,6 +267,21 @@ class JobQueue:
         with self._changing(job_id) as change:
             if change.job.status in UNFINISHED:
                 change.end("cancelled")
+
+    def prune(self, age: timedelta) -> int:
+        """Delete some of the jobs that ended longer ago than this, and return how many.
+
+        An addition stays while its name has a model, because later additions follow its lineage.
+        """
+        in_lineage = JobRow.parent_id.is_not(None) & exists().where(ModelRow.name == JobRow.name)
+        spared = (JobRow.status == "succeeded") & in_lineage
+        with self.db.transaction() as session:
+            old = select(JobRow.id).where(JobRow.ended_at < now(session) - age, ~spared)
+            ids = session.scalars(old.limit(_PRUNED_AT_ONCE)).all()
+            if ids:
+                session.execute(delete(JobRow).where(JobRow.id.in_(ids)))
+                idempotency.forget(session, *ids)
+        return len(ids)
 
     def remind(self, job_id: str, times: int) -> bool:
         """Call workers to the job's queued steps again. False if the broker did not listen."""

@@ -11,6 +11,7 @@ from jointfit.errors import InputError, LimitError
 from jointfit_app.http.errors import ApiError, invalid_json
 from jointfit_app.models.cache import Loaded
 from jointfit_app.models.rendering import dumps, prediction_reply
+from jointfit_app.models.reply_size import check_reply, text_bytes
 from jointfit_app.models.schemas import UnknownTask
 from jointfit_app.service import Service
 
@@ -52,7 +53,7 @@ async def predict(
     loaded = await service.models.get(ref)
 
     def work() -> bytes:
-        model, rows = loaded.model, parse_rows(body, optional=BESIDE_ROWS)
+        model, rows = loaded.model, parse_rows(service, body, loaded.row_bytes)
         answer = model.answer(task=task, unknown_task=unknown_task, **rows)
         return dumps(prediction_reply(answer, loaded.id, model.info.classes, task))
 
@@ -68,9 +69,17 @@ def parse_json(body: bytes | memoryview) -> Any:
 
 
 def parse_rows(
-    body: bytes, fields: tuple[str, ...] = ("X",), optional: tuple[str, ...] = ()
+    service: Service,
+    body: bytes,
+    row_bytes: int,
+    fields: tuple[str, ...] = ("X",),
+    optional: tuple[str, ...] = BESIDE_ROWS,
 ) -> dict[str, Any]:
-    """A JSON object with these fields, and no others. The library checks what `X` holds."""
+    """A JSON object with these fields, and no others. The library checks what `X` holds.
+
+    Args:
+        row_bytes: what each row will add to the reply, besides the name of its task.
+    """
     if body.startswith(b"--"):
         detail = "This route takes JSON. Send files to POST /v1/models/{ref}/predict."
         raise ApiError(415, "unsupported_media_type", detail)
@@ -83,9 +92,17 @@ def parse_rows(
     for field in fields:
         if field not in parsed:
             raise InputError(f"`{field}` is required.")
-    if isinstance(parsed["X"], dict):
-        # A few bytes of COO could otherwise ask for billions of predictions.
-        match parsed["X"].get("shape"):
-            case [int(rows) | float(rows), _] if rows > max(len(body), _FEW_ROWS):
+    match parsed["X"]:
+        case list(listed):
+            rows = len(listed)
+        case {"shape": [int(declared) | float(declared), _]}:
+            # A few bytes of COO could otherwise ask for billions of predictions.
+            if (rows := int(declared)) > max(len(body), _FEW_ROWS):
                 raise LimitError(f"`X` declares {rows:,} rows in a body of {len(body):,} bytes.")
+        case _:
+            rows = 0
+    for field in "task", "default_task":
+        if isinstance(task := parsed.get(field), str):  # The reply repeats it for each row.
+            row_bytes += text_bytes([task])
+    check_reply(rows, row_bytes, service.settings.max_reply_bytes)
     return parsed

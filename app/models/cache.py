@@ -10,6 +10,7 @@ from jointfit.errors import ConflictError
 from jointfit.model.model import Model, load
 from jointfit_app.metrics import Metrics
 from jointfit_app.models import store
+from jointfit_app.models.reply_size import prediction_bytes
 from jointfit_app.models.tables import ModelRow
 from jointfit_app.settings import Settings
 from jointfit_app.storage import blobs
@@ -28,6 +29,8 @@ class Loaded:
     version: int | None
     model: Model
     nbytes: int
+    #: What one row's prediction adds to a reply.
+    row_bytes: int
     credit: int = 0
 
 
@@ -96,4 +99,6 @@ class ModelCache:
     def _read(self, row: ModelRow) -> Loaded:
         with blobs.reader(self._db, row.blob_id) as file:
             model = load(file)
-        return Loaded(row.id, row.name, row.version, model, model.nbytes)
+        return Loaded(
+            row.id, row.name, row.version, model, model.nbytes, prediction_bytes(model.info)
+        )

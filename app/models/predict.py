@@ -17,6 +17,7 @@ from jointfit_app.http.uploads import FORM, JSON
 from jointfit_app.models import answering, schemas
 from jointfit_app.models.cache import Loaded
 from jointfit_app.models.rendering import dumps, prediction_reply, write_csv
+from jointfit_app.models.reply_size import NUMBER_BYTES
 from jointfit_app.models.schemas import Ref, Task, UnknownTask, UnknownTaskQuery
 from jointfit_app.service import Service, ServiceDep
 
@@ -25,6 +26,8 @@ router = APIRouter(prefix="/v1/models", tags=["predictions"], responses=problems
 CSV = "text/csv"
 _WARNINGS_HEADER = "Jointfit-Warnings"
 _HEADER_BYTES = 3000
+#: Files up to this size do not wait behind uploads.
+_QUICK_BYTES = 2**20
 
 
 @router.post(
@@ -60,7 +63,8 @@ async def transform_task(
     loaded, body = await service.models.get(ref), await request.body()
 
     def work() -> bytes:
-        rows = answering.parse_rows(body, optional=answering.BESIDE_ROWS)
+        row_bytes = NUMBER_BYTES * (loaded.model.info.shared_dim or 0)
+        rows = answering.parse_rows(service, body, row_bytes)
         features = loaded.model.transform(task=task, unknown_task=unknown_task, **rows)
         return dumps({"model_id": loaded.id, "task": task, "features": features})
 
@@ -85,14 +89,20 @@ async def predict_rows(
     as_csv = _prefers_csv(request.headers.get("accept", ""))
     if uploads.is_form(request):
         return await _predict_files(service, loaded, request, unknown_task, as_csv)
-    body = await uploads.read_body(request, service.settings.max_json_bytes)
+    body = await uploads.read_body(request.receive, service.settings.max_json_bytes)
     return await answering.compute(
-        service, loaded, len(body), lambda: _predict_json(loaded, body, unknown_task, as_csv)
+        service,
+        loaded,
+        len(body),
+        lambda: _predict_json(service, loaded, body, unknown_task, as_csv),
     )
 
 
-def _predict_json(loaded: Loaded, body: bytes, unknown_task: UnknownTask, as_csv: bool) -> Response:
-    parsed = answering.parse_rows(body, ("X", "task"), (*answering.BESIDE_ROWS, "default_task"))
+def _predict_json(
+    service: Service, loaded: Loaded, body: bytes, unknown_task: UnknownTask, as_csv: bool
+) -> Response:
+    optional = *answering.BESIDE_ROWS, "default_task"
+    parsed = answering.parse_rows(service, body, loaded.row_bytes, ("X", "task"), optional)
     model, task, default = loaded.model, parsed.pop("task"), parsed.pop("default_task", None)
     if default is not None and isinstance(task, list):
         task = [default if name in (None, "") else name for name in task]
@@ -122,6 +132,7 @@ async def _predict_files(
         await run_in_threadpool(loaded.model.save, model_path)
         warnings = await service.in_child(
             "predict_files",
+            quick=upload.size() <= _QUICK_BYTES,
             model_path=str(model_path),
             model_id=loaded.id,
             files=upload.sources(),

@@ -4,11 +4,13 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
 
+import anyio
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 from starlette.concurrency import run_in_threadpool
 
+from jointfit.model.coefficients import linear_member
 from jointfit.schemas import Coefficients, Report, Scores
 from jointfit_app.datasets import store as datasets
 from jointfit_app.http.downloads import BINARY, BYTES, file_response
@@ -19,6 +21,7 @@ from jointfit_app.http.scratch import scratch_directory
 from jointfit_app.http.uploads import JSON
 from jointfit_app.models import store
 from jointfit_app.models.names import ModelName
+from jointfit_app.models.reply_size import NUMBER_BYTES, check_reply
 from jointfit_app.models.schemas import Evaluation, Inputs, ModelItem, ModelReply, Ref, Task
 from jointfit_app.models.tables import ModelRow
 from jointfit_app.service import ServiceDep
@@ -73,7 +76,16 @@ async def get_report(ref: Ref, service: ServiceDep) -> Response:
 async def get_coefficients(ref: Ref, task: Task, service: ServiceDep) -> Response:
     """A linear model's weights by column, in your units: the common part and the task's own."""
     model = (await service.models.get(ref)).model
-    text = await run_in_threadpool(lambda: model.coefficients(task).model_dump_json())
+
+    def describe() -> str:
+        number, member = model.task_number(task), linear_member(model.blend)
+        if member and (own := member.fit.head.task_weights(number)):
+            # Each weight is given by name three times: whole, in common and as a deviation.
+            limit, remedy = service.settings.max_reply_bytes, "The export holds the weights."
+            check_reply(own[0].size, 3 * 2 * NUMBER_BYTES, limit, remedy)
+        return model.coefficients(task).model_dump_json()
+
+    text = await anyio.to_thread.run_sync(describe, limiter=service.batch_turns)
     return Response(text, media_type=JSON)
 
 

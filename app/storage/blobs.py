@@ -5,9 +5,10 @@ refers to it afterwards in a short transaction, so a crash leaves at most an orp
 """
 
 import io
+import math
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -17,11 +18,13 @@ import sqlalchemy as sa
 from sqlalchemy.orm import Mapped, mapped_column
 
 from jointfit.errors import ConflictError
-from jointfit_app.storage.db import UNAVAILABLE, Base, Database, now
+from jointfit_app.storage.db import UNAVAILABLE, Base, Database, now, slow_statements
 
 CHUNK_BYTES = 4 * 2**20
 #: How long after its last chunk a blob may wait for the row that refers to it.
 ORPHAN_AGE = timedelta(minutes=15)
+#: Bytes that even a slow database deletes in a second.
+_DELETED_A_SECOND = 10 * 2**20
 
 
 class Blob(Base):
@@ -48,23 +51,24 @@ def write(db: Database, file: IO[bytes]) -> str:
     Each chunk is a transaction of its own, so a large blob keeps no other writer waiting.
     """
     blob_id = uuid.uuid4().hex
+    size = file.seek(0, io.SEEK_END)
     file.seek(0)
-    with db.transaction() as session:
-        session.add(Blob(id=blob_id, size=0, written_at=now(session)))
-    try:
-        for number, data in enumerate(iter(lambda: file.read(CHUNK_BYTES), b"")):
+    for number in range(max(1, math.ceil(size / CHUNK_BYTES))):
+        chunk = {"blob_id": blob_id, "number": number, "data": file.read(CHUNK_BYTES)}
+        try:
             with db.transaction() as session:
-                session.execute(
-                    sa.insert(Chunk), {"blob_id": blob_id, "number": number, "data": data}
-                )
-                session.execute(
-                    sa.update(Blob)
-                    .where(Blob.id == blob_id)
-                    .values(size=Blob.size + len(data), written_at=now(session))
-                )
-    except UNAVAILABLE:
-        discard(db, blob_id)  # If the disk is full, this part is what fills it.
-        raise
+                if number:
+                    session.execute(
+                        sa.update(Blob).filter_by(id=blob_id).values(written_at=now(session))
+                    )
+                else:
+                    row = {"id": blob_id, "size": size, "written_at": now(session)}
+                    session.connection().execute(sa.insert(Blob), row)
+                session.connection().execute(sa.insert(Chunk), chunk)
+        except UNAVAILABLE:
+            if number:
+                discard(db, blob_id)  # If the disk is full, this part is what fills it.
+            raise
     return blob_id
 
 
@@ -82,6 +86,14 @@ def pending(db: Database, path: Path) -> Iterator[str]:
 def reader(db: Database, blob_id: str) -> io.BufferedReader:
     """Open a blob as a seekable file that holds one chunk in memory and no connection."""
     return io.BufferedReader(_Reader(db, blob_id))
+
+
+def read_all(db: Database, blob_ids: Sequence[str]) -> list[bytes]:
+    """The contents of blobs that fit in memory together. Many small ones cost one query."""
+    single = sa.select(Blob.id, Chunk.data).join(Chunk).where(Blob.size <= CHUNK_BYTES // 16)
+    with db.session() as session:
+        small = {row.id: row.data for row in session.execute(single.where(Blob.id.in_(blob_ids)))}
+    return [small[name] if name in small else reader(db, name).read() for name in blob_ids]
 
 
 def copy_to(db: Database, blob_id: str, path: Path) -> None:
@@ -114,10 +126,13 @@ def _delete_unreferenced(db: Database, which: sa.ColumnElement[bool]) -> None:
         if key.target_fullname == "blobs.id" and table is not Chunk.__table__
     ]
     with db.session() as session:
-        found = session.scalars(sa.select(Blob.id).where(which, *unreferenced)).all()
-    for blob_id in found:
-        with db.transaction() as session:
-            session.execute(sa.delete(Blob).where(Blob.id == blob_id))
+        found = session.execute(sa.select(Blob.id, Blob.size).where(which, *unreferenced)).all()
+    small = [blob.id for blob in found if blob.size <= CHUNK_BYTES]
+    batches = [(small[k : k + 32], 0) for k in range(0, len(small), 32)]
+    batches += [([blob.id], blob.size) for blob in found if blob.size > CHUNK_BYTES]
+    for blob_ids, size in batches:
+        with db.engine.begin() as connection, slow_statements(size / _DELETED_A_SECOND):
+            connection.execute(sa.delete(Blob).where(Blob.id.in_(blob_ids)))
 
 
 class _Reader(io.RawIOBase):

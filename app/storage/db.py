@@ -6,7 +6,9 @@ therefore needs `lock`, a constraint or a conditional UPDATE.
 
 import hashlib
 import sqlite3
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, ClassVar
@@ -23,7 +25,6 @@ from sqlalchemy import (
     event,
     exc,
     func,
-    make_url,
     select,
 )
 from sqlalchemy.orm import DeclarativeBase, Session, sessionmaker
@@ -32,15 +33,8 @@ from sqlalchemy.orm import DeclarativeBase, Session, sessionmaker
 UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 
 #: PostgreSQL ends the transaction of a process that holds a lock and is silent for this long.
-_FROZEN_AFTER = "5s"
-_POSTGRES_DEFAULTS = {
-    "connect_timeout": "2",
-    "keepalives_idle": "10",
-    "keepalives_interval": "5",
-    "keepalives_count": "3",
-    "tcp_user_timeout": "25000",
-    "application_name": "jointfit",
-}
+_FROZEN_AFTER = "4s"
+_extra_seconds = ContextVar("extra_seconds", default=0.0)
 _SQLITE_PRAGMAS = """
     -- Large pages and few checkpoints halve the time to store a blob.
     PRAGMA page_size = 32768;
@@ -82,10 +76,19 @@ class Base(DeclarativeBase):
 
 
 class Database:
-    """A pool of connections, which connects only when it is first used."""
+    """A pool of connections, which connects only when it is first used.
 
-    def __init__(self, url: str) -> None:
-        self.engine = _sqlite(url) if url.startswith("sqlite") else _postgres(url)
+    Args:
+        timeout: the seconds for which PostgreSQL may be silent before a statement fails.
+    """
+
+    def __init__(self, url: str, timeout: float = 5) -> None:
+        if url.startswith("sqlite"):
+            self.engine = _sqlite(url)
+        else:
+            from jointfit_app.storage.postgres import postgres_engine  # Spares SQLite the driver.
+
+            self.engine = postgres_engine(url, timeout, _extra_seconds)
         self._sessions = sessionmaker(self.engine, expire_on_commit=False)
 
     def session(self) -> Session:
@@ -98,6 +101,16 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+
+@contextmanager
+def slow_statements(seconds: float) -> Iterator[None]:
+    """Let this thread's statements take that much longer than the database's timeout."""
+    token = _extra_seconds.set(seconds)
+    try:
+        yield
+    finally:
+        _extra_seconds.reset(token)
 
 
 def cause(error: Exception) -> str:
@@ -127,17 +140,6 @@ def lock(session: Session, name: str) -> None:
             func.set_config("idle_in_transaction_session_timeout", _FROZEN_AFTER, True),
             func.pg_advisory_xact_lock(key),
         )
-    )
-
-
-def _postgres(url: str) -> Engine:
-    address = make_url(url)
-    return create_engine(
-        address.set(query={**_POSTGRES_DEFAULTS, **address.query}),
-        hide_parameters=True,
-        pool_pre_ping=True,
-        max_overflow=15,
-        pool_timeout=10,
     )
 
 

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 import jointfit_migrations
 from jointfit.errors import FormatError
 from jointfit_app.settings import Settings
-from jointfit_app.storage.db import Database, lock
+from jointfit_app.storage.db import lock, slow_statements
 
 _FOLDER = Path(jointfit_migrations.__file__).parent
 #: Oldest first. Each file's name starts with its revision.
@@ -18,15 +18,16 @@ REVISIONS = sorted(path.name[:4] for path in _FOLDER.glob("versions/[0-9]*.py"))
 
 def migrate(settings: Settings, revision: str = "head") -> None:
     """Apply the missing migrations in one transaction. Several processes may do so at once."""
-    with closing(Database(settings.sqlalchemy_url)) as db, db.transaction() as session:
+    with closing(settings.database()) as db, db.transaction() as session:
         if is_current(session):
             return
         from alembic import command, config  # Slow to import, and most starts need none of it.
 
-        lock(session, "schema")
         options = config.Config(attributes={"connection": session.connection()})
         options.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
-        command.upgrade(options, revision)
+        with slow_statements(3600):
+            lock(session, "schema")
+            command.upgrade(options, revision)
 
 
 def is_current(session: Session) -> bool:

@@ -116,6 +116,19 @@ def postgres_restarted(service):
     return _down(service.postgres, service.postgres.crash)
 
 
+def postgres_frozen(service):
+    """For long enough that statements and leases run out."""
+    return _frozen(service.postgres, service.settings.database_timeout_seconds + 1)
+
+
+@contextmanager
+def rolling_restart(service):
+    yield
+    for process in service.processes:
+        process.stop()
+        process.start().wait()
+
+
 @contextmanager
 def disk_full(service):
     """No process that stores anything can write a byte to a file: its size limit is zero."""
@@ -154,4 +167,4 @@ def messages_duplicated(service):
 EMBEDDED = [child_killed, worker_killed, worker_terminated, worker_frozen, disk_full]
 #: Submissions must be accepted through these.
 BROKER = [redis_restarted, redis_emptied, redis_down, redis_frozen, messages_duplicated]
-DEPLOYED = [*EMBEDDED, *BROKER, api_killed, postgres_restarted]
+DEPLOYED = [*EMBEDDED, *BROKER, api_killed, postgres_restarted, postgres_frozen, rolling_restart]

@@ -1,4 +1,4 @@
-"""Real PostgreSQL and Redis servers on free loopback ports, for tests and benchmarks."""
+"""Real PostgreSQL, Redis, PgBouncer and nginx on free loopback ports, for tests and benchmarks."""
 
 import itertools
 import os
@@ -49,6 +49,11 @@ def postgres_program(name):
     """The path of a PostgreSQL program, or None. Debian keeps the server's off the PATH."""
     found = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
     return str(found[-1]) if found else shutil.which(name)
+
+
+def system_program(name):
+    """The path of a program that Debian keeps off an ordinary user's PATH, or None."""
+    return shutil.which(name) or shutil.which(name, path="/usr/sbin")
 
 
 class Process:
@@ -109,8 +114,32 @@ class Server(Process):
         self.folder = Path(tempfile.mkdtemp(prefix="jointfit-"))
         self.port = free_port()
 
+    def unprivileged(self):
+        """Options for a program that refuses to run as root."""
+        if os.geteuid() != 0:
+            return {"cwd": self.folder}
+        nobody = pwd.getpwnam("nobody")
+        os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+        return {
+            "cwd": self.folder,
+            "user": nobody.pw_uid,
+            "group": nobody.pw_gid,
+            "extra_groups": [],
+        }
+
     def start(self):
         return super().start().wait()
+
+    def wait(self):
+        def accepts():
+            with socket.create_connection(("127.0.0.1", self.port)):
+                return True
+
+        self.wait_for(accepts, errors=[ConnectionError])
+        return self
+
+    def crash(self):
+        self.kill()
 
     def __enter__(self):
         return self.start()
@@ -123,11 +152,7 @@ class Server(Process):
 class Postgres(Server):
     def __init__(self):
         super().__init__()
-        options = {"cwd": self.folder}
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-            nobody = pwd.getpwnam("nobody")
-            options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+        options = self.unprivileged()
         (self.folder / "password").write_text(PASSWORD)
         initdb = "-D data -U jointfit --pwfile=password -A md5 -E UTF8 --no-locale --no-sync"
         subprocess.run(
@@ -152,14 +177,29 @@ class Postgres(Server):
         """Stop with no checkpoint, so that the next start has to recover."""
         self.stop(signal.SIGQUIT)
 
+    def freeze(self):
+        """With the processes that serve its connections."""
+        super().freeze()
+        self._signal_children(signal.SIGSTOP)
+
+    def thaw(self):
+        self._signal_children(signal.SIGCONT)
+        super().thaw()
+
+    def _signal_children(self, number):
+        with suppress(psutil.NoSuchProcess):
+            for child in self.children():
+                with suppress(psutil.NoSuchProcess):
+                    child.send_signal(number)
+
     def execute(self, statement):
         with psycopg.connect(self.url(), autocommit=True) as connection:
             return connection.execute(statement).statusmessage
 
-    def create_database(self):
+    def create_database(self, options=""):
         """Return the URL of a new, empty database."""
         name = f"test_{uuid.uuid4().hex}"
-        self.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
     def restore(self, dump):
@@ -189,9 +229,42 @@ class Redis(Server):
         self.wait_for(lambda: self.execute("PING"), errors=[redis.ConnectionError])
         return self
 
-    def crash(self):
-        self.kill()
-
     def execute(self, *command, url=None):
         with redis.Redis.from_url(url or self.url()) as client:
             return client.execute_command(*command)
+
+
+class PgBouncer(Server):
+    """In transaction mode, with so few server connections that clients must share them."""
+
+    def __init__(self, postgres):
+        super().__init__()
+        self._behind = postgres.port
+        (self.folder / "users").write_text(f'"jointfit" "{PASSWORD}"')
+        (self.folder / "ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = md5\nauth_file = users\npool_mode = transaction\ndefault_pool_size = 2\n"
+        )
+        command = [system_program("pgbouncer"), "ini"]
+        Process.__init__(self, command, self.folder / "log", **self.unprivileged())
+
+    def through(self, url):
+        return url.replace(f":{self._behind}/", f":{self.port}/")
+
+
+class Nginx(Server):
+    """`upstreams` and `locations` go into its `http` block and its one `server` block."""
+
+    def __init__(self, upstreams, locations):
+        super().__init__()
+        kinds = "client_body", "proxy", "fastcgi", "uwsgi", "scgi"
+        folders = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
+        (self.folder / "conf").write_text(
+            "daemon off; master_process off; pid pid; events {}"
+            f"http {{ access_log off; {folders} {upstreams}"
+            f"server {{ listen 127.0.0.1:{self.port}; {locations} }} }}"
+        )
+        command = [system_program("nginx"), "-p", self.folder, "-c", "conf", "-e", "stderr"]
+        Process.__init__(self, command, self.folder / "log", **self.unprivileged())
+        self.url = f"http://127.0.0.1:{self.port}"

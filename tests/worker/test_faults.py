@@ -16,3 +16,5 @@ def test_every_kind_of_fault_leaves_each_job_exactly_its_model(form, request):
     assert outcome.lost.total() > 0
     assert outcome.refused["disk_full"] == 1
     assert not outcome.secret_logged
+    assert (outcome.replies[500], outcome.client_errors) == (0, [])
+    assert outcome.replies[200] > n_jobs

@@ -2,10 +2,13 @@
 
 import subprocess
 import time
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 import pytest
 
+from jointfit import Client
 from tests.support import deployment
 from tests.support.faults import fit_children, held, steps
 from tests.support.servers import PASSWORD, Postgres, free_port, is_gone, wait_until
@@ -135,6 +138,66 @@ def test_a_database_outage_costs_a_running_job_no_attempt(tmp_path, postgres, re
         assert service.model_of(job_id)
         assert service.job(job_id)["retries"] == 0
         assert PASSWORD not in service.logs() + reply.text
+
+
+def test_a_frozen_database_gets_503_and_delays_no_limit(tmp_path, postgres):
+    settings = {"database_timeout_seconds": 2, "max_job_seconds": 1.5, **ONE_SLOT}
+    with (
+        Postgres() as own,
+        deployment.embedded(tmp_path, database_url=own.url(), **settings) as service,
+    ):
+        dataset = service.upload(tasks())
+        service.train(dataset, **PLAIN)
+        with held(service) as children, ThreadPoolExecutor(60) as pool:
+            job_id = service.submit(dataset, **PLAIN)
+            running(service, job_id)
+            own.freeze()
+            paths = [f"/v1/jobs/{job_id}?wait=100", "/v1/models", "/health/ready"] * 20
+            assert {reply.status_code for reply in pool.map(service.http.get, paths)} == {503}
+            all_end(children)
+            own.thaw()
+        wait_until(lambda: service.http.get("/v1/jobs").is_success, "the API to recover")
+        wait_until(lambda: service.job(job_id)["error_code"] == "time_limit", "the job to fail")
+
+
+def test_a_stopping_api_answers_everyone_and_the_client_carries_on(start):
+    service = start(drain_seconds=0)
+    api = service.apis[0]
+
+    def upload():
+        with closing(HTTPConnection(api.url.removeprefix("http://"), timeout=60)) as connection:
+            connection.request("POST", "/v1/datasets", b"{", {"Content-Length": "100"})
+            return connection.getresponse().status
+
+    with Client(api.url) as client, ThreadPoolExecutor() as pool, held(service):
+        job = client.submit(service.upload(tasks()), **PLAIN)
+        carried_on = pool.submit(client.wait, job)
+        waited, uploaded = pool.submit(service.job, job.id, 100), pool.submit(upload)
+        with service.http.stream("GET", f"/v1/jobs/{job.id}/events") as events:
+            wait_until(lambda: [*service.folder.glob("*/jointfit-request-*")], "the upload")
+            api.popen.terminate()
+            assert events.read().startswith(b"data: ")
+        assert waited.result()["status"] in ("queued", "running")
+        assert uploaded.result() == 503
+        assert api.popen.wait(60) == 0
+        listed = pool.submit(client.methods)
+        for process in service.processes:
+            process.stop()
+            process.start()
+        assert carried_on.result().job_id == job.id
+        assert listed.result()
+    assert "Traceback" not in service.logs()
+
+
+def test_a_small_job_starts_after_the_running_step_of_a_search(start):
+    service = start()
+    small, large = service.upload(tasks()), service.upload(tasks(**SEARCHABLE))
+    search = service.submit(large, **SEARCH)
+    wait_until(lambda: steps(service, kind="trial"), "the search's plan")
+    with held(service):
+        assert len(steps(service, kind="trial", status="queued")) > 1
+        job_id = service.submit(small, **PLAIN)
+    assert service.job(job_id, 100)["ended_at"] < service.job(search, 100)["ended_at"]
 
 
 def refusal(tmp_path, *arguments, **settings):

@@ -5,6 +5,8 @@ from contextlib import closing
 
 from kombu import Connection, Exchange
 
+from jointfit.errors import LimitError
+from jointfit_app.child.process import Child
 from jointfit_app.jobs.broker import QUEUE, TASK, Broker
 from jointfit_app.settings import Settings
 from jointfit_app.storage import blobs
@@ -51,6 +53,24 @@ def test_a_result_that_was_swept_away_before_it_was_recorded_is_made_again(tmp_p
             runner.queue.succeed(lease, blob_id, *outcome)
 
         monkeypatch.setattr(runner.queue, "succeed", succeed_too_late)
-        runner.run_job(job_id)
+        runner.work()
         job = api.job(job_id)
         assert (job["status"], job["retries"]) == ("succeeded", 1)
+
+
+def test_a_trial_that_passes_the_memory_limit_is_dropped_with_a_warning(tmp_path, monkeypatch):
+    settings = Settings(data_dir=tmp_path, database_url=None, broker_url=None, worker_concurrency=1)
+    call = Child.call
+
+    def overrun_in_one_trial(child, function, arguments, **limits):
+        if arguments.get("number") == 1:
+            raise LimitError("This needs more than the limit.", code="memory_limit")
+        return call(child, function, arguments, **limits)
+
+    monkeypatch.setattr(Child, "call", overrun_in_one_trial)
+    with own_api(settings) as api, closing(Runner(settings)) as runner:
+        job_id = api.submit(api.upload(tasks(n_tasks=10, n_rows=30)))
+        runner.work()
+        job = api.job(job_id)
+    assert (job["status"], job["retries"]) == ("succeeded", 0)
+    assert any("memory" in warning for warning in job["warnings"])

@@ -122,3 +122,9 @@ def test_a_compressed_bomb_is_refused(embedded):
         headers={"Content-Encoding": "gzip"},
     )
     problem(reply, 413)
+
+
+def test_a_body_may_name_the_model_as_kserves_client_does(embedded):
+    path, body = f"/v2/models/{store_model(embedded.db).id}/infer", {"inputs": [ONE_ROW, ONE_TASK]}
+    named = embedded.call("POST", path, json=body | {"model_name": "any"})
+    assert named == embedded.call("POST", path, json=body)

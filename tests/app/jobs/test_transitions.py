@@ -152,8 +152,8 @@ def test_a_search_keeps_finished_trials_and_queues_one_refit(queue):
     leases = at_once(queue.claim, [job_id] * 8)
     assert sorted(lease.step for lease in leases) == list(range(1, 9))
     done = [lease for lease in leases if lease.step <= 4]
-    at_once(lambda lease: queue.finish_step(lease, queue.blob(), 1.0), done)
-    assert queue.job(job_id).progress == pytest.approx(0.85 / 2)
+    at_once(lambda lease: queue.finish_step(lease, queue.blob(), 1.0, share=0.1), done)
+    assert queue.job(job_id).progress == pytest.approx(0.4)
 
     queue.outlive_leases()
     again = list(iter(lambda: queue.claim(job_id), None))
@@ -161,6 +161,78 @@ def test_a_search_keeps_finished_trials_and_queues_one_refit(queue):
     at_once(lambda lease: queue.finish_step(lease, queue.blob(), 1.0), again)
     (refit,) = iter(lambda: queue.claim(job_id), None)
     assert (refit.step, refit.seconds_used) == (9, 9.0)
+
+    queue.finish_step(refit, queue.blob(), 1.0, n_trials=2)
+    second_round = list(iter(lambda: queue.claim(job_id), None))
+    assert [lease.step for lease in second_round] == [10, 11]
+    queue.renew(second_round[0], 0.05)
+    assert queue.job(job_id).progress == pytest.approx(0.45)
+    at_once(lambda lease: queue.finish_step(lease, queue.blob(), 1.0), second_round)
+    assert [lease.step for lease in iter(lambda: queue.claim(job_id), None)] == [12]
+
+
+def test_a_job_starts_again_once_however_many_workers_ask(queue):
+    job_id = queue.add()
+    queue.finish_step(queue.claim(job_id), queue.blob(), 1.0, n_trials=2)
+    first, second = queue.claim(job_id), queue.claim(job_id)
+    queue.restart(first)
+    assert [blob.id for blob in queue.all(blobs.Blob)] == [queue.job(job_id).data_blob_id]
+    queue.finish_step(queue.claim(job_id), queue.blob(), 1.0, n_trials=2)
+    again = queue.claim(job_id), queue.claim(job_id)
+    queue.restart(second)
+    assert all(queue.renew(lease, 0.1) for lease in again)
+    assert queue.job(job_id).retries == 0
+
+
+def test_a_job_gives_way_to_those_that_have_worked_much_less(queue):
+    def work(seconds, n_trials=0):
+        job_id = queue.next_job()
+        queue.finish_step(queue.claim(job_id), queue.blob(), seconds, n_trials)
+        return job_id
+
+    first, second = queue.add(), queue.add()
+    assert [work(3, n_trials=9), work(3, n_trials=9)] == [first, second]
+    assert [work(1), work(1)] == [first, first], "jobs of like size go in order"
+    small = queue.add()
+    assert [work(0.1, n_trials=2), work(0.1), work(0.1)] == [small] * 3
+    queue.complete(small)
+    assert [work(100), work(1)] == [first, second]
+
+
+def test_old_jobs_are_pruned_only_when_asked_and_lineages_stay(store, db):
+    queue = Harness(store, db)
+    model = queue.complete(trained := queue.add(Claim("key", "body"), name="m"))
+    extended = queue.complete(addition := queue.add_to(model, "m", newest=False))
+    queue.cancel(cancelled := queue.add())
+    waiting = queue.add()
+    with db.transaction() as session:
+        old = now(session) - timedelta(days=8)
+        session.execute(update(JobRow).values(created_at=old))
+        session.execute(update(JobRow).where(JobRow.ended_at.is_not(None)).values(ended_at=old))
+    queue.cancel(recent := queue.add())
+
+    def after_sweep(days):
+        settings = store.model_copy(update={"job_retention_days": days})
+        sweeper.Sweeper(JobQueue(settings, db)).sweep()
+        return {job.id for job in queue.all(JobRow)}
+
+    assert after_sweep(None) == {trained, addition, cancelled, waiting, recent}
+    assert after_sweep(7) == {addition, waiting, recent}
+    assert {row.id for row in queue.all(ModelRow)} == {model, extended}
+    assert queue.base(queue.add_to(model, "m", newest=False)) == extended
+    assert queue.add(Claim("key", "body")) != trained
+
+
+def test_the_time_left_follows_the_pace_so_far(queue):
+    job_id = queue.add()
+    lease = queue.claim(job_id)
+    assert queue.job(job_id).seconds_left is None
+    with queue.db.transaction() as session:
+        session.execute(update(JobRow).values(started_at=now(session) - timedelta(hours=1)))
+    queue.renew(lease, 0.25)
+    assert queue.job(job_id).seconds_left == pytest.approx(3 * 3600, rel=0.05)
+    queue.cancel(job_id)
+    assert queue.job(job_id).seconds_left is None
 
 
 def test_a_cancelled_job_gets_no_model(queue):

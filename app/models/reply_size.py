@@ -1,0 +1,36 @@
+"""Refusing a reply that would be too large, before any of it is worked out.
+
+A few kilobytes of rows can ask for gigabytes: a probability for each of many classes, a feature for
+each of many dimensions. Every route whose reply is built in memory says here what one row adds.
+"""
+
+import json
+from collections.abc import Iterable
+
+from jointfit.errors import LimitError
+from jointfit.schemas import ModelInfo
+
+#: About the longest that a number is in JSON, with its comma.
+NUMBER_BYTES = 24
+
+
+def text_bytes(values: Iterable[object]) -> int:
+    """What the longest of these names or labels adds to a reply each time it is repeated."""
+    return max(len(json.dumps(value)) for value in values) + 1
+
+
+def prediction_bytes(info: ModelInfo) -> int:
+    """Of one row's prediction, with its probabilities."""
+    if info.classes is None:
+        return NUMBER_BYTES
+    return text_bytes(info.classes) + NUMBER_BYTES * len(info.classes)
+
+
+def check_reply(rows: int, row_bytes: int, limit: int, remedy: str | None = None) -> None:
+    if rows * row_bytes > limit:
+        remedy = remedy or f"Send at most {limit // row_bytes:,} rows at a time."
+        raise LimitError(
+            f"The reply would take about {rows * row_bytes:,} bytes, and the limit is {limit:,} "
+            f"(JOINTFIT_MAX_REPLY_BYTES). {remedy}",
+            code="reply_too_large",
+        )
