@@ -1,10 +1,11 @@
 """Put jobs through injected faults, and check that each ends with exactly the right model.
 
-python -m benchmarks.faults [--rounds 3] [--form embedded|deployed]
+python -m benchmarks.faults [--scale 1] [--form embedded|deployed]
 """
 
 import argparse
 import itertools
+import threading
 import time
 from collections import Counter
 from contextlib import suppress
@@ -14,14 +15,21 @@ import httpx
 import numpy as np
 
 from benchmarks.results import print_table, require
+from jointfit import Client
 from tests.support import faults, workloads
 from tests.support.deployment import standalone
 from tests.support.servers import PASSWORD, wait_until
 
 KINDS = {"deployed": faults.DEPLOYED, "embedded": faults.EMBEDDED}
-#: In three rounds of the faults.
-JOBS = {"deployed": 200, "embedded": 60}
-SETTINGS = {"lease_seconds": 2, "drain_seconds": 0, "worker_threads": 1}
+#: The jobs and the faults of a whole run.
+SIZES = {"deployed": (1000, 200), "embedded": (100, 20)}
+SETTINGS = {
+    "lease_seconds": 2,
+    "drain_seconds": 0,
+    "worker_threads": 1,
+    "database_timeout_seconds": 2,
+}
+SHAPE = {"n_tasks": 30, "n_rows": 30, "n_features": 10}
 SLOTS = 2
 
 
@@ -34,6 +42,10 @@ class Outcome:
     #: Submissions during a fault that got 503 or no answer, and were repeated.
     refused: Counter = field(default_factory=Counter)
     statuses: Counter = field(default_factory=Counter)
+    kinds: Counter = field(default_factory=Counter)
+    #: The HTTP status of every reply, and what the Python client raised to its caller.
+    replies: Counter = field(default_factory=Counter)
+    client_errors: list = field(default_factory=list)
     models: int = 0
     equal: int = 0
     slowest_submission: float = 0.0
@@ -43,30 +55,35 @@ class Outcome:
 class Run:
     """Submits jobs as a careful client would: with a key, repeating until it is acknowledged."""
 
-    def __init__(self, service, n_datasets):
-        self.service, self.outcome = service, Outcome()
-        datasets = [
-            self.service.upload(workloads.tasks(seed, n_tasks=30, n_rows=30, n_features=10))
-            for seed in range(n_datasets)
-        ]
-        self.requests = [
-            {"dataset_id": dataset_id, **fields}
-            for dataset_id in datasets
-            for fields in (workloads.SEARCH, workloads.PLAIN)
-        ]
+    def __init__(self, service, client, n_datasets):
+        self.service, self.client, self.outcome = service, client, Outcome()
+        for http in service.http, client._http._http:
+            http.event_hooks["response"].append(
+                lambda reply: self.outcome.replies.update([reply.status_code])
+            )
+        self.requests = [request for seed in range(n_datasets) for request in self.kinds(seed)]
         self.undisturbed = []
-        for request in self.requests:
-            model_id = self.service.train(**request)
-            self.undisturbed.append(self.service.export(model_id))
-            self.service.call("DELETE", f"/v1/models/{model_id}")
+        for _, path, body in self.requests:
+            model_id = service.model_of(service.call("POST", path, json=body)["id"])
+            self.undisturbed.append(service.export(model_id))
+        self.earlier_models = {model.id for model in client.models()}
+
+    def kinds(self, seed):
+        """Each kind of job on one data set: its name, its route and its body."""
+        upload = self.service.upload
+        data = {"dataset_id": upload(workloads.tasks(seed, **SHAPE))}
+        new_tasks = {"dataset_id": upload(workloads.tasks(seed, **SHAPE, prefix="new"))}
+        base = f"/v1/models/{self.service.train(**data, **workloads.PLAIN)}"
+        return [
+            ("search", "/v1/jobs", data | workloads.SEARCH),
+            ("plain fit", "/v1/jobs", data | workloads.PLAIN),
+            ("addition", f"{base}/tasks", new_tasks),
+        ]
 
     def post(self, number, timeout=30):
-        reply = self.service.http.post(
-            "/v1/jobs",
-            json=self.requests[number % len(self.requests)],
-            headers={"Idempotency-Key": str(number)},
-            timeout=timeout,
-        )
+        _, path, body = self.requests[number % len(self.requests)]
+        key = {"Idempotency-Key": str(number)}
+        reply = self.service.http.post(path, json=body, headers=key, timeout=timeout)
         assert reply.status_code in (202, 503), reply.text
         return reply.json().get("id")
 
@@ -76,8 +93,9 @@ class Run:
     def suffer(self, fault, numbers):
         """Run these jobs, injecting the fault once they are under way and before the last."""
         outcome, name = self.outcome, fault.__name__
-        for number in numbers[:-1]:
-            self.submit(number)
+        jobs = [self.submit(number) for number in numbers[:-1]]
+        user = threading.Thread(target=self.use, args=[jobs[-1]])
+        user.start()
         wait_until(lambda: self.running() == SLOTS or not faults.steps(self.service), "busy slots")
         outcome.injected[name] += 1
         outcome.mid_step[name] += self.running() > 0
@@ -94,12 +112,22 @@ class Run:
         for number, job_id in [(number, self.submit(number)) for number in numbers]:
             job = self.service.job(job_id, wait=120)
             outcome.statuses[job["status"]] += 1
+            outcome.kinds[self.requests[number % len(self.requests)][0]] += 1
             outcome.lost[name] += job["retries"]
             if job["model_id"]:
                 expected = self.undisturbed[number % len(self.requests)]
                 outcome.equal += workloads.same_arrays(
                     self.service.export(job["model_id"]), expected
                 )
+        user.join()
+
+    def use(self, job_id):
+        """Wait and predict through the fault, as a program with the Python client would."""
+        try:
+            model = self.client.wait(job_id)
+            self.client.predict(model, [[0.0] * SHAPE["n_features"]], "t0")
+        except Exception as error:
+            self.outcome.client_errors.append(repr(error))
 
     def running(self):
         return len(faults.steps(self.service, status="running"))
@@ -107,24 +135,27 @@ class Run:
 
 def measure(form, n_jobs, n_faults, n_datasets=5):
     slots_each = SLOTS if form == "embedded" else 1
-    with standalone(form, workers=SLOTS, worker_concurrency=slots_each, **SETTINGS) as service:
-        run = Run(service, n_datasets)
+    with (
+        standalone(form, workers=SLOTS, worker_concurrency=slots_each, **SETTINGS) as service,
+        Client(service.url) as client,
+    ):
+        run = Run(service, client, n_datasets)
         batches = np.array_split(np.arange(n_jobs), n_faults)
         for fault, numbers in zip(itertools.cycle(KINDS[form]), batches):
             run.suffer(fault, numbers.tolist())
-        run.outcome.models = len(service.call("GET", "/v1/models?limit=1000")["items"])
+        run.outcome.models = len({model.id for model in client.models()} - run.earlier_models)
         run.outcome.secret_logged = PASSWORD in service.logs()
         return run.outcome
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3, help="how often each fault is injected")
+    parser.add_argument("--scale", type=float, default=1, help="this share of the jobs and faults")
     parser.add_argument("--form", choices=KINDS, action="append")
     arguments = parser.parse_args()
     for form in arguments.form or KINDS:
-        jobs = round(JOBS[form] * arguments.rounds / 3)
-        found = measure(form, jobs, arguments.rounds * len(KINDS[form]))
+        jobs, n_faults = (max(1, round(arguments.scale * size)) for size in SIZES[form])
+        found = measure(form, jobs, n_faults, n_datasets=max(1, round(5 * arguments.scale)))
         tallies = found.mid_step, found.lost, found.refused
         print_table(
             [
@@ -145,10 +176,17 @@ def main():
             "Models equal to an undisturbed fit, bit for bit": found.equal,
         }
         rows = [[what, f"{n} of {jobs}"] for what, n in counts.items()]
+        rows += [
+            ["Kinds of job", ", ".join(f"{n} × {kind}" for kind, n in found.kinds.items())],
+            ["Replies with status 500", f"{found.replies[500]} of {found.replies.total():,}"],
+            ["Errors that the Python client raised", len(found.client_errors)],
+        ]
         if slowest := found.slowest_submission:
             rows.append(["Slowest submission during a fault of Redis", f"{slowest:.2f} s"])
         print_table([f"Result, {form}", "Measured"], rows)
         require(set(counts.values()) == {jobs}, "Not every job ended with exactly its model.")
+        require(not found.replies[500], "A client was answered with 500.")
+        require(not found.client_errors, f"The client raised: {found.client_errors}")
 
 
 if __name__ == "__main__":

@@ -1,26 +1,25 @@
-"""MLServer and MLflow, each in an environment of its own and serving one linear model."""
+"""MLServer and MLflow, each in an environment of its own and serving one model."""
 
 import json
 import os
 import signal
 import subprocess
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import httpx
 
-from benchmarks.data import OUT
+from benchmarks.environments import install
 from benchmarks.load import Endpoint
 from tests.support.servers import Process, free_port
 
 #: Both get the event loop and the HTTP parser that jointfit has.
 _FAST = ["uvloop", "httptools"]
 PACKAGES = {
-    "mlserver": ["mlserver==1.7.1", "mlserver-sklearn==1.7.1", *_FAST],
+    "mlserver": ["mlserver==1.7.1", "mlserver-sklearn==1.7.1", "mlserver-lightgbm==1.7.1", *_FAST],
     "mlflow": ["mlflow==3.18.2", "scikit-learn", *_FAST],
 }
 _MODEL = """
@@ -49,24 +48,23 @@ class Linear:
     row: list[float]
 
 
-def install(peer: str) -> Path:
-    """Make the peer's environment unless it is there, and return its folder of programs."""
-    folder, wanted = OUT / "peers" / peer, " ".join(PACKAGES[peer])
-    installed = folder / "installed"
-    if not (installed.exists() and installed.read_text() == wanted):
-        print(f"Installing {wanted} in {folder}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        pip = [folder / "bin" / "pip", "install", "--quiet", "--disable-pip-version-check"]
-        subprocess.run([*pip, *PACKAGES[peer]], check=True)
-        installed.write_text(wanted)
-    return folder / "bin"
+def mlserver(folder: Path, model: Linear) -> AbstractContextManager[Server]:
+    programs = install("mlserver", PACKAGES["mlserver"])
+    _save(programs, folder, model, "import joblib; joblib.dump(model, 'model')")
+    return _mlserver(folder, "MLServer", "mlserver_sklearn.SKLearnModel", model.row)
+
+
+def mlserver_lightgbm(folder: Path, trees: str, row: list[float]) -> AbstractContextManager[Server]:
+    """`trees` is LightGBM's text format, and `row` holds its categories as codes."""
+    folder.mkdir()
+    (folder / "model").write_text(trees)
+    return _mlserver(folder, "MLServer, LightGBM", "mlserver_lightgbm.LightGBMModel", row)
 
 
 @contextmanager
-def mlserver(folder: Path, model: Linear) -> Iterator[Server]:
+def _mlserver(folder: Path, name: str, runtime: str, row: list[float]) -> Iterator[Server]:
     """Tuned: no inference pool, access log, metrics or compression, each of which slows it."""
-    programs, port = install("mlserver"), free_port()
-    _save(programs, folder, model, "import joblib; joblib.dump(model, 'model.joblib')")
+    programs, port = install("mlserver", PACKAGES["mlserver"]), free_port()
     settings = {
         "host": "127.0.0.1",
         "http_port": port,
@@ -76,23 +74,19 @@ def mlserver(folder: Path, model: Linear) -> Iterator[Server]:
         "metrics_endpoint": None,
         "gzip_enabled": False,
     }
-    described = {
-        "name": "linear",
-        "implementation": "mlserver_sklearn.SKLearnModel",
-        "parameters": {"uri": "model.joblib"},
-    }
+    described = {"name": "m", "implementation": runtime, "parameters": {"uri": "model"}}
     (folder / "settings.json").write_text(json.dumps(settings))
     (folder / "model-settings.json").write_text(json.dumps(described))
-    tensor = {"name": "X", "shape": [1, len(model.row)], "datatype": "FP64", "data": model.row}
-    endpoint = Endpoint(f"http://127.0.0.1:{port}/v2/models/linear/infer", {"inputs": [tensor]})
+    tensor = {"name": "X", "shape": [1, len(row)], "datatype": "FP64", "data": row}
+    endpoint = Endpoint(f"http://127.0.0.1:{port}/v2/models/m/infer", {"inputs": [tensor]})
     with _running(programs, folder, "mlserver start .", endpoint) as process:
-        yield Server("MLServer", process, endpoint, lambda reply: reply["outputs"][0]["data"][0])
+        yield Server(name, process, endpoint, lambda reply: reply["outputs"][0]["data"][0])
 
 
 @contextmanager
 def mlflow(folder: Path, model: Linear) -> Iterator[Server]:
     """With no access log, and no signature to enforce."""
-    programs, port = install("mlflow"), free_port()
+    programs, port = install("mlflow", PACKAGES["mlflow"]), free_port()
     save = "import mlflow.sklearn; mlflow.sklearn.save_model(model, 'model', pip_requirements=[])"
     _save(programs, folder, model, save)
     command = f"mlflow models serve -m model --env-manager local -w 1 -h 127.0.0.1 -p {port}"
@@ -106,6 +100,8 @@ def _environment(programs: Path) -> dict[str, str]:
         "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "UVICORN_ACCESS_LOG": "false",
+        # For one row, LightGBM's threads only spin against the load generator.
+        "OMP_NUM_THREADS": "1",
     }
 
 

@@ -1,0 +1,21 @@
+"""Other people's programs, each in an environment of its own, apart from jointfit's versions."""
+
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmarks.data import OUT
+
+
+def install(name: str, packages: Sequence[str]) -> Path:
+    """Make the environment unless it is there, and return its folder of programs."""
+    folder, wanted = OUT / "peers" / name, " ".join(packages)
+    installed = folder / "installed"
+    if not (installed.exists() and installed.read_text() == wanted):
+        print(f"Installing {wanted} in {folder}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        pip = [folder / "bin" / "pip", "install", "-qq", "--disable-pip-version-check"]
+        subprocess.run([*pip, *packages], check=True)
+        installed.write_text(wanted)
+    return folder / "bin"

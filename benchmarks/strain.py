@@ -1,0 +1,176 @@
+"""What large requests, crowds and faults cost the service, at its default settings.
+
+python -m benchmarks.strain [CASE ...]
+"""
+
+import argparse
+import resource
+import socket
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+
+from benchmarks.results import print_table, require
+from tests.support.api import QUICK, ROW, tasks
+from tests.support.deployment import Deployment, embedded, standalone
+from tests.support.faults import held
+
+Rows = Iterator[tuple[str, str]]
+
+
+@contextmanager
+def service_with(**settings: object) -> Iterator[Deployment]:
+    with tempfile.TemporaryDirectory() as folder, embedded(Path(folder), **settings) as service:
+        yield service
+
+
+def api(service: Deployment) -> psutil.Process:
+    return psutil.Process(service.apis[0].popen.pid)
+
+
+def growth(service: Deployment, action: Callable[[], object]) -> float:
+    """How far the API's resident memory rose during `action`, in MB, by Linux's high-water mark."""
+    process = Path(f"/proc/{api(service).pid}")
+    (process / "clear_refs").write_text("5")
+    before = api(service).memory_info().rss
+    action()
+    peak = int((process / "status").read_text().partition("VmHWM:")[2].split()[0])
+    return (1024 * peak - before) / 1e6
+
+
+def connect(service: Deployment, start: bytes) -> socket.socket:
+    client = socket.create_connection(("127.0.0.1", int(service.url.rpartition(":")[2])), 300)
+    client.sendall(start)
+    return client
+
+
+def replies() -> Rows:
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 2)).round(3)
+    amounts = [{"name": "a", "X": X.tolist(), "y": np.sin(X).sum(1).tolist()}]
+    classes = [{"name": "a", "X": X.tolist(), "y": [f"c{n % 1000}" for n in range(len(X))]}]
+    with service_with() as service:
+        params = {"gamma": 1.0, "nonlinear_features": 256}
+        curved = service.train(service.upload(amounts), method="mtfl", params=params)
+        wide = service.train(service.upload(classes), **QUICK)
+        for what, model, rows, status in [
+            ("256 nonlinear features", curved, 200_000, 200),
+            ("1,000 classes", wide, 20_000, 413),
+            ("1,000 classes, just within the limit", wide, 5_500, 200),
+        ]:
+            path = f"/v1/models/{model}/tasks/a/predict"
+            service.call("POST", path, json={"X": [[1, 2]]})
+
+            def ask(path: str = path, rows: int = rows, status: int = status) -> None:
+                reply = service.http.post(path, json={"X": [[1, 2]] * rows})
+                require(reply.status_code == status, f"{reply.status_code} {reply.text[:300]}")
+
+            grown = growth(service, ask)
+            yield f"{rows:,} rows on {what}", f"{status}; the API grew by {grown:,.0f} MB"
+
+
+def waiters(count: int = 1000, seconds: float = 5) -> Rows:
+    with service_with() as service, held(service):
+        dataset = service.upload(tasks())
+        jobs = [service.submit(dataset, **QUICK) for _ in range(count)]
+        for what, ids, suffix in [
+            ("wait on one job", jobs[:1] * count, "?wait=600"),
+            ("wait on a job each", jobs, "?wait=600"),
+            ("stream one job's events", jobs[:1] * count, "/events"),
+        ]:
+            with ExitStack() as stack:
+                for job in ids:
+                    request = f"GET /v1/jobs/{job}{suffix} HTTP/1.1\r\nHost: localhost\r\n\r\n"
+                    stack.enter_context(connect(service, request.encode()))
+                    service.call("GET", "/health/live")
+                time.sleep(2)
+                share = api(service).cpu_percent(seconds) / 100
+            yield f"{count:,} clients {what}", f"{share:.3f} of a core"
+
+
+def stalls(count: int = 100) -> Rows:
+    head = b"POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: 8000000\r\n\r\n"
+    with service_with() as service, ExitStack() as stack:
+        clients: list[socket.socket] = []
+
+        def stall() -> None:
+            for _ in range(count):
+                clients.append(stack.enter_context(connect(service, head + b" " * 4_000_000)))
+            time.sleep(2)
+
+        grown, started = growth(service, stall), time.monotonic()
+        require(all(b" 408 " in client.recv(20) for client in clients), "Not all got 408.")
+        took = time.monotonic() - started + 2
+        yield f"{count} uploads stall half-way", f"{grown:,.0f} MB; 408 after {took:.0f} s"
+
+
+def files() -> Rows:
+    with service_with(worker_niceness=5) as service, ThreadPoolExecutor() as pool:
+        path = f"/v1/models/{service.train(service.upload(tasks()), **QUICK)}/predict"
+        line = ",".join(map(str, ROW)).encode()
+
+        def predict() -> float:
+            started = time.monotonic()
+            service.call("POST", path, files={"files": ("a.csv", b"age,size,visits\n" + line)})
+            return time.monotonic() - started
+
+        alone = [predict() for _ in range(3)][-1]
+        (large := service.folder / "a.csv").write_bytes(b"a,b,y\n" + (line + b"\n") * 20_000_000)
+        uploads, times = [pool.submit(service.upload_files, large) for _ in range(2)], []
+        while not any(upload.done() for upload in uploads):
+            times.append(predict())
+            time.sleep(0.2)
+        require(all(upload.result() for upload in uploads), "An upload failed.")
+        during = f"median {np.median(times):.2f} s, slowest {max(times):.2f} s"
+        yield "A one-row file during two uploads", f"{during}; {alone:.2f} s alone"
+
+
+def frozen() -> Rows:
+    with standalone("deployed", worker_concurrency=1) as service, ThreadPoolExecutor(100) as pool:
+        list(pool.map(service.http.get, ["/v1/models"] * 100))
+        service.postgres.freeze()
+        found = list(pool.map(service.http.get, ["/v1/models"] * 100))
+        require({reply.status_code for reply in found} == {503}, "Not all got 503.")
+        slowest = max(reply.elapsed.total_seconds() for reply in found)
+        yield "100 requests with PostgreSQL frozen", f"503 within {slowest:.1f} s"
+
+
+def overrun(rows: int = 60_000) -> Rows:
+    rng = np.random.default_rng(0)
+    task, level = rng.integers(2000, size=rows), rng.integers(20_000, size=rows)
+    x = rng.normal(size=rows)
+    y = x + rng.normal(size=2000)[task] + rng.normal(size=20_000)[level] + rng.normal(size=rows)
+    table = pd.DataFrame({"task": task, "item": [f"i{n}" for n in level], "x": x, "y": y})
+    with service_with(max_job_memory_bytes=10**9) as service:
+        table.to_csv(path := service.folder / "table.csv", index=False)
+        job = service.job(service.submit(service.upload_files(path)), wait=3600)
+        require(job["status"] == "succeeded", f"The job failed: {job['error']}")
+        dropped = sum("memory" in warning for warning in job["warnings"])
+        what = f"`auto` within 1 GB on {rows:,} rows, 2,000 tasks and 20,000 levels"
+        yield what, f"succeeded, with {dropped} warnings about memory"
+
+
+CASES = {case.__name__: case for case in (replies, waiters, stalls, files, frozen, overrun)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(4096, _most_files()), _most_files()))
+    names = parser.parse_args().cases or CASES
+    print_table(["Case", "Result"], (row for name in names for row in CASES[name]()))
+
+
+def _most_files() -> int:
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+
+
+if __name__ == "__main__":
+    main()
