@@ -102,14 +102,6 @@ class Training:
         progress(1.0)
         return Model(info, self._matcher, blend, report)
 
-    def finish(self, plan: Plan, results: Sequence[bytes], progress: Progress) -> Model:
-        """Take all remaining steps in this process."""
-
-        def run_trial(plan: Plan, k: int, _: Progress) -> bytes:
-            return results[k] if k < len(results) else self.run_trial(plan, k)
-
-        return run_to_end(plan, run_trial, self.advance, progress)
-
     def _fit(self, plan: Plan, choice: Choice, progress: Progress) -> Blend:
         members, more_rows = list[Member](), self._search.folds.more_rows if plan.trials else 1
         for k, ((number, candidate), weight, calibration) in enumerate(choice.picks):

@@ -181,7 +181,7 @@ def test_accept_chooses_the_format(embedded, base, accept, kind):
 
 
 def test_only_a_model_that_has_been_quick_runs_on_the_event_loop(monkeypatch):
-    clock, loaded = [0.0], Loaded("id", None, None, fitted(0), 0)
+    clock, loaded = [0.0], Loaded("id", None, None, fitted(0), 0, 0)
     for name in ("perf_counter", "thread_time"):
         monkeypatch.setattr(answering, name, lambda: clock[0])
 
