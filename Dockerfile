@@ -10,12 +10,12 @@ ENV PATH=/opt/uv/bin:$PATH \
 WORKDIR /src
 # The dependencies come first, so that a change to the code keeps their layer.
 COPY pyproject.toml uv.lock ./
-RUN uv sync --frozen --no-default-groups --no-install-project \
+RUN uv sync --frozen --no-default-groups --extra text --no-install-project \
     && cd /opt/jointfit/lib/python3*/site-packages \
     && find pandas pyarrow scipy sklearn -type d -name tests -prune -exec rm -r {} + \
     && rm -r pyarrow/include
 COPY . .
-RUN uv sync --frozen --no-default-groups --no-editable --compile-bytecode
+RUN uv sync --frozen --no-default-groups --extra text --no-editable --compile-bytecode
 
 FROM ${BASE}
 RUN useradd --uid 10001 --create-home jointfit && install -d -o jointfit /data
