@@ -41,6 +41,11 @@ def resident_bytes(processes):
     return total
 
 
+def cpu_seconds(processes):
+    """What they have used so far, with their children that have ended."""
+    return sum(sum(process.cpu_times()[:4]) for process in processes)
+
+
 class Api(Process):
     def __init__(self, log, *flags, **options):
         port = free_port()
