@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from jointfit.errors import InputError
-from jointfit.losses import logistic, poisson, squared  # noqa: F401
+from jointfit.losses import logistic, squared, tweedie  # noqa: F401
 from jointfit.losses.base import DualLoss, Loss
 from jointfit.types import Problem
 

@@ -58,6 +58,8 @@ class Loss(ABC):
     quadratic: ClassVar[bool] = False
     #: `values` as a multiple of the deviance: ½ for a negative log-likelihood.
     per_deviance: ClassVar[float] = 0.5
+    #: Whether the labels' noise has a scale of its own, which their mean does not fix.
+    dispersed: ClassVar[bool] = True
     #: The labels that `admits` accepts, to follow "The loss needs".
     needs: ClassVar[str] = "finite labels"
 
@@ -104,6 +106,10 @@ class Loss(ABC):
         """The gradient and the Hessian's diagonal, both shaped like `scores`."""
         slope = self.slope(targets, scores, weights)
         return -slope.residual, np.broadcast_to(slope.diagonal(), scores.shape)
+
+    def information(self, scores: Floats, slope: Slope, weights: Floats | None) -> Floats:
+        """The curvature to expect at `scores` before seeing the labels. `slope` is taken there."""
+        return slope.diagonal()
 
     def typical_ridge(self, tasks: Tasks) -> float:
         """The weight of score² that is about as stiff as one row's loss."""

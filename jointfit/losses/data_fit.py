@@ -38,7 +38,7 @@ class DataFit:
 
     def shifted(self, scores: Floats) -> Self:
         """The same, with `scores` added to `base`."""
-        return replace(self, base=self._whole(scores) + np.zeros((len(self.target), 1)))
+        return replace(self, base=self.whole(scores) + np.zeros((len(self.target), 1)))
 
     @property
     def quadratic(self) -> bool:
@@ -46,19 +46,20 @@ class DataFit:
 
     def values(self, scores: Floats) -> Floats:
         """(rows,) each row's weighted loss."""
-        values = self.loss.values(self.target, self._whole(scores))
+        values = self.loss.values(self.target, self.whole(scores))
         return values if self.weights is None else self.weights * values
 
     def value(self, scores: Floats) -> float:
         return float(self.values(scores).sum())
 
     def slope(self, scores: Floats) -> Slope:
-        return self.loss.slope(self.target, self._whole(scores), self.weights)
+        return self.loss.slope(self.target, self.whole(scores), self.weights)
 
     def bound(self, residual: Floats, price: float, limit: float) -> float:
         """`DualLoss.bound`, for a `base` that only takes classes out."""
         assert isinstance(self.loss, DualLoss)
         return self.loss.bound(self.target, self.weights, residual, price, limit)
 
-    def _whole(self, scores: Floats) -> Floats:
+    def whole(self, scores: Floats) -> Floats:
+        """`scores` with `base` added."""
         return scores if self.base is None else scores + self.base

@@ -21,6 +21,7 @@ class Logistic(ClassLoss, DualLoss):
 
     name = "logistic"
     link = "logit"
+    dispersed = False
     greatest_curvature = 0.25
 
     def suits(self, n_classes: int) -> bool:
@@ -38,10 +39,10 @@ class Logistic(ClassLoss, DualLoss):
         # Iterative scaling: shift the log-odds until the expected count is the one seen.
         score = best - np.average(base_score, weights=weights)
         for _ in range(100):
-            share = np.average(self.mean(base_score + score), weights=weights)
+            share = np.average(self.mean(base_score[:, None] + score), 0, weights)
             change = best - np.log(share / (1 - share))
             score = score + change
-            if abs(change[0]) < 1e-10:
+            if np.abs(change).max() < 1e-10:
                 break
         return score
 
