@@ -175,6 +175,10 @@ class Output(Weights):
     label: Label | None = Field(None, description="The class scored; null for regression.")
     common: Weights | None = None
     deviation: Weights | None = None
+    standard_errors: Weights | None = Field(
+        None, description="Of `intercept` and `weights`, where the method gives them."
+    )
+    common_standard_errors: Weights | None = Field(None, description="Likewise, of `common`.")
 
 
 class Coefficients(BaseModel):

@@ -36,6 +36,8 @@ class Tasks:
         base_score: (n,) added to each of a row's scores before the link: the log of its
             exposure. It is no part of a head's scores.
         categorical: the columns of `X` that each of the user's category columns takes.
+        origin: (d,) the row of `X` that stands for zero in all the user's columns, where the
+            intercept is as the user reads it; `None` for a row of zeros.
     """
 
     names: tuple[str, ...]
@@ -49,6 +51,7 @@ class Tasks:
     weights: Floats | None = None
     base_score: Floats | None = None
     categorical: tuple[slice, ...] = ()
+    origin: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.names)
@@ -152,6 +155,13 @@ class Tasks:
 
     def labelled(self) -> Self:
         return self.keep(self.is_labelled)
+
+    def weighed(self) -> Self:
+        """Without the rows of weight zero."""
+        return self if self.weights is None else self.keep(self.weights > 0)
+
+    def informative(self) -> Self:
+        return self.keep(self.is_informative)
 
     def subset(self, chosen: Sequence[int] | Ints) -> Self:
         """Only the tasks `chosen`, which keep their order."""

@@ -124,6 +124,12 @@ class FeatureSet:
             blocks = [scaling.apply_scaling(joined(blocks), self.shift, self.scale, self.dense)]
         return joined(blocks + [p.apply(frame, warnings) for p in self.parts if not p.scaled])
 
+    def origin(self, width: int) -> Floats | None:
+        """The `width` features of a row that is zero before scaling."""
+        if self.shift is None or self.scale is None:
+            return None
+        return np.pad(-self.shift * self.scale, (0, width - len(self.shift)))
+
     def to_user_units(self, W: Floats, intercepts: Floats) -> tuple[Floats, Floats, str]:
         """Weights on the features before scaling, and a sentence on what they multiply."""
         units = "Each weight multiplies its column's value."

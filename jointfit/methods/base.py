@@ -12,7 +12,7 @@ from jointfit.features.encoder import Encoding
 from jointfit.losses import Loss
 from jointfit.parts.base import Head, Space
 from jointfit.schemas import Diagnostics
-from jointfit.types import Array, Problem, Progress, no_progress
+from jointfit.types import Array, Floats, Problem, Progress, no_progress
 
 
 class Params(BaseModel):
@@ -157,6 +157,13 @@ class Method(ABC, Generic[P]):
     def covering(self, params: P, names: Sequence[str]) -> P:
         """A model's `params` once it has grown to the tasks `names`, for one that lists them."""
         return params
+
+    def standard_errors(self, fit: Fit, task: int) -> tuple[Floats, Floats] | None:
+        """Of a task's weights and of the common ones, if it has them: (1 + features, outputs).
+
+        The first row is for the score at `Tasks.origin`.
+        """
+        return None
 
     @property
     def extendable(self) -> bool:

@@ -2,29 +2,37 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 from pydantic import Field
 
 from jointfit.data.tasks import Tasks
-from jointfit.losses import ClassLossName, loss_name, loss_named
+from jointfit.losses import LossName, loss_name, loss_named
+from jointfit.losses.data_fit import DataFit
 from jointfit.methods.base import Fit, FitContext, Method, NonlinearFeatures, SelfTraining
 from jointfit.methods.support.ridge import convergence_warnings, tolerance
-from jointfit.parts.linear import LinearHead, append_columns
+from jointfit.parts.linear import ColumnHead, LinearHead, append_columns
+from jointfit.parts.sparse_linear import SparseLinearHead, is_worth_sparse
 from jointfit.schemas import Diagnostics
-from jointfit.solvers.hierarchical.posterior import (
+from jointfit.solvers.hierarchical.effects import (
+    LINEAR,
     MAX_FULL_FEATURES,
-    Covariance,
-    Prior,
-    fit_common_and_deviations,
-    fit_deviations,
-    learn_prior,
+    SLOPES,
+    ArrangedRows,
+    Roles,
+    is_wide,
+    linear_columns,
 )
-from jointfit.types import Floats, Problem
+from jointfit.solvers.hierarchical.evidence import Covariance, Evidence, Variances
+from jointfit.solvers.hierarchical.mode import Mode
+from jointfit.solvers.hierarchical.sample import sample_for_evidence
+from jointfit.solvers.hierarchical.standard_errors import standard_errors
+from jointfit.types import Array, Floats, Ints, Problem
 
 
 class BayesParams(SelfTraining, NonlinearFeatures):
-    loss: ClassLossName | None = Field(
+    loss: LossName | None = Field(
         None,
         description=f"By default `logistic` for classes on up to {MAX_FULL_FEATURES} features, and "
         "otherwise `squared`, which on wide data is as accurate and far quicker.",
@@ -41,6 +49,7 @@ class Bayes(Method[BayesParams]):
     name = "bayes"
     summary = "A hierarchical model that learns how much the tasks differ, with nothing to search."
     params = BayesParams
+    takes_weights = True
 
     def check(
         self, params: BayesParams, problem: Problem, names: Sequence[str], narrowest: int
@@ -48,49 +57,111 @@ class Bayes(Method[BayesParams]):
         loss_name(params.loss, problem)
 
     def candidates(self, tasks: Tasks, params: BayesParams) -> list[BayesParams]:
-        wide = tasks.X.shape[1] - tasks.n_nonlinear > MAX_FULL_FEATURES
+        wide = is_wide(tasks)
+        loss = loss_name(params.loss or ("squared" if wide else None), tasks.problem)
         covariance = "isotropic" if wide else params.covariance
-        loss = (params.loss or "squared") if wide else loss_name(params.loss, tasks.problem)
         return [params.model_copy(update={"loss": loss, "covariance": covariance})]
 
     def path(
         self, tasks: Tasks, candidates: Sequence[BayesParams], context: FitContext
     ) -> Iterator[Fit]:
-        tasks = tasks.labelled()
-        for params in candidates:
-            loss = loss_named(params.loss, tasks.n_classes)
-            prior, rounds = learn_prior(tasks, loss, params.covariance, context.seed)
-            context.progress(0.7)
-            common, deviations, converged = fit_common_and_deviations(
-                tasks, prior, loss, tolerance(context)
-            )
-            yield Fit(
-                _head(tasks, common, deviations),
-                diagnostics=Diagnostics(converged=converged, iterations=rounds),
-                state={
-                    "common_variances": prior.common,
-                    "S_factor": prior.factor,
-                    "noise": np.array(prior.noise),
-                },
-                warnings=convergence_warnings(converged),
-                loss=loss,
-            )
+        tasks = tasks.informative()
+        roles = Roles.of(tasks)
+        n_weights = tasks.n_outputs * len(tasks)
+        sparse = is_worth_sparse(n_weights * tasks.X.shape[1], n_weights * len(roles.own))
+        for name, alike in groupby(candidates, lambda params: params.loss):
+            loss = loss_named(name, tasks.n_classes)
+            data = DataFit.of(loss, tasks)
+            centre = data.constant()
+            rows = sampled = ArrangedRows(tasks, roles, data.shifted(centre))
+            n_factorisations = 1 if loss.quadratic else tasks.n_outputs
+            sample, kept = sample_for_evidence(tasks, roles, n_factorisations, context.seed)
+            if sample is not tasks:
+                sampled = ArrangedRows(sample, kept, DataFit.of(loss, sample).shifted(centre))
+            # Wide rows can fit any labels exactly, and soft labels are a smooth function of the
+            # rows. The likelihood would then leave no noise, and with it no penalty.
+            least_noise = 0.03 if roles.wide or tasks.n_classes else 1e-6
+            evidence, start = Evidence(sampled, least_noise, context.seed), None
+            for params in alike:
+                variances = evidence.learn(params.covariance)
+                context.progress(0.5)
+                if start is None and sampled is rows:
+                    start = evidence.scores, evidence.beta
+                mode = Mode(rows, variances, tolerance(context), start)
+                start, common = (mode.scores, mode.beta), mode.common()
+                common[0] += centre
+                state = _state(roles, variances)
+                described = not (context.screening or tasks.n_nonlinear)
+                if errors := described and standard_errors(mode, tasks.origin):
+                    state["common_errors"], state["task_errors"] = errors.common, errors.tasks
+                    state["common_covariance"] = errors.covariance
+                yield Fit(
+                    _head(tasks, roles.own, common, mode.deviations(), sparse),
+                    diagnostics=Diagnostics(converged=mode.converged, iterations=evidence.rounds),
+                    state=state,
+                    warnings=convergence_warnings(mode.converged),
+                    loss=loss,
+                )
 
     def extend(self, fit: Fit, params: BayesParams, new: Tasks, context: FitContext) -> Fit:
-        assert isinstance(fit.head, LinearHead)
-        state, new = fit.state, new.labelled()
-        prior = Prior(state["common_variances"], state["S_factor"], float(state["noise"]))
-        common = np.vstack([fit.head.intercepts_common, fit.head.W_common])
-        deviations, converged = fit_deviations(new, prior, fit.loss, common, 1e-12)
-        head = append_columns(fit.head, _head(new, common, deviations))
-        return replace(fit, head=head, warnings=convergence_warnings(converged))
+        head, new = fit.head, new.informative()
+        assert isinstance(head, LinearHead | SparseLinearHead)
+        roles, variances = _restored(fit.state, new)
+        data = DataFit.of(fit.loss, new).shifted(new.X @ head.W_common + head.intercepts_common)
+        mode = Mode(ArrangedRows(new, roles, data, fixed=True), variances, 1e-12)
+        common = np.vstack([head.intercepts_common, head.W_common])
+        added = _head(new, roles.own, common, mode.deviations(), isinstance(head, SparseLinearHead))
+        state = dict(fit.state)
+        if "task_errors" in state:
+            errors = standard_errors(mode, new.origin, state["common_covariance"])
+            assert errors is not None
+            state["task_errors"] = np.concatenate([state["task_errors"], errors.tasks])
+        warnings = convergence_warnings(mode.converged)
+        return replace(fit, head=append_columns(head, added), state=state, warnings=warnings)
+
+    def standard_errors(self, fit: Fit, task: int) -> tuple[Floats, Floats] | None:
+        if "task_errors" not in fit.state:
+            return None
+        common = fit.state["common_errors"].T
+        own = common.copy()
+        own[np.append(0, 1 + fit.state["own_columns"])] = fit.state["task_errors"][task].T
+        return own, common
+
+    def memory(self, tasks: Tasks, params: BayesParams) -> int:
+        return 8 * tasks.n_outputs * (tasks.X.shape[1] + len(tasks) * len(linear_columns(tasks)))
 
 
-def _head(tasks: Tasks, common: Floats, deviations: Floats) -> LinearHead:
+def _state(roles: Roles, variances: Variances) -> dict[str, Array]:
+    """`S_factor` is L, or for wide rows the deviations of a task's intercept and of a slope."""
+    factor = np.linalg.cholesky(variances.S)
+    return {
+        "common_variances": variances.groups[:SLOPES],
+        "S_factor": np.append(factor, variances.groups[SLOPES] ** 0.5) if roles.wide else factor,
+        "noise": np.array(variances.noise),
+        "own_columns": roles.own,
+        "common_columns": roles.common,
+    }
+
+
+def _restored(state: dict[str, Array], new: Tasks) -> tuple[Roles, Variances]:
+    # A model that names no own columns deviates in all its linear ones.
+    own = state.get("own_columns", np.arange(new.X.shape[1] - new.n_nonlinear))
+    factor, wide = state["S_factor"], state["S_factor"].ndim == 1
+    S = np.array([[factor[0] ** 2]]) if wide else factor @ factor.T
+    groups = np.append(state["common_variances"], factor[1] ** 2 if wide else 1)
+    roles = Roles(own, state.get("common_columns", own[:0]), np.full(new.X.shape[1], LINEAR), wide)
+    return roles, Variances(groups, S, float(state["noise"]))
+
+
+def _head(tasks: Tasks, own: Ints, common: Floats, deviations: Floats, sparse: bool) -> ColumnHead:
     """Every task gets every class: a tiny task lacks most of them only by chance."""
-    T, width, K = deviations.shape
-    weights = np.tile(common, T)
-    weights[:width] += deviations.transpose(1, 0, 2).reshape(width, T * K)
+    T, _, K = deviations.shape
     column_class = np.tile(np.arange(K), T) if K > 1 else tasks.columns()[1]
-    column_task = np.repeat(np.arange(T), K)
-    return LinearHead(weights[0], column_task, column_class, K, weights[1:], common[1:], common[0])
+    columns = (common[0] + deviations[:, 0]).ravel(), np.repeat(np.arange(T), K), column_class, K
+    slopes = deviations[:, 1:].mT.reshape(T * K, len(own))
+    if sparse:
+        listed = np.full(T * K, len(own)), np.tile(own, T * K), slopes.ravel()
+        return SparseLinearHead(*columns, common[1:], common[0], *listed)
+    W = np.tile(common[1:], T)
+    W[own] += slopes.T
+    return LinearHead(*columns, W, common[1:], common[0])

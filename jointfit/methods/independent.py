@@ -2,24 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from jointfit.data.tasks import Tasks
-from jointfit.losses import loss_named
-from jointfit.losses.data_fit import DataFit
 from jointfit.methods.base import Fit, FitContext
-from jointfit.methods.support.ridge import (
-    RidgeMethod,
-    RidgeParams,
-    convergence_warnings,
-    tolerance,
-)
+from jointfit.methods.support.ridge import RidgeMethod, RidgeParams, ridge_fits
 from jointfit.parts.linear import ColumnHead, LinearHead, TaskwiseHead, append_columns
-from jointfit.schemas import Diagnostics
-from jointfit.solvers.linear.ridge import SideBySide, block_diagonal, solve_ridge
-from jointfit.solvers.newton import Problems
+from jointfit.parts.sparse_linear import SparseLinearHead, is_worth_sparse
+from jointfit.solvers.matrices import n_stored
 from jointfit.types import Floats, Ints
 
 
@@ -33,47 +26,38 @@ class Independent(RidgeMethod):
     def path(
         self, tasks: Tasks, candidates: Sequence[RidgeParams], context: FitContext
     ) -> Iterator[Fit]:
-        tasks = tasks.labelled()
-        n, T = len(tasks.y), len(tasks)
-        widths = np.resize([X.shape[1] for X in tasks.blocks], T)
-        ends = np.cumsum(widths)
-        A, position = block_diagonal(tasks.blocks, tasks.row_task, tasks.shared)
-        ones = sparse.csr_array((np.ones(n), tasks.row_task, np.arange(n + 1)), shape=(n, T))
-        column_task = np.append(np.searchsorted(ends, position, side="right"), np.arange(T))
-        design, problems = SideBySide([A, ones]), Problems(T, tasks.row_task, column_task)
-        lacking = np.zeros((n, 1))
-        if tasks.n_outputs > 1:
-            lacking = np.where(tasks.task_classes(), 0, -np.inf)[tasks.row_task]
-
-        theta = None
-        for params in candidates:
-            loss = loss_named(params.loss, tasks.n_classes)
-            data = DataFit.of(loss, tasks)
-            centre = data.constant()
-            free = loss.intercept_ridge(np.bincount(tasks.row_task, data.target[:, 0], T))
-            penalty = np.append(np.full(A.shape[1], params.ridge), free)
-            theta, converged = solve_ridge(
-                design, data.shifted(centre + lacking), penalty, theta, tolerance(context), problems
-            )
-            used, intercepts = design.split(theta)
-            weights = np.zeros((ends[-1], tasks.n_outputs))
-            weights[position] = used
-            yield Fit(
-                _head(tasks, weights, widths, intercepts + centre),
-                diagnostics=Diagnostics(converged=converged),
-                warnings=convergence_warnings(converged),
-                loss=loss,
-            )
+        tasks = tasks.informative()
+        head = _sparse_head if _is_sparse(tasks) else _head
+        return ridge_fits(tasks, candidates, context, partial(head, tasks))
 
     def extend(self, fit: Fit, params: RidgeParams, new: Tasks, context: FitContext) -> Fit:
-        added = self.fit(new, params, context)
+        new, head = (
+            new.informative(),
+            _sparse_head if isinstance(fit.head, SparseLinearHead) else _head,
+        )
+        added = next(ridge_fits(new, [params], context, partial(head, new)))
         assert isinstance(fit.head, ColumnHead)
         assert isinstance(added.head, ColumnHead)
         return replace(fit, head=append_columns(fit.head, added.head), warnings=added.warnings)
 
+    def memory(self, tasks: Tasks, params: RidgeParams) -> int:
+        if _is_sparse(tasks):
+            return 16 * tasks.n_outputs * tasks.n_values
+        return super().memory(tasks, params)
 
-def _head(tasks: Tasks, weights: Floats, widths: Ints, intercepts: Floats) -> ColumnHead:
-    """From all tasks' (width, outputs) weights end to end, and (T, outputs) intercepts."""
+
+def _is_sparse(tasks: Tasks) -> bool:
+    """Whether most tasks' rows can use only a few of the columns."""
+    if not (tasks.shared and sparse.issparse(tasks.X)):
+        return False
+    K = tasks.n_outputs
+    return is_worth_sparse(K * len(tasks) * tasks.X.shape[1], K * n_stored(tasks.X))
+
+
+def _head(tasks: Tasks, position: Ints, used: Floats, intercepts: Floats) -> ColumnHead:
+    widths = np.resize([X.shape[1] for X in tasks.blocks], len(tasks))
+    weights = np.zeros((widths.sum(), tasks.n_outputs))
+    weights[position] = used
     task, label = tasks.columns()
     output = label if tasks.n_outputs > 1 else np.zeros_like(label)
     if tasks.shared:
@@ -83,3 +67,15 @@ def _head(tasks: Tasks, weights: Floats, widths: Ints, intercepts: Floats) -> Co
     outputs = np.split(output, np.searchsorted(task, np.arange(1, len(tasks))))
     own = [w[:, k] for w, k in zip(blocks, outputs, strict=True)]
     return TaskwiseHead.for_tasks(tasks, own, intercepts[task, output])
+
+
+def _sparse_head(tasks: Tasks, position: Ints, used: Floats, intercepts: Floats) -> ColumnHead:
+    d, K = tasks.X.shape[1], tasks.n_outputs
+    task, label = tasks.columns()
+    output = label if K > 1 else np.zeros_like(label)
+    ends = np.searchsorted(position, d * np.arange(len(tasks) + 1))
+    counts = np.diff(ends)[task]
+    at = np.arange(counts.sum()) + np.repeat(ends[task] - np.cumsum(counts) + counts, counts)
+    own = counts, position[at] % d, used[at, np.repeat(output, counts)]
+    nothing = np.zeros((d, K)), np.zeros(K)
+    return SparseLinearHead(intercepts[task, output], task, label, K, *nothing, *own)

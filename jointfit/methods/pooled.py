@@ -1,22 +1,15 @@
 """One ridge or logistic regression on all rows, whatever their task."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from jointfit.data.tasks import Tasks
-from jointfit.losses import loss_named
-from jointfit.losses.data_fit import DataFit
 from jointfit.methods.base import Fit, FitContext
-from jointfit.methods.support.ridge import (
-    RidgeMethod,
-    RidgeParams,
-    convergence_warnings,
-    tolerance,
-)
+from jointfit.methods.support.ridge import RidgeMethod, RidgeParams, ridge_fits
 from jointfit.parts.linear import PooledHead
-from jointfit.schemas import Diagnostics
-from jointfit.solvers.linear.ridge import SideBySide, solve_ridge
+from jointfit.types import Floats, Ints
 
 
 class Pooled(RidgeMethod):
@@ -26,25 +19,15 @@ class Pooled(RidgeMethod):
     def path(
         self, tasks: Tasks, candidates: Sequence[RidgeParams], context: FitContext
     ) -> Iterator[Fit]:
-        tasks = tasks.labelled()
-        n, d = tasks.X.shape
-        design, theta = SideBySide([tasks.X, np.ones((n, 1))]), None
-        for params in candidates:
-            loss = loss_named(params.loss, tasks.n_classes)
-            data = DataFit.of(loss, tasks)
-            centre = data.constant()
-            free = loss.intercept_ridge(data.target[:, :1].sum(axis=0))
-            penalty = np.append(np.full(d, params.ridge), free)
-            theta, converged = solve_ridge(
-                design, data.shifted(centre), penalty, theta, tolerance(context)
-            )
-            W, intercept = design.split(theta)
-            yield Fit(
-                PooledHead(W, intercept[0] + centre),
-                diagnostics=Diagnostics(converged=converged),
-                warnings=convergence_warnings(converged),
-                loss=loss,
-            )
+        tasks = tasks.informative()
+        one = replace(tasks, names=("",), offsets=tasks.offsets[[0, -1]])
+
+        def head(position: Ints, weights: Floats, intercepts: Floats) -> PooledHead:
+            W = np.zeros((tasks.X.shape[1], tasks.n_outputs))
+            W[position] = weights
+            return PooledHead(W, intercepts[0])
+
+        return ridge_fits(one, candidates, context, head, every_class=True)
 
     def extend(self, fit: Fit, params: RidgeParams, new: Tasks, context: FitContext) -> Fit:
         return fit

@@ -63,6 +63,14 @@ def coefficients_of(info: ModelInfo, matcher: Matcher, blend: Blend, task: int) 
                 weights(W0, b0, k),
                 weights(W - W0, intercepts - b0, k),
             )
+    if errors := METHODS[member.method].standard_errors(member.fit, task):
+        of_task, of_common = (
+            (features.to_user_units(each[1:], each[0])[0], each[0])
+            for each in abs(scale) * np.array(errors)
+        )
+        for k, output in enumerate(listed):
+            output.standard_errors = weights(*of_task, k)
+            output.common_standard_errors = weights(*of_common, k)
     return Coefficients(
         task=info.tasks[task],
         units=f"{units} With the intercept they sum to {meaning}.",

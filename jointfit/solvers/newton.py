@@ -162,7 +162,7 @@ def minimise(
     precondition, products = None, 0
     for _ in range(_MOST_STEPS):
         slope = loss.slope(scores)
-        if precondition is None or (products > 2 and not loss.quadratic):
+        if precondition is None or (products > 4 and not loss.quadratic):
             precondition = preconditioner(slope)
         descent = scorer.adjoint(slope.residual) - prior(theta)
         negligible = 1e-3 * tol * value

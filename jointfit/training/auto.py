@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.tasks import Tasks
-from jointfit.solvers.hierarchical.posterior import MAX_FULL_FEATURES
+from jointfit.solvers.hierarchical.effects import MAX_FULL_FEATURES
 
 _LANDMARKS = 256
 #: Past these, a candidate that works through the tasks one by one would take minutes.

@@ -31,4 +31,5 @@ def encoded_tasks(
         weights=dataset.weight,
         base_score=None if dataset.exposure is None else np.log(dataset.exposure),
         categorical=encoder.spaces[0].categorical(matched[0].inputs) if encoder.shared else (),
+        origin=encoder.spaces[0].origin(blocks[0].shape[1]) if encoder.shared else None,
     )

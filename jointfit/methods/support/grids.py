@@ -4,22 +4,28 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from math import prod
 
+import numpy as np
+
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
 from jointfit.methods.base import P
-from jointfit.solvers.matrices import n_stored, squared_norm
+from jointfit.solvers.matrices import n_stored, scaled_rows, squared_norm
 
 #: What a task costs a candidate before any arithmetic, and a whole grid may cost, in stored values.
 _TASK_OVERHEAD, _BUDGET = 5_000, 25_000_000
 
 
 def row_spread(tasks: Tasks) -> float:
-    """A row's mean squared distance from its task's mean: the scale of every penalty."""
+    """The mean of a row's weight × squared distance from its task's mean: every penalty's scale."""
     total = whole = 0.0
     for t in range(len(tasks)):
         X = tasks.matrix(t)
+        root = (
+            np.ones(X.shape[0]) if tasks.weights is None else np.sqrt(tasks.weights[tasks.rows(t)])
+        )
+        X = scaled_rows(X, root)
         whole += squared_norm(X)
-        total += squared_norm(X.sum(axis=0)) / max(X.shape[0], 1)
+        total += squared_norm(X.T @ root) / (root @ root or 1)
     spread = whole - total if whole - total > 1e-12 * whole else whole
     return spread / len(tasks.y) if spread else 1.0
 

@@ -1,258 +1,289 @@
 """Learn a hierarchical model's variances by maximising the marginal likelihood.
 
-Task t scores its rows as Uw + Zₜvₜ. The common weights w have one variance for each group of
-columns, and vₜ ~ N(0, S), where Zₜ's first column is the intercept. Each round is EM's E-step
-followed by MacKay's fixed-point form of the M-step. It has EM's fixed points, and gets there in
-tens of rounds where EM needs thousands if tasks are tiny. Classes are taken one against the
-rest, by expectation propagation (Minka 2001): Laplace's approximation would shrink S to nothing
-for tasks of a few rows.
+Each round is EM's E-step followed by MacKay's fixed-point form of the M-step. It has EM's fixed
+points, and gets there in a few rounds where EM needs thousands if tasks are tiny. Under a loss that
+is not quadratic a label stands in as a Gaussian, from the loss's derivatives averaged over the
+score's posterior (Opper and Archambeau 2009): Laplace's approximation, which takes them at the
+mode, would shrink S to nothing for tasks of a few rows. Classes go one against the rest.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
-from scipy import linalg
 
-from jointfit.losses import Loss
-from jointfit.types import Array, Floats, Ints
+from jointfit.losses.data_fit import DataFit
+from jointfit.solvers.hierarchical.effects import CROSSED, INTERCEPT, SLOPES, ArrangedRows
+from jointfit.solvers.hierarchical.gaussian import Elimination, Posterior, TaskBases
+from jointfit.types import Floats
+
+Covariance: TypeAlias = Literal["full", "diagonal", "isotropic"]
+#: From the simplest; each is learned from the one before.
+FORMS: tuple[Covariance, ...] = get_args(Covariance)[::-1]
 
 #: A richer S is pulled towards the simpler one before it, as if by so many known tasks: these
 #: for the variances, and one more for each feature for the covariances.
 PRIOR_TASKS = 4.0
-_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
-_DAMPING = 0.7
 #: How far a variance may move from its start, either way.
 _RANGE = 1e6
+#: How far a round may move the score at which a label's stand-in is taken.
+_LONGEST_MOVE = 2.0
+#: How much longer than MacKay's a step may be. From 2 it could overshoot without end.
+_LONGEST_STRIDE = 1.7
+#: A variance that grows by this factor in a round has far to go, however little it has gained.
+_STILL_GROWING = 1.5
 
 
-@dataclass(frozen=True)
-class PaddedTasks:
-    """Tasks of similar size, padded with rows of zeros.
+@dataclass(frozen=True, eq=False)
+class Variances:
+    """The prior.
 
-    U is (tasks, rows, p), Z (tasks, rows, q) and targets (tasks, rows, outputs).
+    Attributes:
+        groups: of each weight in a group of `effects`. The common intercept's stays fixed.
+        S: of a task's deviation in the columns of Z.
+        noise: of a row of weight 1, as a multiple of what the loss takes it to be.
     """
 
-    U: Floats
-    Z: Floats
-    targets: Floats
-
-    @property
-    def is_row(self) -> Floats:
-        return self.Z[:, :, 0]
-
-
-@dataclass
-class Variances:
-    """`common` has one value a group of U's columns; the first, the intercept's, stays fixed."""
-
-    common: Floats
+    groups: Floats
     S: Floats
     noise: float
 
 
 class Evidence:
-    """Holds the variances, and improves them one family of S at a time."""
+    """Holds the variances, and improves them one form of S at a time.
 
-    #: A family is done when a round moves the scores by this many standard deviations of noise.
+    Attributes:
+        scores, beta: the latest posterior means, which a search for the mode can start from.
+    """
+
+    #: A form is done when a round raises the log-likelihood by less than about this much a row.
     #: Going further hurts: where tasks have fewer rows than features, the likelihood can hardly
     #: tell noise from variation between tasks, and the noise drifts towards zero.
-    tol = 1e-2
-    max_rounds = 15
+    tol = 3e-4
+    max_rounds = 6
 
-    def __init__(
-        self,
-        batches: Sequence[PaddedTasks],
-        group: Ints,
-        loss: Loss,
-        start: Variances,
-        least_noise: float,
-    ) -> None:
-        self.batches, self.group, self.loss, self.start = batches, group, loss, start
-        self.variances = Variances(start.common.copy(), start.S.copy(), start.noise)
-        self.scores = [np.zeros_like(batch.targets) for batch in batches]
-        self.n_values = sum(b.is_row.sum() * b.targets.shape[2] for b in batches)
-        self.rounds, self.least_noise = 0, least_noise
-        self._fixed_moments: dict[int, _Moments] = {}
-        # Each label's Gaussian stand-in: its precision, and precision times mean.
-        rows = [np.broadcast_to(b.is_row[:, :, None], b.targets.shape) for b in batches]
-        self._sites = [
-            (0.2 * row, (b.targets - 0.5) * row) for b, row in zip(batches, rows, strict=True)
-        ]
+    def __init__(self, rows: ArrangedRows, least_noise: float, seed: int) -> None:
+        """`least_noise` is a share of the labels' variance."""
+        self.rows, self.rounds = rows, 0
+        self.data = data = replace(rows.data, loss=rows.data.loss.one_output())
+        self.n_values = max(np.count_nonzero(rows.weights) * data.target.shape[1], 1)
+        self.scores = np.zeros_like(data.target)
+        self.beta = np.zeros((len(rows.A_group), data.target.shape[1]))
+        residual, h = self._derivatives(self.scores)
+        self.variances = self._start = self._first_guess(residual, h)
+        self._least_noise = least_noise * 2 * self._start.noise
+        if data.quadratic:
+            self._h, self._pull = rows.weights, residual
+        else:
+            self._near = _near_labels(data)
+            self._observe(self._near, 0.0)
+        K = self._h.shape[1]
+        # Many levels average out their probes' errors. Words do not: rows tie them together.
+        n_probes = 4 if rows.roles.wide else min(1 + 2000 // (K * len(self.beta) + 1), 4)
+        shape = len(self.beta), K, n_probes
+        self._probes = np.random.default_rng(seed).choice([-1.0, 1.0], shape)
+        self._counts = np.full(
+            rows.Z.shape[1], float(len(rows.batches.tasks) * data.target.shape[1])
+        )
+        self._solved: Floats | None = None
+        self._found: list[Variances] = []
 
-    def fit_isotropic(self) -> None:
+    def learn(self, form: Covariance) -> Variances:
+        steps = self._isotropic, self._diagonal, self._full
+        while len(self._found) <= FORMS.index(form):
+            if not self._found or len(self.variances.S) > 1:
+                steps[len(self._found)]()
+            self._found.append(self.variances)
+        return self._found[FORMS.index(form)]
+
+    def _first_guess(self, residual: Floats, h: Floats) -> Variances:
+        """Half of what the labels vary is noise, and most of the rest is common to all tasks."""
+        rows, weights = self.rows, self.rows.weights
+        if self.data.loss.dispersed:
+            pearson = _pearson(residual, h) or float(h.mean()) * self.n_values or 1.0
+            noise = pearson / self.n_values / 2
+            scale = pearson / (np.broadcast_to(h, residual.shape).sum() or 1.0)
+        else:
+            # The unit in which the weights add up to as many rows as they are worth (Kish 1965).
+            noise, scale = float(np.vdot(weights, weights) / (weights.sum() or 1)) or 1.0, np.inf
+        scale = scale if self.data.quadratic else min(scale, 4.0)
+        count = rows.roles.n_groups
+        squares = np.einsum("ij,ij,i->j", rows.U, rows.U, weights[:, 0])
+        lengths = np.bincount(rows.U_group, squares, count)
+        if rows.A is not None:
+            lengths += np.bincount(rows.A_group % count, rows.A.gram_diagonal(weights)[:, 0], count)
+        q = rows.Z.shape[1]
+        lengths[SLOPES] += squares[1:q].sum()
+        shares = np.array([1e3, 0.5, 0.2, *[0.05] * (count - CROSSED - 1), 0.1])
+        groups = (
+            scale * shares * np.divide(weights.sum(), lengths, np.ones(count), where=lengths > 0)
+        )
+        return Variances(groups, np.diag([0.1 * scale, *[groups[SLOPES]] * (q - 1)]), noise)
+
+    def _isotropic(self) -> None:
         """One variance for the tasks' intercepts and one for all their slopes."""
-        start = np.diag(self.start.S)
 
-        def update(S: Floats, G: Floats, B: Floats) -> Floats:
-            ratio = np.full(len(S), _ratio(np.trace(G[1:, 1:]), np.trace(B[1:, 1:])))
-            ratio[0] = _ratio(G[0, 0], B[0, 0])
-            return np.diag(np.clip(np.diag(S) * ratio, start / _RANGE, start * _RANGE))
+        def update(L: Floats, G: Floats, B: Floats) -> tuple[Floats, float]:
+            part = np.minimum(np.arange(len(L)), 1)
+            sums = (np.bincount(part, each) for each in (np.diag(G), np.diag(B), self._counts))
+            ratio, gain = _step(*sums)
+            return self._bounded(np.diag(L) ** 2 * ratio[part]), gain
 
-        self._iterate(update)
+        self._iterate(update, fewest=2)
 
-    def fit_diagonal(self) -> None:
+    def _diagonal(self) -> None:
         """A variance for each slope, pulled towards their harmonic mean."""
-        start = np.diag(self.start.S)
         # A variance that has collapsed could not grow back in time.
-        self.variances.S = np.diag(np.maximum(np.diag(self.variances.S), start / 100))
-        pull = np.append(1e-9, np.full(len(start) - 1, PRIOR_TASKS))
+        self.variances = replace(
+            self.variances, S=np.maximum(self.variances.S, self._start.S / 100)
+        )
+        pull = np.append(0, np.full(len(self._start.S) - 1, PRIOR_TASKS))
 
-        def update(S: Floats, G: Floats, B: Floats) -> Floats:
-            s = np.diag(S)
+        def update(L: Floats, G: Floats, B: Floats) -> tuple[Floats, float]:
+            s = np.diag(L) ** 2
             centre = 1 / np.mean(1 / s[1:])
-            new = (s * s * np.diag(G) + pull * centre) / (s * np.maximum(np.diag(B), 0) + pull)
-            return np.diag(np.clip(new, start / _RANGE, start * _RANGE))
+            seen, expected = np.diag(G) + pull * centre / s, np.maximum(np.diag(B), 0) + pull
+            ratio, gain = _step(seen, expected, self._counts + pull)
+            return self._bounded(s * ratio), gain
 
         self._iterate(update)
 
-    def fit_full(self) -> None:
+    def _full(self) -> None:
         """Any covariance, under an inverse-Wishart prior centred on the present S."""
         centre = self.variances.S
         pull = PRIOR_TASKS + len(centre)
 
-        def update(S: Floats, G: Floats, B: Floats) -> Floats:
-            # In coordinates where S is I, R solves R·expected·R = seen, and R² is MacKay's step.
-            L = np.linalg.cholesky(S)
-            seen = L.T @ G @ L + pull * np.linalg.solve(L, np.linalg.solve(L, centre).T)
-            expected = L.T @ B @ L + pull * np.eye(len(S))
+        def update(L: Floats, G: Floats, B: Floats) -> tuple[Floats, float]:
+            # R solves R·expected·R = seen, and R² is MacKay's step.
+            seen = G + pull * np.linalg.solve(L, np.linalg.solve(L, centre).T)
+            expected = B + pull * np.eye(len(L))
             root, inverse_root = _power(expected, 0.5), _power(expected, -0.5)
-            factor = L @ inverse_root @ _power(root @ seen @ root, 0.5) @ inverse_root
-            return factor @ factor.T
+            R = inverse_root @ _power(root @ seen @ root, 0.5) @ inverse_root
+            factor = L @ _power(R, float(_stride(np.trace(expected), (self._counts + pull).sum())))
+            return factor @ factor.T, float(np.vdot(seen - expected, R - np.eye(len(L))) / 2)
 
         self._iterate(update)
 
-    def _iterate(self, update: Callable[[Floats, Floats, Floats], Floats]) -> None:
-        now, start = self.variances, self.start
-        for count in range(self.max_rounds):
-            before = [scores.copy() for scores in self.scores]
-            parts = [self._posterior(k) for k in range(self.scores[0].shape[2])]
-            G, B, energy, freedom = (np.sum(part, axis=0) for part in zip(*parts, strict=True))
-            if self.loss.quadratic:
-                residual = _squared_distance(self.scores, [b.targets for b in self.batches])
-                left = self.n_values - freedom.sum() - np.vdot(now.S, B)
-                now.noise = max(residual / max(left, 1e-3), self.least_noise)
-            wanted = np.clip(
-                energy / np.maximum(freedom, 1e-12), start.common / _RANGE, start.common * _RANGE
+    def _bounded(self, variances: Floats) -> Floats:
+        start = np.diag(self._start.S)
+        return np.diag(np.clip(variances, start / _RANGE, start * _RANGE))
+
+    def _iterate(
+        self, update: Callable[[Floats, Floats, Floats], tuple[Floats, float]], fewest: int = 1
+    ) -> None:
+        """`update` gives the next S and its gain, from S's factor and `_task_sums`."""
+        rows, start = self.rows, self._start.groups
+        group = np.append(rows.U_group, rows.A_group) % len(start)
+        for count in range(1, self.max_rounds + 1):
+            now = self.variances
+            bases = TaskBases(rows, np.linalg.cholesky(now.S))
+            posterior = Posterior(
+                Elimination(bases, self._h, now.noise, now.groups[rows.U_group]),
+                self._pull / now.noise,
+                now.groups[rows.A_group],
+                self._probes,
+                self._solved,
+                self.tol / 3 * self.n_values,
             )
-            now.common[1:] = wanted[1:]
-            now.S = update(now.S, G, B)
-            self.rounds += 1
-            moved = _squared_distance(self.scores, before) / self.n_values
-            if count > 2 and moved < self.tol**2 * now.noise:
+            self.scores, self.beta, self._solved = (
+                posterior.scores,
+                posterior.beta,
+                posterior.solved,
+            )
+            G, B = _task_sums(posterior)
+            S, gain = update(bases.L, G, B)
+
+            prior = now.groups[group, None]
+            means = np.vstack([posterior.theta[: bases.p], posterior.beta])
+            spreads = np.vstack([posterior.w_variances(), posterior.beta_variances()])
+            seen = np.bincount(group, (means**2 / prior).sum(axis=1), len(start))
+            freedom = np.bincount(group, (1 - spreads / prior).mean(axis=1), len(start))
+            freedom *= means.shape[1]
+            left = self.n_values - freedom.sum() - np.trace(B)
+            seen[INTERCEPT] = freedom[INTERCEPT]
+            ratio, more = _step(
+                seen, freedom, np.bincount(group, None, len(start)) * means.shape[1]
+            )
+            groups = np.clip(now.groups * ratio, start / _RANGE, start * _RANGE)
+
+            if self.data.quadratic:
+                misfit = self.data.value(self.scores)
+            else:
+                moved = np.clip(self.scores - self._near, -_LONGEST_MOVE, _LONGEST_MOVE)
+                more += float(np.vdot(self._h * moved, moved)) / now.noise / 2
+                self._near = self._near + moved
+                misfit = self._observe(self._near, posterior.score_variances())
+            noise = now.noise
+            if self.data.loss.dispersed:
+                noise = max(misfit / max(left, 1e-3), self._least_noise)
+                more += max(left, 0) * np.log(noise / now.noise) ** 2 / 4
+            self.variances, self.rounds = Variances(groups, S, noise), self.rounds + 1
+            settled = count >= fewest and (np.diag(S) < _STILL_GROWING * np.diag(now.S)).all()
+            if settled and gain + more < self.tol * np.count_nonzero(rows.weights):
                 return
 
-    def _moments(self, k: int) -> "_Moments":
-        """Weighted moments of output k's working response, for unit noise."""
-        if self.loss.quadratic:
-            if k not in self._fixed_moments:
-                pairs = [(b.is_row, b.targets[:, :, k]) for b in self.batches]
-                self._fixed_moments[k] = _Moments(self.batches, pairs)
-            return self._fixed_moments[k]
-        return _Moments(self.batches, [(h[:, :, k], hz[:, :, k]) for h, hz in self._sites])
+    def _derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
+        """Minus the gradient and the expected curvature of half the deviance."""
+        data, slope = self.data, self.data.slope(scores)
+        h = data.loss.information(data.whole(scores), slope, data.weights)
+        return slope.residual / (2 * data.loss.per_deviance), h / (2 * data.loss.per_deviance)
 
-    def _posterior(self, k: int) -> tuple[Array, Array, Array, Array]:
-        """Refresh output k's scores, and return the sums that the M-step needs.
+    def _observe(self, means: Floats, variances: Floats | float) -> float:
+        """Renew the labels' Gaussian stand-ins, and return Pearson's statistic."""
+        spread = np.sqrt(variances + 1e-4)
+        low, high = self._derivatives(means - spread), self._derivatives(means + spread)
+        residual, h = (low[0] + high[0]) / 2, (low[1] + high[1]) / 2
+        if not self.data.loss.dispersed:
+            # The same on average, and it does not vanish where both ends are nearly certain.
+            h = np.maximum(low[0] - high[0], 0) / (2 * spread)
+        self._h, self._pull = h, h * means + residual
+        return _pearson(residual, h)
 
-        They are G = Σ S⁻¹vₜvₜᵀS⁻¹ and its expectation B under the model, and for each group of
-        common weights their squared norm and degrees of freedom.
-        """
-        now, moments = self.variances, self._moments(k)
-        prior, q = now.common[self.group], len(now.S)
-        L = np.linalg.cholesky(now.S / now.noise)
-        precision = moments.UU + np.diag(now.noise / prior)
-        pull = moments.Uz.copy()
-        eliminated = []
-        for ZZ, ZU, Zz in moments.tasks:
-            P = L @ np.linalg.solve(np.eye(q) + L.T @ ZZ @ L, np.broadcast_to(L.T, ZZ.shape))
-            PZU = P @ ZU
-            precision -= ZU.reshape(-1, len(prior)).T @ PZU.reshape(-1, len(prior))
-            pull -= Zz.ravel() @ PZU.reshape(-1, len(prior))
-            eliminated.append((P, PZU))
-        covariance = _inverse(precision)
-        w = covariance @ pull
 
-        G, B = np.zeros((q, q)), np.zeros((q, q))
-        for batch, scores, sites, (ZZ, ZU, Zz), (P, PZU) in zip(
-            self.batches, self.scores, self._sites, moments.tasks, eliminated, strict=True
-        ):
-            rest = (Zz - ZU @ w)[:, :, None]
-            v = P @ rest
-            g = (rest - ZZ @ v)[:, :, 0] / now.noise
-            M = ZU - ZZ @ PZU
-            spread = (M.reshape(-1, len(w)) @ covariance).reshape(M.shape)
-            G += g.T @ g
-            B += (ZZ - ZZ @ P @ ZZ - spread @ M.mT).sum(axis=0) / now.noise
-            scores[:, :, k] = batch.U @ w + (batch.Z @ v)[:, :, 0]
-            if not self.loss.quadratic:
-                free = (batch.U - batch.Z @ PZU).reshape(-1, len(w))
-                variance = ((batch.Z @ P) * batch.Z).sum(axis=2)
-                variance += ((free @ covariance) * free).sum(axis=1).reshape(variance.shape)
-                h, hz = (site[:, :, k] for site in sites)
-                _match_moments(self.loss, h, hz, scores[:, :, k], variance, batch.targets[:, :, k])
-        freedom = 1 - now.noise * np.diag(covariance) / prior
-        n_groups = len(now.common)
-        return (
-            G,
-            (B + B.T) / 2,
-            np.bincount(self.group, w * w, n_groups),
-            np.bincount(self.group, freedom, n_groups),
+def _near_labels(data: DataFit) -> Floats:
+    """Scores between the constant and each row's label, where a first stand-in is not far off."""
+    scores = np.zeros_like(data.target)
+    if not data.loss.dispersed:
+        return scores
+    stiffness = data.slope(scores).diagonal().mean() * (data.weights > 0)[:, None] + 1e-300
+    for _ in range(4):
+        slope = data.slope(scores)
+        scores += np.clip(
+            (slope.residual - stiffness * scores) / (slope.diagonal() + stiffness), -1.5, 1.5
         )
+    return scores
 
 
-class _Moments:
-    """UᵀHU and UᵀHz over all rows, and ZᵀHZ, ZᵀHU and ZᵀHz for each task, from (h, hz) pairs."""
-
-    def __init__(
-        self, batches: Sequence[PaddedTasks], pairs: Sequence[tuple[Floats, Floats]]
-    ) -> None:
-        p = batches[0].U.shape[2]
-        self.UU, self.Uz = np.zeros((p, p)), np.zeros(p)
-        self.tasks = []
-        for batch, (h, hz) in zip(batches, pairs, strict=True):
-            rooted = (batch.U * np.sqrt(h)[:, :, None]).reshape(-1, p)
-            self.UU += rooted.T @ rooted
-            self.Uz += hz.ravel() @ batch.U.reshape(-1, p)
-            ZH = (batch.Z * h[:, :, None]).mT
-            self.tasks.append((ZH @ batch.Z, ZH @ batch.U, (hz[:, None, :] @ batch.Z)[:, 0]))
+def _task_sums(posterior: Posterior) -> tuple[Floats, Floats]:
+    """G = Σ vvᵀ over tasks and outputs, and its expectation B, in coordinates where S is I."""
+    bases = posterior.elimination.bases
+    q, n_outputs = len(bases.L), posterior.theta.shape[1]
+    G, B = np.zeros((2, q, q))
+    batches = bases.Q, bases.whitened(posterior.theta), posterior.u_covariances()
+    for Q, v, covariance in zip(*batches, strict=True):
+        v = v.mT.reshape(-1, q)
+        G += v.T @ v
+        learned = np.eye(covariance.shape[-1]) - covariance.mean(axis=0)
+        B += learned.sum(axis=0) if Q is None else Q.reshape(-1, q).T @ (learned @ Q).reshape(-1, q)
+    return G, (B + B.T) * (n_outputs / 2)
 
 
-def _match_moments(
-    loss: Loss, h: Floats, hz: Floats, mean: Floats, variance: Floats, targets: Floats
-) -> None:
-    """Move each row's stand-in (h, hz) towards one that moves its score as the true label does."""
-    real = variance > 0
-    precision = np.maximum(1 / variance[real] - h[real], 1e-3)
-    centre = (mean[real] / variance[real] - hz[real]) / precision
-    f = centre[:, None] + _NODES / np.sqrt(precision)[:, None]
-    labels = np.repeat(targets[real], len(_NODES))[:, None]
-    log_weights = -loss.values(labels, f.reshape(-1, 1)).reshape(f.shape)
-    weights = _NODE_WEIGHTS * np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
-    weights /= weights.sum(axis=1, keepdims=True)
-    new_mean = (weights * f).sum(axis=1)
-    new_variance = (weights * (f - new_mean[:, None]) ** 2).sum(axis=1)
-    new_h = np.clip(1 / np.maximum(new_variance, 1e-300) - precision, 1e-8, 0.25)
-    h[real] += _DAMPING * (new_h - h[real])
-    hz[real] += _DAMPING * (new_mean * (precision + new_h) - centre * precision - hz[real])
+def _step(seen: Floats, expected: Floats, count: Floats) -> tuple[Floats, float]:
+    """Factors for the variances of `count` weights each, and about their gain in log-likelihood."""
+    ratio = np.clip(np.divide(seen, expected, np.ones(len(seen)), where=expected > 1e-9), 0.1, 10)
+    return ratio ** _stride(expected, count), float((seen - expected) @ np.log(ratio) / 4)
 
 
-def _ratio(seen: float, expected: float) -> float:
-    return float(np.clip(seen / expected, 0.1, 10)) if expected > 0 else 1.0
+def _stride(expected: Floats, count: Floats) -> Floats:
+    """MacKay's step falls short of Fisher scoring's by the share of the weights that is learned."""
+    return np.clip(count / np.maximum(expected, 1e-9), 1, _LONGEST_STRIDE)
 
 
-def _squared_distance(a: Sequence[Floats], b: Sequence[Floats]) -> float:
-    return float(sum(((x - y) ** 2).sum() for x, y in zip(a, b, strict=True)))
+def _pearson(residual: Floats, h: Floats) -> float:
+    return float(np.vdot(residual, residual / np.where(h > 0, h, 1)))
 
 
 def _power(A: Floats, exponent: float) -> Floats:
     values, vectors = np.linalg.eigh(A)
     return (vectors * np.maximum(values, 1e-12) ** exponent) @ vectors.T
-
-
-def _inverse(A: Floats) -> Floats:
-    """Of a symmetric matrix that is positive definite but for rounding."""
-    factor, failed = linalg.lapack.dpotrf(A, lower=True)
-    if failed:
-        return linalg.pinvh(A)
-    lower = linalg.lapack.dpotri(factor, lower=True)[0]
-    return lower + np.tril(lower, -1).T

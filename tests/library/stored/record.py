@@ -7,6 +7,7 @@ It adds what is missing, and changes nothing else. Run it for a new method or fo
 
 import json
 from pathlib import Path
+from unittest.mock import patch
 
 from jointfit.methods import METHODS
 from jointfit.model.storage import FORMAT_VERSION
@@ -43,6 +44,8 @@ def _cases():
     tasks = [_records("a", 0), _records("b", 1)]
     tasks[1]["X"] = [{k: v for k, v in row.items() if k != "plan"} for row in tasks[1]["X"]]
     yield "columns", tasks, "pooled", {}
+    with patch("jointfit.methods.bayes.is_worth_sparse", return_value=True):
+        yield "sparse-head", related(3), "bayes", {}
     trees = {"n_trees": 5, "n_leaves": 4}
     members = [
         {"method": "pooled", "params": {"ridge": 1}, "weight": 2},
