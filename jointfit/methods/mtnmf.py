@@ -90,6 +90,7 @@ class MTNMF(TaskwiseMethod[MTNMFParams]):
     searched = ("n_components", "ridge", "view_agreement", "task_coupling")
     nonnegative = True
     has_space = True
+    takes_weights = True
 
     def check(
         self, params: MTNMFParams, problem: Problem, names: Sequence[str], narrowest: int
@@ -98,11 +99,11 @@ class MTNMF(TaskwiseMethod[MTNMFParams]):
         require_known("alpha", params.alpha if isinstance(params.alpha, dict) else (), names)
 
     def candidates(self, tasks: Tasks, params: MTNMFParams) -> list[MTNMFParams]:
+        tasks = tasks.weighed()
         spread = row_spread(tasks)
-        n_labelled = int(tasks.is_labelled.sum())
-        n_unlabelled = 0 if params.self_training else len(tasks.y) - n_labelled
+        unlabelled, labelled = np.bincount(tasks.is_labelled, tasks.weights, 2)
         # Agreement is a sum over the unlabelled rows, weighed against one over the labelled.
-        balance = n_labelled / n_unlabelled if n_unlabelled else 0
+        balance = labelled / unlabelled if unlabelled and not params.self_training else 0
         loss = params.loss_for(tasks)
         ridges = [params.ridge] if params.ridge else multiples(spread, _RIDGES[loss.quadratic])
         # The other two penalties are multiples of the ridge. One that dwarfs it does harm, which
@@ -131,7 +132,7 @@ class MTNMF(TaskwiseMethod[MTNMFParams]):
     def path(
         self, tasks: Tasks, candidates: Sequence[MTNMFParams], context: FitContext
     ) -> Iterator[Fit]:
-        own = own_tasks(tasks)
+        own = own_tasks(tasks := tasks.weighed())
         views = _views(own)
         warnings = _isolated_tasks(tasks)
         runs = [list(run) for _, run in groupby(candidates, _factorisation_settings)]
@@ -159,7 +160,7 @@ class MTNMF(TaskwiseMethod[MTNMFParams]):
 
     def extend(self, fit: Fit, params: MTNMFParams, new: Tasks, context: FitContext) -> Fit:
         head, space = cast(ColumnHead, fit.head), cast(SemanticSpace, fit.space)
-        own = own_tasks(new)
+        own = own_tasks(new := new.weighed())
         factors = _factorise(new, own, params, context, space.H)
         problem = _problem(own, _views(own), factors, new, params)
         classifier = _solve(problem, params, context, fit.state["v_mean"])
@@ -200,10 +201,11 @@ def _factorise(
 ) -> Factorisation:
     """Factorise the tasks, with H fixed if one is `held`."""
     check_nonnegative(tasks, own)
+    alphas = (
+        params.alpha if isinstance(params.alpha, dict) else dict.fromkeys(tasks.names, params.alpha)
+    )
     rows = [
-        TaskRows(
-            task.X, task.shares, a.get(name, 1.0) if isinstance(a := params.alpha, dict) else a
-        )
+        TaskRows(task.X, task.shares, alphas.get(name, 1.0), task.weights)
         for name, task in zip(tasks.names, own, strict=True)
     ]
     return factorise(
@@ -218,7 +220,7 @@ def _factorise(
 
 
 def _views(own: Sequence[OwnTask]) -> list[TaskViews]:
-    return [TaskViews(task.X, task.labelled, task.outputs) for task in own]
+    return [TaskViews(task.X, task.labelled, task.outputs, task.weights) for task in own]
 
 
 def _problem(

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
+from jointfit.losses.base import row_worth
 from jointfit.methods.base import Method, P
 from jointfit.methods.support.grids import check_components
 from jointfit.parts.linear import ColumnHead, LinearHead, TaskwiseHead
@@ -38,6 +39,7 @@ class OwnTask:
         columns: which of the task's `width` columns those are.
         shares: (n, classes) its labels; zeros in an unlabelled row.
         outputs: the head's outputs that it has.
+        weights: (n,) of its rows.
     """
 
     X: Matrix
@@ -45,6 +47,7 @@ class OwnTask:
     width: int
     shares: Floats
     outputs: Ints
+    weights: Floats
 
     @cached_property
     def has_choice(self) -> bool:
@@ -77,11 +80,11 @@ class OwnTask:
 
 def own_tasks(tasks: Tasks) -> list[OwnTask]:
     shares, classes = tasks.class_shares(), tasks.task_classes()
-    own = []
+    weights, own = np.ones(len(tasks.y)) if tasks.weights is None else tasks.weights, []
     for t in range(len(tasks)):
-        X = tasks.matrix(t)
+        X, rows = tasks.matrix(t), tasks.rows(t)
         outputs = np.flatnonzero(classes[t] if tasks.n_outputs > 1 else [True])
-        own.append(OwnTask(*_used_columns(X), X.shape[1], shares[tasks.rows(t)], outputs))
+        own.append(OwnTask(*_used_columns(X), X.shape[1], shares[rows], outputs, weights[rows]))
     return own
 
 
@@ -146,7 +149,8 @@ def borrowing(head: ColumnHead, own: Sequence[OwnTask], source: ColumnHead) -> C
     W, b = head.W.copy(), head.intercepts.copy()
     for t in lacking:
         task, columns = own[t], head.columns(t)
-        lean = task.signs.sum(axis=0) / (len(task.signs) + 4)
+        weights = task.weights[task.labelled]
+        lean = weights @ task.signs / (weights.sum() + 4 * row_worth(weights))
         W[:, columns] = source.W_common[:, task.outputs]
         b[columns] = source.intercepts_common[task.outputs] + lean
     return replace(head, W=W, intercepts=b)

@@ -5,7 +5,7 @@ With Uₜ the class shares of task t's rows, zero where unlabelled, and Gₜ = X
     Σₜ ‖Gₜ − WₜH‖² + αₜ‖Xₜ − VₜWₜᵀ‖²    over nonnegative factors with WₜᵀWₜ ≈ I,
 
 where a task's first term leaves out the classes that it lacks. With no classes at all this is
-equation 3, each task by itself.
+equation 3, each task by itself. A row's weight multiplies its part of Gₜ and of the second term.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from jointfit.solvers.matrices import n_stored, squared_norm
+from jointfit.solvers.matrices import n_stored, scaled_rows, squared_norm
 from jointfit.solvers.task_threads import task_threads
 from jointfit.types import Floats, Matrix, Progress, no_progress
 
@@ -33,11 +33,12 @@ _OTHER_CLASSES = 0.05
 
 @dataclass(frozen=True)
 class TaskRows:
-    """What one task brings: X (n, d), the class shares U (n, classes), and its α."""
+    """What one task brings: X (n, d), the class shares U (n, classes), its α and row weights."""
 
     X: Matrix
     U: Floats
     alpha: float = 1.0
+    weights: Floats | None = None
 
 
 class _Factors:
@@ -48,13 +49,15 @@ class _Factors:
         self.X = rows.X.tocsc() if sparse.issparse(rows.X) else rows.X
         self.Xt, self.U, self.alpha = self.X.T, rows.U, rows.alpha
         self.has_class = self.U.any(axis=0)
-        self.W = _starting_W(self.Xt, self.U, H, seed)
+        self.weights = np.ones(len(self.U)) if rows.weights is None else rows.weights
+        self.weighted_U = scaled_rows(self.U, self.weights)
+        self.W = _starting_W(self.Xt, self.weighted_U, self.weights, H, seed)
         self._project()
         self.V = self.Z / (self.WtW.sum(axis=0) + _TINY)
 
     def _project(self) -> None:
         self.Z: Floats = self.X @ self.W
-        self.WtW, self.WtG = self.W.T @ self.W, self.Z.T @ self.U
+        self.WtW, self.WtG = self.W.T @ self.W, self.Z.T @ self.weighted_U
 
     def step(self, H: Floats, measure: bool) -> float:
         """Equations 5 and 7. With `measure`, returns the relative change in W."""
@@ -62,6 +65,7 @@ class _Factors:
         # The update is the same for any multiple of N.
         M = self.U @ (H.T / self.alpha)
         M += self.V
+        M = scaled_rows(M, self.weights)
         updated = self.Xt @ M
         denominator = self.W @ (self.Z.T @ M)
         denominator += _TINY
@@ -84,10 +88,10 @@ class _Factors:
     def objective(self, H: Floats) -> float:
         """This task's part of equation 4, from k × k products."""
         own = H[:, self.has_class]
-        classes = squared_norm(self.Xt @ self.U) - 2 * np.vdot(self.WtG, H)
+        classes = squared_norm(self.Xt @ self.weighted_U) - 2 * np.vdot(self.WtG, H)
         classes += np.vdot(own, self.WtW @ own)
-        rows = squared_norm(self.X) - 2 * np.vdot(self.V, self.Z)
-        rows += np.vdot(self.V.T @ self.V, self.WtW)
+        X, V, Z = (scaled_rows(each, np.sqrt(self.weights)) for each in (self.X, self.V, self.Z))
+        rows = squared_norm(X) - 2 * np.vdot(V, Z) + np.vdot(V.T @ V, self.WtW)
         return float(classes + self.alpha * rows)
 
 
@@ -153,7 +157,7 @@ def _starting_H(k: int, n_classes: int) -> Floats:
     return np.where(np.arange(k)[:, None] % turn == np.arange(n_classes) % turn, 1, _OTHER_CLASSES)
 
 
-def _starting_W(Xt: Matrix, U: Floats, H: Floats, seed: int) -> Floats:
+def _starting_W(Xt: Matrix, U: Floats, row_weights: Floats, H: Floats, seed: int) -> Floats:
     """(d, k) unit columns, each near the mean row of the classes that its row of H stands for.
 
     A component then means the same class in every task from the first step. The noise that sets
@@ -161,8 +165,9 @@ def _starting_W(Xt: Matrix, U: Floats, H: Floats, seed: int) -> Floats:
     to it.
     """
     class_means = U / np.maximum(U.sum(axis=0), _TINY)
+    mean = row_weights / (row_weights.sum() or 1)
     weights = H / (H.max(axis=1, keepdims=True, initial=0) + _TINY)
-    W = Xt @ (class_means @ weights.T + _OTHER_CLASSES / max(len(U), 1))
+    W = Xt @ (class_means @ weights.T + _OTHER_CLASSES * mean[:, None])
     W *= np.random.default_rng(seed).uniform(0.5, 1.5, W.shape)
     return W / (np.linalg.norm(W, axis=0) + _TINY)
 

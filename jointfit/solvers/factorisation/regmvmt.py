@@ -4,9 +4,10 @@ With scores fₜ = bₜ + (Xₜuₜ + Zₜvₜ)/2 and unlabelled rows Pₜ, it m
 
     Σₜ [ loss(fₜ) + (λ/2)(‖uₜ‖² + ‖vₜ‖²) + (μ/2)‖Pₜuₜ − PₜWₜvₜ‖² ] + (γ/2) Σ_{t<s} ‖vₜ − vₛ‖²
 
-where each output couples the tasks that have it. With the loss ½‖y − f‖² and y = ±1 this is one
-linear system. The logistic loss is bounded by a quadratic of fixed curvature (Böhning 1992), so it
-is the same system, factorised once, for a sequence of targets.
+where each output couples the tasks that have it, and a row's weight multiplies its part of the loss
+or of the agreement. With the loss ½‖y − f‖² and y = ±1 this is one linear system. The logistic loss
+is bounded by a quadratic of fixed curvature (Böhning 1992), so it is the same system, factorised
+once, for a sequence of targets.
 """
 
 from collections.abc import Sequence
@@ -14,9 +15,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jointfit.losses.base import ClassLoss
+from jointfit.losses.base import ClassLoss, row_worth
 from jointfit.solvers.factorisation.coupled_views import CoupledViews, Views, ViewWeights
 from jointfit.solvers.factorisation.views import TaskViews
+from jointfit.solvers.matrices import scaled_rows
 from jointfit.solvers.task_threads import one_blas_thread
 from jointfit.types import Floats
 
@@ -59,6 +61,7 @@ class RegMVMT:
         self.tasks, self.shares, self.n_outputs, self.loss = tasks, shares, n_outputs, loss
         #: One over the greatest curvature of the loss, which here is half the deviance.
         self.step = 2 * loss.per_deviance / loss.greatest_curvature
+        Z = [scaled_rows(own, task.root) for own, task in zip(Z, tasks, strict=True)]
         with one_blas_thread():
             self.views = Views(
                 tasks, W, Z, self.step * ridge, self.step * agreement, not loss.quadratic
@@ -100,8 +103,8 @@ class RegMVMT:
         ]
         shares, lacking = np.zeros((2, ends[-1], self.n_outputs))
         lacking -= np.inf
-        for own, Y in zip(cells, self.shares, strict=True):
-            shares[own], lacking[own] = self.loss.coded(_never_certain(Y)), 0
+        for own, Y, task in zip(cells, self.shares, self.tasks, strict=True):
+            shares[own], lacking[own] = self.loss.coded(_never_certain(Y, task.weights)), 0
 
         scores = ahead = np.zeros_like(shares) if start is None else start
         run = 0
@@ -113,7 +116,7 @@ class RegMVMT:
             solved, means = _regress(system, [targets[own] for own in cells], inner)
             before, scores = scores, np.zeros_like(shares)
             for t, own in enumerate(cells):
-                scores[own] = self.views.scores(solved, t) + means[t]
+                scores[own] = self.views.scores(solved, t) / self.tasks[t].labelled_root + means[t]
             # What the penalty did not take back of the loss's push is the residual.
             residual, moved = scores - ahead, scores - before
             if np.linalg.norm(residual) <= allowed:
@@ -129,12 +132,15 @@ def _regress(
     system: CoupledViews, targets: Sequence[Floats], tol: float
 ) -> tuple[ViewWeights, list[Floats]]:
     """The solution for the targets less each task's mean, and those means."""
-    means = [Y.sum(axis=0) / max(len(Y), 1) for Y in targets]
-    return system.solve([Y - mean for Y, mean in zip(targets, means, strict=True)], tol), means
+    pairs = list(zip(system.views.tasks, targets, strict=True))
+    means = [task.weights @ Y / (task.weights.sum() or 1) for task, Y in pairs]
+    centred = [task.labelled_root * (Y - m) for (task, Y), m in zip(pairs, means, strict=True)]
+    return system.solve(centred, tol), means
 
 
-def _never_certain(shares: Floats) -> Floats:
+def _never_certain(shares: Floats, weights: Floats) -> Floats:
     """Labels of one class, softened by one row of doubt, or the intercept would have no end."""
     if (shares != shares[:1]).any():
         return shares
-    return (len(shares) * shares + 1 / max(shares.shape[1], 2)) / (len(shares) + 1)
+    rows = weights.sum() / row_worth(weights)
+    return (rows * shares + 1 / max(shares.shape[1], 2)) / (rows + 1)

@@ -3,6 +3,7 @@
 The part is ½‖Y − b − (Lu + LWv)/2‖² + (λ/2)‖u‖² + (μ/2)‖Pu − PWv‖², with L the labelled rows and
 P the unlabelled. The intercept b is not penalised, so it goes by centring L and Y: every Y here
 is centred, (labelled rows, the task's outputs). Sparse rows are centred only implicitly.
+Each row of L, P, Y and the scores here has been multiplied by the root of its weight.
 """
 
 from abc import ABC, abstractmethod
@@ -11,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from jointfit.solvers.matrices import row_products, shifted_inverse
+from jointfit.solvers.matrices import row_products, scaled_rows, shifted_inverse
 from jointfit.types import Bools, Floats, Ints, Matrix
 
 
@@ -22,12 +23,15 @@ class TaskViews:
         X: (n, d) all its rows.
         labelled: (n,) which of them have targets.
         outputs: which of the model's outputs it has.
+        weights: (n,) above zero.
     """
 
-    def __init__(self, X: Matrix, labelled: Bools, outputs: Ints) -> None:
-        self.X, self.Xt, self.labelled, self.outputs = X, X.T, labelled, outputs
-        self.indicator = labelled.astype(np.float64)
-        self.averager = self.indicator / max(labelled.sum(), 1)
+    def __init__(self, X: Matrix, labelled: Bools, outputs: Ints, weights: Floats) -> None:
+        self.root = np.sqrt(weights)
+        self.X, self.labelled, self.outputs = scaled_rows(X, self.root), labelled, outputs
+        self.Xt, self.indicator = self.X.T, self.root * labelled
+        self.weights, self.labelled_root = weights[labelled], self.root[labelled][:, None]
+        self.averager = self.indicator / (self.weights.sum() or 1)
         self.mean_row: Floats = self.Xt @ self.averager
 
     def centred(self, rows: Floats) -> Floats:
@@ -36,7 +40,7 @@ class TaskViews:
 
     def signed(self, Z: Floats) -> Floats:
         """F, such that a row's residual holds Xu + Fv: a sum if labelled, else a difference."""
-        return self.centred(Z) * (2 * self.indicator - 1)[:, None]
+        return self.centred(Z) * (2.0 * self.labelled - 1)[:, None]
 
     def padded(self, Y: Floats) -> Floats:
         """(n, ·) Y, with zeros in the unlabelled rows."""
@@ -66,15 +70,16 @@ class TaskViews:
     @cached_property
     def labelled_kernel(self) -> Floats:
         K = row_products(self.X[self.labelled])
-        K -= K.sum(axis=0) / max(len(K), 1)
-        return K - K.sum(axis=1, keepdims=True) / max(len(K), 1)
+        averager = self.averager[self.labelled]
+        K -= self.labelled_root * (averager @ K)
+        return K - (self.labelled_root * (K @ averager)).T
 
     @cached_property
     def labelled_scatter(self) -> Floats:
         L = self.X[self.labelled]
         if sparse.issparse(L):
-            return row_products(L.T) - L.shape[0] * np.outer(self.mean_row, self.mean_row)
-        return row_products((L - self.mean_row).T)
+            return row_products(L.T) - self.weights.sum() * np.outer(self.mean_row, self.mean_row)
+        return row_products((L - self.labelled_root * self.mean_row).T)
 
     @cached_property
     def unlabelled_scatter(self) -> Floats:
@@ -168,7 +173,7 @@ class MatrixFree:
         self.F = task.signed(Z)
         self.weight = np.where(task.labelled, 0.25, agreement)[:, None]
         squares = (task.Xt * task.Xt) @ self.weight[:, 0]
-        squares -= task.indicator.sum() / 4 * task.mean_row**2
+        squares -= task.weights.sum() / 4 * task.mean_row**2
         self.u_diagonal = np.maximum(squares, 0)[:, None] + ridge
         v_block = self.F.T @ (self.weight * self.F) + (ridge + coupling) * np.eye(k)
         self.v_inverse = np.linalg.inv(v_block)

@@ -28,7 +28,7 @@ def solutions(monkeypatch, own, W, n_outputs, agreement, coupling, loss, held=No
         monkeypatch.setattr(coupled_views, "LARGEST_ELIMINATED", largest)
         for as_sparse in (False, True) if loss == "squared" else (False,):
             yield RegMVMT(
-                [TaskViews(stored(t.X, as_sparse), t.labelled, t.outputs) for t in own],
+                [TaskViews(stored(t.X, as_sparse), t.labelled, t.outputs, t.weights) for t in own],
                 [task.labels for task in own],
                 W,
                 [task.X @ w for task, w in zip(own, W, strict=True)],
