@@ -9,6 +9,7 @@ from typing import Any
 from jointfit.data.dataset import Dataset
 from jointfit.model.model import load
 from jointfit.reading.options import Limits, ReadOptions, Source
+from jointfit.reading.preview import preview
 from jointfit.reading.read import read_body, read_files
 from jointfit.training import additions
 from jointfit_app.models.rendering import dumps, prediction_reply, write_csv
@@ -36,6 +37,11 @@ def read_dataset(
         "n_tasks": len(summary.tasks),
         "n_rows": sum(task.n_rows for task in summary.tasks),
     }
+
+
+def preview_files(files: list[list[str]], options: dict[str, Any], limits: dict[str, int]) -> str:
+    with _unpacking_beside(files[0][1]):
+        return preview(_sources(files), ReadOptions(**options), Limits(**limits)).model_dump_json()
 
 
 def predict_files(

@@ -4,10 +4,20 @@ from fastapi import APIRouter, Request, Response
 from sqlalchemy import select
 from starlette.concurrency import run_in_threadpool
 
+from jointfit.reading.options import ReadOptions
+from jointfit.reading.preview import Preview
 from jointfit_app.datasets import store
 from jointfit_app.datasets.creation import create_dataset
-from jointfit_app.datasets.schemas import DatasetBody, DatasetForm, DatasetItem, DatasetReply
-from jointfit_app.http.errors import problems
+from jointfit_app.datasets.schemas import (
+    DatasetBody,
+    DatasetForm,
+    DatasetItem,
+    DatasetReply,
+    PreviewForm,
+)
+from jointfit_app.http import uploads
+from jointfit_app.http.errors import ApiError, problems
+from jointfit_app.http.forms import from_form
 from jointfit_app.http.idempotency import IdempotencyDep
 from jointfit_app.http.openapi import request_body
 from jointfit_app.http.paging import Page, PagingDep, paginate
@@ -33,6 +43,26 @@ async def upload_dataset(
     response.status_code = 201
     response.headers["Location"] = f"{router.prefix}/{dataset_id}"
     return response
+
+
+@router.post(
+    "/preview",
+    response_model=Preview,
+    responses=problems(415),
+    openapi_extra=request_body({FORM: PreviewForm}),
+)
+async def preview_dataset(request: Request, service: ServiceDep) -> Response:
+    """The files' columns, their first cells, and the likely task and label. Nothing is stored."""
+    if not uploads.is_form(request):
+        raise ApiError(415, "unsupported_media_type", f"Send files, as {FORM}.")
+    async with uploads.receive(request, service.settings) as upload:
+        found = await service.in_child(
+            "preview_files",
+            files=upload.sources(),
+            options=from_form(ReadOptions, upload.fields).model_dump(exclude_unset=True),
+            limits=service.settings.limits(),
+        )
+    return Response(found, media_type=JSON)
 
 
 @router.get("")

@@ -66,6 +66,12 @@ class DatasetForm(DatasetOptions):
     files: Files
 
 
+class PreviewForm(ReadOptions):
+    """Only the options on how a file is opened matter, such as `encoding` and `sheets`."""
+
+    files: Files
+
+
 class _StoredDataset(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 

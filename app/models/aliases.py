@@ -3,14 +3,14 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Path
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from sqlalchemy import select
 from starlette.concurrency import run_in_threadpool
 
 from jointfit_app.http.matrix import Body
 from jointfit_app.http.paging import Page, PagingDep, paginate
 from jointfit_app.models import store
-from jointfit_app.models.names import ALIAS_PATTERN, ModelName
+from jointfit_app.models.names import ALIAS_PATTERN, ModelName, checked_alias
 from jointfit_app.models.tables import AliasRow
 from jointfit_app.service import ServiceDep
 
@@ -19,7 +19,12 @@ router = APIRouter(prefix="/v1/models/{name}/aliases", tags=["models"])
 Name = Annotated[ModelName, Path(description="A model's name.", examples=["rent"])]
 AliasName = Annotated[
     str,
-    Path(pattern=ALIAS_PATTERN, description="It starts with a letter.", examples=["production"]),
+    Path(
+        description="It starts with a letter.",
+        examples=["production"],
+        json_schema_extra={"pattern": ALIAS_PATTERN},
+    ),
+    AfterValidator(checked_alias),
 ]
 
 

@@ -14,6 +14,7 @@ from jointfit.errors import InputError
 from jointfit.reading.missing_codes import coded_columns, likely_codes
 from jointfit.reading.tables import Context, Table
 from jointfit.reading.task_names import without_zeros
+from jointfit.types import Array
 from jointfit.wording import listed, quoted
 
 _MOST_FRAMES = 1000
@@ -51,18 +52,21 @@ def _task_columns(dataset: Dataset) -> list[str]:
         for name, values in zip(frame.names[:_COLUMNS_SEEN], frame.numbers.T, strict=False):
             if name not in frame.kinds and (values % 1 == 0).all():
                 codes[name] = values
-    ranks = {}
-    for name, values in codes.items():
-        n_groups, n_runs = len(np.unique(values)), np.count_nonzero(np.diff(values)) + 1
-        signs = (
-            2 * bool(_TASK_WORDS.search(name))
-            + (n_runs == n_groups)
-            + (name not in (frame.names or ()))
-        )
-        if 2 <= n_groups <= len(frame) / 2 and (signs or n_groups > 2):
-            ranks[name] = signs, n_groups
+    ranks = {
+        name: rank
+        for name, values in codes.items()
+        if (rank := task_signs(name, values, name not in (frame.names or ())))
+    }
     ranked = sorted(ranks, key=ranks.__getitem__, reverse=True)
     return [name for name in ranked[:3] if ranks[name][0] or not ranks[ranked[0]][0]]
+
+
+def task_signs(name: str, values: Array, worded: bool) -> tuple[int, int] | None:
+    """How much suggests that a column names tasks, and how many it would. None if it cannot."""
+    n_groups, n_runs = len(np.unique(values)), np.count_nonzero(np.diff(values)) + 1
+    signs = int(2 * bool(_TASK_WORDS.search(name)) + (n_runs == n_groups) + worded)
+    possible = 2 <= n_groups <= len(values) / 2 and (signs or n_groups > 2)
+    return (signs, n_groups) if possible else None
 
 
 def _rare_classes(labels: Labels, problem: str | None) -> Iterator[str]:

@@ -39,6 +39,19 @@ def test_json_is_stored_listed_and_deleted_leaving_its_model(service):
     assert service.call("POST", f"/v1/models/{model_id}/tasks/a/predict", json={"X": [ROW]})
 
 
+def test_a_preview_shows_the_columns_and_stores_nothing(embedded):
+    def stored():
+        return [item["id"] for item in embedded.call("GET", "/v1/datasets")["items"]]
+
+    before, files = stored(), {"files": ("rents.csv.gz", gzip.compress(CSV))}
+    columns = embedded.call("POST", "/v1/datasets/preview", files=files)["columns"]
+    assert [column["suggested"] for column in columns] == ["task", None, None, "label"]
+    assert columns[3]["cells"] == ["600.5", "820", "900", ""]
+    assert stored() == before
+    problem(embedded.http.post("/v1/datasets/preview", json={}), 415)
+    problem(embedded.http.post("/v1/datasets/preview", files={"files": ("a.csv", b"%PDF")}), 422)
+
+
 def test_a_form_carries_lists_objects_and_blanks(service):
     options = {
         "name": "007",
