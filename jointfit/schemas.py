@@ -107,6 +107,34 @@ class Comparison(Gain):
     tasks: list[TaskGain]
 
 
+class Versus(Comparison):
+    """The gain over another model, on the rows that both can answer."""
+
+    metric: Metric
+    n: int
+    summary: str = Field(description="The finding in plain words.")
+
+
+class Drift(BaseModel):
+    """How far a column's values lie from those of the training rows."""
+
+    column: str
+    distance: float = Field(
+        description="From 0 to 1: the share of the rows that would have to change to match."
+    )
+    drifted: bool = Field(description="The distance is large, and more than chance would give.")
+    outside: float = Field(description="The share of values beyond all that training saw.")
+    missing: float = Field(description="The share of missing values.")
+
+
+class Evaluation(Scores):
+    versus: Versus | None = None
+    drift: list[Drift] | None = Field(
+        None, description="The furthest first; null if the model holds no record of its rows."
+    )
+    warnings: list[str] = []
+
+
 class SearchPoint(BaseModel):
     method: str
     params: dict[str, Any]
@@ -141,6 +169,39 @@ class SharedFeature(BaseModel):
     classes: list[float] | None = Field(None, description="Its row of H, in `classes` order.")
 
 
+class Importance(BaseModel):
+    column: str = Field(description="One of the user's columns, or `task`.")
+    importance: float = Field(description="How far it moves a prediction, on average.")
+    share: float = Field(description="Its share of the sum over all columns.")
+
+
+class Coverage(BaseModel):
+    """How the intervals, or sets of classes, of one level did on held-out rows."""
+
+    level: float
+    coverage: float = Field(description="The share of the rows whose label they held.")
+    width: float = Field(description="Their mean width, or their mean number of classes.")
+    n: int
+
+
+class HeldOutSample(BaseModel):
+    """Some held-out predictions of amounts, beside the labels. Each list has an entry a row."""
+
+    task: list[str]
+    actual: list[float]
+    predicted: list[float]
+    time: list[float] | None = Field(None, description="For dates, seconds since 1970 in UTC.")
+    time_is_date: bool = False
+
+
+class ReliabilityBin(BaseModel):
+    """Held-out rows with a like probability: the positive class's, or else the likeliest one's."""
+
+    predicted: float = Field(description="Their mean probability.")
+    observed: float = Field(description="The share of them that had that class.")
+    n: int
+
+
 class Report(BaseModel):
     """Held-out scores beside one model per task, one pooled model and plain boosted trees."""
 
@@ -162,6 +223,10 @@ class Report(BaseModel):
     spectrum: list[float] = Field([], description="The importance of every shared feature.")
     shared_features: list[SharedFeature] = Field([], description="The most important ones.")
     findings: dict[str, Any] = Field({}, description="What this method finds, such as outliers.")
+    importance: list[Importance] = Field([], description="The columns that matter most, in order.")
+    coverage: list[Coverage] = Field([], description="Of the intervals, at some usual levels.")
+    held_out: HeldOutSample | None = None
+    reliability: list[ReliabilityBin] = Field([], description="For classes.")
 
 
 class Weights(BaseModel):

@@ -47,6 +47,10 @@ class ColumnEncoder(Stage, ABC):
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
         """(n, features) for a frame whose columns are the model's."""
 
+    def sources(self, inputs: Signature) -> Ints:
+        """(features,) the input column behind each: by default the `column` of strings."""
+        return np.full(len(self.names(inputs)), inputs.n_numbers + vars(self)["column"])
+
 
 @dataclass(frozen=True, eq=False)
 class Numbers(ColumnEncoder):
@@ -77,6 +81,9 @@ class Numbers(ColumnEncoder):
     def names(self, inputs: Signature) -> list[str]:
         names = [inputs.name(j) for j in self.columns.tolist()]
         return names + [f"{names[k]} is missing" for k in self.gappy]
+
+    def sources(self, inputs: Signature) -> Ints:
+        return np.append(self.columns, self.columns[self.gappy])
 
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
         X = selected(frame.numbers, self.columns)
@@ -120,6 +127,9 @@ class Date(ColumnEncoder):
         parts += [f"{period}, {wave}" for period in self.periods for wave in ("sine", "cosine")]
         parts += ["weekend"] * ("weekday" in self.periods)
         return [f"{inputs.name(self.column)} ({part})" for part in parts]
+
+    def sources(self, inputs: Signature) -> Ints:
+        return np.full(len(self.names(inputs)), self.column)
 
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
         seconds = dense_columns(frame.numbers, [self.column])[:, 0]
@@ -232,6 +242,9 @@ class Counts(ColumnEncoder):
 
     def names(self, inputs: Signature) -> list[str]:
         return [inputs.name(j) for j in self.columns.tolist()]
+
+    def sources(self, inputs: Signature) -> Ints:
+        return self.columns
 
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
         return _weighted(selected(sparse.csr_array(frame.numbers), self.columns), self.idf)

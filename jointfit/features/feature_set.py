@@ -24,7 +24,7 @@ from jointfit.features.columns import (
 )
 from jointfit.reading.signature import Signature
 from jointfit.stage import Stage
-from jointfit.types import Array, Floats, Matrix
+from jointfit.types import Array, Floats, Ints, Matrix
 from jointfit.wording import listed
 
 _FEWEST_COUNTS = 50
@@ -85,6 +85,12 @@ class FeatureSet:
         if not self.parts:
             return [inputs.name(j) for j in range(inputs.width)]
         return [name for part in self.parts for name in part.names(inputs)]
+
+    def sources(self, inputs: Signature) -> Ints:
+        """(features,) the input column that each comes from."""
+        if not self.parts:
+            return np.arange(inputs.width)
+        return np.concatenate([part.sources(inputs) for part in self.parts])
 
     def imputes(self, inputs: Signature) -> bool:
         """Whether a column that a task lacks counts as missing there, rather than as zero."""

@@ -27,11 +27,15 @@ _DESCRIPTIONS = {
 
 @dataclass(frozen=True)
 class Structure:
-    """What ties rows together: for each row its time, its group or its given fold."""
+    """What ties rows together: for each row its time, its group or its given fold.
+
+    `copy_of` is the first row that each row is a copy of, or itself.
+    """
 
     time: Floats | None = None
     group: Ints | None = None
     fold: Ints | None = None
+    copy_of: Ints | None = None
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,10 @@ def make_folds(tasks: Tasks, structure: Structure, seed: int, sample: bool = Fal
         scheme, part = "time", _by_time(tasks, structure.time)
     elif structure.group is not None:
         scheme, part = "group", _by_group(tasks, _codes(structure.group), rng)
+    elif structure.copy_of is not None:
+        originals, place = np.unique(structure.copy_of, return_inverse=True)
+        distinct = tasks.keep(np.isin(np.arange(len(place)), originals))
+        scheme, part = "random", _at_random(distinct, rng)[place]
     else:
         scheme, part = "random", _at_random(tasks, rng)
 
@@ -224,4 +232,6 @@ def _blocks(tasks: Tasks, structure: Structure, scored: Bools, rng: np.random.Ge
         moment = _codes(structure.time[scored])
         if moment.max(initial=0) >= 10:
             return _codes(moment * count // (moment.max() + 1))
-    return _deal(np.lexsort((rng.random(n), tasks.row_task[scored])), count)
+    rows = np.flatnonzero(scored) if structure.copy_of is None else structure.copy_of[scored]
+    rows, place = np.unique(rows, return_inverse=True)
+    return _deal(np.lexsort((rng.random(len(rows)), tasks.row_task[rows])), count)[place]

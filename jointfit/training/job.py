@@ -22,6 +22,7 @@ from jointfit.report.metrics import Decision
 from jointfit.schemas import ModelInfo, Report, TrainSpec
 from jointfit.training.additions import add_tasks, check_addition
 from jointfit.training.assessment import make_report
+from jointfit.training.copies import Copies
 from jointfit.training.encoded import encoded_tasks
 from jointfit.training.folds import Structure, make_folds
 from jointfit.training.held_out import Choice, HeldOut, Pick
@@ -43,9 +44,10 @@ class Training:
     """
 
     def __init__(self, dataset: Dataset, spec: TrainSpec, memory_limit: int | None = None) -> None:
-        self._dataset, self._memory_limit = dataset, memory_limit
-        self._matcher = Matcher.of(dataset)
         self._summary = dataset.summary()
+        self._copies = Copies.of(dataset, drop_repeats=spec.preprocess == "auto")
+        self._dataset = dataset = self._copies.dataset
+        self._matcher, self._memory_limit = Matcher.of(dataset), memory_limit
         self._spec = check(spec, self._summary)
         assert self._spec.problem is not None
         self._y, self._classes = dataset.targets(self._spec.problem)
@@ -156,7 +158,7 @@ class Training:
     def _search(self) -> Search:
         data, spec, is_auto = self._dataset, self._spec, self._spec.method == AUTO
         assert spec.metric is not None
-        structure = Structure(data.time, data.group, data.fold)
+        structure = Structure(data.time, data.group, data.fold, self._copies.original)
         folds = make_folds(self._tasks, structure, spec.seed, sample=is_auto)
         decision = Decision.of(self._classes, spec.positive_class, spec.threshold)
         return Search(
@@ -177,6 +179,7 @@ class Training:
         return self._encodings[encoding]
 
     def _warnings(self, plan: Plan, results: Sequence[bytes], blend: Blend) -> Iterator[str]:
+        yield from self._copies.warnings(held_out=bool(plan.trials))
         tasks = self._tasks
         labels = tasks.label_counts()
         thin = {"no labels": labels == 0, "only one labelled row": labels == 1}

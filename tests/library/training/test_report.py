@@ -53,6 +53,7 @@ def test_repeated_measures_flatter_a_model_unless_their_groups_are_held_out():
         {"name": name, "X": rng.normal(size=(12, 20))[group], "y": rng.normal(size=12)[group]}
         for name in "ab"
     ]
+    tasks = [task | {"y": task["y"] + 0.01 * rng.normal(size=48)} for task in tasks]
     leaky = train(tasks, "independent").report
     honest = train([task | {"group": group.tolist()} for task in tasks], "independent").report
     assert (leaky.validation.scheme, honest.validation.scheme) == ("random", "group")
