@@ -76,7 +76,7 @@ def _upload(client: Client, *data: Any, **options: Any) -> Dataset:
 
 def _train(client: Client, dataset: Dataset, unseen: Dataset, method: str) -> Model:
     model = client.train(dataset, method=method, progress=True)
-    heading(f"--- {method}" + (f", which chose {model.method}" if method == "auto" else ""))
+    heading(f"--- {method}" + (f", which chose {views.method(model)}" if method == "auto" else ""))
     scores = client.evaluate(model, unseen)
     figures = [
         f"{name} {cell(value)}" for name, value in scores.overall.items() if value is not None

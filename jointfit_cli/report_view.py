@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 from jointfit_cli.terminal import heading, printable, say, some, table
-from jointfit_cli.views import long_table, settings
+from jointfit_cli.views import long_table, settings, show_members
 
 if TYPE_CHECKING:
     from jointfit.schemas import Gain, Report, SearchPoint, SharedFeature, TaskGain
@@ -28,6 +28,7 @@ def show_comparison(report: Report) -> None:
         for name, scores, versus in [
             ("independent", report.independent, report.versus_independent),
             ("pooled", report.pooled, report.versus_pooled),
+            ("boosted trees", report.boosted, report.versus_boosted),
         ]
         if scores and versus
     ]
@@ -81,7 +82,8 @@ def _gains(report: Report, title: str, tasks: Sequence[TaskGain]) -> None:
 
 
 def show_details(report: Report, everything: bool) -> None:
-    """What the tasks share, what the method found, and how its settings were chosen."""
+    """What the model is made of, what its tasks share, and how its settings were chosen."""
+    show_members([member.model_dump() for member in report.members])
     if report.shared_features:
         heading("Shared features")
         features = enumerate(report.shared_features[: None if everything else _EXTREMES], 1)
@@ -97,7 +99,7 @@ def show_details(report: Report, everything: bool) -> None:
         varied = _varied(points)
         trials = [
             (
-                "chosen" * at.chosen,
+                "chosen" if at.chosen else "dropped" * at.dropped,
                 at.score,
                 at.method,
                 settings({key: at.params.get(key) for key in varied[at.method]}),

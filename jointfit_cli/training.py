@@ -254,7 +254,7 @@ def _show_trained(
         show_json(model.model_dump(mode="json") | {"report": report})
         return
     tasks = count(model.n_tasks, "task")
-    say(f"Trained {model.ref}: {model.method}, {model.problem}, {tasks}.", bold=True)
+    say(f"Trained {model.ref}: {views.method(model)}, {model.problem}, {tasks}.", bold=True)
     if report:
         report_view.show_comparison(report)
         report_view.show_tasks(report, everything=False)

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from jointfit.client import Dataset, Job, Model
     from jointfit.schemas import Scores
 
+_ITEMS_SHOWN = 4
+
 
 def long_table(
     header: Sequence[str], rows: Sequence[Sequence[object]], everything: bool, most: int = 30
@@ -23,18 +25,42 @@ def long_table(
 
 def setting(value: object) -> str:
     """As it is typed after `--param NAME=`."""
-    return (
-        f"{value:.4g}"
-        if type(value) is float
-        else str(value)
-        if type(value) is int
-        else cell(value)
-    )
+    if type(value) is float:
+        return f"{value:.4g}"
+    if isinstance(value, list):
+        items = [json.dumps(item, ensure_ascii=False) for item in value]
+        return f"[{some(items, _ITEMS_SHOWN)}]"
+    return str(value) if type(value) is int else cell(value)
 
 
 def settings(params: Mapping[str, Any]) -> str:
     given = ((name, value) for name, value in params.items() if value is not None)
     return " ".join(f"{name}={setting(value)}" for name, value in given)
+
+
+def method(model: Model) -> str:
+    """For a blend, with each member's share."""
+    if not (members := _heaviest_first(model.params.get("members", ()))):
+        return model.method
+    shares = (f"{own['weight']:.0%} {own['method']}" for own in members if own["weight"])
+    return f"blend ({' + '.join(shares)})"
+
+
+def _heaviest_first(members: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    return sorted(members, key=lambda own: -own["weight"])
+
+
+def show_members(members: Sequence[Mapping[str, Any]]) -> None:
+    if len(members) < 2:
+        return
+    heading("Members of the blend")
+    rows = [
+        (f"{own['weight']:6.1%}", own["method"], settings(own["params"]))
+        for own in _heaviest_first(members)
+    ]
+    table(["weight", "method", "params"], rows)
+    if not all(own["weight"] for own in members):
+        say("  A member of no weight is kept for `jointfit coefficients`.")
 
 
 def size(dataset: Dataset) -> str:
@@ -94,8 +120,8 @@ def show_model(model: Model, everything: bool) -> None:
     facts = {
         "id": model.id,
         "aliases": ", ".join(model.aliases) or None,
-        "method": model.method,
-        "params": json.dumps(model.params),
+        "method": method(model),
+        "params": None if "members" in model.params else json.dumps(model.params),
         "problem": model.problem,
         "classes": model.classes and some(model.classes, 20),
         "positive class": model.positive_class,
@@ -107,6 +133,7 @@ def show_model(model: Model, everything: bool) -> None:
         "created": model.created_at,
     }
     _facts(facts, model.warnings)
+    show_members(model.params.get("members", ()))
 
 
 def _facts(facts: Mapping[str, object], warnings: Sequence[str]) -> None:

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -34,7 +35,8 @@ def test_train_prints_the_comparison_and_commands_that_work(jointfit, tmp_path):
     out = jointfit("train", file, "--method", "mtfl", "--name", name).ok().out
     report = jointfit("report", name, "--json").json()
 
-    scores = [report[side]["overall"]["rmse"] for side in ("model", "independent", "pooled")]
+    sides = [report[name] for name in ("model", "independent", "pooled", "boosted")]
+    scores = [side["overall"]["rmse"] for side in sides if side]
     assert compared(out) == pytest.approx(scores, rel=1e-3)
     best = max(report["versus_independent"]["tasks"], key=lambda task: task["gain"])
     assert out.split("gained most")[1].splitlines()[2].split()[0] == best["name"]
@@ -43,6 +45,21 @@ def test_train_prints_the_comparison_and_commands_that_work(jointfit, tmp_path):
     jointfit(*predict[1:]).ok()
     assert len(pd.read_csv("predictions.csv")) == 18
     assert "Search" in jointfit(*details[1:]).ok().out
+
+
+def test_a_blend_shows_its_members_beside_the_boosted_baseline(jointfit, data):
+    members = [
+        {"method": "pooled", "params": {"ridge": 2}, "weight": 1},
+        {"method": "mtfl", "params": {"gamma": 0.5}, "weight": 3},
+    ]
+    flags = ["--method", "blend", "-p", f"members={json.dumps(members)}", "--report", "true"]
+    out = jointfit("train", data, *flags, "--name", name := unique("m")).ok().out
+    assert "blend (75% mtfl + 25% pooled)" in out
+    boosted = jointfit("report", name, "--json").json()["boosted"]["overall"]["rmse"]
+    assert compared(out)[3] == pytest.approx(boosted, rel=1e-3)
+    for command in "show", "report":
+        listed = jointfit(command, name).ok().out.split("Members of the blend")[1]
+        assert re.search(r"75.0% +mtfl .*gamma=0.5.*\n +25.0% +pooled .*ridge=2", listed)
 
 
 def test_predictions_keep_order_and_precision_and_equal_the_exports(jointfit, model, tmp_path):

@@ -90,7 +90,7 @@ def test_the_demo_runs_from_a_wheel_and_a_git_url_installs_the_same(
     for part in mtfl, auto:
         own, *baselines = compared(part)
         tested = float(re.search(r"test rows: rmse ([\d.]+)", part)[1])
-        assert tested < min(baselines)
+        assert tested < min(baselines[:2])
         assert tested == pytest.approx(own, rel=0.25)
     assert float(re.search(r"test rows: .*\baccuracy ([\d.]+)", mtnmf)[1]) > 0.7
     assert "Predictions for new tickets" in mtnmf

@@ -43,8 +43,8 @@ def run_process(*words, program=JOINTFIT, **options):
 
 
 def compared(out):
-    """The first metric of a printed comparison: this model's, `independent`'s and `pooled`'s."""
-    row = re.search(r"this model +independent +pooled\n +\w+ (.*)", out)[1]
+    """The first metric of a printed comparison: this model's, then each baseline's."""
+    row = re.search(r"this model +independent +pooled.*\n +\w+ (.*)", out)[1]
     return [float(word) for word in row.split()]
 
 
