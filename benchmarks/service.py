@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks.data import Collection, Draw
 from jointfit.client import Client
-from jointfit.client.replies import Dataset, Model
+from jointfit.client.replies import RemoteDataset, RemoteModel
 from jointfit.types import Floats
 from jointfit_app.settings import Settings
 from jointfit_cli.hosting import local_service
@@ -27,14 +27,14 @@ def embedded_client() -> Iterator[Client]:
             yield client
 
 
-def upload(client: Client, draw: Draw, tasks: Collection | None = None) -> Dataset:
+def upload(client: Client, draw: Draw, tasks: Collection | None = None) -> RemoteDataset:
     """The draw's training rows, or else `tasks`."""
     tasks = tasks or draw.train
     X, y = ({name: pair[k] for name, pair in tasks.items()} for k in (0, 1))
     return client.upload(X, y, feature_space=draw.feature_space)
 
 
-def predictions(client: Client, model: Model, draw: Draw, ranking: bool) -> dict[str, Floats]:
+def predictions(client: Client, model: RemoteModel, draw: Draw, ranking: bool) -> dict[str, Floats]:
     """For each task's test rows; with `ranking`, the probability of the later class."""
     replies = {name: client.predict(model, X, name) for name, (X, _) in draw.test.items()}
     return {

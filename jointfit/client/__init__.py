@@ -10,6 +10,10 @@ from jointfit.client.replies import (
     Model,
     ModelEntry,
     Predictions,
+    RemoteAlias,
+    RemoteDataset,
+    RemoteModel,
+    RowPredictions,
 )
 
 __all__ = [
@@ -22,6 +26,10 @@ __all__ = [
     "Model",
     "ModelEntry",
     "Predictions",
+    "RemoteAlias",
+    "RemoteDataset",
+    "RemoteModel",
+    "RowPredictions",
     "ServiceError",
     "UnreachableError",
 ]

@@ -13,13 +13,13 @@ from jointfit.client.errors import JobError
 from jointfit.client.payloads import PathLike, files_body, json_body
 from jointfit.client.progress import Watch, watcher
 from jointfit.client.replies import (
-    Alias,
-    Dataset,
     DatasetEntry,
     Job,
-    Model,
     ModelEntry,
-    Predictions,
+    RemoteAlias,
+    RemoteDataset,
+    RemoteModel,
+    RowPredictions,
 )
 from jointfit.client.transport import OUTAGE_SECONDS, Transport, route
 from jointfit.errors import InputError
@@ -85,7 +85,7 @@ class Client:
         exposure: Any = None,
         idempotency_key: str | None = None,
         **options: Any,
-    ) -> Dataset:
+    ) -> RemoteDataset:
         """Store a data set. `options` are the API's, such as `task_column` and `name`.
 
         Args:
@@ -101,17 +101,17 @@ class Client:
                 data, options = list(data.values()), {"task_names": list(data), **options}
             if payloads.is_file(data):
                 with files_body(data, options) as body:
-                    return Dataset(**self._http.create(path, idempotency_key, **body))
+                    return RemoteDataset(**self._http.create(path, idempotency_key, **body))
         if payloads.is_file(data) and not is_frame(data):
             raise InputError("Files hold their own labels: use `label_columns` and `task_column`.")
         if y is None:
             raise InputError("Give the labels as `y`, with None for an unlabelled row.")
         options = payloads.category_columns(data, options)
         body = json_body({"tasks": payloads.tasks_body(data, task, per_row), **options})
-        return Dataset(**self._http.create(path, idempotency_key, **body))
+        return RemoteDataset(**self._http.create(path, idempotency_key, **body))
 
-    def dataset(self, dataset: Ref) -> Dataset:
-        return Dataset(**self._http.get(route("datasets", _id(dataset))))
+    def dataset(self, dataset: Ref) -> RemoteDataset:
+        return RemoteDataset(**self._http.get(route("datasets", _id(dataset))))
 
     def datasets(self, *, page_size: int = 200) -> Iterator[DatasetEntry]:
         """Every data set, newest first. Like the other lists, it fetches pages as it is read."""
@@ -136,7 +136,9 @@ class Client:
         path = route("models", _id(model), "tasks")
         return Job(**self._http.create(path, idempotency_key, **body))
 
-    def wait(self, job: Ref, *, progress: Watch = False, timeout: float | None = None) -> Model:
+    def wait(
+        self, job: Ref, *, progress: Watch = False, timeout: float | None = None
+    ) -> RemoteModel:
         """Wait for a job to end, and return its model.
 
         Raises:
@@ -165,13 +167,13 @@ class Client:
                 if time.monotonic() >= deadline:
                     raise TimeoutError(f"Job {state.id} is still {state.status} after {timeout} s.")
 
-    def train(self, dataset: Ref, *, progress: Watch = False, **fields: Any) -> Model:
+    def train(self, dataset: Ref, *, progress: Watch = False, **fields: Any) -> RemoteModel:
         """`submit`, then `wait`."""
         return self.wait(self.submit(dataset, **fields), progress=progress)
 
     def add_tasks(
         self, model: Ref, dataset: Ref, *, replace: bool = False, progress: Watch = False
-    ) -> Model:
+    ) -> RemoteModel:
         """`submit_tasks`, then `wait`."""
         return self.wait(self.submit_tasks(model, dataset, replace=replace), progress=progress)
 
@@ -184,8 +186,8 @@ class Client:
     def cancel(self, job: Ref) -> Job:
         return Job(**self._http.post(route("jobs", _id(job), "cancel")))
 
-    def model(self, model: Ref) -> Model:
-        return Model(**self._http.get(route("models", _id(model))))
+    def model(self, model: Ref) -> RemoteModel:
+        return RemoteModel(**self._http.get(route("models", _id(model))))
 
     def models(self, *, name: str | None = None, page_size: int = 200) -> Iterator[ModelEntry]:
         items = self._http.pages(route("models"), page_size, name=name)
@@ -220,7 +222,7 @@ class Client:
         exposure: Any = None,
         time: Any = None,
         unknown_task: UnknownTask = "error",
-    ) -> Predictions:
+    ) -> RowPredictions:
         """Predict for a path, DataFrame, array, sparse matrix, or list of rows or records.
 
         `task` is one name, or one for each row. Files and DataFrames may name their own, as at
@@ -242,11 +244,11 @@ class Client:
             fields = {"task": task, "task_column": task_column, "task_names": task_names}
             fields |= {"default_task": default_task, "encoding": encoding, "variables": variables}
             with files_body(X, fields) as body:
-                return Predictions(**self._http.post(path, params=params, **body))
+                return RowPredictions(**self._http.post(path, params=params, **body))
         if (task := default_task if task is None else task) is None:
             raise InputError("Say which task the rows belong to, with `task`.")
         body = json_body({"X": payloads.matrix(X), "task": task, **given})
-        return Predictions(**self._http.post(path, params=params, **body))
+        return RowPredictions(**self._http.post(path, params=params, **body))
 
     def transform(
         self, model: Ref, X: Any, task: str, *, unknown_task: UnknownTask = "error"
@@ -264,14 +266,16 @@ class Client:
         target.write_bytes(content)
         return target
 
-    def set_alias(self, name: str, alias: str, version: int) -> Alias:
+    def set_alias(self, name: str, alias: str, version: int) -> RemoteAlias:
         """Make `name@alias` mean that version."""
         path = route("models", name, "aliases", alias)
         reply = self._http.send("PUT", path, **json_body({"version": version}))
-        return Alias(**self._http.json(reply))
+        return RemoteAlias(**self._http.json(reply))
 
-    def aliases(self, name: str) -> list[Alias]:
-        return [Alias(**item) for item in self._http.pages(route("models", name, "aliases"), 200)]
+    def aliases(self, name: str) -> list[RemoteAlias]:
+        return [
+            RemoteAlias(**item) for item in self._http.pages(route("models", name, "aliases"), 200)
+        ]
 
     def delete_alias(self, name: str, alias: str) -> None:
         self._http.send("DELETE", route("models", name, "aliases", alias))

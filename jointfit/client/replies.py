@@ -32,7 +32,7 @@ class DatasetEntry(Reply):
     created_at: datetime
 
 
-class Dataset(DatasetEntry):
+class RemoteDataset(DatasetEntry):
     tasks: list[TaskSize] = Field(repr=False)
     columns: list[dict[str, Any]] = Field(repr=False, description="How each was read.")
     warnings: list[str]
@@ -77,18 +77,18 @@ class ModelEntry(Reply):
         return f"{self.name}@{self.version}" if self.name else self.id
 
 
-class Model(ModelInfo, ModelEntry):
+class RemoteModel(ModelInfo, ModelEntry):
     tasks: list[str] = Field(repr=False)
 
 
-class Alias(Reply):
+class RemoteAlias(Reply):
     name: str
     alias: str
     version: int
     model_id: str
 
 
-class Predictions(Reply):
+class RowPredictions(Reply):
     """One entry for each row sent, in the order sent. `probabilities` is rows × `classes`."""
 
     model_id: str
@@ -107,3 +107,7 @@ class Predictions(Reply):
             return answers
         names = [f"probability_{label}" for label in self.classes]
         return answers.join(pd.DataFrame(self.probabilities, columns=names))
+
+
+# The names of the first release.
+Alias, Dataset, Model, Predictions = RemoteAlias, RemoteDataset, RemoteModel, RowPredictions
