@@ -1,5 +1,8 @@
 """The library's errors. Each has a stable `code` and a message that names the cause."""
 
+import warnings
+from collections.abc import Iterable
+
 
 class JointfitError(Exception):
     """Something the caller can put right. The message is written to be shown to them."""
@@ -10,6 +13,10 @@ class JointfitError(Exception):
         super().__init__(message)
         if code is not None:
             self.code = code
+
+
+class JointfitWarning(UserWarning):
+    """What a reply of the service lists under `warnings`, where the library runs in process."""
 
 
 class InputError(JointfitError, ValueError):
@@ -45,3 +52,9 @@ class ConflictError(JointfitError):
     """A well-formed request that this model cannot serve, or that clashes with what it holds."""
 
     code = "conflict"
+
+
+def warn_of(messages: Iterable[str], stacklevel: int = 2) -> None:
+    """Issue each as a `JointfitWarning`. `stacklevel` counts from the caller, as in `warn`."""
+    for message in messages:
+        warnings.warn(message, JointfitWarning, stacklevel=stacklevel + 1)

@@ -13,14 +13,15 @@ from jointfit.archive import File, write_archive
 from jointfit.data.dataset import Dataset
 from jointfit.data.summary import InputColumn
 from jointfit.data.tasks import UNSEEN
-from jointfit.errors import ConflictError, InputError, UnknownTaskError
+from jointfit.errors import ConflictError, InputError, UnknownTaskError, warn_of
 from jointfit.methods import names_where
 from jointfit.model import storage
 from jointfit.model.blend import Blend
 from jointfit.model.coefficients import coefficients_of
-from jointfit.reading.matching import Matched, Matcher
+from jointfit.parts.base import by_task
+from jointfit.reading.matching import Matched, Matcher, in_order
 from jointfit.reading.options import Limits, Source
-from jointfit.reading.task_names import known_task
+from jointfit.reading.task_names import known_task, tasks_meant
 from jointfit.report.metrics import Decision, Scorer
 from jointfit.schemas import Coefficients, ModelInfo, Report, Scores
 from jointfit.types import Array, Floats, Ints, Label
@@ -45,9 +46,10 @@ class Model:
     """Immutable, and safe to share between threads.
 
     `X` is rows of numbers, a sparse matrix, records or a DataFrame, with the columns that the task
-    was trained on. With `unknown_task="shared"`, a task that the model has never seen is answered
-    from what its tasks have in common. Rows without column names take their `exposure` and `time`
-    as keywords, each with one value or one a row.
+    was trained on. `task` is one name or one a row; left out, it is read from the task column.
+    With `unknown_task="shared"`, a task that the model has never seen is answered from what its
+    tasks have in common. Rows without column names take their `exposure` and `time` as keywords,
+    each with one value or one a row.
     """
 
     def __init__(
@@ -76,21 +78,24 @@ class Model:
         return 2 * arrays + 200 * len(self._numbers)
 
     def predict(
-        self, X: Any, task: str, *, unknown_task: UnknownTask = "error", **given: Any
+        self, X: Any, task: Any = None, *, unknown_task: UnknownTask = "error", **given: Any
     ) -> Array:
-        return np.array(self.answer(X, task, unknown_task=unknown_task, **given).predictions)
+        answer = self.answer(X, task, unknown_task=unknown_task, **given)
+        warn_of(answer.warnings)
+        return np.array(answer.predictions)
 
     def predict_proba(
-        self, X: Any, task: str, *, unknown_task: UnknownTask = "error", **given: Any
+        self, X: Any, task: Any = None, *, unknown_task: UnknownTask = "error", **given: Any
     ) -> Floats:
         """Rows × `info.classes`."""
-        probabilities = self.answer(X, task, unknown_task=unknown_task, **given).probabilities
-        if probabilities is None:
+        answer = self.answer(X, task, unknown_task=unknown_task, **given)
+        if answer.probabilities is None:
             raise ConflictError("A regression model gives no probabilities.")
-        return probabilities
+        warn_of(answer.warnings)
+        return answer.probabilities
 
     def transform(
-        self, X: Any, task: str, *, unknown_task: UnknownTask = "error", **given: Any
+        self, X: Any, task: Any = None, *, unknown_task: UnknownTask = "error", **given: Any
     ) -> Floats:
         """The rows in the shared space."""
         member = self.blend.with_space
@@ -100,27 +105,34 @@ class Model:
                 f"these methods have one: {names_where(lambda m: m.has_space)}.",
                 code="no_shared_space",
             )
-        number = self._number(task, "error" if space.per_task else unknown_task)
-        (matched,) = self.matcher.match(X, number, **given)
+
+        def mapped(rows: Matched) -> Floats:
+            X = member.mapped(member.encoder.encode(rows, []))
+            if isinstance(rows.task, int):
+                return space.transform(X, rows.task)
+            return by_task(space.transform, X, rows.task)
+
+        groups, _ = self._match_rows(
+            X, task, "error" if space.per_task else unknown_task, [], given
+        )
         with np.errstate(all="ignore"):
-            encoded = (member.encoder.encode(rows, []) for rows in self.blend.blocks(matched))
-            features = np.vstack([space.transform(member.mapped(X), number) for X in encoded])
-        return _finite(features)
+            features = [np.vstack(list(map(mapped, self.blend.blocks(own)))) for own in groups]
+        return _finite(in_order(groups, features))
 
     def answer(
-        self, X: Any, task: str, *, unknown_task: UnknownTask = "error", **given: Any
+        self, X: Any, task: Any = None, *, unknown_task: UnknownTask = "error", **given: Any
     ) -> Answer:
         warnings: list[str] = []
-        matched = self.matcher.match(X, self._number(task, unknown_task), warnings, **given)
-        return self._answer(self._output(matched, warnings), warnings)
+        matched, tasks = self._match_rows(X, task, unknown_task, warnings, given)
+        return self._answer(self._output(matched, warnings), warnings, tasks)
 
     def answer_rows(
         self, X: Any, tasks: Sequence[str], *, unknown_task: UnknownTask = "error", **given: Any
     ) -> Answer:
-        """For rows of any tasks, `tasks` naming each row's."""
-        warnings: list[str] = []
-        matched = self.matcher.match(X, self._numbers_of(tasks, unknown_task), warnings, **given)
-        return self._answer(self._output(matched, warnings), warnings, list(tasks))
+        """For rows of any tasks, `tasks` naming each row's. The answer repeats them as given."""
+        answer = self.answer(X, tasks, unknown_task=unknown_task, **given)
+        answer.tasks = list(tasks)
+        return answer
 
     def answer_files(
         self,
@@ -213,6 +225,21 @@ class Model:
     def _numbers_of(self, tasks: Sequence[str], unknown_task: UnknownTask) -> Ints:
         numbers = {name: self._number(name, unknown_task) for name in dict.fromkeys(tasks)}
         return np.array([numbers[name] for name in tasks], dtype=np.int64)
+
+    def _match_rows(
+        self,
+        X: Any,
+        task: Any,
+        unknown_task: UnknownTask,
+        warnings: list[str],
+        given: dict[str, Any],
+    ) -> tuple[list[Matched], list[str] | None]:
+        """`X` in the model's columns, and each row's task where rows have their own."""
+        if not isinstance(task, str):
+            task = tasks_meant(X, task, self.matcher.task_column, self._numbers)
+        if isinstance(task, str):
+            return self.matcher.match(X, self._number(task, unknown_task), warnings, **given), None
+        return self.matcher.match(X, self._numbers_of(task, unknown_task), warnings, **given), task
 
     def _match(
         self, data: Dataset, unknown_task: UnknownTask, warnings: list[str]

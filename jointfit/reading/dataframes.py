@@ -9,6 +9,7 @@ from contextlib import suppress
 from datetime import date
 from typing import Any
 
+from jointfit.data.frame import name_key
 from jointfit.errors import InputError
 from jointfit.reading.cells import cell_name
 from jointfit.reading.tables import Table
@@ -53,6 +54,17 @@ def frame_columns(frame: Any, index: bool = True) -> dict[str, Any]:
     if twice := [name for name, count in Counter(name for name, _ in columns).items() if count > 1]:
         raise InputError(f"The data frame has two columns named {quoted(twice[0])}.")
     return dict(columns)
+
+
+def frame_column(frame: Any, name: str) -> Any:
+    """The column or index level of this name, as the frame's library holds it; None if absent."""
+    frame, key = frame if hasattr(frame, "iloc") else _native(frame), name_key(name)
+    for j, own in enumerate(frame.columns if hasattr(frame, "iloc") else frame.column_names):
+        if name_key(str(own)) == key:
+            return frame.iloc[:, j] if hasattr(frame, "iloc") else frame.column(j)
+    levels = frame.index.names if hasattr(frame, "iloc") else ()
+    found = (own for own in levels if own is not None and name_key(str(own)) == key)
+    return next(map(frame.index.get_level_values, found), None) if levels else None
 
 
 def column_cells(values: Any) -> Any:

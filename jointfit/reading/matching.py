@@ -135,6 +135,11 @@ class Matcher(Stage):
         options = self.reading.get("options", {})
         return {role: options.get(f"{role}_column", "") for role in used if used[role]}
 
+    @cached_property
+    def task_column(self) -> str:
+        """Where the rows to predict name their tasks."""
+        return self.reading.get("options", {}).get("task_column", "task")
+
     def with_roles(self, dataset: Dataset) -> Dataset:
         """The data set with the time, weight and other roles that this model gives its columns."""
         return with_roles(dataset, self._context([]))

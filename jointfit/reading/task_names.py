@@ -1,9 +1,20 @@
-"""Task names that are one number written in two ways, as 1 and 1.0 are."""
+"""Finding the tasks that a caller means, by a name, a number, a date or a column of them."""
 
 import re
-from collections.abc import Container
+from collections.abc import Collection, Container, Mapping
+from typing import Any
+
+import numpy as np
+
+from jointfit.data.frame import name_key
+from jointfit.errors import InputError
+from jointfit.reading.cells import cell_name
+from jointfit.reading.dataframes import as_cells, frame_column, is_frame
+from jointfit.wording import listed, quoted
 
 _WHOLE = re.compile(r"(-?\d+)(?:\.0+)?", re.ASCII)
+_MIDNIGHT = " 00:00:00"
+_TRUTHS = {"True": "true", "False": "false", "true": "True", "false": "False"}
 
 
 def without_zeros(name: str) -> str:
@@ -11,9 +22,49 @@ def without_zeros(name: str) -> str:
     return found[1] if (found := _WHOLE.fullmatch(name)) else name
 
 
-def known_task(name: str, known: Container[str]) -> str:
-    """The one known task that is this number in another spelling, or else `name` itself."""
-    if name in known or not _WHOLE.fullmatch(name := str(name)) or name in known:
-        return name
-    near = [own for zeros in ("", ".0", ".00") if (own := without_zeros(name) + zeros) in known]
-    return near[0] if len(near) == 1 else name
+def known_task(name: Any, known: Container[str]) -> str:
+    """The one known task that is `name` in another spelling, such as 1.0 for 1; else `name`."""
+    if (text := str(name)) in known:
+        return text
+    plain = cell_name(name).replace("\u00a0", " ")
+    spellings = {plain, plain.removesuffix(_MIDNIGHT), plain + _MIDNIGHT, _TRUTHS.get(plain, plain)}
+    if _WHOLE.fullmatch(plain):
+        spellings |= {without_zeros(plain) + zeros for zeros in ("", ".0", ".00")}
+    near = [own for own in spellings if own in known]
+    return near[0] if len(near) == 1 else text
+
+
+def tasks_meant(X: Any, task: Any, column: str, known: Collection[str]) -> str | list[str]:
+    """One name for all rows of `X`, or one for each.
+
+    Where `task` is None they are in the `column` of a data frame or of records, unless only one
+    task is `known`.
+    """
+    if task is None and (task := _cells_in(X, column)) is None:
+        if len(known) == 1:
+            return next(iter(known))
+        raise InputError(
+            f"The rows do not say which of the model's {listed(list(known), 'task')} they belong "
+            f"to. Give `task`, or a data frame with the column {quoted(column)}.",
+            code="ambiguous",
+        )
+    if isinstance(task, str) or not np.iterable(task):
+        return known_task(task, known)
+    cells = as_cells(task)
+    if np.ndim(cells[:1]) > 1:
+        raise InputError("`task` must be one name, or a single column with a name for each row.")
+    names = {c: known_task(c, known) for c in set(cells) if c is not None and c == c}
+    try:
+        return [names[cell] for cell in cells]
+    except KeyError:
+        row = next(row for row, cell in enumerate(cells) if cell not in names)
+        raise InputError(f"The task is missing for row {row}.") from None
+
+
+def _cells_in(X: Any, column: str) -> Any:
+    if is_frame(X):
+        return frame_column(X, column)
+    if isinstance(X, list) and X and all(isinstance(row, Mapping) for row in X):
+        key = next((key for key in X[0] if name_key(str(key)) == name_key(column)), None)
+        return None if key is None else [row.get(key) for row in X]
+    return None

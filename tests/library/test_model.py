@@ -1,6 +1,8 @@
 import io
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
@@ -8,7 +10,11 @@ from sklearn.metrics import log_loss
 
 from jointfit import load
 from jointfit.errors import ConflictError, FormatError, InputError, UnknownTaskError
+from jointfit.reading.options import ReadOptions
+from jointfit.reading.read import read_frame
+from jointfit.schemas import TrainSpec
 from jointfit.training.additions import add_tasks
+from jointfit.training.job import Training
 from tests.support.training import dataset, exported, related, train
 
 NAMES = list("uvwxyz")
@@ -93,3 +99,38 @@ def test_a_damaged_or_foreign_export_is_refused():
     for content in (b"", whole[: len(whole) // 2], pickled.getvalue(), data.getvalue()):
         with pytest.raises(FormatError, match="jointfit model"):
             load(io.BytesIO(content))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [[7, 3], [7.0, 3.0], [True, False], pd.to_datetime(["2024-01-01", "2024-02-01"]), ["b ", "a"]],
+    ids=["integers", "floats", "booleans", "dates", "text"],
+)
+def test_rows_take_their_tasks_as_a_column_in_any_type(names):
+    x = np.arange(20.0) % 7
+    frame = pd.DataFrame({"shop": list(names) * 10, "x": x, "y": x * np.tile([2, -1.5], 10)})
+    spec = TrainSpec(method="mtfl", params={"gamma": 1e-6, "intercept_ridge": 1e-6})
+    model = Training(read_frame(frame, ReadOptions(task_column="shop")), spec).run()
+    rows, arrow = frame[["x"]], pa.Table.from_pandas(frame)
+    for given in (
+        (frame,),
+        (arrow,),
+        (frame.set_index("shop"),),
+        (frame.to_dict("records"),),
+        (rows, frame.shop),
+        (rows, arrow["shop"]),
+        (rows.to_numpy(), frame.shop.to_numpy()),
+        (rows, frame.shop.astype("category")),
+    ):
+        np.testing.assert_allclose(model.predict(*given), frame.y, atol=1e-3)
+        np.testing.assert_allclose(
+            model.transform(*given)[::2], model.transform(rows[::2], names[0])
+        )
+    for task, cause in (
+        (None, "column 'shop'"),
+        ([names[0], None] * 10, "missing for row 1"),
+        (frame.shop[:3], "20 rows but 3 task names"),
+        (frame[["shop"]].to_numpy(), "a single column"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            model.predict(rows, task)
