@@ -19,16 +19,22 @@ from jointfit.reading.tables.convert import numbers
 def read_edges(
     source: Source, tasks: Collection[str], warnings: list[str]
 ) -> list[tuple[str, str, float]]:
-    """A row for each edge: two of `tasks`, and a weight if there is a third column."""
-    with _table(source, set(tasks), warnings) as (table, context):
-        if len(table.columns) not in (2, 3):
+    """A row for each edge: two of `tasks`, then perhaps a weight, which may also go by its name."""
+    known = set(tasks)
+    with _table(source, known, warnings) as (table, context):
+        if table.positional and table.n_rows > 1:
+            table = _below_header(table, known, context)
+        columns = table.columns
+        if named := [column for column in columns if column.key == "weight"]:
+            columns = [*[column for column in columns if column not in named][:2], named[0]]
+        if len(columns) - bool(named) not in (2, 3):
             raise InputError(
-                f"{source.name} has {len(table.columns)} column(s). Give each edge a row: two "
-                "tasks, and if you like a weight."
+                f"{source.name} has {len(columns)} column(s). Give each edge a row: two tasks, "
+                "and if you like a column named weight."
             )
-        ends = [_names(table, column, set(tasks)) for column in table.columns[:2]]
+        ends = [_names(table, column, known) for column in columns[:2]]
         weights = np.ones(table.n_rows)
-        for column in table.columns[2:]:
+        for column in columns[2:]:
             weights = numbers(table, column, "number", context, {})
             if not (weights >= 0).all():
                 raise InputError(table.fault(column, ~(weights >= 0), "is no weight of 0 or more."))
@@ -36,19 +42,24 @@ def read_edges(
 
 
 def read_order(source: Source, tasks: Collection[str], warnings: list[str]) -> list[str]:
-    """One column, or one row, of `tasks`."""
-    with _table(source, set(tasks), warnings) as (table, _):
+    """One column, or one row, of `tasks`. What stands above the first is a title or a header."""
+    known = set(tasks)
+    with _table(source, known, warnings) as (table, _):
         if table.separator == " " and table.n_rows > 1:  # Every name has a space in it.
             lines = zip(*(column.head(table.n_rows) for column in table.columns), strict=True)
             table.columns = [Column("1", [" ".join(map(cell_name, line)) for line in lines])]
         if len(table.columns) > 1 and table.n_rows > 1:
             raise InputError(f"{source.name} has several columns. Put one task on each line.")
-        return [name for column in table.columns for name in _names(table, column, set(tasks))]
+        for first in table.columns[:1]:
+            rows = np.flatnonzero(~first.blank())
+            start = next((k for k, row in enumerate(rows) if _task(first.cell(row), known)), 0)
+            table = table.take(rows[start:])
+        return [name for column in table.columns for name in _names(table, column, known)]
 
 
 @contextmanager
 def _table(source: Source, tasks: set[str], warnings: list[str]) -> Iterator[tuple[Table, Context]]:
-    """The file's table. Only the tasks' names can tell whether it has a header."""
+    """The file's table, with any header as its first row: only the tasks' names can tell."""
     with tempfile.TemporaryDirectory(prefix="jointfit-") as scratch:
         context = Context(
             ReadOptions(), Limits(), None, scratch, keep_header=True, warnings=warnings
@@ -63,15 +74,20 @@ def _table(source: Source, tasks: set[str], warnings: list[str]) -> Iterator[tup
         if table.positional and table.n_rows > 1:
             # pandas and R write row numbers first, under no name.
             columns = columns[len(columns) > 1 and is_blank(columns[0].cell(0)) :]
-        table = replace(table, columns=columns)
-        headed = not any(_task(column.cell(0), tasks) for column in columns[:2])
-        if table.positional and table.n_rows > 1 and headed:
-            # A header has no weight, so only a row without one can be an edge with two slips.
-            if len(columns) == 2:
-                context.warn(f"{table.where(0)} names no task, and was read as a header.")
-            if len(columns) != 3 or cell_numeral(columns[2].cell(0)) is None:
-                table = table.take(np.arange(1, table.n_rows))
-        yield table, context
+        yield replace(table, columns=columns), context
+
+
+def _below_header(table: Table, tasks: set[str], context: Context) -> Table:
+    """The edges, with their columns named if the first row has no task and no number."""
+    first = [column.cell(0) for column in table.columns]
+    if any(_task(cell, tasks) or cell_numeral(cell) for cell in first):
+        return table
+    if len(first) == 2:  # It could also be an edge with two slips in it.
+        context.warn(f"{table.where(0)} names no task, and was read as a header.")
+    columns = [
+        replace(c, name=cell_name(name)) for c, name in zip(table.columns, first, strict=True)
+    ]
+    return replace(table, columns=columns).take(np.arange(1, table.n_rows))
 
 
 def _task(cell: object, tasks: set[str]) -> str | None:

@@ -21,6 +21,7 @@ def read(reader, tmp_path, text, tasks=TASKS):
         FRAME.to_csv(index=False),
         FRAME.to_csv(index=False, header=False),
         FRAME.to_csv(),
+        FRAME[["weight", "from", "to"]].assign(km=3).to_csv(index=False),
         FRAME.to_csv(index=False, sep=";", decimal=","),
         "Roads\n\n" + FRAME.to_csv(index=False, sep="\t"),
         FRAME.to_json(orient="records"),
@@ -40,7 +41,9 @@ def test_numbered_tasks(tmp_path):
     assert read(read_order, tmp_path, "2\n0\n1\n", "012") == ["2", "0", "1"]
 
 
-@pytest.mark.parametrize("form", ["{lines}", "task\n{lines}", "Visit name\n{lines}", "{row}"])
+@pytest.mark.parametrize(
+    "form", ["{lines}", "Plan\n\ntask\n{lines}\n \n", "Visit name\n{lines}", "{row}"]
+)
 @pytest.mark.parametrize("tasks", [TASKS, ["visit 1", "visit 2", "visit 3"]])
 def test_an_order_as_it_is_typed(tmp_path, form, tasks):
     text = form.format(lines="\n".join(tasks), row=", ".join(tasks))
