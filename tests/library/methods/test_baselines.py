@@ -2,12 +2,18 @@
 
 import numpy as np
 import pytest
-import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from jointfit.losses import Loss
+from jointfit.losses import Loss, loss_named
+from jointfit.losses.data_fit import DataFit
 from jointfit.losses.logistic import Logistic
+from jointfit.methods import METHODS
+from jointfit.methods.base import FitContext
+from jointfit.methods.support.ridge import RidgeParams
+from jointfit.parts import sparse_linear
+from tests.support.convex import random_tasks
+from tests.support.glm import FAMILIES, amounts, glm
 from tests.support.training import related, train
 
 GIVEN = {"params": {"ridge": 0.7}, "preprocess": "none"}
@@ -45,14 +51,33 @@ def test_classes_get_a_logistic_regression(method, classes, monkeypatch):
     assert_allclose(model.blend.members[0].fit.head.task_weights(0)[0], peer.coef_.T, atol=1e-3)
 
 
+@pytest.mark.parametrize("loss", FAMILIES)
 @pytest.mark.parametrize("method", ["independent", "pooled"])
-def test_counts_get_a_poisson_regression(method):
-    tasks, rng = related(rows=40, width=3), np.random.default_rng(0)
-    for task in tasks:
-        task["y"] = rng.poisson(np.exp(task["X"] @ [0.2, -0.3, 0.1])).astype(float)
-    params = {"loss": "poisson", "ridge": 1e-9}
-    model = train(tasks, method, problem="regression", params=params, preprocess="none")
-    X, y = stacked(tasks if method == "pooled" else tasks[:1])
-    peer = sm.GLM(y, sm.add_constant(X), sm.families.Poisson()).fit()
-    W, intercept, _ = model.blend.members[0].fit.head.task_weights(0)
+def test_a_log_link_is_a_glm_with_weights_and_an_exposure(method, loss):
+    tasks = amounts(loss, sizes=(60, 40, 50))
+    fit = METHODS[method].fit(tasks, RidgeParams(loss=loss, ridge=1e-9), FitContext())
+    peer = glm(tasks if method == "pooled" else tasks.subset([0]), loss).fit(tol=1e-13)
+    W, intercept, _ = fit.head.task_weights(0)
     assert_allclose(np.append(intercept, W), peer.params, atol=1e-6)
+
+
+@pytest.mark.parametrize("loss", FAMILIES)
+def test_a_log_links_loss_is_half_the_deviance(loss):
+    tasks = amounts(loss, sizes=(50,))
+    peer = glm(tasks, loss).fit()
+    scores = peer.params[0] + tasks.X @ peer.params[1:, None]
+    assert 2 * DataFit.of(loss_named(loss, 0), tasks).value(scores) == pytest.approx(peer.deviance)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_a_sparse_head_answers_as_a_dense_one(n_classes, monkeypatch):
+    tasks, params = random_tasks(n_classes, d=200, density=0.01), RidgeParams(ridge=0.3)
+    heads = []
+    for always_dense in (np.inf, 0):
+        monkeypatch.setattr(sparse_linear, "ALWAYS_DENSE", always_dense)
+        fit = METHODS["independent"].fit(tasks.subset(range(3)), params, FitContext())
+        fit = METHODS["independent"].extend(fit, params, tasks.subset([3]), FitContext())
+        heads.append(fit.head.take_tasks(np.array([3, 0, 2, 1])))
+    assert [head.kind for head in heads] == ["linear", "sparse_linear"]
+    assert_allclose(heads[1].score_tasks(tasks), heads[0].score_tasks(tasks))
+    assert_allclose(heads[1].scores(tasks.X, 1), heads[0].scores(tasks.X, 1))

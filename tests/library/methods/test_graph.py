@@ -125,7 +125,7 @@ def test_edges_go_by_name_through_a_stored_model():
     [
         ({"edges": [["a", "bb"]]}, "task 'bb'.*Did you mean 'b'"),
         ({"edges": [["a", "b", -1]]}, "-1 between 'a' and 'b' is negative"),
-        ({"edges": [["a", "b", "heavy"]]}, "`edges`.*valid number"),
+        ({"edges": [["a", "b", "heavy"]]}, "`edges.0.2`.*valid number"),
         ({"edges": ["a", "b"]}, r"an edge is \[task, task\]"),
         ({"ridge": 0, "lambda_sparse": 0}, "positive `ridge` or `lambda_sparse`"),
     ],
