@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jointfit.client import Client
+    from jointfit.embedding.fetching import fetch_encoder
     from jointfit.errors import InputError, JointfitError
     from jointfit.estimators import MTFLClassifier, MTFLRegressor, MTNMFClassifier
     from jointfit.model.model import Model, load
@@ -17,6 +18,7 @@ __all__ = [
     "MTFLRegressor",
     "MTNMFClassifier",
     "Model",
+    "fetch_encoder",
     "load",
 ]
 
@@ -29,6 +31,7 @@ _MODULES = {
     "MTFLRegressor": "estimators",
     "MTNMFClassifier": "estimators",
     "Model": "model.model",
+    "fetch_encoder": "embedding.fetching",
     "load": "model.model",
 }
 

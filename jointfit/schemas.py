@@ -9,6 +9,7 @@ from jointfit.types import FeatureSpace, Label, Preprocess, Problem
 Metric: TypeAlias = Literal[
     "rmse", "mae", "log_loss", "accuracy", "balanced_accuracy", "roc_auc", "average_precision"
 ]
+Pooling: TypeAlias = Literal["mean", "max", "cls", "lasttoken"]
 Verdict: TypeAlias = Literal["better", "worse", "unclear"]
 
 
@@ -34,6 +35,23 @@ class TrainSpec(BaseModel):
         "auto", description="Compare with the baselines; `auto` does when anything is searched."
     )
     seed: int = Field(0, ge=0, lt=2**63)
+    text_encoder: str = Field(
+        "auto", description="`auto` tries the stored text encoders; or `none`, or the name of one."
+    )
+
+
+class TextEncoderInfo(BaseModel):
+    """A pretrained sentence encoder, and how texts are given to it."""
+
+    name: str
+    source: str = Field(description="Its name on the hub, or that of its folder.")
+    sha256: str = Field(description="Of its ONNX file followed by its tokenizer.json.")
+    size: int = Field(description="Of those files, in bytes.")
+    dimension: int
+    pooling: Pooling
+    max_tokens: int = Field(description="A text is cut to so many.")
+    prefix: str = Field("", description="Put before every text.")
+    lowercase: bool = False
 
 
 class Diagnostics(BaseModel):
@@ -60,6 +78,7 @@ class ModelInfo(BaseModel):
     floor: float | None = Field(None, description="No prediction lies below it.")
     shared_dim: int | None = None
     index_base: int | None = None
+    text_encoders: list[str] = Field([], description="The names of those that it uses.")
     seed: int = 0
     fit: Diagnostics
     warnings: list[str] = []

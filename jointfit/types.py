@@ -20,6 +20,9 @@ Preprocess: TypeAlias = Literal["auto", "none"]
 #: Called with the share of the work done so far, from 0 to 1.
 Progress: TypeAlias = Callable[[float], None]
 
+#: The forms that a text column can take, besides an encoder's embeddings, which go by its name.
+TEXT_FORMS = WORDS, CHARACTERS, NO_TEXT = "words", "characters", "none"
+
 
 def no_progress(fraction: float) -> None:
     """The `Progress` of a caller who is not watching."""

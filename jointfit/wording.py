@@ -29,3 +29,7 @@ def figure(number: float, digits: int = 4) -> str:
     decimals = digits - 1 - math.floor(math.log10(abs(number)))
     text = f"{round(number, decimals):,.{max(decimals, 0)}f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def megabytes(size: int) -> str:
+    return f"{figure(size / 1e6, 3)} MB"

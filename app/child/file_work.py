@@ -70,7 +70,7 @@ def evaluate(model_path: str, dataset_path: str) -> str:
 
 
 def check_addition(model_path: str, dataset_path: str, replace: bool) -> None:
-    additions.encode_addition(load(model_path), Dataset.load(dataset_path), replace)
+    additions.encode_addition(load(model_path), Dataset.load(dataset_path), replace, embed=False)
 
 
 def _sources(files: list[list[str]]) -> list[Source]:

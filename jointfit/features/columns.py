@@ -29,7 +29,6 @@ _DAY = 86_400.0
 _PERIODS = {"season": 365.2425 * _DAY, "weekday": 7 * _DAY, "hour": _DAY}
 #: A column with more values than this keeps only those that occur twice.
 _MANY_LEVELS = 200
-_MAX_TERMS = 2**18
 #: Chinese and Japanese put no spaces between words, so each of their characters counts as one.
 _WORD = re.compile(
     r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]+(?:['’]\w+)?|[!?]"
@@ -39,6 +38,11 @@ _WORD = re.compile(
 class ColumnEncoder(Stage, ABC):
     #: Whether its columns are then centred and scaled.
     scaled: ClassVar[bool] = True
+
+    @property
+    def row_cells(self) -> int:
+        """How many numbers it works on for a row, where that is far more than the row holds."""
+        return 0
 
     @abstractmethod
     def names(self, inputs: Signature) -> list[str]: ...
@@ -256,20 +260,27 @@ class Text(ColumnEncoder):
 
     kind = "text"
     scaled = False
+    #: A term is kept if so many texts have it, and it is among so many commonest.
+    fewest_texts: ClassVar[int] = 2
+    most_terms: ClassVar[int] = 2**18
     column: int
     terms: list[str]
     idf: Floats
 
+    @staticmethod
+    def terms_of(text: str) -> list[str]:
+        words = _WORD.findall(text.casefold().replace("’", "'"))
+        return words + [f"{first} {second}" for first, second in pairwise(words)]
+
     @classmethod
     def fit(cls, strings: Strings, column: int) -> Self:
         texts = [strings.values[k] for k in np.unique(strings.codes[strings.codes >= 0])]
-        if not any(_WORD.search(text) for text in texts):
+        if not any(map(cls.terms_of, texts)):
             return cls(column, [], np.empty(0))
-        vectoriser = _vectoriser(binary=True)
+        vectoriser = _vectoriser(analyzer=cls.terms_of, binary=True)
         rows = np.asarray(vectoriser.fit_transform(texts).sum(axis=0))[0]
-        # A term of one text alone cannot carry over to another.
-        kept = np.flatnonzero(rows >= min(2, rows.max()))
-        kept = np.sort(kept[np.argsort(-rows[kept], kind="stable")[:_MAX_TERMS]])
+        kept = np.flatnonzero(rows >= min(cls.fewest_texts, rows.max()))
+        kept = np.sort(kept[np.argsort(-rows[kept], kind="stable")[: cls.most_terms]])
         terms = vectoriser.get_feature_names_out()[kept].tolist()
         return cls(column, terms, _idf(rows[kept], len(texts)))
 
@@ -287,7 +298,7 @@ class Text(ColumnEncoder):
 
     @cached_property
     def _counter(self) -> Any:
-        return _vectoriser(vocabulary=self.terms).fit([])
+        return _vectoriser(analyzer=self.terms_of, vocabulary=self.terms).fit([])
 
 
 def selected(X: Matrix, columns: Ints) -> Matrix:
@@ -327,16 +338,11 @@ def _meaning(value: str) -> float | None:
     return None if numeral is None else numeral.value(None)
 
 
-def _terms(text: str) -> list[str]:
-    words = _WORD.findall(text.casefold().replace("’", "'"))
-    return words + [f"{first} {second}" for first, second in pairwise(words)]
-
-
 def _vectoriser(**options: Any) -> Any:
     # Imported late: a server whose models have no text never pays for scikit-learn.
     from sklearn.feature_extraction.text import CountVectorizer
 
-    return CountVectorizer(analyzer=_terms, dtype=np.float64, **options)
+    return CountVectorizer(dtype=np.float64, **options)
 
 
 def _idf(rows_with_term: Ints, n: int) -> Floats:

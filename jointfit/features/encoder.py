@@ -10,13 +10,16 @@ from scipy import sparse
 from jointfit.archive import grouped, prefixed
 from jointfit.data.dataset import Dataset
 from jointfit.data.frame import Frame
+from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.errors import InputError
+from jointfit.features.columns import ColumnEncoder, Text
 from jointfit.features.feature_set import FeatureSet, holds_counts
 from jointfit.features.scaling import is_dense
+from jointfit.features.text import Characters, Embedding, alternatives, text_columns
 from jointfit.reading.matching import Matched, Matcher
 from jointfit.reading.signature import Signature, with_indices
 from jointfit.stage import Stage
-from jointfit.types import Array, Ints, Matrix, Preprocess
+from jointfit.types import CHARACTERS, NO_TEXT, TEXT_FORMS, WORDS, Array, Ints, Matrix, Preprocess
 from jointfit.wording import quoted
 
 
@@ -27,31 +30,64 @@ class Encoding:
     Attributes:
         nonnegative: `preprocess: auto` gives no negative feature on the training rows.
         raw: for trees. Numbers keep their units and gaps, and a category is a column of codes.
+        text: the form of the text columns: one of `TEXT_FORMS`, or the name of a text encoder.
+        text_weight: multiplies their features.
     """
 
     nonnegative: bool = False
     raw: bool = False
+    text: str = WORDS
+    text_weight: float = 1.0
+
+    @property
+    def embeds(self) -> bool:
+        return self.text not in TEXT_FORMS
 
 
 @dataclass(frozen=True, eq=False)
 class Encoder(Stage):
-    """`spaces` holds the features of each of a `Matcher`'s feature spaces."""
+    """`spaces` holds the features of each of a `Matcher`'s feature spaces.
+
+    Attributes:
+        shared: whether a feature means the same in every task.
+        bridged: it does although the tasks have columns of their own: the features are then the
+            embeddings of each task's texts, and nothing else.
+    """
 
     kind = "encoder"
     spaces: tuple[FeatureSet, ...]
     shared: bool
     preprocess: Preprocess = "none"
     encoding: Encoding = Encoding()
+    bridged: bool = False
 
     @classmethod
     def fit(
-        cls, dataset: Dataset, matcher: Matcher, preprocess: Preprocess, encoding: Encoding
+        cls,
+        dataset: Dataset,
+        matcher: Matcher,
+        preprocess: Preprocess,
+        encoding: Encoding,
+        text_encoder: TextEncoder | None = None,
     ) -> Self:
-        """No label is used."""
+        """No label is used. `text_encoder` is the one that `encoding` names, if it does."""
         frames, empty = dataset.frames, cls((), matcher.shared, preprocess, encoding)
         if matcher.layouts and preprocess == "auto":
             frames = (_absent_as_missing(dataset, matcher.spaces[0]),)
-        return replace(empty, spaces=tuple(map(empty._fit, frames, matcher.spaces)))
+        if text_encoder is None or preprocess != "auto":
+            return replace(empty, spaces=tuple(map(empty._fit, frames, matcher.spaces)))
+        if not matcher.shared:
+            texts = [(frame, text_columns(frame)) for frame in frames]
+            embedding = Embedding.fit(text_encoder, texts, encoding.nonnegative)
+            spaces = tuple(_embedded_alone(embedding, frame) for frame in frames)
+            return replace(empty, spaces=spaces, shared=True, bridged=True)
+        (frame,), (inputs,) = frames, matcher.spaces
+        held = _held(dataset.layouts or [np.arange(inputs.width)], inputs)[:, inputs.n_numbers :]
+        embeddings = [
+            Embedding.fit(text_encoder, [(frame, columns)], encoding.nonnegative)
+            for columns in alternatives(text_columns(frame), held)
+        ]
+        return replace(empty, spaces=(empty._fit(frame, inputs, embeddings),))
 
     @classmethod
     def identity(cls, n_tasks: int, shared: bool) -> Self:
@@ -67,12 +103,16 @@ class Encoder(Stage):
 
     def extended(self, new: Sequence[Matched]) -> Self:
         """With features for these rows' tasks, where each task has its own."""
-        if self.shared:
-            return self
-        return replace(self, spaces=(*self.spaces, *(self._fit(m.frame, m.inputs) for m in new)))
+        if self.bridged:
+            added = [_embedded_alone(self.spaces[0].embeddings[0], rows.frame) for rows in new]
+        else:
+            added = [] if self.shared else [self._fit(rows.frame, rows.inputs) for rows in new]
+        return replace(self, spaces=(*self.spaces, *added)) if added else self
 
     def take_tasks(self, order: Ints) -> Self:
-        return self if self.shared else replace(self, spaces=tuple(self.spaces[t] for t in order))
+        if self.shared and not self.bridged:
+            return self
+        return replace(self, spaces=tuple(self.spaces[t] for t in order))
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         spaces, arrays = [], dict[str, Array]()
@@ -81,7 +121,7 @@ class Encoder(Stage):
             spaces.append(settings)
             arrays |= prefixed(f"encoder_{k}", own)
         settings = {"shared": self.shared, "preprocess": self.preprocess, "spaces": spaces}
-        return settings | {"encoding": asdict(self.encoding)}, arrays
+        return settings | {"encoding": asdict(self.encoding), "bridged": self.bridged}, arrays
 
     @classmethod
     def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
@@ -90,20 +130,34 @@ class Encoder(Stage):
             FeatureSet.restore(own, groups[f"encoder_{k}"])
             for k, own in enumerate(settings["spaces"])
         )
-        return cls(spaces, settings["shared"], settings["preprocess"], encoding)
+        bridged = settings.get("bridged", False)
+        return cls(spaces, settings["shared"], settings["preprocess"], encoding, bridged=bridged)
 
-    def _fit(self, frame: Frame, inputs: Signature) -> FeatureSet:
-        if self.preprocess == "auto" and self.encoding.raw:
-            return FeatureSet.fit_raw(frame, inputs)
+    def _fit(
+        self, frame: Frame, inputs: Signature, texts: Sequence[ColumnEncoder] = ()
+    ) -> FeatureSet:
+        encoding = self.encoding
         if self.preprocess == "auto":
-            nonnegative = self.encoding.nonnegative
-            return FeatureSet.fit(frame, inputs, nonnegative=nonnegative, unit_rows=not self.shared)
+            if not texts and encoding.text != NO_TEXT:
+                terms = Characters if encoding.text == CHARACTERS else Text
+                texts = [terms.fit(frame.strings[k], k) for k in text_columns(frame)]
+            if encoding.raw:
+                return FeatureSet.fit_raw(frame, inputs, texts)
+            features = FeatureSet.fit(
+                frame, inputs, texts, nonnegative=encoding.nonnegative, unit_rows=not self.shared
+            )
+            return replace(features, text_weight=encoding.text_weight)
         if frame.strings:
             name = quoted(frame.strings[0].name)
             raise InputError(
                 f"`preprocess: none` takes numbers alone, and column {name} is not that."
             )
         return FeatureSet()
+
+
+def _embedded_alone(embedding: Embedding, frame: Frame) -> FeatureSet:
+    """The frame's texts in the space of `embedding`, without its other columns."""
+    return FeatureSet((replace(embedding, columns=text_columns(frame)),), np.empty(0), np.empty(0))
 
 
 def _held(layouts: Sequence[Ints], inputs: Signature) -> Array:

@@ -1,6 +1,6 @@
 """How the columns of one feature space become the numbers that a method fits."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
@@ -19,9 +19,9 @@ from jointfit.features.columns import (
     Counts,
     Date,
     Numbers,
-    Text,
     joined,
 )
+from jointfit.features.text import Embedding
 from jointfit.reading.signature import Signature
 from jointfit.stage import Stage
 from jointfit.types import Array, Floats, Ints, Matrix
@@ -39,17 +39,30 @@ class FeatureSet:
     Attributes:
         shift, scale: the scaled parts' features are (x − shift) × scale.
         dense: whether those make a dense table.
+        text_weight: multiplies the other parts' features, which are text or counts.
     """
 
     parts: tuple[ColumnEncoder, ...] = ()
     shift: Floats | None = None
     scale: Floats | None = None
     dense: bool = False
+    text_weight: float = 1.0
 
     @classmethod
-    def fit(cls, frame: Frame, inputs: Signature, *, nonnegative: bool, unit_rows: bool) -> Self:
-        """With `unit_rows`, a table's rows get mean length 1, like rows of words."""
-        parts = _parts(frame, inputs, Category)
+    def fit(
+        cls,
+        frame: Frame,
+        inputs: Signature,
+        texts: Sequence[ColumnEncoder],
+        *,
+        nonnegative: bool,
+        unit_rows: bool,
+    ) -> Self:
+        """With `unit_rows`, a table's rows get mean length 1, like rows of words.
+
+        `texts` are the parts that stand for the text columns.
+        """
+        parts = [*_parts(frame, inputs, Category), *texts]
         blocks = [part.apply(frame, []) for part in parts if part.scaled]
         table = joined(blocks) if blocks else np.empty((len(frame), 0))
         dense = scaling.is_dense(table)
@@ -63,14 +76,14 @@ class FeatureSet:
         return features
 
     @classmethod
-    def fit_raw(cls, frame: Frame, inputs: Signature) -> Self:
+    def fit_raw(cls, frame: Frame, inputs: Signature, texts: Sequence[ColumnEncoder]) -> Self:
         """Nothing is scaled. A gap stays one, in the columns that have gaps here."""
         parts = [
             p.with_gaps() if isinstance(p, Numbers) else p for p in _parts(frame, inputs, Codes)
         ]
         width = sum(len(part.names(inputs)) for part in parts if part.scaled)
         dense = width <= scaling.NARROW or scaling.is_dense(frame.numbers)
-        return cls(tuple(parts), np.zeros(width), np.ones(width), dense)
+        return cls((*parts, *texts), np.zeros(width), np.ones(width), dense)
 
     def is_table(self, X: Matrix) -> bool:
         """Whether trees suit the encoded rows X: they are not words, counts, or very wide."""
@@ -116,7 +129,20 @@ class FeatureSet:
         """How many features a row holds whether they are zero or not."""
         if self.shift is None:
             return 1
-        return len(self.shift) if self.dense else 1 + int(np.count_nonzero(self.shift))
+        table = len(self.shift) if self.dense else 1 + int(np.count_nonzero(self.shift))
+        return table + sum(part.row_cells for part in self.parts)
+
+    @property
+    def embeddings(self) -> list[Embedding]:
+        """They are the last parts."""
+        return [part for part in self.parts if isinstance(part, Embedding)]
+
+    @property
+    def embedded_span(self) -> tuple[int, int]:
+        """Where the embeddings start and stop among the features."""
+        assert self.shift is not None
+        start = len(self.shift) + sum(len(p.idf) for p in self.parts if isinstance(p, Counts))
+        return start, start + sum(len(part.shift) for part in self.embeddings)
 
     def apply(self, frame: Frame, inputs: Signature, warnings: list[str]) -> Matrix:
         if self.shift is None or self.scale is None:
@@ -128,7 +154,10 @@ class FeatureSet:
         blocks = [part.apply(frame, warnings) for part in self.parts if part.scaled]
         if blocks:
             blocks = [scaling.apply_scaling(joined(blocks), self.shift, self.scale, self.dense)]
-        return joined(blocks + [p.apply(frame, warnings) for p in self.parts if not p.scaled])
+        texts = [part.apply(frame, warnings) for part in self.parts if not part.scaled]
+        return joined(
+            blocks + [X if self.text_weight == 1 else self.text_weight * X for X in texts]
+        )
 
     def origin(self, width: int) -> Floats | None:
         """The `width` features of a row that is zero before scaling."""
@@ -143,9 +172,12 @@ class FeatureSet:
             return W, intercepts, units
         W = W.copy()
         W[: len(self.scale)] *= self.scale[:, None]
+        W[len(self.scale) :] *= self.text_weight
         if any(isinstance(part, Category) for part in self.parts):
             units += " A weight named `column=value` counts where the column has that value."
-        if not all(part.scaled for part in self.parts):
+        if self.embeddings:
+            units += " An embedding is centred, and scaled to a mean squared length of 1."
+        if not all(part.scaled or isinstance(part, Embedding) for part in self.parts):
             units += " A word's or a count's value is its tf-idf, in a row of unit length."
         return W, intercepts - self.shift @ W[: len(self.shift)], units
 
@@ -157,7 +189,7 @@ class FeatureSet:
             arrays |= prefixed(str(k), own)
         if self.shift is not None and self.scale is not None:
             arrays |= {"shift": self.shift, "scale": self.scale}
-        return {"parts": parts, "dense": self.dense}, arrays
+        return {"parts": parts, "dense": self.dense, "text_weight": self.text_weight}, arrays
 
     @classmethod
     def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
@@ -166,11 +198,12 @@ class FeatureSet:
             Stage.named(part["kind"]).restore(part["settings"], groups[str(k)])
             for k, part in enumerate(settings["parts"])
         )
-        return cls(parts, arrays.get("shift"), arrays.get("scale"), settings["dense"])
+        own = settings["dense"], settings.get("text_weight", 1.0)
+        return cls(parts, arrays.get("shift"), arrays.get("scale"), *own)
 
 
 def _parts(frame: Frame, inputs: Signature, category: type[Category]) -> list[ColumnEncoder]:
-    """The scaled ones come first."""
+    """For all columns but text. The scaled ones come first."""
     X = frame.numbers
     dates = [inputs.place(name) for name, kind in inputs.kinds.items() if kind == "date"]
     parts: list[ColumnEncoder] = [Date.fit(frame, j) for j in dates]
@@ -181,8 +214,7 @@ def _parts(frame: Frame, inputs: Signature, category: type[Category]) -> list[Co
         if not scaling.is_dense(X):
             used = columns_where(X, stored_values(X) != 0).astype(np.int64)
         parts.insert(0, Numbers.fit(X, np.setdiff1d(used, dates).astype(np.int64)))
-    for k, column in enumerate(frame.strings):
-        parts.append((Text if column.kind == "text" else category).fit(column, k))
+    parts += [category.fit(own, k) for k, own in enumerate(frame.strings) if own.kind != "text"]
     parts.sort(key=lambda part: not part.scaled)
     return parts
 

@@ -15,13 +15,31 @@ from jointfit.schemas import Diagnostics
 from jointfit.types import Array, Floats, Problem, Progress, no_progress
 
 
-class Params(BaseModel):
-    """A method's parameters. A field that is `None` and listed in `Method.searched` is searched."""
+class BaseParams(BaseModel):
+    """What a job's `params` may hold."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     #: Fields whose one value is a list, which is therefore no list of values to search.
     listlike: ClassVar[tuple[str, ...]] = ()
+
+
+class Params(BaseParams):
+    """A method's parameters. A field that is `None` and listed in `Method.searched` is searched."""
+
+    text_features: str | None = Field(
+        None,
+        description="What text columns become: `words`, `characters`, `none`, or the embeddings of "
+        "the text encoder of this name. By default words and the stored encoders are searched.",
+        exclude_if=lambda value: value is None,
+    )
+    text_weight: float = Field(
+        1.0,
+        ge=1e-3,
+        le=1e3,
+        description="The length of a row's text features, where a number has a deviation of 1.",
+        exclude_if=lambda value: value == 1,
+    )
 
 
 class SelfTraining(Params):

@@ -5,13 +5,13 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from jointfit.losses import LossName
-from jointfit.methods.base import Params
+from jointfit.methods.base import BaseParams
 
 AUTO, BLEND = "auto", "blend"
 _MOST_MEMBERS = 20
 
 
-class AutoParams(Params):
+class AutoParams(BaseParams):
     """Cross-validates the methods that suit the data, and blends the best."""
 
     listlike = ("methods",)
@@ -28,7 +28,7 @@ class BlendMember(BaseModel):
     weight: float | None = Field(None, ge=0, description="Learned, if no member has one.")
 
 
-class BlendParams(Params):
+class BlendParams(BaseParams):
     """A weighted mean of the predictions of other methods."""
 
     listlike = ("members",)
@@ -47,4 +47,4 @@ class BlendParams(Params):
         return self
 
 
-COMPOSITES: dict[str, type[Params]] = {AUTO: AutoParams, BLEND: BlendParams}
+COMPOSITES: dict[str, type[BaseParams]] = {AUTO: AutoParams, BLEND: BlendParams}

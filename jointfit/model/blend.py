@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jointfit.data.tasks import UNSEEN
+from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.features.encoder import Encoder
 from jointfit.losses import Loss
 from jointfit.losses.calibration import Calibration
@@ -62,6 +63,12 @@ class Blend:
     @cached_property
     def encoders(self) -> list[Encoder]:
         return list(dict.fromkeys(member.encoder for member in self.members))
+
+    @cached_property
+    def text_encoders(self) -> list[TextEncoder]:
+        """Each of those that its members use, once."""
+        parts = (part for encoder in self.encoders for part in encoder.spaces[0].embeddings)
+        return list({part.encoder.info.name: part.encoder for part in parts}.values())
 
     @cached_property
     def heaviest_first(self) -> list[Member]:

@@ -13,6 +13,7 @@ from jointfit.archive import File, write_archive
 from jointfit.data.dataset import Dataset
 from jointfit.data.summary import InputColumn
 from jointfit.data.tasks import UNSEEN
+from jointfit.embedding.text_encoder import EncoderStore, TextEncoder
 from jointfit.errors import ConflictError, InputError, UnknownTaskError, warn_of
 from jointfit.methods import names_where
 from jointfit.model import storage
@@ -71,9 +72,13 @@ class Model:
     def report(self) -> Report | None:
         return None if self._report is None else Report.model_validate_json(self._report)
 
+    @property
+    def text_encoders(self) -> list[TextEncoder]:
+        return self.blend.text_encoders
+
     @cached_property
     def nbytes(self) -> int:
-        """About how much memory the model holds while it serves."""
+        """About how much memory the model holds while it serves, besides its text encoders."""
         arrays = sum(array.nbytes for array in storage.contents(self._stored)[1].values())
         return 2 * arrays + 200 * len(self._numbers)
 
@@ -191,7 +196,9 @@ class Model:
         number = self.task_number(task)
         if (columns := self.matcher.columns(number)) is None:
             return None
-        features = self.blend.members[0].encoder.spaces[self.matcher.space(number)]
+        features = min(self.blend.encoders, key=lambda encoder: encoder.bridged).spaces[
+            self.matcher.space(number)
+        ]
         levels = features.levels(self.matcher.inputs(number), _CATEGORIES_LISTED)
         return [InputColumn(name=n, kind=k, categories=levels.get(n)) for n, k in columns.items()]
 
@@ -204,8 +211,12 @@ class Model:
         hint = f"Did you mean {known}?" if near else f"It has {known}."
         raise UnknownTaskError(f"The model has no task {quoted(task)}. {hint}")
 
-    def save(self, file: File) -> None:
-        write_archive(file, storage.FORMAT, storage.FORMAT_VERSION, *storage.contents(self._stored))
+    def save(self, file: File, *, text_encoders: bool = True) -> None:
+        """Without `text_encoders`, the file only names them, and `load` must be given a store."""
+        manifest, arrays = storage.contents(self._stored)
+        for encoder in self.text_encoders if text_encoders else ():
+            arrays |= encoder.arrays()
+        write_archive(file, storage.FORMAT, storage.FORMAT_VERSION, manifest, arrays)
 
     @property
     def _stored(self) -> storage.Stored:
@@ -262,9 +273,12 @@ class Model:
         return Answer(labels, output, warnings, tasks)
 
 
-def load(file: File) -> Model:
-    """Open an exported model. It needs no server, and nothing in it is ever executed."""
-    return Model(*storage.read(file))
+def load(file: File, store: EncoderStore | None = None) -> Model:
+    """Open an exported model. It needs no server, and nothing in it is ever executed.
+
+    `store` is for a model that was saved without its text encoders.
+    """
+    return Model(*storage.read(file, store))
 
 
 # Pickles name it by its public path.

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jointfit.archive import File, read_archive
+from jointfit.embedding.text_encoder import EncoderStore, TextEncoder, files_among
 from jointfit.errors import FormatError
 from jointfit.losses import loss_named, loss_names
 from jointfit.methods import METHODS
 from jointfit.methods.base import Fit
 from jointfit.model.blend import Blend
 from jointfit.model.member import Member
+from jointfit.parts import embedding_space  # noqa: F401  No method imports this kind of stage.
 from jointfit.reading.matching import Matcher
 from jointfit.schemas import Diagnostics, ModelInfo
 from jointfit.stage import Stage
@@ -81,14 +83,30 @@ def contents(model: Stored) -> tuple[dict[str, Any], dict[str, Array]]:
     return manifest, arrays
 
 
-def read(file: File) -> Stored:
+def read(file: File, store: EncoderStore | None = None) -> Stored:
+    """`store` has the text encoders whose files the archive lacks."""
     manifest, arrays = read_archive(file, FORMAT, FORMAT_VERSION)
     try:
-        return _restored(manifest if "members" in manifest else _from_format_1(manifest), arrays)
+        model = _restored(manifest if "members" in manifest else _from_format_1(manifest), arrays)
     except FormatError:
         raise
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise FormatError(f"This file is not a whole {FORMAT}: {error!r}") from error
+    _attach_text_encoders(model.blend, arrays, store)
+    return model
+
+
+def _attach_text_encoders(
+    blend: Blend, arrays: Mapping[str, Array], store: EncoderStore | None
+) -> None:
+    """Give all parts that name a text encoder the same one, which knows where its files are."""
+    named: dict[str, TextEncoder] = {own.info.name: own for own in blend.text_encoders}
+    for own in named.values():
+        files = files_among(arrays, own.info.sha256)
+        own.store = store if files is None else {own.info.sha256: files}.__getitem__
+    for features in (own for encoder in blend.encoders if named for own in encoder.spaces):
+        for part in features.embeddings:
+            part.encoder = named[part.encoder.info.name]
 
 
 def _restored(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> Stored:

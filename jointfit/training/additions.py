@@ -16,6 +16,7 @@ from jointfit.methods.composite import BLEND
 from jointfit.model.model import Model
 from jointfit.reading.matching import Matcher
 from jointfit.schemas import ModelInfo
+from jointfit.training.corpus import embedded
 from jointfit.training.encoded import encoded_tasks
 from jointfit.training.recipe import extend_member
 from jointfit.training.request import check_labels, require_labels, require_weights
@@ -59,9 +60,12 @@ def check_addition(info: ModelInfo, summary: DatasetSummary, replace: bool) -> N
 
 
 def encode_addition(
-    model: Model, dataset: Dataset, replace: bool = False
+    model: Model, dataset: Dataset, replace: bool = False, *, embed: bool = True
 ) -> tuple[Matcher, dict[Encoder, tuple[Encoder, Tasks]], list[str]]:
-    """The matcher and each encoder with the new tasks, their rows, and warnings; or why not."""
+    """The matcher and each encoder with the new tasks, their rows, and warnings; or why not.
+
+    Without `embed` the encoders that embed are left out: they take long, and refuse nothing.
+    """
     info, warnings = model.info, list[str]()
     dataset = model.matcher.with_roles(dataset)
     check_addition(info, summary := dataset.summary(), replace)
@@ -74,7 +78,7 @@ def encode_addition(
     y, classes = dataset.targets(info.problem, info.classes)
     numbers = len(info.tasks) + np.arange(len(dataset.task_names))
     matched, encoded = matcher.match_dataset(dataset, numbers, warnings), {}
-    for old in model.blend.encoders:
+    for old in (own for own in model.blend.encoders if embed or not own.encoding.embeds):
         new = old.extended(matched)
         encoded[old] = new, encoded_tasks(dataset, matched, new, y, len(classes), warnings)
     return matcher, encoded, warnings
@@ -84,8 +88,11 @@ def add_tasks(
     model: Model, dataset: Dataset, replace: bool = False, progress: Progress = no_progress
 ) -> Model:
     """A new model with the data set's tasks. One that replaces a task takes its place."""
-    matcher, encoded, warnings = encode_addition(model, dataset, replace)
     info, blend = model.info, model.blend
+    share = 0.8 * bool(blend.text_encoders)
+    with embedded(blend, dataset, within(progress, 0, share)):
+        matcher, encoded, warnings = encode_addition(model, dataset, replace)
+    progress = within(progress, share, 1 - share)
     places = {name: t for t, name in enumerate([*info.tasks, *dataset.task_names])}
     order, members = np.array(list(places.values())), []
     encoders = {old: new.take_tasks(order) for old, (new, _) in encoded.items()}

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from jointfit.errors import InputError
-from jointfit.methods.base import Method, Params
+from jointfit.methods.base import BaseParams, Method, Params
 from jointfit.training.plan import Family
 from jointfit.training.recipe import Encode, Recipe
 
 MAX_LISTED = 500
 
-P = TypeVar("P", bound=Params)
+P = TypeVar("P", bound=BaseParams)
 
 
 def expand(name: str, schema: type[P], given: Mapping[str, Any]) -> list[P]:

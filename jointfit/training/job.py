@@ -8,6 +8,7 @@ import numpy as np
 
 from jointfit.data.dataset import Dataset
 from jointfit.data.tasks import Tasks
+from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.features.encoder import Encoder, Encoding
 from jointfit.losses.calibration import Calibration
 from jointfit.methods import METHODS
@@ -23,6 +24,7 @@ from jointfit.schemas import ModelInfo, Report, TrainSpec
 from jointfit.training.additions import add_tasks, check_addition
 from jointfit.training.assessment import make_report
 from jointfit.training.copies import Copies
+from jointfit.training.corpus import Corpus
 from jointfit.training.encoded import encoded_tasks
 from jointfit.training.folds import Structure, make_folds
 from jointfit.training.held_out import Choice, HeldOut, Pick
@@ -43,18 +45,27 @@ class Training:
     Each step depends only on the data, the request and its arguments, so any process may run it.
     """
 
-    def __init__(self, dataset: Dataset, spec: TrainSpec, memory_limit: int | None = None) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        spec: TrainSpec,
+        memory_limit: int | None = None,
+        encoders: Sequence[TextEncoder] = (),
+    ) -> None:
         self._summary = dataset.summary()
         self._copies = Copies.of(dataset, drop_repeats=spec.preprocess == "auto")
         self._dataset = dataset = self._copies.dataset
         self._matcher, self._memory_limit = Matcher.of(dataset), memory_limit
-        self._spec = check(spec, self._summary)
+        self._spec = check(spec, self._summary, [encoder.info.name for encoder in encoders])
+        self.corpus = Corpus(dataset, self._summary, self._spec, encoders)
         assert self._spec.problem is not None
         self._y, self._classes = dataset.targets(self._spec.problem)
         self._encodings: dict[Encoding, tuple[Encoder, Tasks]] = {}
 
     def run(self, progress: Progress = no_progress) -> Model:
-        return run_to_end(self.plan(), self.run_trial, self.advance, progress)
+        self.corpus.embed(within(progress, 0, share := self.corpus.share))
+        rest = within(progress, share, 1 - share)
+        return run_to_end(self.plan(), self.run_trial, self.advance, rest)
 
     def plan(self) -> Plan:
         families = self._portfolio.families()
@@ -99,6 +110,7 @@ class Training:
             calibrated=held_out is not None if self._classes else None,
             shared_dim=spanning.fit.space.dim if spanning and spanning.fit.space else None,
             index_base=self._matcher.index_base,
+            text_encoders=[encoder.info.name for encoder in blend.text_encoders],
             warnings=list(dict.fromkeys(self._warnings(plan, results, blend))),
         )
         progress(1.0)
@@ -123,8 +135,11 @@ class Training:
         folds, matcher = self._search.folds, self._matcher
         report = make_report(self._tasks, folds, plan, held_out, self._portfolio.choose, choice)
         report.members = [member.info for member in blend.members]
-        shown = (m for m in blend.heaviest_first if METHODS[m.method].linear or m.fit.findings)
-        member = blend.with_space or next(shown, None)
+        report.summary += self.corpus.advice(blend)
+        # An embedding's coordinates mean nothing to a reader.
+        legible = [m for m in blend.heaviest_first if not m.encoder.encoding.embeds]
+        shown = (m for m in legible if METHODS[m.method].linear or m.fit.findings)
+        member = next((m for m in legible if m.fit.space), None) or next(shown, None)
         if member is not None and METHODS[member.method].shares:
             names = cache(lambda k: member.encoder.spaces[k].names(matcher.spaces[k]))
             add_insight(report, member.fit, lambda t: names(matcher.space(t)), self._tasks.names)
@@ -151,7 +166,13 @@ class Training:
         is_table = encoder.shared and encoder.spaces[0].is_table(self._tasks.X)
         negative = self._spec.preprocess == "none" and self._summary.negative_column is not None
         return Portfolio(
-            self._spec, self._encode, self._tasks, is_table, negative, self._memory_limit
+            self._spec,
+            self._encode,
+            self._tasks,
+            is_table,
+            negative,
+            self._memory_limit,
+            self.corpus.forms,
         )
 
     @cached_property
@@ -173,7 +194,8 @@ class Training:
     def _encode(self, encoding: Encoding) -> tuple[Encoder, Tasks]:
         if encoding not in self._encodings:
             data, n_classes = self._dataset, len(self._classes)
-            encoder = Encoder.fit(data, self._matcher, self._spec.preprocess, encoding)
+            embedder = self.corpus.encoders.get(encoding.text)
+            encoder = Encoder.fit(data, self._matcher, self._spec.preprocess, encoding, embedder)
             tasks = encoded_tasks(data, self._matched, encoder, self._y, n_classes, [])
             self._encodings[encoding] = encoder, tasks
         return self._encodings[encoding]
@@ -208,3 +230,4 @@ class Training:
                 )
         for member in blend.members:
             yield from member.fit.warnings
+        yield from self.corpus.warnings(blend)

@@ -13,8 +13,10 @@ from jointfit.training.recipe import Recipe
 #: A family's number, and a candidate's number within it.
 Place: TypeAlias = tuple[int, int]
 #: What a family may be needed for, besides the model's predictions: as one of the report's
-#: baselines, or as the linear member that gives coefficients.
-Role: TypeAlias = Literal["independent", "pooled", "boosted", "self_trained", "linear"]
+#: baselines, as the linear member that gives coefficients, or for the encoder that the user named.
+Role: TypeAlias = Literal[
+    "independent", "pooled", "boosted", "self_trained", "linear", "named_encoder"
+]
 
 
 class Family(BaseModel):

@@ -15,6 +15,7 @@ from jointfit.training.held_out import Choice, HeldOut, Pick
 from jointfit.training.plan import Family, Place, Role
 from jointfit.training.recipe import Encode
 from jointfit.training.request import EXPOSURE_LOSS
+from jointfit.training.text_forms import TextForms
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Portfolio:
     is_table: bool
     has_negative: bool
     memory_limit: int | None
+    text: TextForms
 
     def families(self) -> list[Family]:
         """Those that the model may come from."""
@@ -57,8 +59,9 @@ class Portfolio:
             # It tells what the unlabelled rows gave from what sharing gave.
             wanted.append(("self_trained", "independent", {"self_training": True}))
         families = list(families)
+        forms = self.text.of_baselines([f.candidates[0] for f in families if f.rank is not None])
         for role, name, params in wanted:
-            for new in self._affordable(name, params, None):
+            for new in self._affordable(name, params | forms, None):
                 same = _same(families, new)
                 (same or [new])[0].roles.append(role)
                 families += [] if same else [new]
@@ -79,8 +82,11 @@ class Portfolio:
             # The weights minimise a smooth loss, which need not be the job's metric.
             if not held_out.merit(blend).overall < held_out.merit(choice).overall:
                 choice = blend
+        picks, named = list(choice.picks), held_out.numbers(lambda f: "named_encoder" in f.roles)
+        if named and not any(pick.place[0] in named for pick in picks):
+            picks.append(Pick(place := held_out.best(named), 0.0, held_out.calibration(place)))
         linear = held_out.numbers(lambda family: "linear" in family.roles)
-        picks = sorted(choice.picks, key=lambda pick: (pick.place[0] not in linear, -pick.weight))
+        picks = sorted(picks, key=lambda pick: (pick.place[0] not in linear, -pick.weight))
         if linear and picks[0].place[0] not in linear:
             place = held_out.preferred(linear)
             picks.insert(0, Pick(place, 0.0, held_out.calibration(place)))
@@ -132,10 +138,13 @@ class Portfolio:
             families += linear
         for family in linear:
             family.roles.append("linear")
+        for family in families if self.text.named else ():
+            family.roles += ["named_encoder"] if family.recipe.encoding.embeds else []
         return families
 
     def _entries(self, methods: list[str] | None) -> Iterator[auto.Entry]:
         usual = list(auto.entries(self.tasks, self.is_table))
+        usual = list(self.text.entries(usual, self.encode, methods or ()))
         for entry in usual:
             if methods is None or entry.method in methods:
                 yield entry
@@ -145,6 +154,7 @@ class Portfolio:
 
     def _families(self, name: str, params: dict[str, Any]) -> list[Family]:
         method = METHODS[name]
+        params = self.text.filled_in(method, params)
         if self.tasks.base_score is not None and not params.get("loss"):
             params = params | {"loss": EXPOSURE_LOSS}
         families = families_of(method, expand(name, method.params, params), self.encode)

@@ -18,8 +18,9 @@ from jointfit.methods import METHODS
 from jointfit.methods.base import FitContext, Method, NonlinearFeatures, Params, SelfTraining
 from jointfit.methods.bayes import Bayes, BayesParams
 from jointfit.model.member import Member
+from jointfit.parts.embedding_space import EmbeddingSpace
 from jointfit.training.self_training import self_train
-from jointfit.types import Floats
+from jointfit.types import WORDS, Floats
 
 #: The training rows in any encoding, with the encoder that gave them.
 Encode: TypeAlias = Callable[[Encoding], tuple[Encoder, Tasks]]
@@ -35,8 +36,9 @@ class Recipe:
 
     @classmethod
     def of(cls, method: Method[Any], params: Params) -> Self:
+        text = params.text_features or WORDS
         return cls(
-            method.encoding(params),
+            replace(method.encoding(params), text=text, text_weight=params.text_weight),
             isinstance(params, SelfTraining) and params.self_training,
             params.nonlinear_features if isinstance(params, NonlinearFeatures) else 0,
         )
@@ -76,6 +78,8 @@ def fit_member(
     spread[:: 1 + len(spread) // 100] = True
     if np.isnan(fit.head.score_tasks(tasks.keep(spread))).any():
         raise InputError("The fit overflowed. Rescale the numbers, or use `preprocess: auto`.")
+    if fit.space is None and recipe.encoding.embeds:
+        fit = replace(fit, space=EmbeddingSpace(*encoder.spaces[0].embedded_span))
     calibration = calibration or fit.loss.default_calibration()
     return Member(method.name, params.model_dump(), encoder, feature_map, fit, calibration)
 

@@ -1,6 +1,6 @@
 """Refuse, from a data set's summary alone, a request that cannot work."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,8 @@ from jointfit.schemas import TrainSpec
 from jointfit.training.candidates import expand
 from jointfit.training.recipe import Recipe
 from jointfit.training.search import MIN_HELD_OUT
-from jointfit.types import Problem
+from jointfit.training.text_forms import TextForms
+from jointfit.types import TEXT_FORMS, Problem
 from jointfit.wording import listed, quoted
 
 #: Tasks of one label each can still be searched across tasks, given this many.
@@ -25,12 +26,16 @@ _MIN_SINGLE_LABELS = 12
 EXPOSURE_LOSS = "poisson"
 
 
-def check(spec: TrainSpec, summary: DatasetSummary) -> TrainSpec:
-    """`spec` with its problem, metric and decision filled in, or an `InputError`."""
-    named = _named(spec)
+def check(spec: TrainSpec, summary: DatasetSummary, encoders: Collection[str] = ()) -> TrainSpec:
+    """`spec` with its problem, metric and decision filled in, or an `InputError`.
+
+    `encoders` are the names of the text encoders at hand.
+    """
+    named, text = _named(spec), TextForms.of(spec, summary, encoders)
     methods = [method for method, _ in named]
-    for method in methods:
-        if not method.per_task and summary.feature_space == "per_task":
+    for method, params in named:
+        text.check(method, params)
+        if not (method.per_task or text.shared or text.bridges(method, params)):
             raise InputError(
                 f"`{method.name}` needs tasks that share their features, and this data set has "
                 f"`feature_space: per_task`. Use `{AUTO}`, {names_where(lambda m: m.per_task)}.",
@@ -55,6 +60,12 @@ def check(spec: TrainSpec, summary: DatasetSummary) -> TrainSpec:
         _require_held_out_rows(summary)
     filled = {"problem": problem, "metric": spec.metric or metrics[0]}
     return spec.model_copy(update=filled | _decision(spec, summary, n_classes))
+
+
+def encoders_used(spec: TrainSpec, text: TextForms) -> list[str]:
+    """The names of the text encoders that a checked request will try."""
+    forms = {form for method, params in _named(spec) for form in text.for_method(method, params)}
+    return sorted(forms.union(text.encoders if spec.method == AUTO else ()).difference(TEXT_FORMS))
 
 
 def require_weights(methods: Sequence[Method[Any]], summary: DatasetSummary) -> None:
@@ -222,7 +233,11 @@ def _check_params(
         recipe = Recipe.of(method, params)
         if recipe.self_training and problem == "regression":
             raise InputError("`self_training` is for classification. Leave it out.")
-        if recipe.nonlinear_features and summary.feature_space == "per_task":
+        if (
+            recipe.nonlinear_features
+            and summary.feature_space == "per_task"
+            and not recipe.encoding.embeds
+        ):
             raise InputError("`nonlinear_features` needs tasks that share their features.")
     return len(given) > 1 or bool(method.absent(given[0]))
 

@@ -31,8 +31,9 @@ def dataset(tasks, **options):
     return read_tasks(tasks, ReadOptions(**options))
 
 
-def train(tasks, method="auto", *, options=None, **fields):
-    return Training(dataset(tasks, **options or {}), TrainSpec(method=method, **fields)).run()
+def train(tasks, method="auto", *, options=None, encoders=(), **fields):
+    spec = TrainSpec(method=method, **fields)
+    return Training(dataset(tasks, **options or {}), spec, encoders=encoders).run()
 
 
 def encoded_rows(data, rows=None, preprocess="auto", **encoding):

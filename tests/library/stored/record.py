@@ -12,6 +12,7 @@ from unittest.mock import patch
 from jointfit.methods import METHODS
 from jointfit.model.storage import FORMAT_VERSION
 from tests.support.tables import shops
+from tests.support.text import requests, toy_encoder
 from tests.support.training import outputs, related, train
 
 HERE = Path(__file__).parent
@@ -55,6 +56,11 @@ def _cases():
         ),
     ]
     yield "blend", shops(4, classes=3), "blend", {"members": members}
+    members = [
+        {"method": "pooled", "params": {"ridge": 0.1, "text_features": form}, "weight": 1}
+        for form in ("toy", "characters")
+    ]
+    yield "text", [requests("a"), requests("b")], "blend", {"members": members}
 
 
 def main():
@@ -65,7 +71,8 @@ def main():
         # Each format has the case with every kind of column; the others are stored once.
         if path.exists() or (name != "columns" and any(HERE.glob(f"v*/{name}.npz"))):
             continue
-        model = train(tasks, method, params=params, report=name == "mtfl")
+        encoders = [toy_encoder()] if name == "text" else []
+        model = train(tasks, method, params=params, report=name == "mtfl", encoders=encoders)
         model.save(path)
         answers = []
         for task in tasks:

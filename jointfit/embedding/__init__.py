@@ -1,0 +1,1 @@
+"""Pretrained text encoders: fetching one, and turning texts into vectors with it."""

@@ -1,0 +1,138 @@
+"""In which forms a job tries its text columns: as words, character n-grams or embeddings."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from jointfit.data.summary import DatasetSummary
+from jointfit.errors import InputError
+from jointfit.features.encoder import Encoding
+from jointfit.methods.base import Method
+from jointfit.schemas import TrainSpec
+from jointfit.training import auto
+from jointfit.training.recipe import Encode
+from jointfit.types import CHARACTERS, NO_TEXT, TEXT_FORMS, WORDS
+from jointfit.wording import listed, quoted
+
+#: The command that stores the encoder which serves the most users.
+ADD_ENCODER = "jointfit encoders add sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+#: The methods that `auto` tries on every form. The others cost more and gain nothing here.
+_ON_EVERY_FORM = ("independent", "pooled", "bayes")
+#: Beside a table's columns, a text is also tried with this weight.
+_HEAVY_TEXT = 4.0
+
+
+@dataclass(frozen=True)
+class TextForms:
+    """What a request leaves open about text. On data without any, it changes nothing.
+
+    Attributes:
+        has_table: there are features other than text.
+        stored: the names of all encoders at hand.
+        asked: the request's `text_encoder`.
+        encoders: those that are tried where the parameters name no form.
+        characters: whether `auto` tries character n-grams.
+    """
+
+    has_text: bool = False
+    has_table: bool = True
+    shared: bool = True
+    stored: Collection[str] = ()
+    asked: str = "auto"
+    encoders: Sequence[str] = ()
+    characters: bool = True
+
+    @classmethod
+    def of(cls, spec: TrainSpec, summary: DatasetSummary, stored: Collection[str]) -> Self:
+        kinds = {column.kind for column in summary.columns}
+        has_table = bool(kinds & {"number", "boolean", "date", "category"})
+        shared, asked = summary.feature_space == "shared", spec.text_encoder
+        forms = cls("text" in kinds, has_table, shared, stored, asked)
+        if forms.named:
+            forms._check_encoder(asked)
+            return replace(forms, encoders=[asked])
+        return replace(forms, encoders=sorted(stored) if forms.has_text and asked == "auto" else [])
+
+    @property
+    def named(self) -> str | None:
+        """The encoder that the request asks for by name."""
+        return None if self.asked in ("auto", "none") else self.asked
+
+    def for_method(self, method: Method[Any], params: Mapping[str, Any]) -> list[str]:
+        """The forms in which a method that the user named gets the text."""
+        if (given := params.get("text_features")) is not None:
+            return list(map(str, given if isinstance(given, list) else [given]))
+        if self.named or not self.has_text:
+            return list(self.encoders)
+        # Trees and factorisations have no use for dense, signed features.
+        suited = self.encoders if method.linear and not method.nonnegative else []
+        return [WORDS, *suited] if self.shared or method.per_task or not suited else [*suited]
+
+    def filled_in(self, method: Method[Any], params: dict[str, Any]) -> dict[str, Any]:
+        """`params` with the forms listed, so that a model's own say which it has."""
+        forms = self.for_method(method, params)
+        return params | {"text_features": forms} if forms else params
+
+    def of_baselines(self, tried: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """The baselines get every form that was `tried`, or sharing would take a form's credit."""
+        forms = [own.get("text_features", WORDS) for own in tried]
+        forms = [form for form in dict.fromkeys(forms) if form != NO_TEXT] or [NO_TEXT]
+        return {"text_features": forms} if self.has_text else {}
+
+    def bridges(self, method: Method[Any], params: Mapping[str, Any]) -> bool:
+        """Whether the method gets embeddings alone, which tasks share whatever their columns."""
+        forms = self.for_method(method, params)
+        return bool(forms) and not set(forms) & set(TEXT_FORMS)
+
+    def check(self, method: Method[Any], params: Mapping[str, Any]) -> None:
+        for form in self.for_method(method, params):
+            if form == NO_TEXT and self.has_text and not self.has_table:
+                raise InputError("`text_features: none` leaves this data set with no feature.")
+            if form not in TEXT_FORMS:
+                self._check_encoder(form)
+                if self.asked not in ("auto", form):
+                    raise InputError(
+                        f"`text_features` names the encoder {quoted(form)}, which "
+                        f"`text_encoder: {self.asked}` rules out. Leave out one of the two.",
+                        code="invalid_parameter",
+                    )
+
+    def entries(
+        self, usual: Sequence[auto.Entry], encode: Encode, methods: Collection[str]
+    ) -> Iterator[auto.Entry]:
+        """What `auto` tries: the `usual` entries on words, and some on each other form.
+
+        Each form gets members of its own, so that the blend learns how much each is worth.
+        """
+        if not self.has_text:
+            yield from usual
+            return
+        for form in (WORDS, *[CHARACTERS] * self.characters, *self.encoders):
+            own = usual if form == WORDS else auto.entries(encode(Encoding(text=form))[1], False)
+            for rank, method, params in own:
+                if form == WORDS or method in _ON_EVERY_FORM or method in methods:
+                    # An encoder slows predictions, so it must win by more than noise.
+                    rank, params = rank + (form in self.encoders), params | {"text_features": form}
+                    yield auto.Entry(rank, method, params)
+                    if self.has_table and self.shared and method == "bayes":
+                        yield auto.Entry(rank, method, params | {"text_weight": _HEAVY_TEXT})
+        if self.has_table and self.shared:
+            encoder, table = encode(Encoding(text=NO_TEXT))
+            for rank, method, params in auto.entries(table, encoder.spaces[0].is_table(table.X)):
+                if method in ("boost", "bayes") and not params.get("self_training"):
+                    yield auto.Entry(rank, method, params | {"text_features": NO_TEXT})
+
+    def _check_encoder(self, name: str) -> None:
+        if name not in self.stored:
+            known = f"Use the {listed(sorted(self.stored), 'encoder')}. " if self.stored else ""
+            raise InputError(
+                f"No text encoder is named {quoted(name)}. {known}Add one with `{ADD_ENCODER}`.",
+                code="unknown_encoder",
+            )
+        if not self.has_text:
+            raise InputError(
+                f"The text encoder {quoted(name)} needs a text column, and this data set has none. "
+                "Name one in `text_columns` when you upload it.",
+                code="no_text",
+            )
