@@ -6,14 +6,23 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jointfit.client import Client
     from jointfit.embedding.fetching import fetch_encoder
-    from jointfit.errors import InputError, JointfitError
-    from jointfit.estimators import MTFLClassifier, MTFLRegressor, MTNMFClassifier
+    from jointfit.errors import InputError, JointfitError, JointfitWarning
+    from jointfit.estimators import (
+        JointClassifier,
+        JointRegressor,
+        MTFLClassifier,
+        MTFLRegressor,
+        MTNMFClassifier,
+    )
     from jointfit.model.model import Model, load
 
 __all__ = [
     "Client",
     "InputError",
+    "JointClassifier",
+    "JointRegressor",
     "JointfitError",
+    "JointfitWarning",
     "MTFLClassifier",
     "MTFLRegressor",
     "MTNMFClassifier",
@@ -26,7 +35,10 @@ __all__ = [
 _MODULES = {
     "Client": "client",
     "InputError": "errors",
+    "JointClassifier": "estimators",
+    "JointRegressor": "estimators",
     "JointfitError": "errors",
+    "JointfitWarning": "errors",
     "MTFLClassifier": "estimators",
     "MTFLRegressor": "estimators",
     "MTNMFClassifier": "estimators",

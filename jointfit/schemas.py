@@ -4,6 +4,8 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from jointfit.display import overviews, result_frames
+from jointfit.display.report_plot import plot_report
 from jointfit.types import FeatureSpace, Label, Preprocess, Problem
 
 Metric: TypeAlias = Literal[
@@ -83,6 +85,9 @@ class ModelInfo(BaseModel):
     fit: Diagnostics
     warnings: list[str] = []
 
+    def _repr_html_(self) -> str:
+        return overviews.of_model(self)
+
 
 class MethodInfo(BaseModel):
     name: str
@@ -108,6 +113,13 @@ class Scores(BaseModel):
     overall: dict[str, float | None]
     tasks: list[TaskScores]
     standard_errors: dict[str, float | None] = Field({}, description="Of `overall`.")
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each task."""
+        return result_frames.of_scores(self)
+
+    def _repr_html_(self) -> str:
+        return overviews.of_scores(self)
 
 
 class Gain(BaseModel):
@@ -247,6 +259,17 @@ class Report(BaseModel):
     held_out: HeldOutSample | None = None
     reliability: list[ReliabilityBin] = Field([], description="For classes.")
 
+    def to_frame(self, part: result_frames.ReportPart = "tasks") -> Any:
+        """A pandas DataFrame: by default each task's score and gain over each baseline."""
+        return result_frames.of_report(self, part)
+
+    def plot(self) -> Any:
+        """A matplotlib Figure of the scores, the gains and the columns. Needs the extra `plot`."""
+        return plot_report(self)
+
+    def _repr_html_(self) -> str:
+        return overviews.of_report(self)
+
 
 class Weights(BaseModel):
     intercept: float
@@ -270,3 +293,10 @@ class Coefficients(BaseModel):
     units: str = Field(description="What the weights multiply, and what they add up to.")
     outputs: list[Output]
     member: MemberInfo | None = Field(None, description="The member whose weights these are.")
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for the intercept and for each column, class by class."""
+        return result_frames.of_coefficients(self)
+
+    def _repr_html_(self) -> str:
+        return overviews.of_coefficients(self)

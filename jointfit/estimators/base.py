@@ -7,17 +7,15 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
-from pydantic import ValidationError
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import accuracy_score
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError, UnknownTaskError
-from jointfit.estimators import inputs, old_pickles
+from jointfit.estimators import inputs, named_columns, old_pickles
 from jointfit.features.encoder import Encoder, Encoding
 from jointfit.methods.base import Fit, FitContext, Method, Params
 from jointfit.model.blend import Blend
@@ -33,15 +31,28 @@ from jointfit.types import Array, Floats, Ints, Matrix
 from jointfit.wording import listed, quoted
 
 
-class TaskEstimator(TransformerMixin, BaseEstimator, ABC):
-    """An estimator whose parameters, but for `random_state`, are those of its method.
+class _RowTransformer(TransformerMixin):
+    """scikit-learn wraps this `transform` for `set_output`, which a dict cannot go through."""
+
+    _transform: Callable[..., Any]
+
+    def transform(self, X: Any, task: Any = None) -> Any:
+        return self._transform(X, task)
+
+
+class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """An estimator whose parameters are its method's, `task_column` and `random_state`.
 
     Every method takes rows in two forms: a matrix with `task`, which is one name or one for each
-    row, or a dict of matrices by task. A dict is answered with a dict.
+    row, or a dict of matrices by task. A dict is answered with a dict. With `task_column`, a name
+    or a position from 0, that column of the matrix gives `task` and is no feature.
     """
 
     _method: ClassVar[Method[Any]]
+    task_column: str | int | None
     random_state: Any
+    #: Each task's column names, where tasks came as frames with columns of their own.
+    _task_columns: Mapping[Any, list[str] | None] = {}
 
     # Nothing works without the task, so it is routed with no need to ask for it.
     __metadata_request__fit: ClassVar = {"task": True}
@@ -56,17 +67,15 @@ class TaskEstimator(TransformerMixin, BaseEstimator, ABC):
         tags.target_tags.required = True
         return tags
 
-    def fit(self, X: Any, y: Any, task: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, task: Any = None, sample_weight: Any = None) -> Self:
         """Fit all tasks together. A label that is None or NaN marks an unlabelled row.
 
         Parameters left at None are chosen by cross-validation; `params_` holds the choice.
         """
         method, params = self._method, self._params()
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
-        if y is None:
-            raise InputError("This estimator requires y to be passed, but the target y is None.")
-        tasks = self._by_task(X, y, task) if inputs.is_by_task(X) else self._by_row(X, y, task)
+        inputs.start_fit(self, y)
+        arrange = self._by_task if inputs.is_by_task(X) else self._by_row
+        tasks = arrange(X, y, task, sample_weight)
         widths = [X.shape[1] for X in tasks.blocks]
         method.check(params, tasks.problem, tasks.names, min(widths))
         # One matrix for all tasks is copied for each only where a search or the recipe must.
@@ -75,9 +84,7 @@ class TaskEstimator(TransformerMixin, BaseEstimator, ABC):
         if not (tasks.shared or method.per_task or (repeated and plain)):
             tasks = replace(tasks, blocks=(inputs.stacked(tasks.blocks),), shared=True)
 
-        seed = self.random_state
-        if not isinstance(seed, int):
-            seed = int(check_random_state(seed).randint(2**31))
+        seed = inputs.seed_of(self.random_state)
         encoder = Encoder.identity(len(widths), tasks.shared or not method.per_task)
 
         def encode(_: Encoding) -> tuple[Encoder, Tasks]:
@@ -113,16 +120,31 @@ class TaskEstimator(TransformerMixin, BaseEstimator, ABC):
 
     def transform(self, X: Any, task: Any = None) -> Any:
         """The rows in the space that the tasks share."""
+        if inputs.is_by_task(X):
+            inputs.refuse_task(task)
+            return {name: self.transform(rows, name) for name, rows in X.items()}
+        return super().transform(X, task)
+
+    def fit_transform(
+        self, X: Any, y: Any = None, task: Any = None, sample_weight: Any = None
+    ) -> Any:
+        return self.fit(X, y, task, sample_weight).transform(X, task)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of the columns that `transform` gives."""
         check_is_fitted(self)
         space = self._member.fit.space
         assert space is not None
-        if task is None and not space.per_task and not inputs.is_by_task(X):
+        return np.array([f"{type(self).__name__.lower()}{j}" for j in range(space.dim)], object)
+
+    def _transform(self, X: Any, task: Any) -> Any:
+        check_is_fitted(self)
+        space = self._member.fit.space
+        assert space is not None
+        if task is None and not space.per_task:
             task = self.tasks_[0]
         mapped = self._member.mapped
         return self._answer(X, task, lambda X, task: by_task(space.transform, mapped(X), task))
-
-    def fit_transform(self, X: Any, y: Any = None, task: Any = None) -> Any:
-        return self.fit(X, y, task).transform(X, task)
 
     @property
     def _member(self) -> Member:
@@ -145,64 +167,63 @@ class TaskEstimator(TransformerMixin, BaseEstimator, ABC):
         return Model(info, Matcher(spaces=spaces, shared=shared), Blend((member,)))
 
     def _params(self) -> Params:
-        given = self.get_params()
-        del given["random_state"]
-        if isinstance(given.get("alpha"), Mapping):
-            given["alpha"] = {str(name): value for name, value in given["alpha"].items()}
-        try:
-            return self._method.params(**given)
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise InputError(
-                f"Parameter `{first['loc'][0]}` of {type(self).__name__}: {first['msg']}."
-            ) from None
+        return inputs.validated(self._method.params, self.get_params(), self)
 
-    def _by_row(self, X: Any, y: Any, task: Any) -> Tasks:
-        X = inputs.checked(X, self, reset=True)
-        y = inputs.vector(y, X.shape[0])
+    def _by_row(self, X: Any, y: Any, task: Any, weight: Any) -> Tasks:
+        X, task = named_columns.numbers_and_task(self, X, task, reset=True)
+        y, weight = inputs.vector(y, X.shape[0]), inputs.weights(weight, X.shape[0])
         row_task, self.tasks_ = inputs.numbered(0 if task is None else task, len(y))
         if (np.diff(row_task) < 0).any():
             order = np.argsort(row_task, kind="stable")
-            X, y = X[order], y[order]
-        return self._tasks((X,), np.bincount(row_task), y, shared=True)
+            X, y, weight = X[order], y[order], None if weight is None else weight[order]
+        return self._tasks((X,), np.bincount(row_task), y, weight, shared=True)
 
-    def _by_task(self, X: Mapping[Any, Any], y: Any, task: Any) -> Tasks:
-        _refuse_task(task)
+    def _by_task(self, X: Mapping[Any, Any], y: Any, task: Any, weight: Any) -> Tasks:
+        inputs.refuse_task(task, self.task_column)
         labels = inputs.labels_of(X, y)
         self.tasks_ = np.fromiter(X, dtype=object, count=len(X))
-        owner, done = None if self._method.per_task else self, dict[int, Matrix]()
+        done = dict[int, Matrix]()
         for name, rows in X.items():
-            if id(rows) not in done:
-                try:
-                    done[id(rows)] = inputs.checked(rows, owner, reset=not done)
-                except ValueError as error:
-                    raise InputError(f"Task {quoted(name)}: {error}") from error
-        if len({own.dtype.kind in "biuf" for own in labels}) > 1:
-            labels = [own.astype(object) for own in labels]
-        blocks = tuple(done[id(rows)] for rows in X.values())
-        return self._tasks(blocks, [len(own) for own in labels], np.concatenate(labels), False)
+            try:
+                if id(rows) not in done and self._method.per_task:
+                    done[id(rows)] = inputs.checked(rows)
+                elif id(rows) not in done:
+                    done[id(rows)] = named_columns.numbers_and_task(self, rows, name, not done)[0]
+            except ValueError as error:
+                raise InputError(f"Task {quoted(name)}: {error}") from error
+        if self._method.per_task:
+            self._task_columns = {name: named_columns.names_of(rows) for name, rows in X.items()}
+        blocks, sizes = tuple(done[id(rows)] for rows in X.values()), list(map(len, labels))
+        weight = inputs.weights(weight, sum(sizes), X)
+        return self._tasks(blocks, sizes, inputs.joined(labels), weight, shared=False)
 
-    def _tasks(self, blocks: tuple[Matrix, ...], sizes: Any, y: Array, shared: bool) -> Tasks:
+    def _tasks(
+        self, blocks: tuple[Matrix, ...], sizes: Any, y: Array, weight: Floats | None, shared: bool
+    ) -> Tasks:
         numbers, classes = inputs.targets(y, is_classifier(self))
         if classes is not None:
             self.classes_ = classes
         names, offsets = tuple(map(str, self.tasks_.tolist())), np.append(0, np.cumsum(sizes))
-        return Tasks(
-            names, offsets, blocks, shared, numbers, 0 if classes is None else len(classes)
-        )
+        n_classes = 0 if classes is None else len(classes)
+        return Tasks(names, offsets, blocks, shared, numbers, n_classes, weights=weight)
 
     def _answer(self, X: Any, task: Any, compute: Callable[[Matrix, Ints], Array]) -> Any:
         """`compute(rows, each row's task number)`, in the form that X has."""
         check_is_fitted(self)
         if inputs.is_by_task(X):
-            _refuse_task(task)
+            inputs.refuse_task(task)
             return {name: self._answer(rows, name, compute) for name, rows in X.items()}
+        if hasattr(self, "n_features_in_"):
+            X, task = named_columns.numbers_and_task(self, X, task)
+        else:
+            names = self._task_columns.get(task) if np.ndim(task) == 0 else None
+            X = inputs.checked(named_columns.selected(X, names))
         if task is None and len(self.tasks_) > 1:
             raise InputError(
-                f"The model has {len(self.tasks_)} tasks, so pass `task`. A Pipeline or a search "
-                "passes it on under `sklearn.set_config(enable_metadata_routing=True)`."
+                f"The model has {len(self.tasks_)} tasks, so pass `task`. scikit-learn's scorers, "
+                "`cross_val_predict` and calibration never do: for those, keep the task in a "
+                "column of X, and name it in `task_column`."
             )
-        X = inputs.checked(X, self if hasattr(self, "n_features_in_") else None)
         row_name, names = inputs.numbered(self.tasks_[0] if task is None else task, X.shape[0])
         if unknown := [name for name in names.tolist() if name not in self._numbers]:
             raise UnknownTaskError(f"The model was not fitted on {listed(unknown, 'task')}.")
@@ -217,17 +238,6 @@ class TaskEstimator(TransformerMixin, BaseEstimator, ABC):
     def _output(self, X: Matrix, row_task: Ints) -> Floats:
         return self._model.blend.output(self._model.matcher.match(X, row_task), [])
 
-    def _compare(
-        self, metric: Callable[..., float], X: Any, y: Any, task: Any, sample_weight: Any
-    ) -> float:
-        """A metric of the predictions, over the labelled rows of all tasks together."""
-        predicted = self.predict(X, task)
-        if inputs.is_by_task(X):
-            y, predicted = map(np.concatenate, (inputs.labels_of(X, y), list(predicted.values())))
-        known = ~pd.isna(np.asarray(y)).reshape(len(predicted), -1).any(axis=1)
-        weight = None if sample_weight is None else np.asarray(sample_weight)[known]
-        return float(metric(np.asarray(y)[known].tolist(), predicted[known], sample_weight=weight))
-
 
 class TaskClassifier(ClassifierMixin, TaskEstimator):
     __metadata_request__predict_proba: ClassVar = {"task": True}
@@ -241,9 +251,4 @@ class TaskClassifier(ClassifierMixin, TaskEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None) -> float:
         """Accuracy over the labelled rows."""
-        return self._compare(accuracy_score, X, y, task, sample_weight)
-
-
-def _refuse_task(task: Any) -> None:
-    if task is not None:
-        raise InputError("A dict names its tasks itself. Leave out `task`.")
+        return inputs.compared(accuracy_score, self.predict(X, task), X, y, sample_weight)

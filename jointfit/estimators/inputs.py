@@ -1,17 +1,62 @@
 """From what scikit-learn's users pass to the rows and labels of `Tasks`."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel, ValidationError
 from scipy import sparse
+from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from jointfit.errors import InputError
+from jointfit.reading.dataframes import as_pandas, is_frame
 from jointfit.types import Array, Floats, Ints, Matrix
 from jointfit.wording import listed, quoted
+
+Settings = TypeVar("Settings", bound=BaseModel)
+
+
+def start_fit(estimator: Any, y: Any) -> None:
+    """Forget an earlier fit, so that none of it outlives a failure."""
+    for name in [name for name in vars(estimator) if name.endswith("_")]:
+        delattr(estimator, name)
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+
+
+def seed_of(random_state: Any) -> int:
+    if isinstance(random_state, int | np.integer):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31))
+
+
+def validated(schema: type[Settings], given: Mapping[str, Any], estimator: Any) -> Settings:
+    """Those of the estimator's `given` parameters that are fields of `schema`."""
+    try:
+        return schema(**{k: _plain(v) for k, v in given.items() if k in schema.model_fields})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(
+            f"Parameter `{first['loc'][0]}` of {type(estimator).__name__}: {first['msg']}."
+        ) from None
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's and pandas' values as JSON would carry them."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(own) for key, own in value.items()}
+    if isinstance(value, list | tuple | range):
+        return list(map(_plain, value))
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def refuse_task(task: Any, column: Any = None) -> None:
+    if task is not None or column is not None:
+        name = "task" if column is None else "task_column"
+        raise InputError(f"A dict names its tasks itself. Leave out `{name}`.")
 
 
 def is_by_task(X: Any) -> bool:
@@ -21,6 +66,7 @@ def is_by_task(X: Any) -> bool:
 
 def checked(X: Any, estimator: Any = None, reset: bool = False) -> Matrix:
     """Finite float64 rows. An `estimator` learns their columns if `reset`, or else checks them."""
+    X = as_pandas(X) if is_frame(X) else X
     options = {"accept_sparse": "csr", "dtype": np.float64, "order": "C"}
     if estimator is None:
         X = check_array(X, input_name="X", **options)
@@ -57,7 +103,42 @@ def labels_of(X: Mapping[Any, Any], y: Any) -> list[Array]:
         raise InputError(
             f"X and y must have the same tasks, but only one has {listed(odd, 'task')}."
         )
-    return [vector(y[name], np.shape(X[name])[0], f" of task {quoted(name)}") for name in X]
+    return [vector(y[name], _count(X[name]), f" of task {quoted(name)}") for name in X]
+
+
+def _count(X: Any) -> int:
+    return np.shape(as_pandas(X) if is_frame(X) else X)[0]
+
+
+def joined(labels: Sequence[Array]) -> Array:
+    """Numbers beside text stay numbers."""
+    mixed = len({own.dtype.kind in "biuf" for own in labels}) > 1
+    return np.concatenate([own.astype(object) for own in labels] if mixed else labels)
+
+
+def weights(given: Any, n_rows: int, X: Mapping[Any, Any] | None = None) -> Floats | None:
+    """`sample_weight` for all rows. Where X is a dict by task, it may be one too."""
+    if given is None:
+        return None
+    if X is not None and isinstance(given, Mapping):
+        given = np.concatenate(labels_of(X, given))
+    given = np.full(n_rows, given) if np.isscalar(given) else given
+    weight = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weight.shape != (n_rows,):
+        raise InputError(f"X has {n_rows} rows, but `sample_weight` has the shape {weight.shape}.")
+    if weight.min() < 0 or not weight.any():
+        raise InputError("No `sample_weight` may be negative, and not all weights may be zero.")
+    return weight
+
+
+def compared(metric: Callable[..., float], predicted: Any, X: Any, y: Any, weight: Any) -> float:
+    """A metric of the predictions for X, over the labelled rows of all tasks together."""
+    if is_by_task(X):
+        y, predicted = joined(labels_of(X, y)), np.concatenate(list(predicted.values()))
+    known = ~pd.isna(np.asarray(y)).reshape(len(predicted), -1).any(axis=1)
+    if (weight := weights(weight, len(known), X if is_by_task(X) else None)) is not None:
+        weight = weight[known]
+    return float(metric(np.asarray(y)[known].tolist(), predicted[known], sample_weight=weight))
 
 
 def vector(y: Any, n_rows: int, whose: str = "") -> Array:

@@ -36,6 +36,7 @@ class _MTFLEstimator(TaskEstimator):
         solver: str = "admm",
         tol: float = 1e-6,
         max_iter: int = 10_000,
+        task_column: str | int | None = None,
         random_state: Any = 0,
     ) -> None:
         self.gamma = gamma
@@ -49,6 +50,7 @@ class _MTFLEstimator(TaskEstimator):
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
+        self.task_column = task_column
         self.random_state = random_state
 
     def _publish(self, fit: Fit) -> None:
@@ -89,23 +91,25 @@ class MTFLRegressor(RegressorMixin, _MTFLEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None) -> float:
         """R² over the labelled rows."""
-        return self._compare(r2_score, X, y, task, sample_weight)
+        return inputs.compared(r2_score, self.predict(X, task), X, y, sample_weight)
 
-    def _by_task(self, X: Any, y: Any, task: Any) -> Tasks:
+    def _by_task(self, X: Any, y: Any, task: Any, weight: Any) -> Tasks:
         self._by_column = False
-        return super()._by_task(X, y, task)
+        return super()._by_task(X, y, task, weight)
 
-    def _by_row(self, X: Any, y: Any, task: Any) -> Tasks:
+    def _by_row(self, X: Any, y: Any, task: Any, weight: Any) -> Tasks:
         y = np.asarray(y)
-        self._by_column = y.ndim == 2 and task is None
+        self._by_column = y.ndim == 2 and task is None and self.task_column is None
         if not self._by_column:
-            return super()._by_row(X, y, task)
+            return super()._by_row(X, y, task, weight)
         X = inputs.checked(X, self, reset=True)
         n, count = y.shape
         if n != X.shape[0]:
             raise InputError(f"X has {X.shape[0]} rows, but y has {n}.")
         self.tasks_ = np.arange(count)
-        return self._tasks((X,) * count, [n] * count, y.T.ravel(), shared=False)
+        if (weight := inputs.weights(weight, n)) is not None:
+            weight = np.tile(weight, count)
+        return self._tasks((X,) * count, [n] * count, y.T.ravel(), weight, shared=False)
 
 
 class MTFLClassifier(TaskClassifier, _MTFLEstimator):
@@ -135,6 +139,7 @@ class MTFLClassifier(TaskClassifier, _MTFLEstimator):
         solver: str = "admm",
         tol: float = 1e-6,
         max_iter: int = 10_000,
+        task_column: str | int | None = None,
         random_state: Any = 0,
     ) -> None:
         super().__init__(
@@ -149,6 +154,7 @@ class MTFLClassifier(TaskClassifier, _MTFLEstimator):
             solver=solver,
             tol=tol,
             max_iter=max_iter,
+            task_column=task_column,
             random_state=random_state,
         )
         self.loss = loss

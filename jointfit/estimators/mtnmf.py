@@ -38,6 +38,7 @@ class MTNMFClassifier(TaskClassifier):
         self_training: bool = False,
         tol: float = _DEFAULTS.tol,
         max_iter: int = _DEFAULTS.max_iter,
+        task_column: str | int | None = None,
         random_state: Any = 0,
     ) -> None:
         self.n_components = n_components
@@ -49,6 +50,7 @@ class MTNMFClassifier(TaskClassifier):
         self.self_training = self_training
         self.tol = tol
         self.max_iter = max_iter
+        self.task_column = task_column
         self.random_state = random_state
 
     def _publish(self, fit: Fit) -> None:

@@ -30,6 +30,13 @@ def has_names(frame: Any) -> bool:
     return any(name not in (j, f"column_{j}") for j, name in enumerate(names))
 
 
+def as_pandas(frame: Any) -> Any:
+    """Any data frame as pandas', with the same types."""
+    import pandas as pd
+
+    return frame if hasattr(frame, "iloc") else _native(frame).to_pandas(types_mapper=pd.ArrowDtype)
+
+
 def as_cells(values: Any) -> list[Any]:
     """A list, an array or a data frame's column as Python values, with None for the missing."""
     if type(values).__name__ == "ndarray" and values.dtype.kind == "M":
@@ -72,7 +79,9 @@ def column_cells(values: Any) -> Any:
     import pandas as pd
     import pyarrow as pa
 
-    if not isinstance(values, pd.Series):
+    if getattr(values, "ndim", 0) == 1 and values.dtype.kind in "biuf":
+        values = pd.Series(values)
+    elif not isinstance(values, pd.Series):
         values = pd.Series(as_cells(values), dtype=object)
     if isinstance(values.dtype, pd.PeriodDtype):
         values = values.dt.to_timestamp()

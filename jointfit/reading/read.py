@@ -3,20 +3,24 @@
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from jointfit.data.dataset import Dataset
-from jointfit.data.frame import name_key
 from jointfit.errors import InputError
-from jointfit.reading.dataframes import arrow_table, column_cells, frame_columns
+from jointfit.reading.dataframes import column_cells, frame_table, is_frame
 from jointfit.reading.formats.file_set import read_upload
 from jointfit.reading.formats.json_files import parse_json, parse_options
 from jointfit.reading.formats.task_list import task_tables
 from jointfit.reading.matching import Matcher
 from jointfit.reading.options import Limits, ReadOptions, Source
+from jointfit.reading.tables import Table
+from jointfit.reading.tables.arrow_column import typed_column
 from jointfit.reading.tables.context import Context
 from jointfit.reading.tables.for_prediction import to_rows
 from jointfit.reading.tables.for_training import to_dataset
+from jointfit.wording import quoted
 
 _DEFAULT_LIMITS = Limits()
 _LONGEST_NAME = 256
@@ -48,31 +52,51 @@ def read_body(path: Path, limits: Limits) -> tuple[Dataset, str | None]:
     return read_tasks(tasks, parse_options(body), limits), name
 
 
-def read_frame(
-    frame: Any,
-    options: ReadOptions,
-    y: Any = None,
-    weight: Any = None,
-    limits: Limits = _DEFAULT_LIMITS,
-) -> Dataset:
-    """The data set that the client's upload of this data frame makes.
+def read_frame(frame: Any, options: ReadOptions, limits: Limits = _DEFAULT_LIMITS) -> Dataset:
+    """The data set that the client's upload of this data frame makes."""
+    return read_files([frame], options, limits)
 
-    `y` and `weight`, with a value for each row, take the place of columns of the frame.
+
+class Arrays(NamedTuple):
+    """Rows, with their labels and so on beside them.
+
+    Attributes:
+        X: a data frame, or a matrix of float64 whose columns may have `names`.
+        task: one name, or one a row. Without it, a data frame may name its own.
     """
-    columns = frame_columns(frame)
-    n = len(next(iter(columns.values()), ()))
-    for name, values in (("y", y), ("weight", weight)):
-        if values is None:
-            continue
-        if len(cells := column_cells(values)) != n:
-            raise InputError(f"There are {n:,} rows, and `{name}` has {len(cells):,} values.")
-        is_label = name == "y"
-        while name in map(name_key, columns):
-            name += "_"
-        columns[name] = cells
-        role = {"label_columns": [name]} if is_label else {"weight_column": name}
-        options = options.model_copy(update=role)
-    return read_files([arrow_table(columns)], options, limits)
+
+    X: Any
+    y: Any
+    task: Any = None
+    weight: Any = None
+    names: Sequence[str] | None = None
+
+
+def read_arrays(
+    parts: Sequence[Arrays], options: ReadOptions, limits: Limits = _DEFAULT_LIMITS
+) -> Dataset:
+    """The data set of rows that are already in memory. Places in messages count from 0."""
+    tables, start = [], 0
+    for X, y, task, weight, names in parts:
+        if is_frame(X):
+            table = frame_table(X, index=False)
+        else:
+            table = Table(file="", n_rows=X.shape[0], matrix=X, matrix_names=names)
+        own = {"y": y, "weight": weight}
+        if np.ndim(task):
+            own["task"] = task
+        elif task is not None:
+            own["task"] = np.full(table.n_rows, task)
+        given = {k: typed_column(k, column_cells(v)) for k, v in own.items() if v is not None}
+        for name in [name for name, column in given.items() if len(column) != table.n_rows]:
+            n, count = table.n_rows, len(given[name])
+            raise InputError(f"X has {n:,} rows, and `{name}` has {count:,} values.")
+        table.file = f"X of task {quoted(task)}" if len(parts) > 1 else "X"
+        table.name, table.typed, table.locate = "0", True, lambda row: f"row {row}"
+        table.task, table.labels, table.roles = given.pop("task", None), [given.pop("y")], given
+        table.positions = np.arange(start, start := start + table.n_rows)
+        tables.append(table)
+    return to_dataset(tables, Context(options, limits))
 
 
 def read_files(sources: Sequence[Source | Any], options: ReadOptions, limits: Limits) -> Dataset:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jointfit.data.frame import name_key
+from jointfit.display.result_frames import RowKeys
 from jointfit.errors import InputError
 from jointfit.reading.cells import cell_name
 from jointfit.reading.dataframes import as_cells, frame_column, is_frame
@@ -59,6 +60,16 @@ def tasks_meant(X: Any, task: Any, column: str, known: Collection[str]) -> str |
     except KeyError:
         row = next(row for row, cell in enumerate(cells) if cell not in names)
         raise InputError(f"The task is missing for row {row}.") from None
+
+
+def row_keys(X: Any, task: Any, column: str) -> RowKeys:
+    """The index of `X`, and `task` or else its `column` of tasks, in their own type."""
+    if task is None:
+        task = _cells_in(X, column)
+    if np.iterable(task) and not isinstance(task, str):
+        # A copy, and without an index of its own, by which pandas would align it.
+        task = task.array.copy() if hasattr(task, "array") else as_cells(task)
+    return RowKeys(X.index if hasattr(X, "iloc") else None, task)
 
 
 def _cells_in(X: Any, column: str) -> Any:

@@ -12,7 +12,7 @@ import pytest
 from jointfit.client.payloads import files_body
 from jointfit.errors import InputError
 from jointfit.reading.options import Limits, ReadOptions
-from jointfit.reading.read import read_frame
+from jointfit.reading.read import Arrays, read_arrays, read_frame
 from tests.library.reading.files import as_csv, fit, flats, saved, values
 
 LIBRARIES = {
@@ -58,15 +58,22 @@ def test_a_frame_is_read_by_name_with_its_types(read, upload, answer, library):
 @pytest.mark.parametrize("form", [list, np.array, pd.Series, pl.Series, pa.array])
 def test_labels_and_weights_may_come_beside_the_frame(upload, form):
     weights, rows = (np.arange(24) % 3).tolist(), FLATS.drop(columns="y")
-    dataset = read_frame(rows, ReadOptions(), form(FLATS.y.tolist()), form(weights))
+    given = Arrays(rows, form(FLATS.y.tolist()), weight=form(weights))
+    dataset = read_arrays([given], ReadOptions())
     whole = upload(FLATS.assign(weight=weights), label_columns=["y"], weight_column="weight")
-    assert stored(dataset) == stored(whole)
+    assert (dataset.task_names, dataset.weight.tolist()) == (
+        whole.task_names,
+        whole.weight.tolist(),
+    )
+    np.testing.assert_array_equal(dataset.labels.y, whole.labels.y)
+    np.testing.assert_array_equal(values(dataset), values(whole))
     with pytest.raises(InputError, match="24 rows, and `y` has 2"):
-        read_frame(rows, ReadOptions(), form([1, 2]))
+        read_arrays([Arrays(rows, form([1, 2]))], ReadOptions())
 
 
 def test_a_feature_may_be_called_y():
-    dataset = read_frame(pd.DataFrame({"x": [1.5, 2], "y": [3.5, 4]}), ReadOptions(), ["a", "b"])
+    rows = pd.DataFrame({"x": [1.5, 2], "y": [3.5, 4]})
+    dataset = read_arrays([Arrays(rows, ["a", "b"])], ReadOptions())
     assert (values(dataset), dataset.labels.values) == ([[1.5, 3.5], [2, 4]], ["a", "b"])
 
 
@@ -115,4 +122,4 @@ def test_a_frame_without_names_is_taken_in_order(read, form):
 
 def test_two_columns_of_one_name_are_refused():
     with pytest.raises(InputError, match="two columns named 'a'"):
-        read_frame(pd.DataFrame([[1, 2]], columns=["a", "a"]), ReadOptions(), [1])
+        read_frame(pd.DataFrame([[1, 2]], columns=["a", "a"]), ReadOptions())

@@ -1,0 +1,89 @@
+"""What Jupyter shows of a model, a report, scores and coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from jointfit.display import markup, result_frames
+from jointfit.wording import figure
+
+if TYPE_CHECKING:
+    from jointfit.schemas import Coefficients, ModelInfo, Report, Scores
+
+_NAMES_SHOWN, _LONGEST_VALUE, _TOP_COLUMNS = 8, 60, 8
+
+
+def of_model(info: ModelInfo, title: str = "Model", report: Report | None = None) -> str:
+    members = info.params.get("members") or [{"method": info.method, "params": info.params}]
+    facts = {
+        "method": info.method,
+        "problem": info.problem,
+        "tasks": _some(info.tasks),
+        "classes": info.classes and _some(info.classes),
+        "shared features": info.shared_dim and str(info.shared_dim),
+        "text encoders": ", ".join(info.text_encoders),
+    }
+    made_of = [(m["method"], float(m.get("weight", 1)), _settings(m["params"])) for m in members]
+    return "".join(
+        [
+            markup.table(title, [], [item for item in facts.items() if item[1]]),
+            markup.table("Made of", ["method", "weight", "parameters"], made_of),
+            "" if report is None else _comparison(report),
+            *(markup.paragraph(f"Warning: {warning}") for warning in info.warnings),
+        ]
+    )
+
+
+def of_report(report: Report) -> str:
+    metric, tasks = report.metric, result_frames.task_rows(report)
+    shown = {"task": "task", "n": "rows", metric: metric}
+    if report.versus_independent is not None:
+        shown |= {f"{metric}_independent": "alone", "gain_independent": "gain"}
+        shown |= {"standard_error_independent": "standard error", "verdict_independent": "verdict"}
+    importance = [(own.column, own.share) for own in report.importance[:_TOP_COLUMNS]]
+    return "".join(
+        [
+            markup.paragraph(report.summary),
+            _comparison(report),
+            markup.table("Columns that matter most", ["column", "share"], importance),
+            markup.table("Tasks", list(shown.values()), ([t.get(k) for k in shown] for t in tasks)),
+            markup.paragraph(report.validation.description),
+        ]
+    )
+
+
+def of_scores(scores: Scores) -> str:
+    overall = markup.table("Overall", list(scores.overall), [list(scores.overall.values())])
+    return overall + markup.of_frame("Tasks", result_frames.of_scores(scores))
+
+
+def of_coefficients(coefficients: Coefficients) -> str:
+    frame = result_frames.of_coefficients(coefficients)
+    return markup.of_frame(f"Task {coefficients.task}", frame) + markup.paragraph(
+        coefficients.units
+    )
+
+
+def _comparison(report: Report) -> str:
+    rows = result_frames.overall_rows(report)
+    words = {"model": "", "gain": f"gain in {report.metric}", "verdict": "this model is"}
+    header = [words.get(key, key.replace("standard_", "standard ")) for key in rows[0]]
+    direction = "higher" if report.higher_is_better else "lower"
+    caption = f"Held-out scores ({direction} {report.metric} is better)"
+    return markup.table(caption, header, (list(row.values()) for row in rows))
+
+
+def _some(names: list[Any]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(map(str, names[:_NAMES_SHOWN])) + f" and {more:,} more" * (more > 0)
+
+
+def _settings(params: Mapping[str, Any]) -> str:
+    """Those that are switched on."""
+    on = {name: value for name, value in params.items() if value}
+    texts = {k: figure(v) if isinstance(v, float) else str(v) for k, v in on.items()}
+    return ", ".join(
+        f"{name}={text[:_LONGEST_VALUE]}{'…' * (len(text) > _LONGEST_VALUE)}"
+        for name, text in texts.items()
+    )

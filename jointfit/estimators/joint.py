@@ -1,0 +1,204 @@
+"""Estimators that train as a job does: any method, on a table of any columns, with its report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from jointfit.archive import File
+from jointfit.display import overviews
+from jointfit.display.progress_bar import progress_bar
+from jointfit.embedding.text_encoder import TextEncoder
+from jointfit.errors import InputError, UnknownTaskError, warn_of
+from jointfit.estimators import inputs, joint_inputs
+from jointfit.model.model import Answer, Model, UnknownTask
+from jointfit.reading.options import ReadOptions
+from jointfit.reading.read import read_arrays
+from jointfit.reading.task_names import known_task
+from jointfit.schemas import Coefficients, Metric, Report, TrainSpec
+from jointfit.training.job import Training
+from jointfit.types import FeatureSpace, Label, Preprocess
+
+
+@dataclass(eq=False, repr=False)
+class JointEstimator(BaseEstimator):
+    """A parameter that is named as a job's field or a data set's option means the same."""
+
+    method: str = "auto"
+    params: Mapping[str, Any] | None = None
+    _: KW_ONLY
+    task_column: str | int | None = None
+    time_column: str | None = None
+    group_column: str | None = None
+    fold_column: str | None = None
+    weight_column: str | None = None
+    exposure_column: str | None = None
+    text_columns: Sequence[str] | None = None
+    categorical_columns: Sequence[str] | None = None
+    numeric_columns: Sequence[str] | None = None
+    ignore_columns: Sequence[str] | None = None
+    missing_values: Sequence[Label] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Literal[".", ","] | None = None
+    detect_time: bool | None = None
+    feature_space: FeatureSpace | None = None
+    preprocess: Preprocess = "auto"
+    metric: Metric | None = None
+    report: Literal["auto"] | bool = "auto"
+    text_encoder: TextEncoder | None = None
+    unknown_task: UnknownTask = "error"
+    progress: bool = False
+    random_state: Any = 0
+
+    # Where the task comes as metadata, nothing works without it: there is no need to ask for it.
+    __metadata_request__fit: ClassVar = {"task": True}
+    __metadata_request__predict: ClassVar = {"task": True}
+    __metadata_request__score: ClassVar = {"task": True}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        accepts, prepares = tags.input_tags, self.preprocess != "none"
+        accepts.sparse = True
+        accepts.allow_nan = accepts.categorical = accepts.string = prepares
+        tags.target_tags.required = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def fit(self, X: Any, y: Any, task: Any = None, sample_weight: Any = None) -> Self:
+        """Train all tasks together. A label that is None or NaN marks an unlabelled row.
+
+        What a reply of the service would list under `warnings` comes as a `JointfitWarning`.
+        """
+        inputs.start_fit(self, y)
+        problem = "classification" if is_classifier(self) else "regression"
+        given = {k: v for k, v in self.get_params(deep=False).items() if v is not None}
+        given |= {"problem": problem, "seed": inputs.seed_of(self.random_state)}
+        encoders = self._text_encoders()
+        given["text_encoder"] = encoders[0].info.name if encoders else "none"
+        spec = inputs.validated(TrainSpec, given, self)
+        rows = joint_inputs.for_training(self, X, y, task, sample_weight)
+        options = inputs.validated(ReadOptions, given | rows.options, self)
+        dataset = read_arrays(rows.parts, options)
+        warn_of(dataset.warnings)
+        with progress_bar(self.progress) as show:
+            training = Training(dataset, spec, encoders=encoders)
+            model = training.run(lambda done: show(done, "training"))
+        warn_of(message for message in model.info.warnings if message not in dataset.warnings)
+        known = set(model.info.tasks)
+        values = {known_task(value, known): value for value in rows.tasks}
+        self.tasks_ = pd.Index([values.get(name, name) for name in model.info.tasks]).to_numpy()
+        if model.info.classes:
+            self.classes_ = np.array(model.info.classes, dtype=rows.label_type)
+        self.model_: Model = model
+        return self
+
+    @property
+    def report_(self) -> Report | None:
+        """Held-out scores beside the baselines. None if nothing was searched, unless `report`."""
+        check_is_fitted(self)
+        return self.model_.report
+
+    def predict(self, X: Any, task: Any = None) -> Any:
+        kind = self.classes_.dtype if hasattr(self, "classes_") else np.float64
+        return self._answered(X, task, lambda answer: np.array(answer.predictions, dtype=kind))
+
+    def coefficients(self, task: Any) -> Coefficients:
+        """The linear part's weights for one task, by column and in the columns' own units."""
+        check_is_fitted(self)
+        return self.model_.coefficients(task)
+
+    def save(self, file: File) -> None:
+        """Write the model as a service exports it, for `jointfit.load`."""
+        check_is_fitted(self)
+        self.model_.save(file)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """In Jupyter, the model once there is one, and scikit-learn's diagram until then."""
+        if not hasattr(self, "model_"):
+            return super()._repr_mimebundle_(**options)
+        return {
+            "text/plain": repr(self),
+            "text/html": overviews.of_model(self.model_.info, repr(self), self.report_),
+        }
+
+    def _text_encoders(self) -> list[TextEncoder]:
+        if isinstance(self.text_encoder, TextEncoder):
+            return [self.text_encoder]
+        if self.text_encoder not in (None, "auto", "none"):
+            raise InputError(
+                "`text_encoder` takes an encoder, and not its name. Get one with "
+                "`jointfit.fetch_encoder(NAME_OR_FOLDER)`."
+            )
+        return []
+
+    def _answered(
+        self, X: Any, task: Any, finish: Any, ask: Any = Model.answer, **more: Any
+    ) -> Any:
+        """`finish(ask(model, rows))`, in the form that X has."""
+        check_is_fitted(self)
+        if inputs.is_by_task(X):
+            inputs.refuse_task(task)
+            return {name: self._answered(own, name, finish, ask, **more) for name, own in X.items()}
+        rows, task = joint_inputs.for_prediction(self, X, task)
+        try:
+            answer: Answer = ask(self.model_, rows, task, unknown_task=self.unknown_task, **more)
+        except UnknownTaskError as error:
+            advice = 'With `unknown_task="shared"`, it answers from what its tasks have in common.'
+            raise UnknownTaskError(f"{error} {advice}") from None
+        warn_of(answer.warnings, stacklevel=3)
+        return finish(answer)
+
+
+class JointRegressor(RegressorMixin, JointEstimator):
+    """Predicts amounts for many related tasks, from a table with a column that names the task.
+
+    It makes the model that a job makes of the same rows, settings and seed.
+
+    Args:
+        method, params: by default `auto`, which tries several methods and blends the best.
+        task_column: a name, or a position from 0. By default `task`, if X has that.
+        text_encoder: what `jointfit.fetch_encoder` returns, to embed the text columns with.
+        unknown_task: with "shared", a task never seen is answered from what the others share.
+        progress: draw a bar in a terminal or a notebook.
+        random_state: the job's `seed`.
+
+    The other parameters are the job's fields and the data set's options of the same names.
+
+    Attributes:
+        model_: the `jointfit.Model`, whose `info` says what was chosen.
+        report_, tasks_: held-out scores beside the baselines; the tasks, in order of appearance.
+    """
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None) -> float:
+        """R² over the labelled rows."""
+        return inputs.compared(r2_score, self.predict(X, task), X, y, sample_weight)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class JointClassifier(ClassifierMixin, JointEstimator):
+    """`JointRegressor` for classes, with probabilities that are calibrated on held-out rows.
+
+    Attributes:
+        classes_: the sorted classes of all tasks.
+    """
+
+    positive_class: Label | None = None
+    threshold: float | None = None
+
+    __metadata_request__predict_proba: ClassVar = {"task": True}
+
+    def predict_proba(self, X: Any, task: Any = None) -> Any:
+        """(rows, classes)."""
+        return self._answered(X, task, lambda answer: answer.probabilities)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None) -> float:
+        """Accuracy over the labelled rows."""
+        return inputs.compared(accuracy_score, self.predict(X, task), X, y, sample_weight)
