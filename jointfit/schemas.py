@@ -150,11 +150,12 @@ class Drift(BaseModel):
     """How far a column's values lie from those of the training rows."""
 
     column: str
+    task: str | None = Field(None, description="Whose column, where tasks have their own.")
     distance: float = Field(
         description="From 0 to 1: the share of the rows that would have to change to match."
     )
     drifted: bool = Field(description="The distance is large, and more than chance would give.")
-    outside: float = Field(description="The share of values beyond all that training saw.")
+    outside: float | None = Field(description="The share of numbers beyond the training range.")
     missing: float = Field(description="The share of missing values.")
 
 
@@ -202,6 +203,7 @@ class SharedFeature(BaseModel):
 
 class Importance(BaseModel):
     column: str = Field(description="One of the user's columns, or `task`.")
+    task: str | None = Field(None, description="Whose column, where tasks have their own.")
     importance: float = Field(description="How far it moves a prediction, on average.")
     share: float = Field(description="Its share of the sum over all columns.")
 

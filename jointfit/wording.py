@@ -1,10 +1,35 @@
 """Users' names, and numbers, inside messages."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Self
 
 _SHOWN = 5
 _LONGEST = 60
+
+
+class Alert(str):
+    """A warning that rows to predict are unlike those of training, in one `column`.
+
+    Monitoring counts its `kind`.
+    """
+
+    __slots__ = ("column", "kind")
+    kind: str
+    column: str
+
+    def __new__(cls, message: str, kind: str = "", column: str = "") -> Self:
+        alert = super().__new__(cls, message)
+        alert.kind, alert.column = kind, column
+        return alert
+
+
+def distinct(warnings: Iterable[str]) -> list[str]:
+    """Each once. Of the alerts of one kind about one column, the first stands for all."""
+    first: dict[object, str] = {}
+    for text in warnings:
+        first.setdefault((text.kind, text.column) if isinstance(text, Alert) else text, text)
+    return list(first.values())
 
 
 def listed(names: Sequence[object], noun: str) -> str:

@@ -23,7 +23,7 @@ from jointfit.reading.cells import cell_numeral, lacks_number
 from jointfit.reading.signature import Signature, with_indices
 from jointfit.stage import Stage
 from jointfit.types import Array, Floats, Ints, Matrix
-from jointfit.wording import listed, quoted
+from jointfit.wording import Alert, listed, quoted
 
 _DAY = 86_400.0
 _PERIODS = {"season": 365.2425 * _DAY, "weekday": 7 * _DAY, "hour": _DAY}
@@ -192,9 +192,8 @@ class Category(ColumnEncoder):
         level = np.array([*places, self._places.get(None, -1)])[codes]
         if -1 in places and len(unseen := np.unique(codes[(level < 0) & (codes >= 0)])):
             named = listed([values[k] for k in unseen], "value")
-            warnings.append(
-                f"The model learned nothing about the {named} of {quoted(strings.name)}."
-            )
+            message = f"The model learned nothing about the {named} of {quoted(strings.name)}."
+            warnings.append(Alert(message, "new_category", strings.name))
         return level
 
     def _place(self, value: str) -> int:
@@ -294,7 +293,18 @@ class Text(ColumnEncoder):
         strings = frame.strings[self.column]
         used, codes = np.unique(strings.codes, return_inverse=True)
         counts = self._counter.transform([strings.values[k] if k >= 0 else "" for k in used])
+        sizes, first = np.diff(counts.indptr), int(len(used) and used[0] < 0)
+        if not sizes[first:].all():
+            example = quoted(strings.values[used[first + sizes[first:].argmin()]])
+            message = (
+                f"Column {quoted(strings.name)} has text with no known word, such as {example}. "
+                "Its words play no part in the prediction: train on texts like it."
+            )
+            warnings.append(Alert(message, "no_known_word", strings.name))
         return _weighted(sparse.csr_array(counts), self.idf)[codes]
+
+    def sources(self, inputs: Signature) -> Ints:
+        return np.full(len(self.terms), inputs.n_numbers + self.column)
 
     @cached_property
     def _counter(self) -> Any:
@@ -317,6 +327,14 @@ def joined(blocks: Sequence[Matrix]) -> Matrix:
     if any(sparse.issparse(X) for X in blocks):
         return sparse.hstack([sparse.csr_array(X) for X in blocks], format="csr")
     return np.concatenate(blocks, axis=1)
+
+
+def summed_by(X: Matrix, places: Ints, width: int) -> Matrix:
+    """Sparse, with X's column k added to the column `places[k]`; -1 drops it."""
+    cells = sparse.coo_array(X)
+    kept = (column := places[cells.col]) >= 0
+    entries = cells.data[kept], (cells.row[kept], column[kept])
+    return sparse.csr_array(entries, (X.shape[0], width))
 
 
 def _filled(X: Matrix, means: Floats) -> tuple[Matrix, Matrix]:

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.special import exprel
 
 from jointfit.stage import Stage
 from jointfit.types import Floats, Matrix
@@ -45,11 +46,29 @@ class Nystroem(Stage):
     def n_added(self) -> int:
         return self.whitening.shape[1]
 
+    @property
+    def at_zero(self) -> Floats:
+        """The features that it adds to a row of zeros."""
+        return _kernel((self.landmarks**2).sum(axis=1), self.bandwidths) @ self.whitening
+
     def transform(self, X: Matrix) -> Matrix:
         added = _kernel(_squared_distances(X, self.landmarks), self.bandwidths) @ self.whitening
         if sparse.issparse(X):
             return sparse.hstack([X, sparse.csr_array(added)], format="csr")
         return np.hstack([X, added])
+
+    def contributions(self, X: Matrix, weights: Floats) -> Matrix:
+        """What each column adds to the added features times `weights`, (n, added), from a row of 0.
+
+        A kernel is the exponential of a sum over the columns. Its change is shared out in
+        proportion to the terms of that sum.
+        """
+        X, by_landmark = sparse.csr_array(X), weights @ self.whitening.T
+        distances, at_zero = _squared_distances(X, self.landmarks), (self.landmarks**2).sum(axis=1)
+        nearer, change = np.minimum(distances, at_zero), np.abs(distances - at_zero)
+        slopes = [np.exp(-nearer / b) * exprel(-change / b) / b for b in self.bandwidths]
+        pull = by_landmark * np.mean(slopes, axis=0)
+        return 2 * X.multiply(pull @ self.landmarks) - (X * X).multiply(pull.sum(axis=1)[:, None])
 
 
 def _squared_distances(X: Matrix, landmarks: Floats) -> Floats:

@@ -87,6 +87,16 @@ class Blend:
             weights[next((k for k, m in enumerate(self.members) if m.borrows), slice(0))] = 1
         return (weights / weights.sum()).tolist() if weights.any() else None
 
+    @property
+    def explains(self) -> bool:
+        return all(member.fit.head.explains for member in self.members)
+
+    def labels_of(self, rows: Matched) -> Ints:
+        """(n,) how many labels each row's task has."""
+        assert self.task_labels is not None
+        task = np.broadcast_to(rows.task, len(rows.frame))
+        return np.where(task == UNSEEN, 0, self.task_labels[task])
+
     def described(self, as_blend: bool) -> dict[str, Any]:
         """Its fields of `ModelInfo`. A sole member goes by its own method, unless `as_blend`."""
         main = self.heaviest_first[0]

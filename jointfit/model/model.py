@@ -5,6 +5,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -19,28 +20,46 @@ from jointfit.methods import names_where
 from jointfit.model import storage
 from jointfit.model.blend import Blend
 from jointfit.model.coefficients import coefficients_of
+from jointfit.model.conformal import Conformal, Intervals, Sets, check_level, no_intervals
+from jointfit.model.evaluation import check_comparable, gain_over, scorer_for
+from jointfit.model.explanation import Explainer, Explanation
+from jointfit.model.profile import Profile
+from jointfit.model.spread import Rows
 from jointfit.parts.base import by_task
 from jointfit.reading.matching import Matched, Matcher, in_order
 from jointfit.reading.options import Limits, Source
 from jointfit.reading.task_names import known_task, tasks_meant
-from jointfit.report.metrics import Decision, Scorer
-from jointfit.schemas import Coefficients, ModelInfo, Report, Scores
+from jointfit.report.metrics import Decision
+from jointfit.schemas import Coefficients, Evaluation, ModelInfo, Report
 from jointfit.types import Array, Floats, Ints, Label
-from jointfit.wording import listed, quoted
+from jointfit.wording import distinct, listed, quoted
 
 _CATEGORIES_LISTED = 100
+_ALL = slice(None)
 
 UnknownTask: TypeAlias = Literal["error", "shared"]
 
 
 @dataclass
 class Answer:
-    """`probabilities` is rows × the model's classes; `tasks` is set where rows name their own."""
+    """Each list but `warnings` has an entry a row.
+
+    Attributes:
+        probabilities: rows × the model's classes.
+        tasks: set where rows name their own.
+        lower, upper, sets: for an `interval`, the bounds of amounts or the classes that each row
+            could be.
+        kept: the cells of each of `keep_columns`.
+    """
 
     predictions: list[Label]
     probabilities: Floats | None
     warnings: list[str]
     tasks: list[str] | None = None
+    lower: list[float] | None = None
+    upper: list[float] | None = None
+    sets: list[list[Label]] | None = None
+    kept: dict[str, list[Any]] | None = None
 
 
 class Model:
@@ -54,9 +73,16 @@ class Model:
     """
 
     def __init__(
-        self, info: ModelInfo, matcher: Matcher, blend: Blend, report: Report | bytes | None = None
+        self,
+        info: ModelInfo,
+        matcher: Matcher,
+        blend: Blend,
+        report: Report | bytes | None = None,
+        profile: Profile | None = None,
+        conformal: Conformal | None = None,
     ) -> None:
         self.info, self.matcher, self.blend = info, matcher, blend
+        self.profile, self.conformal = profile, conformal
         # Kept as JSON: with many tasks it is large, and serving never reads it.
         self._report = report.model_dump_json().encode() if isinstance(report, Report) else report
         self._numbers = {name: t for t, name in enumerate(info.tasks)}
@@ -125,11 +151,18 @@ class Model:
         return _finite(in_order(groups, features))
 
     def answer(
-        self, X: Any, task: Any = None, *, unknown_task: UnknownTask = "error", **given: Any
+        self,
+        X: Any,
+        task: Any = None,
+        *,
+        unknown_task: UnknownTask = "error",
+        interval: float | None = None,
+        **given: Any,
     ) -> Answer:
+        """With `interval`, a level such as 0.9, also bounds for amounts or sets of classes."""
         warnings: list[str] = []
         matched, tasks = self._match_rows(X, task, unknown_task, warnings, given)
-        return self._answer(self._output(matched, warnings), warnings, tasks)
+        return self._answer(matched, warnings, tasks, interval)
 
     def answer_rows(
         self, X: Any, tasks: Sequence[str], *, unknown_task: UnknownTask = "error", **given: Any
@@ -148,43 +181,76 @@ class Model:
         task_column: str | None = None,
         task_names: Sequence[str] | None = None,
         unknown_task: UnknownTask = "error",
+        interval: float | None = None,
         **options: Any,
     ) -> Answer:
         """For files or data frames, read as at training, in input order. See `read_rows`."""
-        # Imported late: the readers bring pandas and pyarrow, which serving rows does not need.
-        from jointfit.reading.read import read_rows
-
-        trained = self.matcher.trained(self._numbers)
-        data = read_rows(
-            files,
-            limits,
-            trained,
-            task=task,
-            task_column=task_column,
-            task_names=task_names,
-            **options,
-        )
-        warnings = list(data.warnings)
-        place = slice(None) if data.order is None else np.argsort(data.order)
+        options |= {"task": task, "task_column": task_column, "task_names": task_names}
+        data, matched, warnings, place = self._match_files(files, limits, unknown_task, options)
         tasks = [data.task_names[t] for t in data.row_task[place]]
-        output = self._output(self._match(data, unknown_task, warnings), warnings)
-        return self._answer(output[place], warnings, tasks)
+        answer = self._answer(matched, warnings, tasks, interval, place)
+        answer.kept = dict(data.kept) or None
+        return answer
 
-    def evaluate(self, dataset: Dataset) -> Scores:
-        """Metrics on the data set's labelled rows."""
-        dataset = self.matcher.with_roles(dataset)
-        y = dataset.targets(self.info.problem, self.info.classes)[0]
-        known = ~np.isnan(y)
-        if not known.any():
+    def explain(
+        self, X: Any, task: Any = None, *, unknown_task: UnknownTask = "error", **given: Any
+    ) -> Explanation:
+        """What each column, and the task, adds to each row's prediction."""
+        warnings: list[str] = []
+        matched, tasks = self._match_rows(X, task, unknown_task, warnings, given)
+        return self._explanation(matched, warnings, tasks)
+
+    def explain_files(
+        self,
+        files: Sequence[Source],
+        limits: Limits,
+        *,
+        unknown_task: UnknownTask = "error",
+        **options: Any,
+    ) -> Explanation:
+        """As `explain`, for what `answer_files` takes."""
+        data, matched, warnings, place = self._match_files(files, limits, unknown_task, options)
+        tasks = [data.task_names[t] for t in data.row_task[place]]
+        explanation = self._explanation(matched, warnings, tasks, place)
+        explanation.kept = dict(data.kept) or None
+        return explanation
+
+    def explainer(self, matched: Sequence[Matched]) -> Explainer:
+        return Explainer(
+            self.matcher, self.blend, matched, len(self._classes), self._decision.positive
+        )
+
+    def evaluate(
+        self,
+        dataset: Dataset,
+        versus: "Model | None" = None,
+        *,
+        unknown_task: UnknownTask = "error",
+    ) -> Evaluation:
+        """Metrics on the data set's labelled rows, each column's drift, and the gain over `versus`.
+
+        The rows of a task that a model lacks are left out, unless `unknown_task` is "shared".
+        """
+        warnings: list[str] = []
+        data = self._answerable(dataset, unknown_task, warnings, "The model")
+        own = self.matcher.with_roles(data)
+        if not (known := ~np.isnan(own.labels.y)).any():
             raise InputError("No row of this data set is labelled, so there is nothing to score.")
-        row_task = dataset.row_task[known]
-        output = self._output(self._match(dataset, "error", []), [])[known]
-        block = np.arange(len(row_task)) % 20
-        names = list(dataset.task_names)
-        weights = None if dataset.weight is None else dataset.weight[known]
-        layout = len(names), len(self._classes), self._decision, block
-        scorer = Scorer(y[known], row_task, *layout, weights=weights)
-        return scorer.scores(names, output)
+        matched = self._match(own, unknown_task, warnings)
+        output, gain = self._output(matched, warnings), None
+        scores = scorer_for(self.info, own, known).scores(list(own.task_names), output[known])
+        if versus is not None:
+            check_comparable(self.info, versus.info)
+            both = versus._answerable(data, unknown_task, warnings, "`versus`")
+            rows = np.isin(data.task_names, both.task_names)[data.row_task]
+            outputs = output[rows], versus._output(versus._match(both, unknown_task, []), [])
+            metric = None if (report := self.report) is None else report.metric
+            gain = gain_over((self.info, versus.info), outputs, own.take(rows), metric)
+        drift = self.profile and self.profile.drift(matched, self.info.tasks)
+        return Evaluation(**dict(scores), versus=gain, drift=drift, warnings=distinct(warnings))
+
+    def with_conformal(self, conformal: Conformal | None) -> "Model":
+        return Model(*self._stored._replace(conformal=conformal))
 
     def coefficients(self, task: str) -> Coefficients:
         """A linear model's weights, by column name and in the user's units."""
@@ -220,7 +286,9 @@ class Model:
 
     @property
     def _stored(self) -> storage.Stored:
-        return storage.Stored(self.info, self.matcher, self.blend, self._report)
+        return storage.Stored(
+            self.info, self.matcher, self.blend, self._report, self.profile, self.conformal
+        )
 
     def _number(self, task: str, unknown_task: UnknownTask) -> int:
         if unknown_task != "shared" or known_task(task, self._numbers) in self._numbers:
@@ -258,19 +326,103 @@ class Model:
         numbers = self._numbers_of(data.task_names, unknown_task)
         return self.matcher.match_dataset(data, numbers, warnings)
 
+    def _match_files(
+        self,
+        files: Sequence[Source],
+        limits: Limits,
+        unknown_task: UnknownTask,
+        options: dict[str, Any],
+    ) -> tuple[Dataset, list[Matched], list[str], Ints | slice]:
+        """The last is what puts the data set's rows back in the input's order."""
+        # Imported late: the readers bring pandas and pyarrow, which serving rows does not need.
+        from jointfit.reading.read import read_rows
+
+        data = read_rows(files, limits, self.matcher.trained(self._numbers), **options)
+        warnings, place = (
+            list(data.warnings),
+            _ALL if data.order is None else np.argsort(data.order),
+        )
+        return data, self._match(data, unknown_task, warnings), warnings, place
+
+    def _answerable(
+        self, data: Dataset, unknown_task: UnknownTask, warnings: list[str], who: str
+    ) -> Dataset:
+        """Without the tasks that the model lacks, unless it is to answer for them."""
+        has = np.array(
+            [known_task(name, self._numbers) in self._numbers for name in data.task_names]
+        )
+        if unknown_task == "shared" or has.all():
+            return data
+        if not has.any():
+            self.task_number(data.task_names[0])
+        lacking, rows = [data.task_names[t] for t in np.flatnonzero(~has)], has[data.row_task]
+        warnings.append(
+            f"{who} lacks {listed(lacking, 'task')}, so {np.count_nonzero(~rows):,} rows were left "
+            "out. With `unknown_task=shared` they are answered from what the tasks have in common."
+        )
+        return data.take(rows)
+
     def _output(self, matched: Sequence[Matched], warnings: list[str]) -> Floats:
         """Predictions for regression, and otherwise probabilities."""
         with np.errstate(all="ignore"):
+            if self.profile is not None:
+                self.profile.check(matched, self.matcher, warnings)
             return _finite(self.blend.output(matched, warnings))
 
     def _answer(
-        self, output: Floats, warnings: list[str], tasks: list[str] | None = None
+        self,
+        matched: Sequence[Matched],
+        warnings: list[str],
+        tasks: list[str] | None,
+        interval: float | None = None,
+        place: Ints | slice = _ALL,
     ) -> Answer:
-        warnings = list(dict.fromkeys(warnings))
-        if not self._classes:
-            return Answer(output.tolist(), None, warnings, tasks)
-        labels = [self._classes[k] for k in self._decision.classes(output).tolist()]
-        return Answer(labels, output, warnings, tasks)
+        whole = self._output(matched, warnings)
+        output, warnings = whole if place is _ALL else whole[place], distinct(warnings)
+        if self._classes:
+            labels = [self._classes[k] for k in self._decision.classes(output).tolist()]
+            answer = Answer(labels, output, warnings, tasks)
+        else:
+            answer = Answer(output.tolist(), None, warnings, tasks)
+        if interval is not None:
+            found = self._at_level(matched, whole, interval)[place]
+            if self._classes:
+                answer.sets = [list(compress(self._classes, row)) for row in found.tolist()]
+            else:
+                answer.lower, answer.upper = _finite(found).T.tolist()
+        return answer
+
+    def _at_level(self, matched: Sequence[Matched], output: Floats, level: float) -> Array:
+        """(n, 2) bounds, or (n, classes) which of them each row could be."""
+        check_level(level)
+        if (conformal := self.conformal) is None:
+            raise no_intervals()
+        found = []
+        for rows in matched:
+            own, labels = output[rows.places], self.blend.labels_of(rows)
+            if isinstance(conformal, Sets):
+                predicted = self._decision.classes(own)
+                found.append(conformal.members(own, predicted, labels == 0, level))
+            elif isinstance(conformal, Intervals):
+                task = np.broadcast_to(rows.task, len(own))
+                found.append(conformal.bounds(Rows(own, task, labels, rows.frame), level))
+        return in_order(matched, found)
+
+    def _explanation(
+        self,
+        matched: Sequence[Matched],
+        warnings: list[str],
+        tasks: list[str] | None,
+        place: Ints | slice = _ALL,
+    ) -> Explanation:
+        explainer = self.explainer(matched)
+        explainer.check_size()
+        answer, (base, terms) = (
+            self._answer(matched, warnings, tasks, None, place),
+            explainer.split(),
+        )
+        parts = explainer.columns, base[place], _finite(terms[place].toarray()), explainer.link
+        return Explanation(*parts, answer.predictions, answer.warnings, tasks)
 
 
 def load(file: File, store: EncoderStore | None = None) -> Model:

@@ -12,7 +12,9 @@ from jointfit.losses import loss_named, loss_names
 from jointfit.methods import METHODS
 from jointfit.methods.base import Fit
 from jointfit.model.blend import Blend
+from jointfit.model.conformal import Conformal
 from jointfit.model.member import Member
+from jointfit.model.profile import Profile
 from jointfit.parts import embedding_space  # noqa: F401  No method imports this kind of stage.
 from jointfit.reading.matching import Matcher
 from jointfit.schemas import Diagnostics, ModelInfo
@@ -30,6 +32,8 @@ class Stored(NamedTuple):
     matcher: Matcher
     blend: Blend
     report: bytes | None
+    profile: Profile | None
+    conformal: Conformal | None
 
 
 def contents(model: Stored) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -68,7 +72,9 @@ def contents(model: Stored) -> tuple[dict[str, Any], dict[str, Array]]:
     ]
     manifest = {
         "info": model.info.model_dump(),
-        "stages": stages("", matcher=model.matcher, calibration=blend.calibration),
+        "stages": stages("", matcher=model.matcher, calibration=blend.calibration)
+        | stages("profile.", profile=model.profile)
+        | stages("conformal.", conformal=model.conformal),
         "encoders": [
             stages(f"encoding_{k}." if k else "", encoder=encoder)["encoder"]
             for k, encoder in enumerate(blend.encoders)
@@ -139,7 +145,9 @@ def _restored(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> Store
     members = tuple(map(member, manifest["members"]))
     blend = Blend(members, stages.get("calibration"), manifest["floor"], arrays.get("task_labels"))
     report = arrays["report"].tobytes() if "report" in arrays else None
-    return Stored(info, stages["matcher"], blend, report)
+    return Stored(
+        info, stages["matcher"], blend, report, stages.get("profile"), stages.get("conformal")
+    )
 
 
 def _from_format_1(manifest: Mapping[str, Any]) -> dict[str, Any]:

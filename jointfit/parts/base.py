@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
+from scipy import sparse
 
 from jointfit.data.tasks import UNSEEN, Tasks, groups_of
 from jointfit.stage import Stage
@@ -63,6 +64,36 @@ class Head(Stage, ABC):
     def common_weights(self) -> tuple[Floats, Floats] | None:
         """(features, outputs) weights and intercepts that all tasks have in common, if any."""
         return None
+
+    @property
+    def explains(self) -> bool:
+        """Whether it has `contributions`."""
+        return self.task_weights(0) is not None
+
+    def reference_scores(self) -> Floats | float:
+        """(outputs,) the scores from which `contributions` count."""
+        return 0.0 if (common := self.common_weights()) is None else common[1]
+
+    def contributions(self, X: Matrix, task: Ints, mix: Floats) -> tuple[Matrix, Floats]:
+        """What each feature adds, (n, features) and sparse, and what the row's task does, (n,).
+
+        They add up to a row's scores less the reference, times its `mix`, (n, outputs). A class
+        that the task lacks is left out.
+        """
+        terms, own = sparse.csr_array(X, copy=True), np.zeros(len(task))
+        row = np.repeat(np.arange(len(task)), np.diff(terms.indptr))
+        cells = {task[row[group[0]]]: group for group in groups_of(task[row])}
+        reference = np.broadcast_to(self.reference_scores(), mix.shape[1])
+        for rows in groups_of(task):
+            t = int(task[rows[0]])
+            weights = self.common_weights() if t == UNSEEN else self.task_weights(t)
+            assert weights is not None
+            W, intercepts, outputs = (*weights, np.arange(mix.shape[1]))[:3]
+            own[rows] = mix[np.ix_(rows, outputs)] @ (intercepts - reference[outputs])
+            if (at := cells.get(t)) is not None:
+                j, i = terms.indices[at], row[at]
+                terms.data[at] *= sum(W[j, k] * mix[i, out] for k, out in enumerate(outputs))
+        return terms, own
 
 
 class Space(Stage, ABC):

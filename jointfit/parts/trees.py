@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from jointfit.data.frame import dense_columns
-from jointfit.features.columns import joined
+from jointfit.features.columns import joined, summed_by
 from jointfit.parts.base import Head
 from jointfit.solvers.trees.forest import Forest
+from jointfit.solvers.trees.shapley import expected_scores, shapley_values
 from jointfit.solvers.trees.traits import Traits
 from jointfit.types import Array, Floats, Ints, Matrix
 
@@ -57,6 +58,7 @@ class BoostedHead(Head):
     traits: Traits
 
     has_common_part = True
+    explains = True
 
     @property
     def row_cells(self) -> int:
@@ -81,6 +83,22 @@ class BoostedHead(Head):
         """The rows as the trees take them. `codes` are those of each factor."""
         added = [factor.seen_as[own] for factor, own in zip(self.factors, codes, strict=True)]
         return joined([X[:, self.columns], *added])
+
+    def reference_scores(self) -> Floats:
+        return self.intercepts + expected_scores(self.forest)
+
+    def contributions(self, X: Matrix, task: Ints, mix: Floats) -> tuple[Matrix, Floats]:
+        codes = [factor.codes(X, task) for factor in self.factors]
+        terms = [shapley_values(self.forest, self.tree_inputs(X, codes), mix)]
+        columns = [self.columns, *(np.full(f.seen_as.shape[1], f.column) for f in self.factors)]
+        for factor, own in zip(self.factors, codes, strict=True):
+            terms.append((factor.effects[own] * mix).sum(axis=1, keepdims=True))
+            columns.append(np.array([factor.column]))
+        if len(self.traits.columns):
+            terms.append(self.traits.centred(X) * (mix @ self.traits.weights.T))
+            columns.append(self.traits.columns)
+        values, column = np.hstack(terms), np.concatenate(columns)
+        return summed_by(values, column, X.shape[1]), values[:, column == TASK].sum(axis=1)
 
     def with_tasks(self, effects: Floats, seen_as: Floats) -> Self:
         """This head with other tables for the task."""

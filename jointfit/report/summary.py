@@ -39,6 +39,17 @@ def summarise(report: Report, model: Character) -> str:
     return " ".join(filter(None, sentences))
 
 
+def against_model(comparison: Comparison, metric: str, n: int) -> str:
+    """How a model did beside another, on n rows."""
+    change = f", with {_change(comparison)} in {metric}" if comparison.gain is not None else ""
+    text = f"On {n:,} rows this model {_RELATIONS[comparison.verdict]} the other{change}."
+    lost = [task.name for task in comparison.tasks if task.verdict == "worse"]
+    # One task in forty seems clearly worse by chance alone.
+    if comparison.verdict != "worse" and len(lost) > len(comparison.tasks) / 20:
+        text += f" It does clearly worse in {listed(lost, 'task')}."
+    return text
+
+
 def _headline(report: Report, model: Character) -> str:
     beaten = report.versus_boosted is not None and report.versus_boosted.verdict == "worse"
     advice = " Plain boosted trees do clearly better: try `method: auto`." if beaten else ""
@@ -79,12 +90,15 @@ def _finding(report: Report, model: Character) -> str:
 
 
 def _against(name: str, scores: Scores, comparison: Comparison, metric: str) -> str:
-    score, gain, error = scores.overall[metric], comparison.gain, comparison.standard_error
-    if score is None or gain is None:
+    if (score := scores.overall[metric]) is None or comparison.gain is None:
         return ""
+    return f"That {_RELATIONS[comparison.verdict]} {name} ({figure(score)}; {_change(comparison)})."
+
+
+def _change(comparison: Comparison) -> str:
+    gain, error = comparison.gain or 0, comparison.standard_error
     change = f"{'a loss' if gain < 0 else 'a gain'} of {figure(abs(gain), 2)}"
-    change += "" if error is None else f" ± {figure(error, 2)}"
-    return f"That {_RELATIONS[comparison.verdict]} {name} ({figure(score)}; {change})."
+    return change if error is None else f"{change} ± {figure(error, 2)}"
 
 
 def _by_task(comparison: Comparison) -> str:

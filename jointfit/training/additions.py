@@ -115,7 +115,11 @@ def add_tasks(
     if info.method == members[0].method:
         info.params = members[0].params
     blend = replaced(blend, members=tuple(members), task_labels=labels)
-    return Model(info, matcher.take_tasks(order), blend, report)
+    profile, conformal = model.profile, model.conformal and model.conformal.take_tasks(order)
+    if profile is not None:
+        numbers = len(model.info.tasks) + np.arange(len(dataset.task_names))
+        profile = profile.extended(matcher.match_dataset(dataset, numbers, [])).take_tasks(order)
+    return Model(info, matcher.take_tasks(order), blend, report, profile, conformal)
 
 
 _LATER = " This describes the first training, not the tasks that were added or replaced since."

@@ -46,11 +46,12 @@ def make_report(
     folds: Folds,
     plan: Plan,
     held_out: HeldOut,
-    choose: Callable[[HeldOut], Choice],
+    cross: CrossChoice,
+    model: Floats,
     chosen: Choice,
 ) -> Report:
+    """`model` is the output of `cross` for the rule that made the choice."""
     names, scorer, metric = list(tasks.names), held_out.scorer, held_out.metric
-    cross = CrossChoice(held_out, folds, plan)
 
     def baseline(role: Role) -> Floats | None:
         return cross.best(lambda family: role in family.roles)
@@ -65,7 +66,6 @@ def make_report(
         comparison = None if own is None else versus(other, own)
         return comparison is not None and comparison.verdict == "better"
 
-    model = cross.output(choose)
     independent, pooled, boosted = baseline("independent"), baseline("pooled"), baseline("boosted")
     informative = _beats_featureless(tasks, folds, scorer, model)
     report = Report(

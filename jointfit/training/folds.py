@@ -1,6 +1,6 @@
 """Which labelled rows are held out, and what is trained on meanwhile."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -72,6 +72,14 @@ class Folds:
 
     def held_out(self, number: int) -> Bools:
         return self.scored & (self.part == number)
+
+    def last(self, rows: int) -> "Folds":
+        """With only as many of the last folds as hold out so many rows."""
+        sizes = np.bincount(part := self.part[self.scored])
+        kept = (np.cumsum(sizes[::-1])[::-1] - sizes < rows)[part]
+        scored = self.scored.copy()
+        scored[self.scored] = kept
+        return replace(self, scored=scored, block=self.block[kept])
 
     def halves(self) -> Bools:
         """For each scored row, whether it is in the first half: whole folds where possible."""

@@ -17,26 +17,33 @@ from jointfit.methods.composite import AUTO, BLEND, COMPOSITES
 from jointfit.model.blend import Blend
 from jointfit.model.member import Member
 from jointfit.model.model import Model
+from jointfit.model.profile import Profile
 from jointfit.reading.matching import Matched, Matcher
+from jointfit.reading.tables.doubts import CODE_ADVICE
 from jointfit.report.insight import add_insight
 from jointfit.report.metrics import Decision
 from jointfit.schemas import ModelInfo, Report, TrainSpec
 from jointfit.training.additions import add_tasks, check_addition
-from jointfit.training.assessment import make_report
+from jointfit.training.assessment import CrossChoice, make_report
 from jointfit.training.copies import Copies
 from jointfit.training.corpus import Corpus
+from jointfit.training.diagnostics import add_diagnostics
 from jointfit.training.encoded import encoded_tasks
 from jointfit.training.folds import Structure, make_folds
 from jointfit.training.held_out import Choice, HeldOut, Pick
+from jointfit.training.leaks import leak_warnings
 from jointfit.training.plan import Plan
 from jointfit.training.portfolio import Portfolio
 from jointfit.training.recipe import fit_member
 from jointfit.training.request import check
 from jointfit.training.search import MIN_HELD_OUT, Search, run_to_end
+from jointfit.training.uncertainty import Backtest
 from jointfit.types import Progress, no_progress, within
 from jointfit.wording import listed
 
 __all__ = ["Plan", "Training", "add_tasks", "check", "check_addition"]
+
+_CALIBRATION_ROWS = 1000
 
 
 class Training:
@@ -72,8 +79,8 @@ class Training:
         n_candidates = sum(len(family.candidates) for family in families)
         is_choice = n_candidates > 1 or self._spec.method == AUTO
         report = is_choice if self._spec.report == "auto" else self._spec.report
-        # Even with nothing to choose, held-out scores are what calibrates the probabilities.
-        wanted = is_choice or report or bool(self._classes)
+        # Even with nothing to choose, held-out scores calibrate probabilities and intervals.
+        wanted = is_choice or bool(self._classes) or self._spec.report is not False
         if not wanted or self._search.folds.scored.sum() < MIN_HELD_OUT:
             return Plan(version=2, families=families)
         if report:
@@ -97,7 +104,6 @@ class Training:
         else:
             choice = self._portfolio.choose(held_out)
         blend = self._fit(plan, choice, within(progress, 0.05, 0.9))
-        report = self._report(plan, held_out, choice, blend) if held_out and plan.report else None
         spec, spanning = self._spec, blend.with_space
         info = ModelInfo(
             **spec.model_dump(
@@ -113,11 +119,28 @@ class Training:
             text_encoders=[encoder.info.name for encoder in blend.text_encoders],
             warnings=list(dict.fromkeys(self._warnings(plan, results, blend))),
         )
+        profile = Profile.of(self._matched, self._matcher.shared)
+        model = Model(info, self._matcher, blend, profile=profile)
+        model = model if held_out is None else self._assessed(model, plan, held_out, choice)
         progress(1.0)
-        return Model(info, self._matcher, blend, report)
+        return model
+
+    def _assessed(self, model: Model, plan: Plan, held_out: HeldOut, choice: Choice) -> Model:
+        """With what the held-out rows say of it: its intervals, and the report if one is wanted."""
+        folds, report = self._search.folds, None
+        cross = CrossChoice(held_out, folds, plan) if plan.report else None
+        output = cross.output(self._portfolio.choose) if cross else held_out.output(choice)
+        backtest = Backtest(model, self._dataset, self._y, np.flatnonzero(folds.scored), output)
+        if cross:
+            report = make_report(self._tasks, folds, plan, held_out, cross, output, choice)
+            self._describe(report, model.blend)
+            add_diagnostics(report, backtest, folds)
+        parts = model.matcher, model.blend, report, model.profile, backtest.conformal()
+        return Model(model.info, *parts)
 
     def _fit(self, plan: Plan, choice: Choice, progress: Progress) -> Blend:
-        members, more_rows = list[Member](), self._search.folds.more_rows if plan.trials else 1
+        searched = plan.trials and not self._only_calibrates
+        members, more_rows = list[Member](), self._search.folds.more_rows if searched else 1
         for k, ((number, candidate), weight, calibration) in enumerate(choice.picks):
             family = plan.families[number]
             method, params = METHODS[family.method], family.params(candidate)
@@ -131,9 +154,8 @@ class Training:
             calibration = calibration or Calibration()
         return Blend(tuple(members), calibration, self._floor, self._tasks.label_counts())
 
-    def _report(self, plan: Plan, held_out: HeldOut, choice: Choice, blend: Blend) -> Report:
-        folds, matcher = self._search.folds, self._matcher
-        report = make_report(self._tasks, folds, plan, held_out, self._portfolio.choose, choice)
+    def _describe(self, report: Report, blend: Blend) -> None:
+        matcher = self._matcher
         report.members = [member.info for member in blend.members]
         report.summary += self.corpus.advice(blend)
         # An embedding's coordinates mean nothing to a reader.
@@ -143,7 +165,6 @@ class Training:
         if member is not None and METHODS[member.method].shares:
             names = cache(lambda k: member.encoder.spaces[k].names(matcher.spaces[k]))
             add_insight(report, member.fit, lambda t: names(matcher.space(t)), self._tasks.names)
-        return report
 
     @cached_property
     def _usual_encoding(self) -> Encoding:
@@ -176,11 +197,22 @@ class Training:
         )
 
     @cached_property
+    def _only_calibrates(self) -> bool:
+        """Whether rows are held out for the intervals of amounts, and for nothing else."""
+        if self._classes or self._spec.method == AUTO or self._spec.report != "auto":
+            return False
+        return sum(len(family.candidates) for family in self._portfolio.families()) == 1
+
+    @cached_property
     def _search(self) -> Search:
         data, spec, is_auto = self._dataset, self._spec, self._spec.method == AUTO
         assert spec.metric is not None
         structure = Structure(data.time, data.group, data.fold, self._copies.original)
-        folds = make_folds(self._tasks, structure, spec.seed, sample=is_auto)
+        folds = make_folds(
+            self._tasks, structure, spec.seed, sample=is_auto or self._only_calibrates
+        )
+        if self._only_calibrates:
+            folds = folds.last(_CALIBRATION_ROWS)
         decision = Decision.of(self._classes, spec.positive_class, spec.threshold)
         return Search(
             self._encode, self._tasks, folds, spec.seed, spec.metric, decision, self._floor, is_auto
@@ -201,6 +233,8 @@ class Training:
         return self._encodings[encoding]
 
     def _warnings(self, plan: Plan, results: Sequence[bytes], blend: Blend) -> Iterator[str]:
+        yield from (text for text in self._dataset.warnings if text.endswith(CODE_ADVICE))
+        yield from leak_warnings(self._dataset, self._y, len(self._classes))
         yield from self._copies.warnings(held_out=bool(plan.trials))
         tasks = self._tasks
         labels = tasks.label_counts()

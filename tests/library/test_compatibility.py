@@ -44,6 +44,9 @@ def test_a_stored_export_answers_as_it_did(path):
         assert model.report.search
     for answer in json.loads(path.with_suffix(".json").read_text()):
         assert_allclose(outputs(model, answer["X"], answer["task"]), answer["outputs"], atol=1e-9)
+        for field in answer.keys() & {"sets", "upper"}:
+            found = getattr(model.answer(answer["X"], answer["task"], interval=0.8), field)
+            assert found == (answer[field] if field == "sets" else pytest.approx(answer[field]))
         if "features" in answer:
             assert_allclose(
                 model.transform(answer["X"], answer["task"]), answer["features"], atol=1e-9

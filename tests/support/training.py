@@ -3,6 +3,8 @@
 import io
 
 import numpy as np
+from numpy.testing import assert_allclose
+from scipy.special import expit
 
 from jointfit import load
 from jointfit.features.encoder import Encoder, Encoding
@@ -65,3 +67,15 @@ def reloaded(model):
 def outputs(model, X, task, **options):
     """Probabilities, or for regression predictions."""
     return (model.predict_proba if model.info.classes else model.predict)(X, task, **options)
+
+
+def assert_adds_up(model, X, task, **options):
+    """Returns the explanation."""
+    found, expected = model.explain(X, task, **options), outputs(model, X, task, **options)
+    if classes := model.info.classes:
+        positive = model.info.positive_class
+        expected = expected.max(1) if positive is None else expected[:, classes.index(positive)]
+    inverse = {"identity": np.array, "log": np.exp, "logit": expit}[found.link]
+    total = found.base + found.contributions.sum(axis=1)
+    assert_allclose(inverse(total), expected, rtol=1e-9, atol=1e-9)
+    return found

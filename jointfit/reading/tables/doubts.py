@@ -28,6 +28,8 @@ _RARE_LISTED = 5
 _LABEL_SCALE = 1e30
 _ROWS_SEEN, _COLUMNS_SEEN = 20_000, 200
 
+CODE_ADVICE = "If that is a code for a missing value, name it in `missing_values`."
+
 
 def doubts(dataset: Dataset, tables: Sequence[Table], context: Context) -> Iterator[str]:
     seen: dict[str, str] = {}
@@ -128,6 +130,6 @@ def _missing_codes(dataset: Dataset, tables: Sequence[Table]) -> Iterator[str]:
         found.append((" or ".join(sorted(labels)), codes))
     for name, codes in found:
         yield (
-            f"Column {quoted(name)} holds {' and '.join(codes)}, far from its other values. If "
-            "that is a code for a missing value, name it in `missing_values`."
+            f"Column {quoted(name)} holds {' and '.join(codes)}, far from its other values. "
+            + CODE_ADVICE
         )

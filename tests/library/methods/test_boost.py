@@ -7,6 +7,7 @@ from scipy import sparse
 from jointfit.losses import loss_named
 from jointfit.solvers.trees.boosting import Boosting, Effects
 from jointfit.solvers.trees.effects import level_means
+from jointfit.solvers.trees.shapley import expected_scores, shapley_values
 from jointfit.training.additions import add_tasks
 from tests.support.tables import shops
 from tests.support.training import dataset, outputs, reloaded, train
@@ -30,7 +31,7 @@ def awkward_rows(n, rng):
         (3, 20, 30, np.array),
     ],
 )
-def test_stored_trees_predict_as_lightgbm_does(n_classes, leaves, rounds, form):
+def test_stored_trees_predict_and_explain_as_lightgbm_does(n_classes, leaves, rounds, form):
     rng = np.random.default_rng(0)
     X = awkward_rows(600, rng)
     y = X[:, 0] * X[:, 2] + np.nan_to_num(X[:, 1], nan=3) + np.sin(X[:, 3] ** 2)
@@ -51,6 +52,11 @@ def test_stored_trees_predict_as_lightgbm_does(n_classes, leaves, rounds, form):
     new[::7, 0], new[::5, 3], new[1::5, 3], new[::11, 4] = np.nan, np.nan, 200, np.inf
     assert len(forest.left_levels)
     assert_allclose(forest.scores(form(new)), boosting.predict(new), atol=1e-10)
+    theirs = boosting._booster.predict(new, pred_contrib=True).reshape(300, forest.n_outputs, 6)
+    theirs, mix = boosting._unit * theirs, rng.normal(size=(300, forest.n_outputs))
+    assert_allclose(expected_scores(forest), theirs[0, :, -1], atol=1e-10)
+    mixed = np.einsum("ikj,ik->ij", theirs[:, :, :-1], mix)
+    assert_allclose(shapley_values(forest, form(new), mix), mixed, atol=1e-10)
     assert (forest.leaf_count.sum(axis=1) == 600).all()
     assert (forest.node_count[:, 0] == 600).all()
 

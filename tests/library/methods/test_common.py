@@ -10,7 +10,16 @@ from scipy import sparse
 from jointfit.errors import ConflictError, InputError
 from jointfit.methods import METHODS
 from jointfit.training.additions import add_tasks
-from tests.support.training import dataset, exported, outputs, raw_scores, related, reloaded, train
+from tests.support.training import (
+    assert_adds_up,
+    dataset,
+    exported,
+    outputs,
+    raw_scores,
+    related,
+    reloaded,
+    train,
+)
 
 CASES = [
     pytest.param(
@@ -104,6 +113,17 @@ def test_an_export_answers_alike_and_one_row_equals_a_batch(name, classes, width
 
 
 @every_case
+def test_contributions_add_up_to_the_prediction(name, classes, width):
+    model = reloaded(searched(name, classes, width))
+    for task in tasks_for(classes, width):
+        if name == "mtda":
+            with pytest.raises(ConflictError, match="nearest"):
+                model.explain(task["X"], task["name"])
+        else:
+            assert_adds_up(model, task["X"], task["name"])
+
+
+@every_case
 def test_adding_a_task_leaves_the_others_unchanged(name, classes, width):
     model = reloaded(searched(name, classes, width))
     new = related(classes, "d", width=8 if np.ndim(width) else width, seed=1, spread=0.05)
@@ -118,6 +138,7 @@ def test_adding_a_task_leaves_the_others_unchanged(name, classes, width):
         before = outputs(model, task["X"], task["name"])
         assert_array_equal(outputs(larger, task["X"], task["name"]), before)
         assert_array_equal(outputs(replaced, task["X"], task["name"]), before)
+    assert (answer := larger.answer(new[0]["X"], "d", interval=0.8)).sets or answer.upper
     overall = larger.evaluate(dataset(new)).overall
     assert overall["accuracy"] > 1 / classes if classes else overall["rmse"] < 1
     if name != "temporal":  # There the two have different neighbours.

@@ -47,6 +47,8 @@ def _cases():
     yield "columns", tasks, "pooled", {}
     with patch("jointfit.methods.bayes.is_worth_sparse", return_value=True):
         yield "sparse-head", related(3), "bayes", {}
+    yield "intervals", shops(5), "pooled", {"ridge": 1}
+    yield "sets", shops(2, classes=3), "pooled", {"ridge": 1}
     trees = {"n_trees": 5, "n_leaves": 4}
     members = [
         {"method": "pooled", "params": {"ridge": 1}, "weight": 2},
@@ -72,7 +74,8 @@ def main():
         if path.exists() or (name != "columns" and any(HERE.glob(f"v*/{name}.npz"))):
             continue
         encoders = [toy_encoder()] if name == "text" else []
-        model = train(tasks, method, params=params, report=name == "mtfl", encoders=encoders)
+        report = "auto" if name == "intervals" else name == "mtfl"
+        model = train(tasks, method, params=params, report=report, encoders=encoders)
         model.save(path)
         answers = []
         for task in tasks:
@@ -84,6 +87,9 @@ def main():
             }
             if model.info.shared_dim:
                 answer["features"] = model.transform(X, task["name"]).tolist()
+            if model.conformal:
+                found = model.answer(X, task["name"], interval=0.8)
+                answer |= {"sets": found.sets} if found.sets else {"upper": found.upper}
             answers.append(answer)
         path.with_suffix(".json").write_text(json.dumps(answers) + "\n")
 

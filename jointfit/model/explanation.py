@@ -1,0 +1,220 @@
+"""Why a prediction was made: what each of the user's columns, and the task, adds to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from jointfit.errors import ConflictError, LimitError
+from jointfit.features.columns import joined, summed_by
+from jointfit.losses.base import Link
+from jointfit.losses.calibration import Calibration
+from jointfit.model.blend import Blend
+from jointfit.model.member import Member
+from jointfit.reading.matching import Matched, Matcher, in_order
+from jointfit.types import Floats, Ints, Label, Matrix
+
+_MOST = 20_000_000
+#: Where a class that a task lacks stands on the scale of the others.
+_LEAST_PROBABILITY = 1e-12
+
+
+@dataclass
+class Explanation:
+    """Each row's `base` plus its `contributions`, put through `link`, is its prediction.
+
+    For two classes that is the positive one's probability, and for more the predicted one's.
+
+    Attributes:
+        columns: the user's columns, and last `task`.
+        base: (n,).
+        contributions: (n, columns).
+    """
+
+    columns: list[str]
+    base: Floats
+    contributions: Floats
+    link: Link
+    predictions: list[Label]
+    warnings: list[str]
+    tasks: list[str] | None = None
+    kept: dict[str, list[Any]] | None = None
+
+
+class _Voice(NamedTuple):
+    """A member's say in some rows: (n, 1) weights, its input, and (n, outputs) scores."""
+
+    member: Member
+    weight: Floats
+    X: Matrix
+    scores: Floats
+    reference: Floats
+
+
+@dataclass(frozen=True)
+class Explainer:
+    """For rows in these `groups`. With two classes, `positive` is the one to explain."""
+
+    matcher: Matcher
+    blend: Blend
+    groups: Sequence[Matched]
+    n_classes: int
+    positive: int
+
+    def __post_init__(self) -> None:
+        if not self.blend.explains:
+            raise ConflictError(
+                "`mtda` predicts by the nearest labelled row, which gives no contribution "
+                "for each column. Every other method does.",
+                code="no_explanation",
+            )
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """Where tasks have their own columns, those of one name share a place."""
+        spaces = {rows.space: rows.inputs for rows in self.groups}.values()
+        names = [inputs.name(j) for inputs in spaces for j in range(inputs.width)]
+        return [*dict.fromkeys(names + self._role_columns), "task"]
+
+    @property
+    def link(self) -> Link:
+        blend = self.blend
+        if self.n_classes:
+            return "logit" if self.n_classes == 2 else "log"
+        borrowed = blend.borrowed_weights or [0] * len(blend.members)
+        heard = [m for m, lent in zip(blend.members, borrowed, strict=True) if m.weight or lent]
+        return heard[0].fit.loss.link if len(heard) == 1 else "identity"
+
+    def check_size(self) -> None:
+        if (n := sum(len(rows.frame) for rows in self.groups)) * (d := len(self.columns)) > _MOST:
+            raise LimitError(
+                f"{n:,} rows of {d:,} columns make more than {_MOST:,} contributions. Explain at "
+                f"most {_MOST // d:,} rows at a time."
+            )
+
+    def split(self) -> tuple[Floats, Matrix]:
+        """The rows' (n,) bases and sparse (n, columns) contributions, in the order they came."""
+        places = {name: k for k, name in enumerate(self.columns[:-1])}
+        bases, terms = [], []
+        for group in self.groups:
+            names = [*map(group.inputs.name, range(group.inputs.width)), *self._role_columns]
+            place = np.array([places[name] for name in names], np.int64)
+            with np.errstate(all="ignore"):
+                blocks = [self._split(rows, place) for rows in self.blend.blocks(group)]
+            base, own = zip(*blocks, strict=True)
+            bases.append(np.concatenate(base))
+            terms.append(sparse.vstack(own, format="csr"))
+        return in_order(self.groups, bases), in_order(self.groups, terms)
+
+    def importance(self) -> Floats:
+        """(columns,) the contributions' mean size; less their mean, unless classes are many."""
+        n, d = (terms := self.split()[1]).shape
+        mean = np.zeros(d) if self.n_classes > 2 else terms.sum(axis=0) / n
+        sizes = np.bincount(terms.indices, np.abs(terms.data - mean[terms.indices]), d)
+        return (sizes + (n - np.bincount(terms.indices, minlength=d)) * np.abs(mean)) / n
+
+    @property
+    def _role_columns(self) -> list[str]:
+        name = self.matcher.carried_columns.get("exposure")
+        return [] if name is None else [name or "exposure"]
+
+    def _split(self, rows: Matched, place: Ints) -> tuple[Floats, Matrix]:
+        """`place` is among `columns`: for each of the rows' own, and then for each role's."""
+        n, inputs, width = len(rows.frame), rows.inputs, len(self.columns) - 1
+        exposure = np.zeros((n, 1)) if rows.exposure is None else np.log(rows.exposure)[:, None]
+        voices = []
+        for member, weight, X in self.blend.weighted(rows, []):
+            scores = member.scores(X, rows.task) + exposure
+            reference = np.broadcast_to(_reference(member), scores.shape)
+            voices.append(_Voice(member, weight * np.ones((n, 1)), X, scores, reference))
+        own = np.zeros(n)
+        if not self.n_classes:
+            base, mixes = self._amounts(voices)
+        elif self.n_classes == 2:
+            (start, slopes), sign = self._log_odds(voices), 1 if self.positive else -1
+            base, mixes = sign * start[:, 0], [sign * slope for slope in slopes]
+        else:
+            base, mixes, own = self._likeliest(voices, self.blend.output([rows], []))
+
+        total = sparse.csr_array((n, width))
+        for (member, _, X, _, _), mix in zip(voices, mixes, strict=True):
+            terms, of_task = _contributions(member, X, np.broadcast_to(rows.task, n), mix)
+            sources = member.encoder.spaces[rows.space].sources(inputs)
+            total, own = total + summed_by(terms, place[sources], width), own + of_task
+        if rows.exposure is not None:
+            total += summed_by(exposure * sum(mixes), place[-1:], width)
+        return base, joined([total, own[:, None]])
+
+    def _amounts(self, voices: Sequence[_Voice]) -> tuple[Floats, list[Floats]]:
+        """The base, and how much of it each unit of a member's score is worth."""
+        if self.link == "log":
+            return voices[0].reference[:, 0], [voices[0].weight]
+        base, total, mixes = np.zeros_like(voices[0].scores), np.zeros_like(voices[0].scores), []
+        for member, weight, _, scores, reference in voices:
+            start, end = member.fit.loss.mean(reference), member.fit.loss.mean(scores)
+            base, total = base + weight * start, total + weight * end
+            flat = np.abs(scores - reference) < 1e-9
+            slope = np.where(flat, start, (end - start) / (scores - reference))
+            mixes.append(weight * slope if member.fit.loss.link == "log" else weight)
+        if (floor := self.blend.floor) is not None:
+            raised, low = np.maximum(base, floor), total < floor
+            kept = np.where(low, np.where(base > floor, (floor - base) / (total - base), 0), 1)
+            base, mixes = np.where(low, raised, base), [kept * mix for mix in mixes]
+        return base[:, 0], mixes
+
+    def _log_odds(self, voices: Sequence[_Voice]) -> tuple[Floats, list[Floats]]:
+        """The (n, outputs) calibrated scores at the reference, and each member's slope."""
+        outer = self.blend.calibration or Calibration()
+        base, slopes = np.full_like(voices[0].scores, outer.bias), []
+        for member, weight, _, _, reference in voices:
+            own = member.calibration
+            assert own is not None
+            base += outer.scale * weight * (own.scale * reference + own.bias)
+            slopes.append(outer.scale * weight * own.scale)
+        return base, slopes
+
+    def _likeliest(
+        self, voices: Sequence[_Voice], probabilities: Floats
+    ) -> tuple[Floats, list[Floats], Floats]:
+        """For the log of the largest probability, by its mean slope on the way from the reference.
+
+        The last array is what the task adds by lacking some of the classes.
+        """
+        start, slopes = self._log_odds(voices)
+        end = np.log(np.maximum(probabilities, _LEAST_PROBABILITY))
+        points, weights = np.polynomial.legendre.leggauss(16)
+        mix = np.eye(end.shape[1])[end.argmax(axis=1)]
+        for t, w in zip((points + 1) / 2, weights / 2, strict=True):
+            mix -= w * softmax(start + t * (end - start), axis=1)
+        moved = sum(
+            slope * np.where(np.isneginf(voice.scores), 0, voice.scores - voice.reference)
+            for voice, slope in zip(voices, slopes, strict=True)
+        )
+        base = end.max(axis=1) - (mix * (end - start)).sum(axis=1)
+        return base, [slope * mix for slope in slopes], (mix * (end - start - moved)).sum(axis=1)
+
+
+def _reference(member: Member) -> Floats | float:
+    """The scores from which a member's contributions count."""
+    head, added = member.fit.head, member.feature_map
+    if added is None or (common := head.common_weights()) is None:
+        return head.reference_scores()
+    return common[1] + added.at_zero @ common[0][-added.n_added :]
+
+
+def _contributions(member: Member, X: Matrix, task: Ints, mix: Floats) -> tuple[Matrix, Floats]:
+    """As `Head.contributions`, with nonlinear features credited to the columns behind them."""
+    head, added, (n, d) = member.fit.head, member.feature_map, X.shape
+    if added is None:
+        return head.contributions(X, task, mix)
+    # What a feature of 1 contributes is its weight.
+    terms, own = head.contributions(joined([X, np.ones((n, added.n_added))]), task, mix)
+    weights = terms[:, d:].toarray()
+    own += weights @ added.at_zero
+    has = np.isfinite(member.scores(X, task))
+    own -= (has * mix * (_reference(member) - head.reference_scores())).sum(axis=1)
+    return terms[:, :d] + added.contributions(X, weights), own

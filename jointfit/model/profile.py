@@ -1,0 +1,299 @@
+"""What the training rows looked like, column by column: for checks of new rows, and for drift."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from jointfit.data.frame import Strings, dense_columns, name_key
+from jointfit.features.feature_set import holds_counts
+from jointfit.features.scaling import is_dense
+from jointfit.reading.matching import Matched, Matcher
+from jointfit.reading.signature import Signature
+from jointfit.schemas import Drift
+from jointfit.stage import Stage
+from jointfit.types import Array, Bools, Floats, Ints
+from jointfit.wording import Alert, figure, listed, quoted
+
+#: A value is far outside when it passes the training range by so many times that range's width.
+_FAR = 2
+_WIDEST, _SAMPLE_CELLS, _SAMPLE_ROWS = 2000, 1 << 21, 20_000
+_DECILES = np.arange(1, 10) / 10
+#: The bins of numbers: below the least, the least, ten by deciles, the greatest, above, missing.
+_BINS = 15
+_DRIFTED = 0.2
+_NAMED = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Histograms(Stage):
+    """Of the columns of one feature space. Words' counts and very wide numbers have none.
+
+    Attributes:
+        low, high: (numbers,) the range of each; infinite for a column that held no value.
+        gappy: (numbers + strings,) whether any value was missing.
+        edges: (numbers + strings, 13) the bins' upper ends. A text is binned by its length.
+        levels: for each column of strings its commonest values, if it is a category. They take
+            the first bins, and the last two are for other and for missing values.
+        counts: (numbers + strings, 15) of a sample of the rows.
+    """
+
+    low: Floats
+    high: Floats
+    gappy: Bools
+    edges: Floats
+    levels: list[list[str] | None]
+    counts: Ints
+
+    @classmethod
+    def of(cls, groups: Sequence[Matched]) -> Self:
+        first = groups[0]
+        plain = first.inputs.n_numbers <= _WIDEST and is_dense(first.frame.numbers)
+        d = first.inputs.n_numbers if plain and not holds_counts(first.frame, first.inputs) else 0
+        width, total = d + len(first.frame.strings), sum(len(rows.frame) for rows in groups)
+        step = -(-total // min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(width, 1))) or 1
+        sample = groups if step == 1 else [_thinned(rows, step) for rows in groups]
+        levels = [_commonest(sample, k) for k in range(width - d)]
+        far, gappy, counts = np.full(d, np.inf), np.zeros(width, bool), np.zeros(0, np.int64)
+        found = cls(far, -far, gappy, np.empty(0), levels, counts).widened(groups)
+        values = np.vstack([found._values(rows) for rows in sample])
+        ordered, known = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
+        places = (np.r_[0, _DECILES, 1][:, None] * np.maximum(known - 1, 0)).astype(np.int64)
+        marks = np.take_along_axis(ordered, places, axis=0)
+        marks[0, :d], marks[-1, :d] = found.low, found.high
+        edges = np.sort(np.vstack([marks, np.nextafter(marks[[0, -1]], -np.inf)]), axis=0)
+        found = replace(found, edges=np.ascontiguousarray(edges.T))
+        return replace(found, counts=found._counted(sample))
+
+    def widened(self, groups: Sequence[Matched]) -> Self:
+        """With ranges and gaps that take in these rows too."""
+        low, high, gappy, d = self.low, self.high, self.gappy, len(self.low)
+        for rows in groups:
+            X, held = rows.frame.numbers, self._held(rows)
+            X = (X.toarray() if sparse.issparse(X) else X) if d else np.empty((0, 0))
+            low = np.where(held[:d], np.fmin(low, np.fmin.reduce(X, initial=np.inf)), low)
+            high = np.where(held[:d], np.fmax(high, np.fmax.reduce(X, initial=-np.inf)), high)
+            gaps = [*np.isnan(X).any(axis=0), *((c.codes < 0).any() for c in rows.frame.strings)]
+            gappy = gappy | (held & np.array(gaps, bool))
+        return replace(self, low=low, high=high, gappy=gappy)
+
+    def check(self, rows: Matched, warnings: list[str]) -> None:
+        """Every prediction passes through here, so usual rows leave after a few comparisons."""
+        X, (least, most), strings = rows.frame.numbers, self._limits, rows.frame.strings
+        usual = not len(least) or (
+            isinstance(X, np.ndarray) and np.count_nonzero((least <= X) & (most >= X)) == X.size
+        )
+        for k in self._whole_strings:
+            codes = strings[k].codes
+            usual = usual and (codes[0] if len(codes) == 1 else codes.min(initial=0)) >= 0
+        if not usual:
+            warnings += self._alerts(rows)
+
+    def drift(self, groups: Sequence[Matched], task: str | None) -> Iterator[Drift]:
+        """The total variation distance between the bins' shares, then and in these rows."""
+        inputs, counts = groups[0].inputs, self._counted(groups)
+        for k, (then, now) in enumerate(zip(self.counts, counts, strict=True)):
+            if not (m := then.sum()) or not (n := now.sum()):
+                continue
+            distance, p = np.abs(then / m - now / n).sum() / 2, (then + now) / (m + n)
+            deviations = np.sqrt(p * (1 - p) * (1 / m + 1 / n))
+            # About the mean of the distance between two samples, and four standard deviations.
+            chance = 0.4 * deviations.sum() + 1.2 * np.linalg.norm(deviations)
+            yield Drift(
+                column=self._name(inputs, k),
+                task=task,
+                distance=distance,
+                drifted=distance > max(_DRIFTED, chance),
+                outside=(now[0] + now[-2]) / n if k < len(self.low) else None,
+                missing=now[-1] / n,
+            )
+
+    @cached_property
+    def _limits(self) -> tuple[Floats, Floats]:
+        """A column that never varied moves no prediction, so nothing in it is far."""
+        margin = np.where(self.high > self.low, _FAR * (self.high - self.low), np.inf)
+        return np.minimum(self.low, 1e300) - margin, np.maximum(self.high, -1e300) + margin
+
+    @cached_property
+    def _whole_strings(self) -> list[int]:
+        return np.flatnonzero(~self.gappy[len(self.low) :]).tolist()
+
+    def _alerts(self, rows: Matched) -> Iterator[Alert]:
+        X, (least, most), inputs = rows.frame.numbers, self._limits, rows.inputs
+        held, d, gaps = self._held(rows), len(least), []
+        if d:
+            cells = sparse.coo_array(X) if sparse.issparse(X) else None
+            x, at = (
+                (X, np.broadcast_to(np.arange(d), X.shape))
+                if cells is None
+                else (cells.data, cells.col)
+            )
+            own = slice(None) if cells is None else at
+            far = ((x < least[own]) | (x > most[own])) & held[:d][own]
+            gaps = sorted(set(at[np.isnan(x) & (held & ~self.gappy)[:d][own]].tolist()))
+            for j in sorted(set(at[far].tolist()))[:_NAMED]:
+                found = x[far & (at == j)]
+                yield _far(inputs.name(j), inputs.kind(j), found, self.low[j], self.high[j])
+        strings = rows.frame.strings
+        gaps += [d + k for k in self._whole_strings if held[d + k] and (strings[k].codes < 0).any()]
+        if gaps:
+            names = listed([self._name(inputs, k) for k in gaps], "column")
+            yield Alert(
+                f"Values are missing in {names}, where none was missing in training. The model "
+                "has not learned what such a gap means: fill the values in, or train on rows "
+                "with gaps.",
+                "new_gap",
+                names,
+            )
+
+    def _name(self, inputs: Signature, k: int) -> str:
+        return inputs.name(k if k < len(self.low) else k - len(self.low) + inputs.n_numbers)
+
+    def _held(self, rows: Matched) -> Bools:
+        """Which of our columns these rows' tasks have."""
+        if rows.layout is None:
+            return np.ones(len(self.gappy), bool)
+        ours = np.r_[: len(self.low), rows.inputs.n_numbers : rows.inputs.width]
+        return np.isin(ours, rows.layout)
+
+    def _values(self, rows: Matched) -> Floats:
+        """(n, columns) numbers, texts' lengths and categories' bins; NaN where missing."""
+        frame = rows.frame
+        columns = [dense_columns(frame.numbers, np.arange(len(self.low)))]
+        columns += map(_as_numbers, frame.strings, self.levels)
+        return np.where(self._held(rows), np.column_stack(columns), np.nan)
+
+    def _counted(self, groups: Sequence[Matched]) -> Ints:
+        counts, d = np.zeros((len(self.gappy), _BINS), np.int64), len(self.low)
+        step = _SAMPLE_CELLS // max(len(counts), 1)
+        for rows in groups:
+            for start in range(0, len(rows.frame), step):
+                values = self._values(rows.take(slice(start, start + step)))
+                for k in np.flatnonzero(self._held(rows)).tolist():
+                    x = values[:, k]
+                    bins = (
+                        self.edges[k].searchsorted(x) if k < d or self.levels[k - d] is None else x
+                    )
+                    bins = np.where(np.isnan(x), _BINS - 1, bins).astype(np.int64)
+                    counts[k] += np.bincount(bins, minlength=_BINS)
+        return counts
+
+
+@dataclass(frozen=True, eq=False)
+class Profile(Stage):
+    """`spaces` holds the histograms of each of a `Matcher`'s feature spaces.
+
+    `times` are the first and the last in the time column, if there is one.
+    """
+
+    kind = "profile"
+    spaces: tuple[Histograms, ...]
+    shared: bool
+    times: Sequence[float] = ()
+
+    @classmethod
+    def of(cls, groups: Sequence[Matched], shared: bool) -> Self:
+        """`groups` are the training rows, in their tasks' order."""
+        spaces = [groups] if shared else [[rows] for rows in groups]
+        return cls(tuple(map(Histograms.of, spaces)), shared, _span(groups, ()))
+
+    def check(self, groups: Sequence[Matched], matcher: Matcher, warnings: list[str]) -> None:
+        """Add an `Alert` for each way in which these rows are unlike all those of training."""
+        for rows in groups:
+            self.spaces[rows.space].check(rows, warnings)
+            if rows.time is not None and self.times and (span := self.times[1] - self.times[0]):
+                far = np.abs(rows.time - (self.times[0] + span / 2)) > (_FAR + 0.5) * span
+                if np.count_nonzero(far):
+                    name, kind = matcher.carried_columns["time"], matcher.reading["time_kind"]
+                    warnings.append(_far(name or "time", kind, rows.time[far], *self.times))
+
+    def extended(self, groups: Sequence[Matched]) -> Self:
+        """With the rows of added tasks. Drift is still measured from the first training."""
+        if self.shared:
+            spaces: tuple[Histograms, ...] = (self.spaces[0].widened(groups),)
+        else:
+            spaces = self.spaces + self.of(groups, False).spaces
+        return replace(self, spaces=spaces, times=_span(groups, self.times))
+
+    def take_tasks(self, order: Ints) -> Self:
+        return self if self.shared else replace(self, spaces=tuple(self.spaces[t] for t in order))
+
+    def drift(self, groups: Sequence[Matched], tasks: Sequence[str]) -> list[Drift]:
+        """The furthest first."""
+        if self.shared:
+            found = list(self.spaces[0].drift(groups, None))
+        else:
+            found = [d for g in groups for d in self.spaces[g.space].drift([g], tasks[g.space])]
+        return sorted(found, key=lambda own: -own.distance)
+
+    def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """The spaces' arrays go end to end, as there may be thousands."""
+        arrays = {n: np.concatenate([getattr(own, n) for own in self.spaces]) for n in _ARRAYS}
+        spaces = [[len(own.low), own.levels] for own in self.spaces]
+        return {"shared": self.shared, "spaces": spaces, "times": self.times}, arrays
+
+    @classmethod
+    def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        numbers, levels = zip(*settings["spaces"], strict=True)
+        ends = np.cumsum(numbers)[:-1], np.cumsum(np.add(numbers, list(map(len, levels))))[:-1]
+        low, high, gappy, edges, counts = (
+            np.split(arrays[name], ends[name not in ("low", "high")]) for name in _ARRAYS
+        )
+        spaces = map(Histograms, low, high, gappy, edges, levels, counts)
+        return cls(tuple(spaces), settings["shared"], settings["times"])
+
+
+_ARRAYS = ("low", "high", "gappy", "edges", "counts")
+
+
+def _thinned(rows: Matched, step: int) -> Matched:
+    """One row in `step`, at random: an even stride could fall in step with the rows' order."""
+    n = len(rows.frame)
+    return rows.take(np.sort(np.random.default_rng(0).choice(n, -(-n // step), replace=False)))
+
+
+def _commonest(groups: Sequence[Matched], k: int) -> list[str] | None:
+    if groups[0].frame.strings[k].kind != "category":
+        return None
+    totals = Counter[str]()
+    for column in (rows.frame.strings[k] for rows in groups):
+        for code, count in zip(*np.unique(column.codes, return_counts=True), strict=True):
+            if code >= 0:
+                totals[name_key(column.values[code])] += count
+    return sorted(totals, key=lambda value: (-totals[value], value))[: _BINS - 2]
+
+
+def _as_numbers(column: Strings, levels: list[str] | None) -> Floats:
+    used, codes = np.unique(column.codes, return_inverse=True)
+    texts = [column.values[code] for code in used.tolist() if code >= 0]
+    places = {value: k for k, value in enumerate(levels or ())}
+    known = (
+        map(len, texts) if levels is None else (places.get(name_key(t), _BINS - 2) for t in texts)
+    )
+    return np.array([*[np.nan] * (len(used) - len(texts)), *known], np.float64)[codes]
+
+
+def _span(groups: Sequence[Matched], earlier: Sequence[float]) -> list[float]:
+    times = np.concatenate([earlier, *(rows.time for rows in groups if rows.time is not None)])
+    times = times[~np.isnan(times)]
+    return [float(times.min()), float(times.max())] if len(times) else []
+
+
+def _far(column: str, kind: str, values: Floats, low: float, high: float) -> Alert:
+    def shown(value: float) -> str:
+        if kind == "date" and abs(value) < 1e15:
+            return str(np.datetime64(int(value), "s")).removesuffix("T00:00:00")
+        return figure(value, 6)
+
+    more = f" and {len(values) - 1:,} more like it" if len(values) > 1 else ""
+    return Alert(
+        f"Column {quoted(column)} holds {shown(values[0])}{more}, far outside its range in "
+        f"training, {shown(low)} to {shown(high)}. Do not trust the prediction for such a row: "
+        "check the value and its unit, or train on rows like it.",
+        "out_of_range",
+        column,
+    )

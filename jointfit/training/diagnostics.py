@@ -1,0 +1,77 @@
+"""What the report shows of the finished model: its columns' importance, and its held-out rows."""
+
+import numpy as np
+
+from jointfit.parts.trees import BoostedHead
+from jointfit.schemas import HeldOutSample, Importance, ReliabilityBin, Report
+from jointfit.training.folds import Folds
+from jointfit.training.uncertainty import Backtest, drawn, matched_rows
+
+_ROWS_SHOWN, _BINS, _BIN_ROWS = 1000, 10, 20
+#: Importance is taken over as many rows as visit so many of the trees' leaves, within limits.
+_LEAF_VISITS, _FEWEST_EXPLAINED, _MOST_EXPLAINED = 1_000_000, 64, 500
+#: Where each task has its own columns, those of so many tasks are ranked.
+_TASKS_RANKED, _RANKED = 10, 50
+
+
+def add_diagnostics(report: Report, backtest: Backtest, folds: Folds) -> None:
+    """`backtest` has the rows that `folds` score."""
+    report.importance = _importance(backtest)
+    part, by_time = folds.part[folds.scored], folds.scheme == "time"
+    first = part < folds.numbers[len(folds.numbers) // 2] if by_time else folds.halves()
+    report.coverage = backtest.coverage(first, forward=by_time)
+    if backtest.model.info.classes:
+        report.reliability = _reliability(backtest)
+        return
+    some, data = backtest.take(drawn(len(backtest.rows), _ROWS_SHOWN)), backtest.dataset
+    report.held_out = HeldOutSample(
+        task=[backtest.model.info.tasks[t] for t in some.task],
+        actual=some.labels.tolist(),
+        predicted=some.output.tolist(),
+        time=None if data.time is None else data.time[some.rows].tolist(),
+        time_is_date=data.time_is_date,
+    )
+
+
+def _importance(backtest: Backtest) -> list[Importance]:
+    model, data = backtest.model, backtest.dataset
+    if not model.blend.explains:
+        return []
+    heads = [member.fit.head for member in model.blend.members if member.weight]
+    leaves = sum(head.forest.leaf_value.size for head in heads if isinstance(head, BoostedHead))
+    count = int(np.clip(_LEAF_VISITS // (leaves + 1), _FEWEST_EXPLAINED, _MOST_EXPLAINED))
+    n = data.n_rows if model.matcher.shared else int(data.offsets[: _TASKS_RANKED + 1][-1])
+    groups, ranked = matched_rows(model, data, drawn(n, count)), []
+    for own in [groups] if model.matcher.shared else ([rows] for rows in groups):
+        explainer = model.explainer(own)
+        sizes, task = explainer.importance(), model.info.tasks[own[0].space]
+        if not model.matcher.shared:
+            sizes = sizes[:-1]
+        shares = sizes / (sizes.sum() or 1)
+        ranked += [
+            Importance(
+                column=explainer.columns[j],
+                task=None if model.matcher.shared else task,
+                importance=sizes[j],
+                share=shares[j],
+            )
+            for j in np.argsort(-sizes, kind="stable")[:_RANKED]
+        ]
+    return sorted(ranked, key=lambda item: -item.importance)[:_RANKED]
+
+
+def _reliability(backtest: Backtest) -> list[ReliabilityBin]:
+    """Bins of equally many rows."""
+    info, P = backtest.model.info, backtest.output
+    classes, shown = info.classes or [], P.argmax(axis=1)
+    if info.positive_class is not None:
+        shown[:] = classes.index(info.positive_class)
+    p, weights = P[np.arange(len(P)), shown], backtest.weights
+    return [
+        ReliabilityBin(
+            predicted=np.average(p[rows], weights=weights[rows]),
+            observed=np.average(backtest.labels[rows] == shown[rows], weights=weights[rows]),
+            n=len(rows),
+        )
+        for rows in np.array_split(np.argsort(p), int(np.clip(len(p) // _BIN_ROWS, 1, _BINS)))
+    ]

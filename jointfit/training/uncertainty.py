@@ -1,0 +1,204 @@
+"""Calibrating a model's intervals or sets on held-out rows, and measuring how well that works."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from jointfit.data.dataset import Dataset
+from jointfit.data.tasks import UNSEEN
+from jointfit.model.conformal import Conformal, Intervals, Sets, order_statistics
+from jointfit.model.model import Model
+from jointfit.model.spread import Rows, Spread
+from jointfit.reading.matching import Matched
+from jointfit.schemas import Coverage
+from jointfit.types import Bools, Floats, Ints
+
+_LEVELS = (0.5, 0.8, 0.9, 0.95)
+#: At most so many rows fit the spread, and so many are predicted again as of an unknown task.
+_MOST_ROWS, _UNSEEN_ROWS = 20_000, 600
+#: An unknown task's squared error is taken as at least this multiple of the usual one.
+_LEAST_UNSEEN = 1.1
+#: The least or the greatest label ends the scale if this share of the labels have it.
+_PILED_UP = 0.02
+#: New rows' scores replace the earlier ones, but for as many as fill up this number.
+_KEPT_SCORES = 300
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """Predictions for rows of a data set, made without their labels.
+
+    Attributes:
+        rows: their ascending numbers. `y` has all the data set's labels, as `Dataset.targets` does.
+        output: predictions or probabilities.
+    """
+
+    model: Model
+    dataset: Dataset
+    y: Floats
+    rows: Ints
+    output: Floats
+
+    def conformal(self) -> Conformal:
+        own = self._at_most(_MOST_ROWS)
+        return own._calibrated(own._as_unseen())
+
+    def coverage(self, first: Bools, forward: bool) -> list[Coverage]:
+        """Calibrated on the `first` rows and tried on the others; unless `forward`, also back."""
+        halves = [self.take(own)._at_most(_MOST_ROWS // 2) for own in (first, ~first)]
+        if not all(len(half.rows) for half in halves):
+            return []
+        pairs = [(halves[k]._calibrated(None), halves[1 - k]) for k in range(2 - forward)]
+        found = []
+        for level in _LEVELS:
+            if all(conformal.supports(level) for conformal, _ in pairs):
+                outcomes = np.hstack([half._outcomes(own, level) for own, half in pairs])
+                covered, width = np.average(outcomes[:2], axis=1, weights=outcomes[2])
+                n = outcomes.shape[1]
+                found.append(Coverage(level=level, coverage=covered, width=width, n=n))
+        return found
+
+    def take(self, chosen: Bools | Ints) -> "Backtest":
+        return replace(self, rows=self.rows[chosen], output=self.output[chosen])
+
+    @cached_property
+    def labels(self) -> Floats:
+        return self.y[self.rows]
+
+    @cached_property
+    def weights(self) -> Floats:
+        return np.ones(len(self.rows)) if (own := self.dataset.weight) is None else own[self.rows]
+
+    @cached_property
+    def task(self) -> Ints:
+        """The model's number for each row's task."""
+        return _numbers(self.model, self.dataset)[self.dataset.row_task[self.rows]]
+
+    def scores(self, conformal: Conformal) -> Floats:
+        if isinstance(conformal, Intervals):
+            return conformal.spread.scaled(self._predicted, self.labels - self.output)
+        return self._chances(self.output)
+
+    def _at_most(self, n: int, odds: Floats | float = 1.0) -> "Backtest":
+        return self if len(self.rows) <= n else self.take(drawn(len(self.rows), n, odds))
+
+    @cached_property
+    def _predicted(self) -> Rows:
+        matcher, frame, labels = self.model.matcher, None, self.model.blend.task_labels
+        assert labels is not None
+        if matcher.shared and not matcher.layouts:
+            groups = matched_rows(self.model, self.dataset, self.rows)
+            frame = groups[0].frame if len(groups) == 1 else None
+        return Rows(self.output, self.task, labels[self.task], frame)
+
+    def _chances(self, probabilities: Floats) -> Floats:
+        return probabilities[np.arange(len(self.rows)), self.labels.astype(np.int64)]
+
+    def _as_unseen(self) -> "Backtest | None":
+        """What some of these rows would have got in a task that the model has never seen.
+
+        The model has been fitted to them by now, so only the difference that knowing the task
+        makes is taken from it. Its common part also knows the task a little, the more so the
+        fewer the tasks.
+        """
+        blend, T = self.model.blend, len(self.model.info.tasks)
+        if blend.borrowed_weights is None or not self.model.matcher.shared:
+            return None
+        some = self._at_most(_UNSEEN_ROWS, 1 / np.bincount(self.task)[self.task])
+        groups = matched_rows(self.model, self.dataset, some.rows)
+        with np.errstate(all="ignore"):
+            own = blend.output(groups, [])
+            common = blend.output([rows._replace(task=UNSEEN) for rows in groups], [])
+        if some.output.ndim == 2:
+            output = np.minimum(some.output * common / np.maximum(own, 1e-12), 1)
+        else:
+            output = some.output + (common - own) * np.sqrt((T + 1) / max(T - 1, 1))
+        return replace(some, output=output) if np.isfinite(output).all() else None
+
+    def _calibrated(self, unseen: "Backtest | None") -> Conformal:
+        nothing = np.empty(0)
+        if self.output.ndim == 2:
+            scores = order_statistics(self._chances(self.output), self.weights)
+            return Sets(scores, np.sort(unseen._chances(unseen.output)) if unseen else nothing)
+        errors, y = self.labels - self.output, self.y[~np.isnan(self.y)]
+        blind = unseen.labels - unseen.output if unseen else self.labels - y.mean()
+        ratio = (np.abs(blind).mean() / (np.abs(errors).mean() or 1e-300)) ** 2
+        ratio = float(np.clip(ratio, _LEAST_UNSEEN, 1e6))
+        spread, scores = Spread.fit(self._predicted, errors, len(self.model.info.tasks), ratio)
+        if unseen:
+            none = np.zeros_like(unseen.task)
+            rows = unseen._predicted._replace(task=none + UNSEEN, labels=none)
+            nothing = np.sort(spread.scaled(rows, blind))
+        return Intervals(order_statistics(scores, self.weights), nothing, spread, *_ends(y))
+
+    def _outcomes(self, conformal: Conformal, level: float) -> Floats:
+        """(3, n) whether each label was held, how wide that took, and the row's weight."""
+        if isinstance(conformal, Intervals):
+            lower, upper = conformal.bounds(self._predicted, level).T
+            held, width = (lower <= self.labels) & (self.labels <= upper), upper - lower
+        else:
+            assert isinstance(conformal, Sets)
+            bare = np.zeros(len(self.rows), bool)
+            members = conformal.members(self.output, self.output.argmax(axis=1), bare, level)
+            held, width = self._chances(members), members.sum(axis=1)
+        return np.array([held, width, self.weights], np.float64)
+
+
+def recalibrated(model: Model, previous: Model, new_rows: Dataset) -> Model:
+    """`model`, with intervals or sets that follow the errors of its `previous` version.
+
+    `new_rows` are rows that `model` has been fitted to and `previous` has never seen.
+    """
+    data, info = previous.matcher.with_roles(new_rows), model.info
+    same_columns = model.matcher.shared and _columns(model) == _columns(previous)
+    conformal = model.conformal
+    if conformal is None and previous.conformal and (same_columns or not model.matcher.shared):
+        places = {name: t for t, name in enumerate(previous.info.tasks)}
+        order = np.array([places.get(name, UNSEEN) for name in info.tasks])
+        conformal = previous.conformal.take_tasks(order)
+    y = data.targets(info.problem, info.classes)[0]
+    usable = ~np.isnan(y) & np.isin(data.task_names, previous.info.tasks)[data.row_task]
+    usable &= True if data.weight is None else data.weight > 0
+    rows = np.flatnonzero(usable)
+    if not len(rows) or previous.info.classes != info.classes:
+        return model.with_conformal(conformal)
+    rows = rows[drawn(len(rows), _MOST_ROWS)]
+    output = previous.blend.output(matched_rows(previous, data, rows), [])
+    backtest = Backtest(model, data, y, rows, output)
+    if conformal is None:
+        return model.with_conformal(backtest.conformal())
+    earlier = conformal.scores
+    worth = np.full(len(earlier), min(max(_KEPT_SCORES - len(rows), 0) / len(earlier), 1))
+    weights = np.append(backtest.weights / backtest.weights.mean(), worth)
+    scores = np.append(backtest.scores(conformal), earlier)[weights > 0]
+    return model.with_conformal(
+        replace(conformal, scores=order_statistics(scores, weights[weights > 0]))
+    )
+
+
+def matched_rows(model: Model, dataset: Dataset, rows: Ints) -> list[Matched]:
+    """These ascending rows, of tasks that the model has."""
+    some = dataset.take(rows)
+    return model.matcher.match_dataset(some, _numbers(model, some), [])
+
+
+def _numbers(model: Model, dataset: Dataset) -> Ints:
+    places = {name: t for t, name in enumerate(model.info.tasks)}
+    return np.array([places.get(name, UNSEEN) for name in dataset.task_names])
+
+
+def _columns(model: Model) -> tuple[object, ...]:
+    return model.matcher.spaces[0].n_numbers, model.matcher.spaces[0].names
+
+
+def drawn(n: int, count: int, odds: Floats | float = 1.0) -> Ints:
+    """Up to `count` of n places at random, ascending."""
+    return np.sort(np.argsort(np.random.default_rng(0).exponential(size=n) / odds)[:count])
+
+
+def _ends(y: Floats) -> tuple[float | None, float | None]:
+    """Of the labels' scale: 0 if none is negative, and an extreme at which labels pile up."""
+    enough = max(_PILED_UP * len(y), 10)
+    low, high = (float(end) if (y == end).sum() >= enough else None for end in (y.min(), y.max()))
+    return 0.0 if low is None and y.min() >= 0 else low, high
