@@ -27,6 +27,8 @@ from jointfit.types import Floats, Problem
 
 #: The share of D's trace given to the identity, so that a new task can use what no other did.
 IDENTITY_SHARE = 0.05
+#: With so many labels for each common weight, the ridge on those is not worth a search.
+_ROWS_A_MEAN = 50
 _NORMS = {"trace": TraceNorm(), "l21": FeatureNorm()}
 
 
@@ -82,9 +84,10 @@ class MTFL(ConvexMethod[MTFLParams]):
             grid = [{"gamma": rounded(typical * k)} for k in np.logspace(2.5, -2.5, 11)]
             return self.complete(tasks, params, grid)
         gammas = typical * np.logspace(2.5, -1, 5)
+        settled = params.gamma is None and len(data.target) >= _ROWS_A_MEAN * data.X.shape[1]
         grid = [
             {"gamma": rounded(gamma), "gamma_mean": rounded(ridge * k)}
-            for turn, k in enumerate([5, 0.5, 0.05])
+            for turn, k in enumerate([1] if settled else [5, 0.5, 0.05])
             for gamma in gammas[:: -1 if turn % 2 else 1]
         ]
         return self.complete(tasks, params, grid)
