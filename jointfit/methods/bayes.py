@@ -26,7 +26,7 @@ from jointfit.solvers.hierarchical.effects import (
 )
 from jointfit.solvers.hierarchical.evidence import Covariance, Evidence, Variances
 from jointfit.solvers.hierarchical.mode import Mode
-from jointfit.solvers.hierarchical.sample import sample_for_evidence
+from jointfit.solvers.hierarchical.sample import on_fewer_columns, sample_for_evidence
 from jointfit.solvers.hierarchical.standard_errors import standard_errors
 from jointfit.types import Array, Floats, Ints, Problem
 
@@ -81,11 +81,12 @@ class Bayes(Method[BayesParams]):
             # Wide rows can fit any labels exactly, and soft labels are a smooth function of the
             # rows. The likelihood would then leave no noise, and with it no penalty.
             least_noise = 0.03 if roles.wide or tasks.n_classes else 1e-6
-            evidence, start = Evidence(sampled, least_noise, context.seed), None
+            evidence, start = Evidence(on_fewer_columns(sampled), least_noise, context.seed), None
             for params in alike:
                 variances = evidence.learn(params.covariance)
                 context.progress(0.5)
-                if start is None and sampled is rows:
+                same = len(sample.y) == len(tasks.y) and len(evidence.beta) == len(rows.A_group)
+                if start is None and same:
                     start = evidence.scores, evidence.beta
                 mode = Mode(rows, variances, tolerance(context), start)
                 start, common = (mode.scores, mode.beta), mode.common()

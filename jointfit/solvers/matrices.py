@@ -9,7 +9,7 @@ from operator import iadd
 import numpy as np
 from scipy import linalg, sparse
 
-from jointfit.types import Floats, Ints, Matrix
+from jointfit.types import Array, Floats, Ints, Matrix
 
 
 def n_stored(X: Matrix) -> int:
@@ -64,7 +64,7 @@ class SideBySide:
     def _squared(self) -> list[Matrix]:
         return [(part * part).T for part in self.parts]
 
-    def split(self, theta: Floats) -> list[Floats]:
+    def split(self, theta: Array) -> list[Array]:
         """The rows of `theta` that belong to each part."""
         return [theta[span] for span in self._spans]
 

@@ -11,6 +11,9 @@ from jointfit.solvers.hierarchical.gaussian import Elimination, TaskBases
 from jointfit.solvers.newton import LinearMap, minimise
 from jointfit.types import Floats
 
+#: A factorisation serves as a preconditioner until the rows' curvatures have moved by this share.
+_STALE = 0.3
+
 
 class Mode:
     """Found by Newton's method, from `start`: the scores and β under similar variances.
@@ -39,13 +42,14 @@ class Mode:
         if start is not None:
             scores, self._theta[bases.size :] = start
             slope = data.slope(scores)
-            self._latest = first = self._eliminate(slope)
+            first = self._eliminate(slope)
             pull = first.h * (scores - self.forward(self._theta)) + slope.residual / self.unit
             self._theta[: bases.size] = first.solve(bases.adjoint(pull))
         penalty = self.unit / 2 / prior[:, None]
         self._theta, self.converged = minimise(
             data, self, penalty, self._preconditioner, self._theta, tol
         )
+        self._latest = None  # frees its memory
 
     def forward(self, theta: Floats) -> Floats:
         scores = self.bases.forward(theta[: self.bases.size])
@@ -60,13 +64,16 @@ class Mode:
     def _eliminate(self, slope: Slope) -> Elimination:
         """All classes share one factorisation, at their mean curvature."""
         if self.rows.data.quadratic:
-            return Elimination(self.bases, self.rows.weights, self.variances.noise, self._of_w)
-        h = class_curvatures(slope).mean(axis=1, keepdims=True)
-        return Elimination(self.bases, h, self.unit, self._of_w)
+            h, unit = self.rows.weights, self.variances.noise
+        else:
+            h, unit = class_curvatures(slope).mean(axis=1, keepdims=True), self.unit
+        last = self._latest
+        if last is None or np.abs(unit * last.h - h).sum() > _STALE * h.sum():
+            last = self._latest = Elimination(self.bases, h, unit, self._of_w)
+        return last
 
     def _preconditioner(self, slope: Slope) -> LinearMap:
-        rows, size = self.rows, self.bases.size
-        elimination, self._latest = self._latest or self._eliminate(slope), None
+        rows, size, elimination = self.rows, self.bases.size, self._eliminate(slope)
         if rows.A is None:
             return elimination.solve
         diagonal = rows.A_diagonal(elimination.h, 1 / self.variances.groups[rows.A_group, None])

@@ -3,15 +3,16 @@
 The variances describe the tasks, not the rows at hand, so a sample of bounded cost is enough.
 """
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from jointfit.data.tasks import Tasks
-from jointfit.solvers.hierarchical.effects import Roles
-from jointfit.solvers.matrices import as_dense, n_stored, principal_axes
-from jointfit.types import Bools, Floats
+from jointfit.solvers.hierarchical.effects import ArrangedRows, Roles
+from jointfit.solvers.matrices import SideBySide, as_dense, n_stored, principal_axes, row_products
+from jointfit.types import Bools, Floats, Matrix
 
 #: About how many multiplications a round may cost, and how many a row costs whatever its width.
 _BUDGET, _ROW_COST = 1.5e7, 400
@@ -20,6 +21,8 @@ _ROWS_A_WEIGHT = 100
 #: An isotropic S has so few variances that these values, or else these rows, are enough.
 _WIDE_VALUES, _WIDE_ROWS = 150_000, 700
 _MOST_NONLINEAR = 64
+#: A part of A gives way to a square one if it has this many columns a row, on at most these rows.
+_COLUMNS_A_ROW, _MOST_SQUARE = 5, 1500
 
 
 def sample_for_evidence(
@@ -44,6 +47,29 @@ def sample_for_evidence(
         )
         sample = replace(sample, blocks=(X,), n_nonlinear=kept.shape[1])
     return sample, roles
+
+
+def on_fewer_columns(rows: ArrangedRows) -> ArrangedRows:
+    """Rows with the same evidence, though not the same β.
+
+    All weights in a part of A have one variance, so the part counts only through AAᵀ.
+    """
+    n = len(rows.U)
+    if rows.A is None or not 0 < n <= _MOST_SQUARE:
+        return rows
+    fewer, groups = copy(rows), rows.A.split(rows.A_group)
+    parts = [_square_root(A) if A.shape[1] > _COLUMNS_A_ROW * n else A for A in rows.A.parts]
+    fewer.A = SideBySide(parts)
+    fewer.A_group = np.concatenate([g[: A.shape[1]] for g, A in zip(groups, parts, strict=True)])
+    return fewer
+
+
+def _square_root(A: Matrix) -> Matrix:
+    """L with LLᵀ = AAᵀ. It is sparse if A is a block for each task."""
+    kernel = row_products(A)
+    kernel.flat[:: len(kernel) + 1] += 1e-11 * (kernel.diagonal().max() or 1)
+    L = np.linalg.cholesky(kernel)
+    return sparse.csr_array(L) if 6 * np.count_nonzero(L) < L.size else L
 
 
 def _leading_axes(X: Floats) -> Floats:

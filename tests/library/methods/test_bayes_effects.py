@@ -7,12 +7,16 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse
 
+from jointfit.losses import loss_named
 from jointfit.losses.data_fit import DataFit
 from jointfit.methods.base import FitContext
 from jointfit.methods.bayes import Bayes, BayesParams
 from jointfit.parts import sparse_linear
 from jointfit.solvers.hierarchical import standard_errors
-from jointfit.solvers.hierarchical.effects import CROSSED, INTERCEPT, LINEAR
+from jointfit.solvers.hierarchical.effects import CROSSED, INTERCEPT, LINEAR, ArrangedRows, Roles
+from jointfit.solvers.hierarchical.evidence import Evidence
+from jointfit.solvers.hierarchical.mode import Mode
+from jointfit.solvers.hierarchical.sample import on_fewer_columns
 from tests.support.convex import random_tasks
 from tests.support.glm import FAMILIES, amounts, glm
 from tests.support.training import reloaded, train
@@ -106,6 +110,15 @@ def test_a_log_link_recovers_the_tasks_spread_and_the_common_weights(loss):
     fit = Bayes().fit(tasks, BayesParams(loss=loss), FitContext())
     assert fit.state["S_factor"][0, 0] == pytest.approx(0.5, abs=0.08)
     assert_allclose(fit.head.W_common[:, 0], [0.2, -0.3, 0.1], atol=0.05)
+
+
+@pytest.mark.parametrize("density", [1, 0.5])
+def test_very_wide_rows_have_the_same_posterior_on_fewer_columns(density):
+    tasks = random_tasks(d=800, density=density)
+    rows = ArrangedRows(tasks, Roles.of(tasks), DataFit.of(loss_named(None, 0), tasks))
+    fewer, variances = on_fewer_columns(rows), Evidence(rows, 0.03, 0).variances
+    assert len(fewer.A_group) == 2 * len(rows.U) < 800
+    assert_allclose(*(Mode(each, variances, 1e-14).scores for each in (fewer, rows)), atol=1e-6)
 
 
 def test_a_sparse_head_answers_as_a_dense_one(monkeypatch):
