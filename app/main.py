@@ -16,6 +16,7 @@ from starlette.exceptions import HTTPException
 
 from jointfit_app.console import routes as console
 from jointfit_app.datasets import routes as datasets
+from jointfit_app.encoders import routes as encoders
 from jointfit_app.http import status
 from jointfit_app.http.gate import Gate, refuse
 from jointfit_app.http.openapi import describe_fully
@@ -76,7 +77,7 @@ def create_app(settings: Settings | None = None, *, local_key: str | None = None
         lifespan=lifespan,
     )
     app.state.service = service
-    for part in (datasets, jobs, models, predict, aliases, inference, status, console):
+    for part in (datasets, jobs, models, predict, aliases, encoders, inference, status, console):
         app.include_router(part.router)
     app.add_middleware(PredictShortcut, service=service)
     app.add_middleware(Gate, service=service)

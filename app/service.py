@@ -8,6 +8,7 @@ from fastapi import Depends, Request
 
 from jointfit.errors import JointfitError, LimitError
 from jointfit_app.access.policy import Access
+from jointfit_app.child.opening import DATABASE_URL
 from jointfit_app.child.process import ChildDiedError, ChildFailedError, ChildPool
 from jointfit_app.http.errors import ApiError
 from jointfit_app.jobs.transitions import JobQueue
@@ -37,6 +38,7 @@ class Service:
             2 * settings.parse_slots,
             [_CHILD_MODULE, _CSV_READER],
             niceness=settings.worker_niceness,
+            environment={DATABASE_URL: settings.sqlalchemy_url},
         )
         # Work that waits for these holds none of the threads that the other routes run in.
         self._child_turns = anyio.CapacityLimiter(settings.parse_slots)

@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Self
 
+#: The command that stores the text encoder which serves the most users.
+ADD_ENCODER = "jointfit encoders add sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
 _SHOWN = 5
 _LONGEST = 60
 

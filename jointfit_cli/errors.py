@@ -41,7 +41,7 @@ _BY_TYPE: dict[type[Exception], ExitCode] = {
 
 _OPTIONS = "|".join(
     [field.name for group in (ReadFlags, JobFlags) for field in dataclasses.fields(group)]
-    + ["unknown_task", "replace"]
+    + ["unknown_task", "max_tokens", "replace"]
 )
 _OPTION = re.compile(rf'`\??({_OPTIONS})(?:(?:: ?|=)"?([^`"]+)"?)?`')
 

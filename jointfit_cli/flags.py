@@ -145,6 +145,9 @@ class JobFlags:
         str | None, _flag("auto|true|false", "Compare with `independent` and `pooled`.")
     ] = None
     seed: Annotated[int | None, _flag("N", "For the folds and random starts; 0.")] = None
+    text_encoder: Annotated[
+        str | None, _flag("auto|none|NAME", "`auto` tries those of `jointfit encoders list`.")
+    ] = None
 
     def fields(self) -> dict[str, Any]:
         given = dataclasses.asdict(self) | {

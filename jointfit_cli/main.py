@@ -7,7 +7,17 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from jointfit_cli import aliases, demo, keys, listing, predicting, services, stored, training
+from jointfit_cli import (
+    aliases,
+    demo,
+    encoders,
+    keys,
+    listing,
+    predicting,
+    services,
+    stored,
+    training,
+)
 from jointfit_cli.errors import reported
 
 
@@ -62,6 +72,7 @@ _COMMANDS: list[Callable[..., None]] = [
 for _command in _COMMANDS:
     cli.command(cls=_Command)(_command)
 cli.add_typer(aliases.app, name="alias")
+cli.add_typer(encoders.app, name="encoders")
 cli.add_typer(keys.app, name="keys")
 
 

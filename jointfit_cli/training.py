@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from jointfit.errors import InputError, JointfitError
+from jointfit.wording import ADD_ENCODER
 from jointfit_cli import report_view, views
 from jointfit_cli.connection import connect, input_files, server_url
 from jointfit_cli.errors import warn
@@ -266,6 +267,8 @@ def _show_trained(
     say(f"  {command('predict', ref, _example(files), '-o', 'predictions.csv')}")
     if report:
         say(f"  {command('report', ref)}")
+    if dataset and any(own["kind"] == "text" for own in dataset.columns) and not client.encoders():
+        say(f"  {ADD_ENCODER}  # then train again")
 
 
 def _example(files: list[Path] | None) -> str:

@@ -10,11 +10,14 @@ from typing import Any, TypeVar
 from sqlalchemy import select
 
 from jointfit.data.dataset import Dataset
+from jointfit.embedding.text_encoder import EncoderStore, TextEncoder
 from jointfit.errors import FormatError
 from jointfit.model.model import Model, load
 from jointfit.schemas import TrainSpec
 from jointfit.training.job import Plan, Training, add_tasks
+from jointfit.types import within
 from jointfit_app.child.progress import report_progress
+from jointfit_app.encoders import store as encoders
 from jointfit_app.jobs.additions import base_model
 from jointfit_app.jobs.tables import JobRow, StepRow
 from jointfit_app.storage import blobs
@@ -54,19 +57,24 @@ def run(
         return {}
     if job_id not in _trainings:
         _trainings.clear()
-        spec = TrainSpec.model_validate(job.spec)
-        _trainings[job_id] = Training(_wait_for(_dataset, db, job), spec, memory_limit)
+        first = plans[0].blob_id if plans else None
+        _trainings[job_id] = _training(db, job, memory_limit, first)
     training, trials = _trainings[job_id], [step for step in steps if step.kind == "trial"]
 
+    embedding = training.corpus.share
+
     if plan is None:
-        plan = training.plan()
-        outcome = training.run(report_progress) if plan.small else plan
+        training.corpus.embed(within(report_progress, 0, embedding))
+        if not (plan := training.plan()).small:
+            stored = _wait_for(_store, db, plan.dump() + b"\n" + training.corpus.dump())
+            return stored | {"n_trials": plan.n_trials, "share": embedding}
+        outcome: Plan | Model = training.run(report_progress)
     elif number in (numbers := [step.number for step in trials]):
-        share = plan.shares[index := numbers.index(number)]
+        share = (1 - embedding) * plan.shares[index := numbers.index(number)]
         result = training.run_trial(plan, index, lambda done: report_progress(share * done))
         return _wait_for(_store, db, result) | {"share": share}
     else:
-        rest = 1 - sum(step.progress for step in trials)
+        rest = 1 - embedding - sum(step.progress for step in trials)
         results = _wait_for(blobs.read_all, db, [step.blob_id for step in trials])
         outcome = training.advance(plan, results, lambda done: report_progress(rest * done))
     if isinstance(outcome, Plan):
@@ -90,15 +98,31 @@ def _dataset(db: Database, job: JobRow) -> Dataset:
     return Dataset.load(blobs.reader(db, str(job.data_blob_id)))
 
 
+def _training(db: Database, job: JobRow, memory_limit: int, first_plan: str | None) -> Training:
+    """The first step embeds the texts, and keeps them in its blob, after the line of its plan."""
+    fields = dict(job.spec)
+    infos = _wait_for(encoders.described, db, fields.pop("encoders", ()))
+    stored = [TextEncoder(info, _encoder_files(db)) for info in infos]
+    training = Training(_wait_for(_dataset, db, job), TrainSpec(**fields), memory_limit, stored)
+    if first_plan and training.corpus.encoders:
+        (blob,) = _wait_for(blobs.read_all, db, [first_plan])
+        training.corpus.restore(blob.partition(b"\n")[2])
+    return training
+
+
+def _encoder_files(db: Database) -> EncoderStore:
+    return partial(_wait_for, encoders.files_in(db))
+
+
 def _parent(db: Database, job: JobRow) -> tuple[str, Model]:
     with db.session() as session:
         row = base_model(session, job)
-    return row.id, load(blobs.reader(db, row.blob_id))
+    return row.id, load(blobs.reader(db, row.blob_id), _encoder_files(db))
 
 
 @lru_cache(maxsize=1)
 def _plan(db: Database, blob_id: str) -> Plan:
-    return Plan.parse(*_wait_for(blobs.read_all, db, [blob_id]))
+    return Plan.parse(_wait_for(lambda: blobs.reader(db, blob_id).readline()))
 
 
 def _store(db: Database, result: bytes) -> dict[str, Any]:
@@ -107,5 +131,5 @@ def _store(db: Database, result: bytes) -> dict[str, Any]:
 
 def _store_model(db: Database, model: Model) -> dict[str, Any]:
     with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as file:
-        model.save(file)
+        model.save(file, text_encoders=False)
         return {"blob_id": blobs.write(db, file), "info": model.info.model_dump(mode="json")}

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from jointfit.data.dataset import Dataset
-from jointfit.model.model import load
 from jointfit.reading.options import Limits, ReadOptions, Source
 from jointfit.reading.preview import preview
 from jointfit.reading.read import read_body, read_files
 from jointfit.training import additions
+from jointfit_app.child.opening import open_model
 from jointfit_app.models.rendering import dumps, prediction_reply, write_csv
 
 
@@ -54,7 +54,7 @@ def predict_files(
     out: str,
 ) -> list[str]:
     """Write the reply to `out`, and return its warnings."""
-    model = load(model_path)
+    model = open_model(model_path)
     with _unpacking_beside(out):
         answer = model.answer_files(_sources(files), Limits(**limits), **options)
     if as_csv:
@@ -66,11 +66,13 @@ def predict_files(
 
 
 def evaluate(model_path: str, dataset_path: str) -> str:
-    return load(model_path).evaluate(Dataset.load(dataset_path)).model_dump_json()
+    return open_model(model_path).evaluate(Dataset.load(dataset_path)).model_dump_json()
 
 
 def check_addition(model_path: str, dataset_path: str, replace: bool) -> None:
-    additions.encode_addition(load(model_path), Dataset.load(dataset_path), replace, embed=False)
+    additions.encode_addition(
+        open_model(model_path), Dataset.load(dataset_path), replace, embed=False
+    )
 
 
 def _sources(files: list[list[str]]) -> list[Source]:

@@ -46,13 +46,20 @@ class Child:
     Args:
         preload: modules to import before the first call.
         threads: the size of its BLAS and OpenMP pools; by default, as inherited.
+        environment: variables besides this process's.
     """
 
     def __init__(
-        self, preload: Sequence[str] = (), *, threads: int | None = None, niceness: int = 0
+        self,
+        preload: Sequence[str] = (),
+        *,
+        threads: int | None = None,
+        niceness: int = 0,
+        environment: Mapping[str, str] | None = None,
     ) -> None:
         self._arguments = [str(niceness), *preload]
-        self._threads = dict.fromkeys(_THREAD_VARIABLES, str(threads)) if threads else {}
+        self._environment = dict.fromkeys(_THREAD_VARIABLES, str(threads)) if threads else {}
+        self._environment.update(environment or {})
         self._process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
@@ -69,7 +76,7 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | self._threads,
+                env=os.environ | self._environment,
                 # Ctrl-C is for the parent to act on. Not a new session, which Linux may schedule
                 # as a group of its own, where niceness counts for nothing.
                 process_group=0,

@@ -10,8 +10,11 @@ from starlette.concurrency import run_in_threadpool
 from jointfit.data.summary import DatasetSummary
 from jointfit.schemas import ModelInfo, TrainSpec
 from jointfit.training.job import check
+from jointfit.training.request import encoders_used
+from jointfit.training.text_forms import TextForms
 from jointfit_app.datasets import store as datasets
 from jointfit_app.datasets.creation import parse
+from jointfit_app.encoders import store as encoders
 from jointfit_app.http.errors import not_found
 from jointfit_app.http.idempotency import Claim
 from jointfit_app.http.scratch import scratch_directory
@@ -31,7 +34,11 @@ def train(queue: JobQueue, body: JobRequest, claim: Claim | None, request_id: st
     job = JobRow(id=new_id(), kind="train", name=body.name, request_id=request_id)
     summary = _attach(queue.db, job, body.dataset_id)
     spec = TrainSpec(**body.model_dump(exclude={"dataset_id", "name"}, exclude_unset=True))
-    job.spec = check(spec, summary).model_dump(mode="json")
+    stored = encoders.names(queue.db)
+    job.spec = check(spec, summary, stored).model_dump(mode="json")
+    # Settled now, so that all steps see the same encoders, and none is deleted under the job.
+    text = TextForms.of(spec, summary, stored)
+    job.spec["encoders"] = sorted({*text.encoders, *encoders_used(spec, text)})
     return _submit(queue, job, claim)
 
 

@@ -36,7 +36,7 @@ class JobRow(Base):
     status: Mapped[JobStatus] = mapped_column(Text)
     request_id: Mapped[str | None]
 
-    #: A `TrainSpec`, or an addition's `method`, `replace` and `newest`.
+    #: A `TrainSpec` with its `encoders`, or an addition's `method`, `replace` and `newest`.
     spec: Mapped[dict[str, Any]] = mapped_column(JSON)
     name: Mapped[str | None] = mapped_column(index=True)
     dataset_id: Mapped[str | None]

@@ -31,10 +31,11 @@ async def compute(service: Service, loaded: Loaded, size: int, work: Callable[[]
     Handing work to a thread costs more than predicting a row, but slow work on the event loop
     holds up every other request. So a small request runs in place while this model's have been
     quick, which leaves a model's first request, and all those of a slow model, to threads.
+    Embedding always goes to one, as a few quick texts say nothing about the next.
     """
     if size > _SMALL_BYTES:
         return await anyio.to_thread.run_sync(work, limiter=service.batch_turns)
-    if not loaded.credit:
+    if not loaded.credit or loaded.model.text_encoders:
         # A thread's own clock leaves out its waits for the GIL, but takes a system call.
         return await anyio.to_thread.run_sync(_timed, loaded, work, thread_time)
     return _timed(loaded, work, perf_counter)

@@ -8,6 +8,7 @@ from cachetools import LRUCache
 
 from jointfit.errors import ConflictError
 from jointfit.model.model import Model, load
+from jointfit_app.encoders.store import files_in
 from jointfit_app.metrics import Metrics
 from jointfit_app.models import store
 from jointfit_app.models.reply_size import prediction_bytes
@@ -98,7 +99,7 @@ class ModelCache:
 
     def _read(self, row: ModelRow) -> Loaded:
         with blobs.reader(self._db, row.blob_id) as file:
-            model = load(file)
+            model = load(file, files_in(self._db))
         return Loaded(
             row.id, row.name, row.version, model, model.nbytes, prediction_bytes(model.info)
         )

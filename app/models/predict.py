@@ -129,7 +129,7 @@ async def _predict_files(
         options = from_form(schemas.FileOptions, upload.fields).model_dump(exclude_none=True)
         model_path, out = upload.directory / "model.npz", upload.directory / "reply"
         # From memory, not from its blob: this too goes on while the database is down.
-        await run_in_threadpool(loaded.model.save, model_path)
+        await run_in_threadpool(loaded.model.save, model_path, text_encoders=False)
         warnings = await service.in_child(
             "predict_files",
             quick=upload.size() <= _QUICK_BYTES,

@@ -13,6 +13,7 @@ from starlette.concurrency import run_in_threadpool
 from jointfit.model.coefficients import linear_member
 from jointfit.schemas import Coefficients, Report, Scores
 from jointfit_app.datasets import store as datasets
+from jointfit_app.encoders import store as encoders
 from jointfit_app.http.downloads import BINARY, BYTES, file_response
 from jointfit_app.http.errors import ApiError, problems
 from jointfit_app.http.paging import Page, PagingDep, paginate
@@ -134,5 +135,5 @@ def export_model(ref: Ref, service: ServiceDep) -> StreamingResponse:
         row = store.resolve(session, ref)
     stem = row.id if row.name is None else f"{row.name}-{row.version}"
     disposition = f"attachment; filename=\"{row.id}.npz\"; filename*=UTF-8''{quote(stem)}.npz"
-    file = blobs.reader(service.db, row.blob_id)
+    file = encoders.export(service.db, row)
     return file_response(file, BINARY, {"Content-Disposition": disposition})

@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 from sqlalchemy.orm.exc import ObjectDeletedError
 
 from jointfit.schemas import ModelInfo
+from jointfit_app.encoders.tables import EncoderUse
 from jointfit_app.http.errors import ApiError, not_found
 from jointfit_app.models.tables import AliasRow, ModelRow, NameRow
 from jointfit_app.storage import blobs
@@ -80,6 +81,7 @@ def insert_model(
     )
     session.add(row)
     session.flush()
+    session.add_all(EncoderUse(model_id=row.id, encoder_name=own) for own in info.text_encoders)
     return row
 
 

@@ -2,9 +2,10 @@
 
 from jointfit_app.access import store as keys
 from jointfit_app.datasets import store as datasets
+from jointfit_app.encoders import tables as encoders
 from jointfit_app.http import idempotency
 from jointfit_app.jobs import tables as jobs
 from jointfit_app.models import tables as models
 from jointfit_app.storage import blobs
 
-__all__ = ["blobs", "datasets", "idempotency", "jobs", "keys", "models"]
+__all__ = ["blobs", "datasets", "encoders", "idempotency", "jobs", "keys", "models"]

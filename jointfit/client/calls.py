@@ -24,7 +24,7 @@ from jointfit.client.replies import (
 from jointfit.client.transport import OUTAGE_SECONDS, Transport, route
 from jointfit.errors import InputError
 from jointfit.reading.dataframes import as_cells, is_frame
-from jointfit.schemas import Coefficients, MethodInfo, Report, Scores
+from jointfit.schemas import Coefficients, MethodInfo, Report, Scores, TextEncoderInfo
 from jointfit.types import Floats
 
 #: A reply, or the id in it. For a model also `name`, `name@3` or `name@production`.
@@ -122,6 +122,13 @@ class Client:
 
     def methods(self) -> list[MethodInfo]:
         return [MethodInfo(**item) for item in self._http.pages(route("methods"), 200)]
+
+    def encoders(self) -> list[TextEncoderInfo]:
+        """The text encoders that `jointfit encoders add` has stored."""
+        return [TextEncoderInfo(**item) for item in self._http.pages(route("encoders"), 200)]
+
+    def delete_encoder(self, name: str) -> None:
+        self._http.send("DELETE", route("encoders", name))
 
     def submit(self, dataset: Ref, *, idempotency_key: str | None = None, **fields: Any) -> Job:
         """Queue a training job. `fields` are the API's, such as `method`, `params` and `name`."""

@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias, get_args
@@ -49,7 +50,7 @@ def fetch_encoder(
     if folder.is_dir():
         find: Finder = partial(_in_folder, folder)
     elif isinstance(source, str) and _HUB_NAME.fullmatch(source) and not folder.exists():
-        find = partial(_on_hub, source)
+        find = _on_hub(source)
     else:
         raise InputError(
             f"{quoted(given)} is neither a folder nor a name on the hub, such as "
@@ -58,7 +59,9 @@ def fetch_encoder(
     name = _checked(re.sub(r"[^\w.-]+", "-", folder.resolve().name) if name is None else name)
     if max_tokens is not None and not _FEWEST_TOKENS <= max_tokens <= _MOST_TOKENS:
         raise InputError(f"`max_tokens` must be from {_FEWEST_TOKENS} to {_MOST_TOKENS:,}.")
-    graph, tokenizer = next(filter(None, map(find, _GRAPHS)), None), find("tokenizer.json")
+    extra_module("onnxruntime")  # Its absence should not cost a download.
+    graph = next(filter(None, map(find, _GRAPHS)), None)
+    tokenizer = graph and find("tokenizer.json")
     if graph is None or tokenizer is None:
         lacking = "ONNX file (onnx/model.onnx or model.onnx)" if graph is None else "tokenizer.json"
         raise InputError(f"{given} has no {lacking}. {_EXPORT}", code="invalid_encoder")
@@ -66,7 +69,9 @@ def fetch_encoder(
     runtime = shared_runtime(sha256 := files.sha256(), lambda: files)
     try:
         settings = _settings(partial(_json, find), runtime.pools)
-    except (AttributeError, KeyError, TypeError, json.JSONDecodeError, UnicodeError) as error:
+    except InputError:
+        raise
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"The configuration of {given} cannot be read: {error}.", code="invalid_encoder"
         ) from error
@@ -144,22 +149,33 @@ def _in_folder(folder: Path, name: str) -> Path | None:
     return folder / name if (folder / name).is_file() else None
 
 
-def _on_hub(repository: str, name: str) -> Path | None:
-    """The hub's client shows a progress bar, and keeps the file in its own cache."""
-    hub, errors = extra_module("huggingface_hub"), extra_module("huggingface_hub.errors")
+def _on_hub(repository: str) -> Finder:
+    """The hub's client shows a progress bar, and keeps the files in its own cache."""
+    hub = extra_module("huggingface_hub")
+    with _hub_errors(repository):
+        present = hub.list_repo_files(repository)
+
+    def find(name: str) -> Path | None:
+        with _hub_errors(repository):
+            return Path(hub.hf_hub_download(repository, name)) if name in present else None
+
+    return find
+
+
+@contextmanager
+def _hub_errors(repository: str) -> Iterator[None]:
     try:
-        return Path(hub.hf_hub_download(repository, name))
-    except errors.RemoteEntryNotFoundError:
-        return None
-    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise InputError(
-            f"There is no folder {repository}, and the hub has no such model that you may read. "
-            "Check the name, or set HF_TOKEN for a private one.",
-            code="invalid_encoder",
-        ) from error
+        yield
     except Exception as error:  # The client lets its HTTP library's own errors through.
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status in (401, 403, 404):
+            raise InputError(
+                f"There is no folder {repository}, and the hub has no such model that you may "
+                "read. Check the name, or set HF_TOKEN for a private one.",
+                code="invalid_encoder",
+            ) from error
         raise JointfitError(
-            f"The hub did not give {name} of {repository} ({type(error).__name__}). Check the "
-            "network, or download the model elsewhere and add its folder.",
+            f"The hub did not give {repository} ({type(error).__name__}). Check the network, or "
+            "download the model elsewhere and add its folder.",
             code="hub_unreachable",
         ) from error

@@ -17,9 +17,9 @@ from jointfit.features.text import MOST_CHARACTERS, distinct_texts
 from jointfit.model.blend import Blend
 from jointfit.schemas import TrainSpec
 from jointfit.training.request import encoders_used
-from jointfit.training.text_forms import ADD_ENCODER, TextForms
+from jointfit.training.text_forms import TextForms
 from jointfit.types import Progress, within
-from jointfit.wording import megabytes, quoted
+from jointfit.wording import ADD_ENCODER, megabytes, quoted
 
 _EMBEDDINGS = "jointfit embeddings"
 #: Past either, embedding takes hours or gigabytes, so an encoder is tried only if it is named.

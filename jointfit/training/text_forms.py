@@ -12,10 +12,7 @@ from jointfit.schemas import TrainSpec
 from jointfit.training import auto
 from jointfit.training.recipe import Encode
 from jointfit.types import CHARACTERS, NO_TEXT, TEXT_FORMS, WORDS
-from jointfit.wording import listed, quoted
-
-#: The command that stores the encoder which serves the most users.
-ADD_ENCODER = "jointfit encoders add sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+from jointfit.wording import ADD_ENCODER, listed, quoted
 
 #: The methods that `auto` tries on every form. The others cost more and gain nothing here.
 _ON_EVERY_FORM = ("independent", "pooled", "bayes")

@@ -14,10 +14,12 @@ from pathlib import Path
 
 from sqlalchemy import text
 
+from jointfit_app.encoders import store as encoders
 from tests.support.api import make_key
 from tests.support.deployment import FORMS, standalone
 from tests.support.faults import held, steps
 from tests.support.servers import postgres_program, wait_until
+from tests.support.text import requests, toy_encoder
 from tests.support.workloads import PLAIN, tasks
 
 HERE = Path(__file__).parent
@@ -42,6 +44,9 @@ def fill(service):
     added = {"tasks": tasks(1, n_tasks=1, prefix="new")}
     service.model_of(service.call("POST", "/v1/models/sales/tasks", json=added)["id"])
     service.train(datasets[1], name="churn", **PLAIN)
+    encoders.add(service.db, toy_encoder())
+    texts = service.upload([requests("a"), requests("b")])
+    service.train(texts, name="topics", method="pooled", text_encoder="toy", report=False)
 
     rows = {"X": numbers[0]["X"][:3]}
     return datasets, [
@@ -54,6 +59,8 @@ def fill(service):
         ("POST", "/v1/models/sales/tasks/t1/transform", rows),
         ("POST", "/v1/models/churn/tasks/Zürich/predict", {"X": RECORDS[:4]}),
         ("POST", "/v1/models/churn/evaluate", {"dataset_id": datasets[1]}),
+        ("GET", "/v1/encoders", None),
+        ("POST", "/v1/models/topics/tasks/b/predict", {"X": requests("b", 3, seed=1)["X"]}),
     ]
 
 
@@ -73,9 +80,9 @@ def record(service):
     path = HERE / (f"{revision}-postgres.dump" if service.postgres else f"{revision}.db")
     if path.exists():
         return
-    datasets, requests = fill(service)
+    datasets, asked = fill(service)
     calls = [
-        [verb, route, body, service.call(verb, route, json=body)] for verb, route, body in requests
+        [verb, route, body, service.call(verb, route, json=body)] for verb, route, body in asked
     ]
     # An upgrade may find a search half done, and jobs running and queued.
     jobs = [service.submit(datasets[1])]

@@ -1,0 +1,29 @@
+"""Opening, in a child of the API, a model whose text encoders are in the database."""
+
+import os
+from contextlib import closing
+
+from jointfit.embedding.runtime import EncoderFiles
+from jointfit.errors import JointfitError
+from jointfit.model.model import Model, load
+from jointfit_app.storage.disk import STORAGE_UNAVAILABLE
+
+#: The parent sets this variable for its children.
+DATABASE_URL = "JOINTFIT_DATABASE_URL"
+
+
+def open_model(path: str) -> Model:
+    return load(path, _stored_files)
+
+
+def _stored_files(sha256: str) -> EncoderFiles:
+    # Imported late: a child that never embeds needs no database.
+    from jointfit_app.encoders.store import files_in
+    from jointfit_app.storage.db import UNAVAILABLE, Database
+
+    try:
+        with closing(Database(os.environ[DATABASE_URL])) as db:
+            return files_in(db)(sha256)
+    except UNAVAILABLE as error:
+        message = "The database, which holds the model's text encoder, is unavailable."
+        raise JointfitError(message, code=STORAGE_UNAVAILABLE) from error

@@ -1,0 +1,1 @@
+"""Text encoders: kept in the database, so that no process needs the hub or a common disk."""

@@ -1,0 +1,110 @@
+"""`jointfit encoders`. Adding works on the database itself, as the service never downloads."""
+
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from jointfit_cli.connection import connect, server_url
+from jointfit_cli.flags import AsJson
+from jointfit_cli.terminal import confirm, note, show_json, table
+
+if TYPE_CHECKING:
+    from jointfit.schemas import TextEncoderInfo
+
+app = typer.Typer(
+    help="Add, list and delete text encoders.", no_args_is_help=True, rich_markup_mode=None
+)
+
+
+@app.command()
+def add(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="NAME_OR_FOLDER", help="An ONNX sentence encoder: owner/model, or a folder."
+        ),
+    ],
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="By default the model's or the folder's."),
+    ] = None,
+    prefix: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Put before every text, if the model asks.")
+    ] = None,
+    max_tokens: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Cut texts here; by default the model's length, up to 512."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Store an encoder from the Hugging Face hub or a folder. Jobs on text then try it.
+
+    \b
+    For many languages:  sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+    For English:         intfloat/e5-small-v2 --prefix "query: "
+    """
+    from jointfit.embedding.fetching import fetch_encoder
+    from jointfit.wording import megabytes
+    from jointfit_app.encoders import store
+    from jointfit_app.storage import tables  # noqa: F401  A blob is spared for known tables only.
+    from jointfit_cli.startup import load_settings, prepare_database
+
+    prepare_database(settings := load_settings())
+    encoder = fetch_encoder(source, name=name, prefix=prefix, max_tokens=max_tokens)
+    info = encoder.info
+    with closing(settings.database()) as db:
+        state = "is stored" if store.add(db, encoder) else "was stored already"
+    facts = f"{megabytes(info.size)}, {info.dimension} dimensions, up to {info.max_tokens} tokens"
+    confirm(as_json, info, f"The text encoder {info.name} {state}: {facts}.")
+    if server_url():
+        _warn_unless_served(info)
+
+
+@app.command("list")
+def list_encoders(as_json: AsJson = False) -> None:
+    """List the stored encoders."""
+    from jointfit.wording import megabytes
+
+    with connect() as client:
+        encoders = client.encoders()
+    if as_json:
+        show_json(encoders)
+    elif encoders:
+        table(
+            ["encoder", "source", "size", "dimensions", "tokens", "prefix"],
+            [
+                (e.name, e.source, megabytes(e.size), e.dimension, e.max_tokens, e.prefix)
+                for e in encoders
+            ],
+        )
+    else:
+        note("No text encoder is stored. See `jointfit encoders add --help`.")
+
+
+@app.command("delete")
+def delete_encoder(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The encoder's.")],
+    as_json: AsJson = False,
+) -> None:
+    """Delete an encoder that no model uses."""
+    with connect() as client:
+        client.delete_encoder(name)
+    confirm(as_json, {"deleted": name}, f"Deleted the text encoder {name}.")
+
+
+def _warn_unless_served(info: "TextEncoderInfo") -> None:
+    """The service at JOINTFIT_URL may have another database than this command's settings name."""
+    from jointfit.client import Client
+    from jointfit.errors import JointfitError
+
+    try:
+        with Client(server_url(), timeout=5, retries=0) as client:
+            served = [(own.name, own.sha256) for own in client.encoders()]
+    except JointfitError:
+        return
+    if (info.name, info.sha256) not in served:
+        note(
+            "Warning: The service at JOINTFIT_URL does not have it. Run this command with that "
+            "service's JOINTFIT_DATABASE_URL or JOINTFIT_DATA_DIR."
+        )
