@@ -1,6 +1,6 @@
 """One-row predictions beside MLServer and MLflow, with an API key and metrics on.
 
-python -m benchmarks.serving [--workers 1] [--seconds 5] [--rounds 5]
+python -m benchmarks.serving [--workers 1] [--seconds 4] [--rounds 5]
 """
 
 import argparse
@@ -12,6 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
+import lightgbm
+import numpy as np
+import pandas as pd
 import psutil
 
 from benchmarks import serving_peers as peers
@@ -28,6 +31,13 @@ CONNECTIONS = 16
 #: The size of the School data set.
 SHAPE = {"n_tasks": 139, "n_rows": 110, "n_features": 27}
 ROUTE = "/v1/models/{ref}/tasks/{task}/predict"
+#: Each of our servers, and the peer whose rate it is divided by.
+RATIOS = [
+    ("jointfit", "MLServer"),
+    ("jointfit", "MLflow"),
+    ("jointfit, /v2", "MLServer"),
+    ("jointfit, blend", "MLServer, LightGBM"),
+]
 
 
 def trained(service: Deployment) -> tuple[Server, Linear]:
@@ -53,6 +63,45 @@ def over_v2(server: Server, model: Linear) -> Server:
     url = server.endpoint.url.partition("/v1/")[0] + "/v2/models/linear@production/infer"
     endpoint = replace(server.endpoint, url=url, body={"inputs": inputs})
     return Server("jointfit, /v2", server.process, endpoint, lambda r: r["outputs"][0]["data"][0])
+
+
+def mixed_table(rows: int = 5000, tasks: int = 50) -> pd.DataFrame:
+    """Eight numbers and three categories. Tasks have slopes of their own and share the bends."""
+    rng = np.random.default_rng(0)
+    task, X = rng.integers(tasks, size=rows), rng.normal(size=(rows, 8)).round(3)
+    table = pd.DataFrame(X, columns=list("abcdefgh")).assign(task=[f"t{t}" for t in task])
+    slopes = 0.5 * (rng.normal(size=8) + rng.normal(size=(tasks, 8)) / 2)
+    y = (X * slopes[task]).sum(axis=1) + rng.normal(size=rows)
+    for k, (name, levels) in enumerate({"plan": 4, "region": 12, "product": 30}.items()):
+        level = rng.integers(levels, size=rows)
+        table[name] = [f"{name} {n}" for n in level]
+        y += rng.normal(size=levels)[level] * (X[:, k] > 0) + (X[:, k] * X[:, k + 3] > 0.3)
+    return table.assign(y=y)
+
+
+def blend(service: Deployment, server: Server, table: pd.DataFrame) -> Server:
+    """What a default job makes of the table, asked with its first row as a record."""
+    table.to_csv(path := service.folder / "table.csv", index=False)
+    service.train(service.upload_files(path), name="blend")
+    service.call("PUT", "/v1/models/blend/aliases/production", json={"version": 1})
+    members = service.call("GET", "/v1/models/blend")["params"].get("members", [])
+    print("The blend:", ", ".join(f"{m['weight']:.2f} × {m['method']}" for m in members))
+    methods = {member["method"] for member in members if member["weight"]}
+    require(methods > {"boost"}, "The model is not a blend of trees with another method.")
+    url = service.url + ROUTE.format(ref="blend@production", task=table["task"][0])
+    body = {"X": table.drop(columns=["task", "y"])[:1].to_dict("records")}
+    return replace(
+        server, name="jointfit, blend", endpoint=replace(server.endpoint, url=url, body=body)
+    )
+
+
+def peer_trees(table: pd.DataFrame) -> tuple[str, list[float]]:
+    """LightGBM's default model of the table, and the first row with its categories as codes."""
+    X = table.drop(columns="y")
+    categories = [name for name in X if X[name].dtype != float]
+    X = X.assign(**{name: pd.factorize(X[name])[0] for name in categories}).astype(float)
+    data = lightgbm.Dataset(X, table["y"], categorical_feature=categories)
+    return lightgbm.train({"verbose": -1}, data).model_to_string(), X.iloc[0].tolist()
 
 
 @contextmanager
@@ -98,17 +147,21 @@ def typical(loads: list[Load]) -> Load:
 
 
 def report(idle: dict[str, tuple[Load, float]], busy: Load, counted: float) -> None:
-    ours = idle["jointfit"][0]
     rows = {name: (run, f"{1e6 * cpu:,.0f}") for name, (run, cpu) in idle.items()}
     rows["jointfit, while fits run"] = (busy, "")
     print_table(
         ["Server", "Requests a second", "p99, ms", "CPU a request, µs"],
         ([name, f"{r.per_second:,.0f}", f"{r.p99_ms:.1f}", cpu] for name, (r, cpu) in rows.items()),
     )
-    for peer in ("MLServer", "MLflow"):
-        print(f"jointfit ÷ {peer}: {ours.per_second / idle[peer][0].per_second:.1f}×")
+    ratios = []
+    for ours, peer in RATIOS:
+        (own, own_cpu), (other, other_cpu) = idle[ours], idle[peer]
+        by = own.per_second / other.per_second, other_cpu / own_cpu
+        ratios.append([f"{ours} ÷ {peer}", *(f"{ratio:.1f}×" for ratio in by)])
+    print_table(["Ratio", "Requests a second", "Requests a CPU second"], ratios)
+    sent = busy.requests + idle["jointfit"][0].requests + idle["jointfit, blend"][0].requests
     require(not any(run.failures for run, _ in rows.values()), "Requests failed.")
-    require(round(counted) >= ours.requests + busy.requests, "The metrics lack some requests.")
+    require(round(counted) >= sent, "The metrics lack some requests.")
 
 
 def main() -> None:
@@ -133,6 +186,11 @@ def main() -> None:
         answers = {server.name: server.prediction(server.endpoint.ask()) for server in servers}
         if not math.isclose(min(answers.values()), max(answers.values())):
             raise RuntimeError(f"The servers do not hold the same model: {answers}")
+        table = mixed_table()
+        servers += [
+            blend(service, ours, table),
+            stack.enter_context(peers.mlserver_lightgbm(folder / "trees", *peer_trees(table))),
+        ]
         idle = measure(servers, options.seconds, options.rounds)
         with fitting(service, service.upload(workloads.tasks(**SHAPE | {"n_tasks": 1000}))):
             busy = [
