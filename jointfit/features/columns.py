@@ -29,6 +29,8 @@ _DAY = 86_400.0
 _PERIODS = {"season": 365.2425 * _DAY, "weekday": 7 * _DAY, "hour": _DAY}
 #: A column with more values than this keeps only those that occur twice.
 _MANY_LEVELS = 200
+#: So few indicators are quicker dense than sparse.
+_FEW_CELLS = 2**15
 #: Chinese and Japanese put no spaces between words, so each of their characters counts as one.
 _WORD = re.compile(
     r"[\u3040-\u30ff\u4e00-\u9fff]|[^\W\u3040-\u30ff\u4e00-\u9fff]+(?:['’]\w+)?|[!?]"
@@ -176,7 +178,7 @@ class Category(ColumnEncoder):
 
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
         level, n = self._level(frame, warnings), len(frame)
-        if len(self.levels) <= 16 or n == 1:
+        if len(self.levels) <= 16 or n == 1 or n * len(self.levels) <= _FEW_CELLS:
             return (level[:, None] == np.arange(len(self.levels))).astype(np.float64)
         rows = np.flatnonzero(level >= 0)
         return sparse.csr_array((np.ones(len(rows)), (rows, level[rows])), (n, len(self.levels)))
@@ -315,7 +317,9 @@ def selected(X: Matrix, columns: Ints) -> Matrix:
     """X's ascending `columns`, at a cost that does not grow with a sparse X's width."""
     if len(columns) == X.shape[1]:
         return X
-    if not sparse.issparse(X) or not len(columns):
+    if isinstance(X, np.ndarray):
+        return X.take(columns, 1)
+    if not len(columns):
         return X[:, columns]
     places = np.minimum(np.searchsorted(columns, X.indices), len(columns) - 1)
     return with_indices(X, np.where(columns[places] == X.indices, places, -1), len(columns))
@@ -324,9 +328,9 @@ def selected(X: Matrix, columns: Ints) -> Matrix:
 def joined(blocks: Sequence[Matrix]) -> Matrix:
     if len(blocks) == 1:
         return blocks[0]
-    if any(sparse.issparse(X) for X in blocks):
-        return sparse.hstack([sparse.csr_array(X) for X in blocks], format="csr")
-    return np.concatenate(blocks, axis=1)
+    if all(isinstance(X, np.ndarray) for X in blocks):
+        return np.concatenate(blocks, axis=1)
+    return sparse.hstack([sparse.csr_array(X) for X in blocks], format="csr")
 
 
 def summed_by(X: Matrix, places: Ints, width: int) -> Matrix:

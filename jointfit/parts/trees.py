@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from jointfit.data.frame import dense_columns
-from jointfit.features.columns import joined, summed_by
+from jointfit.features.columns import joined, selected, summed_by
 from jointfit.parts.base import Head
 from jointfit.solvers.trees.forest import Forest
 from jointfit.solvers.trees.shapley import expected_scores, shapley_values
@@ -36,7 +36,7 @@ class Factor:
     def codes(self, X: Matrix, task: int | Ints) -> Ints:
         """(n,) each row's level; -1 if it is unknown."""
         if self.column == TASK:
-            return np.full(X.shape[0], task)
+            return np.zeros(X.shape[0], np.int64) + task
         return level_codes(X, self.column, len(self.effects) - 1)
 
 
@@ -76,13 +76,13 @@ class BoostedHead(Head):
         """(n, outputs) all but the intercepts and the trees."""
         total = self.traits.centred(X) @ self.traits.weights if len(self.traits.columns) else 0.0
         for factor, own in zip(self.factors, codes, strict=True):
-            total = total + factor.effects[own]
+            total = total + factor.effects.take(own, 0)
         return np.asarray(total)
 
     def tree_inputs(self, X: Matrix, codes: Sequence[Ints]) -> Matrix:
         """The rows as the trees take them. `codes` are those of each factor."""
-        added = [factor.seen_as[own] for factor, own in zip(self.factors, codes, strict=True)]
-        return joined([X[:, self.columns], *added])
+        added = [f.seen_as.take(own, 0) for f, own in zip(self.factors, codes, strict=True)]
+        return joined([selected(X, self.columns), *added])
 
     def reference_scores(self) -> Floats:
         return self.intercepts + expected_scores(self.forest)
@@ -133,5 +133,5 @@ _TREE_ARRAYS = [field.name for field in fields(Forest) if field.name != "n_outpu
 
 def level_codes(X: Matrix, column: int, n_levels: float = np.inf) -> Ints:
     """A category's column as whole numbers, with -1 for NaN and from `n_levels` on."""
-    values = dense_columns(X, [column])[:, 0]
+    values = X[:, column] if isinstance(X, np.ndarray) else dense_columns(X, [column])[:, 0]
     return np.where(values < n_levels, values, -1).astype(np.int64)

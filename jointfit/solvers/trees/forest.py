@@ -18,16 +18,23 @@ from jointfit.types import Array, Bools, Floats, Ints, Matrix
 MAX_LEAVES = 64
 #: Rounds share one table up to about this many trees, which bounds its size.
 _TREES_A_TABLE = 1024
-#: So many rows at a time keep the work within the cache.
-_BLOCK_ROWS = 128
+#: Rows are scored in blocks that take about this many masks, which keeps them within the cache.
+_BLOCK_MASKS = 1 << 18
+#: A missing value sorts as the largest number.
+_MISSING = np.finfo(np.float64).max
+_LARGEST = np.nextafter(_MISSING, 0)
 
 
 class _Table(NamedTuple):
-    """Column `columns[j]` with a value up to `edges[j][b]` leaves the bits `masks[j][b]`."""
+    """A column's value leaves the bits `masks[k]`, where `edges[k]` is the first edge not below it.
 
-    columns: list[int]
-    edges: list[Floats]
-    masks: list[Array]
+    An edge is the complex number column + value·i. NumPy orders those by column and then by value,
+    so one search serves all `columns`. `values[starts + n]` are the trees' n-th leaves, from 1.
+    """
+
+    columns: Ints
+    edges: Array
+    masks: Array
     values: Floats
     starts: Ints
 
@@ -76,17 +83,17 @@ class Forest:
 
     def scores(self, X: Matrix) -> Floats:
         """(n, outputs) for rows in which NaN is missing and a category is its code."""
-        if (n := X.shape[0]) > _BLOCK_ROWS:
-            starts = range(0, n, _BLOCK_ROWS)
-            return np.vstack([self.scores(X[start : start + _BLOCK_ROWS]) for start in starts])
-        total, columns = np.zeros((n, self.n_outputs)), (X.toarray() if sparse.issparse(X) else X).T
-        for table in self._tables:
-            alive = np.full((n, len(table.starts)), self._all_bits)
-            for j, edges, masks in zip(table.columns, table.edges, table.masks, strict=True):
-                alive &= masks.take(edges.searchsorted(columns[j]), axis=0)
-            found = table.values.take(table.starts + np.bitwise_count(~alive & (alive - 1)))
-            rounds = len(table.starts) // self.n_outputs
-            total += found.reshape(n, self.n_outputs, rounds).sum(axis=2)
+        n, d = X.shape
+        if n > (step := _BLOCK_MASKS // (d * min(len(self.feature), _TREES_A_TABLE) + d + 1) + 1):
+            return np.vstack([self.scores(X[start : start + step]) for start in range(0, n, step)])
+        total, keys = np.zeros((n, self.n_outputs)), np.empty((d, n), np.complex128)
+        keys.real = np.arange(d)[:, None]
+        np.fmin((X.toarray() if sparse.issparse(X) else X).T, _MISSING, out=keys.imag)
+        for columns, edges, masks, values, starts in self._tables:
+            alive = np.bitwise_and.reduce(masks.take(edges.searchsorted(keys.take(columns, 0)), 0))
+            found = values.take(starts + np.bitwise_count(alive ^ (alive - 1)))
+            rounds = len(starts) // self.n_outputs
+            total += np.add.reduce(found.reshape(n, self.n_outputs, rounds), 2)
         return total
 
     def goes_left(self, nodes: Ints, values: Floats) -> Bools:
@@ -117,18 +124,19 @@ class Forest:
             feature = self.feature[start : start + step]
             # Each output's trees stand together, so that adding them up is quick.
             order = np.argsort(np.arange(len(feature)) % self.n_outputs, kind="stable")
-            table = _Table([], [], [], values[start : start + step].ravel(), order * L)
-            for column in np.unique(feature[feature >= 0]).tolist():
+            columns = np.unique(feature[feature >= 0]).astype(np.int64)
+            keys, rows = [np.empty(0, complex)], [np.full((0, len(feature)), self._all_bits)]
+            for column in columns.tolist():
                 nodes = start * (L - 1) + np.flatnonzero(feature == column)
                 edges = self._edges(nodes)
                 each = np.where(self.goes_left(nodes, edges), self._all_bits, kept.ravel()[nodes])
                 trees, first = np.unique(nodes // (L - 1) - start, return_index=True)
                 masks = np.full((len(edges), len(feature)), self._all_bits)
                 masks[:, trees] = np.bitwise_and.reduceat(each, first, axis=1)
-                table.columns.append(column)
-                table.edges.append(edges)
-                table.masks.append(masks.take(order, axis=1))
-            tables.append(table)
+                keys.append(column + 1j * np.fmin(edges, _MISSING))
+                rows.append(masks.take(order, axis=1))
+            leaves = values[start : start + step].ravel(), order * L - 1
+            tables.append(_Table(columns, np.concatenate(keys), np.concatenate(rows), *leaves))
         return tables
 
     def _edges(self, nodes: Ints) -> Floats:
@@ -137,7 +145,7 @@ class Forest:
         if np.isnan(edges[0]):
             levels = self._levels_of(nodes)[1]
             edges = np.append(levels, levels - 0.5)
-        return np.unique(np.append(edges, [np.inf, np.nan]))
+        return np.unique(np.append(edges.clip(-_MISSING, _LARGEST), [_LARGEST, np.nan]))
 
     def _ordered(self) -> tuple[Array, Floats]:
         """The bits that each node keeps for a row sent right, and the values from left to right."""
