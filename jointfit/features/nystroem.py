@@ -1,6 +1,7 @@
 """The feature map behind `nonlinear_features`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -32,7 +33,7 @@ class Nystroem(Stage):
         drawn = X[rows].toarray() if sparse.issparse(X) else X[rows]
         first = np.unique(drawn, axis=0, return_index=True)[1]
         landmarks = drawn[np.sort(first)[:count]]
-        distances = _squared_distances(landmarks, landmarks)
+        distances = _squared_distances(landmarks, landmarks, (landmarks**2).sum(axis=1))
         apart = distances[np.triu_indices(len(landmarks), 1)]
         typical = float(np.median(apart)) if apart.any() else 1.0
         bandwidths = [(typical or 1.0) * width for width in _WIDTHS]
@@ -49,13 +50,18 @@ class Nystroem(Stage):
     @property
     def at_zero(self) -> Floats:
         """The features that it adds to a row of zeros."""
-        return _kernel((self.landmarks**2).sum(axis=1), self.bandwidths) @ self.whitening
+        return _kernel(self._squares, self.bandwidths) @ self.whitening
+
+    @cached_property
+    def _squares(self) -> Floats:
+        return (self.landmarks**2).sum(axis=1)
 
     def transform(self, X: Matrix) -> Matrix:
-        added = _kernel(_squared_distances(X, self.landmarks), self.bandwidths) @ self.whitening
+        distances = _squared_distances(X, self.landmarks, self._squares)
+        added = _kernel(distances, self.bandwidths) @ self.whitening
         if sparse.issparse(X):
             return sparse.hstack([X, sparse.csr_array(added)], format="csr")
-        return np.hstack([X, added])
+        return np.concatenate([X, added], axis=1)
 
     def contributions(self, X: Matrix, weights: Floats) -> Matrix:
         """What each column adds to the added features times `weights`, (n, added), from a row of 0.
@@ -64,17 +70,17 @@ class Nystroem(Stage):
         proportion to the terms of that sum.
         """
         X, by_landmark = sparse.csr_array(X), weights @ self.whitening.T
-        distances, at_zero = _squared_distances(X, self.landmarks), (self.landmarks**2).sum(axis=1)
+        distances, at_zero = _squared_distances(X, self.landmarks, self._squares), self._squares
         nearer, change = np.minimum(distances, at_zero), np.abs(distances - at_zero)
         slopes = [np.exp(-nearer / b) * exprel(-change / b) / b for b in self.bandwidths]
         pull = by_landmark * np.mean(slopes, axis=0)
         return 2 * X.multiply(pull @ self.landmarks) - (X * X).multiply(pull.sum(axis=1)[:, None])
 
 
-def _squared_distances(X: Matrix, landmarks: Floats) -> Floats:
-    norms = (X * X).sum(axis=1)[:, None] + (landmarks**2).sum(axis=1)
+def _squared_distances(X: Matrix, landmarks: Floats, their_squares: Floats) -> Floats:
+    norms = (X * X).sum(axis=1)[:, None] + their_squares
     return np.maximum(norms - 2 * (X @ landmarks.T), 0)
 
 
 def _kernel(distances: Floats, bandwidths: list[float]) -> Floats:
-    return np.mean([np.exp(-distances / bandwidth) for bandwidth in bandwidths], axis=0)
+    return np.add.reduce([np.exp(distances / -width) for width in bandwidths]) / len(bandwidths)

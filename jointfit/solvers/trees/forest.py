@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from jointfit.types import Array, Bools, Floats, Ints, Matrix
 
@@ -88,7 +87,8 @@ class Forest:
             return np.vstack([self.scores(X[start : start + step]) for start in range(0, n, step)])
         total, keys = np.zeros((n, self.n_outputs)), np.empty((d, n), np.complex128)
         keys.real = np.arange(d)[:, None]
-        np.fmin((X.toarray() if sparse.issparse(X) else X).T, _MISSING, out=keys.imag)
+        X = X if isinstance(X, np.ndarray) else X.toarray()
+        np.fmin(np.minimum(X.T, _LARGEST), _MISSING, out=keys.imag)
         for columns, edges, masks, values, starts in self._tables:
             alive = np.bitwise_and.reduce(masks.take(edges.searchsorted(keys.take(columns, 0)), 0))
             found = values.take(starts + np.bitwise_count(alive ^ (alive - 1)))
