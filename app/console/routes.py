@@ -5,10 +5,12 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
+from pydantic import BaseModel
 
 from jointfit.reading.options import ReadOptions
 from jointfit.schemas import TrainSpec
 from jointfit_app.http.errors import not_found
+from jointfit_app.models.schemas import FileOptions
 
 router = APIRouter(include_in_schema=False)
 
@@ -49,7 +51,9 @@ async def icon() -> Response:
 @router.get("/console/forms.json")
 async def forms() -> dict[str, Any]:
     """The schemas that the forms are drawn from, so that a new option needs no work here."""
-    return {"upload": ReadOptions.model_json_schema(), "train": TrainSpec.model_json_schema()}
+    models: dict[str, type[BaseModel]]
+    models = {"upload": ReadOptions, "train": TrainSpec, "predict": FileOptions}
+    return {name: model.model_json_schema() for name, model in models.items()}
 
 
 @router.get("/console/{name:path}")

@@ -23,7 +23,15 @@ from jointfit_app.http.uploads import JSON
 from jointfit_app.models import store
 from jointfit_app.models.names import ModelName
 from jointfit_app.models.reply_size import NUMBER_BYTES, check_reply
-from jointfit_app.models.schemas import Evaluation, Inputs, ModelItem, ModelReply, Ref, Task
+from jointfit_app.models.schemas import (
+    CarriedColumn,
+    Evaluation,
+    Inputs,
+    ModelItem,
+    ModelReply,
+    Ref,
+    Task,
+)
 from jointfit_app.models.tables import ModelRow
 from jointfit_app.service import ServiceDep
 from jointfit_app.storage import blobs
@@ -102,7 +110,12 @@ async def get_inputs(
 
     def describe() -> Inputs:
         width = model.matcher.input_width(model.task_number(name))
-        return Inputs(task=name, width=width, columns=model.input_columns(name))
+        kinds = {"time": model.matcher.reading.get("time_kind"), "exposure": "number"}
+        carried = [
+            CarriedColumn.model_validate({"role": role, "name": own or role, "kind": kinds[role]})
+            for role, own in model.matcher.carried_columns.items()
+        ]
+        return Inputs(task=name, width=width, columns=model.input_columns(name), carried=carried)
 
     return await run_in_threadpool(describe)
 

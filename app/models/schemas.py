@@ -123,10 +123,17 @@ class Features(BaseModel):
     features: list[list[float]] = Field(description="Rows × the model's `shared_dim`.")
 
 
+class CarriedColumn(BaseModel):
+    role: Literal["time", "exposure"] = Field(description="Also its field beside `X`.")
+    name: str = Field(description="Its key in a record, and its column in a file.")
+    kind: Literal["number", "date"]
+
+
 class Inputs(BaseModel):
     task: str
     width: int | None = Field(description="Of an unnamed row; null if only records will do.")
     columns: list[InputColumn] | None = Field(description="Null where they have no names.")
+    carried: list[CarriedColumn] = Field(description="What else the model reads of a row.")
 
 
 class Evaluation(Body):

@@ -14,6 +14,14 @@ from tests.support.needs import need
 SLOTS = {"worker_concurrency": 2, "worker_threads": 1}
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--console-deployed",
+        action="store_true",
+        help="run the console's tests against PostgreSQL, Redis and two API processes",
+    )
+
+
 @pytest.fixture(scope="session")
 def postgres():
     """A server that many tests share: none may stop it."""

@@ -16,7 +16,16 @@ export const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const when = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
-export const modelName = (model) => (model.name ? `${model.name}@${model.version}` : model.id);
+export const quoted = (name) => `“${name}”`;
+export const duration = (seconds) => (seconds < 90 ? count(Math.ceil(seconds), "second") : count(Math.round(seconds / 60), "minute"));
+export const modelName = (model) => (model.name ? `${model.name}@${model.version}` : `Unnamed model ${model.id.slice(-4)}`);
+export const datasetName = (dataset) => dataset.name ?? `Unnamed, ${count(dataset.n_tasks, "task")} and ${count(dataset.n_rows, "row")}`;
+
+/** Rounded, but never to 0% or 100% unless it is so. */
+export function probability(share) {
+  if (share > 0 && share < 0.001) return "<0.1%";
+  return share < 1 && share >= 0.995 ? ">99%" : percent(share);
+}
 
 /** To the second digit of its standard error: any more would be noise. */
 export function gain({ gain, standard_error: error }) {
@@ -27,6 +36,7 @@ export function gain({ gain, standard_error: error }) {
 
 export function text(value) {
   if (value == null || typeof value === "number") return number(value);
+  if (Array.isArray(value)) return `[${some(value, 6)}]`;
   return typeof value === "object" ? JSON.stringify(value) : String(value);
 }
 

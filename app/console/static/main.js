@@ -8,7 +8,7 @@ import { jobPage } from "./pages/job.js";
 import { datasetsPage, jobsPage, modelsPage } from "./pages/lists.js";
 import { modelPage } from "./pages/model.js";
 import { uploadPage } from "./pages/upload.js";
-import { failure, title } from "./widgets.js";
+import { buttonLink, failure, title } from "./widgets.js";
 
 const PAGES = new Map([
   ["models", [modelsPage, modelPage]],
@@ -17,7 +17,19 @@ const PAGES = new Map([
   ["upload", [uploadPage, uploadPage]],
 ]);
 const main = document.querySelector("main");
+const sections = document.querySelectorAll("nav a");
 let visit = null;
+
+const notShown = (error) => [title("This page cannot be shown"), failure(error), h("button", { onclick: render }, "Try again")];
+
+function notFound(error, section) {
+  const list = [...sections].find((link) => link.hash === `#/${section}`);
+  return [
+    title("Not found", list && "It may have been deleted."),
+    failure(error),
+    buttonLink(list?.hash ?? "#/models", `Go to ${list?.text ?? "Models"}`),
+  ];
+}
 
 async function render() {
   const first = !visit;
@@ -25,16 +37,14 @@ async function render() {
   const { signal } = (visit = new AbortController());
   const [, named, id] = location.hash.split("/");
   const section = named || "models";
-  for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
-  }
+  for (const link of sections) link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
   main.ariaBusy = "true";
   let content;
   try {
-    if (!PAGES.has(section)) throw new Error("The console has no such page.");
+    if (!PAGES.has(section)) throw Object.assign(new Error("The console has no such page."), { status: 404 });
     content = await PAGES.get(section)[id ? 1 : 0](id && decodeURIComponent(id), signal);
   } catch (error) {
-    content = [title("This page cannot be shown"), failure(error), h("button", { onclick: render }, "Try again")];
+    content = error.status === 404 ? notFound(error, section) : notShown(error);
   }
   if (signal.aborted) return;
   show(main, content).ariaBusy = null;

@@ -1,28 +1,27 @@
 // The pieces that pages are made of.
 
-import { call } from "./api.js";
-import { h, show } from "./dom.js";
+import { h } from "./dom.js";
 
-export const title = (name, about, ...actions) =>
+export const title = (name, lead, ...actions) =>
   h(
     "div",
     { class: "title" },
-    h("div", {}, h("h1", {}, name), about && h("p", { class: "about" }, about)),
+    h("div", {}, h("h1", {}, name), lead && h("p", { class: "about" }, lead)),
     h("div", { class: "actions" }, actions),
   );
 
-export const card = (name, about, ...content) =>
-  h(
-    "section",
-    { class: "card", "aria-label": name },
-    h("h2", {}, name),
-    about && h("p", { class: "about" }, prose(about)),
-    content,
-  );
+export const card = (name, lead, ...content) =>
+  h("section", { class: "card", "aria-label": name }, h("h2", {}, name), lead && about(lead), content);
 
 export const more = (name, ...content) => h("details", {}, h("summary", {}, name), content);
 export const badge = (name, kind = name) => h("span", { class: `badge ${kind}` }, name);
-export const link = (section, id, name) => h("a", { href: `#/${section}/${encodeURIComponent(id)}` }, name ?? id);
+export const aliasBadges = (aliases) => aliases.map((alias) => badge(alias, "alias"));
+export const link = (section, id, name) => h("a", { href: `#/${section}/${encodeURIComponent(id)}` }, name);
+export const buttonLink = (href, name, kind = "") => h("a", { class: `button ${kind}`, href }, name);
+export const about = (message) => h("p", { class: "about" }, prose(message));
+export const panel = (name, ...content) => h("figure", {}, h("figcaption", {}, name), content);
+export const panels = (...content) => h("div", { class: "panels" }, content);
+export const legend = (entries) => h("p", { class: "legend" }, entries.map(([kind, name]) => h("span", { class: kind }, name)));
 
 /** The service's messages put the names of options between backticks. */
 export const prose = (message) => message.split(/`([^`]+)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
@@ -44,36 +43,22 @@ export const facts = (entries) =>
 export const tile = (name, value, ...below) =>
   h("div", { class: "tile" }, h("span", {}, name), h("strong", {}, value), h("small", {}, below));
 
-/** A listener that runs `work` once at a time, and shows in `outcome` why it failed. */
-export function attempt(outcome, work) {
-  let busy = false;
-  return async (event) => {
-    event.preventDefault();
-    if (busy) return;
-    const control = event.submitter ?? event.currentTarget;
-    busy = true;
-    control.ariaDisabled = "true";
-    show(outcome);
-    try {
-      await work(event);
-    } catch (error) {
-      show(outcome, failure(error));
-    } finally {
-      busy = false;
-      control.ariaDisabled = null;
-    }
-  };
-}
-
-export function deleteButton(outcome, question, path, thenShow) {
-  const remove = async () => {
-    if (!confirm(question)) return;
-    await call("DELETE", path);
-    location.replace(thenShow);
-  };
-  return h("button", { class: "danger", onclick: attempt(outcome, remove) }, "Delete");
-}
+export const tiles = (...content) => h("div", { class: "tiles" }, content);
 
 /** A bar from 0 to 1, beside the figure that it draws. */
 export const meter = (share, label) =>
   h("span", { class: "meter" }, h("span", { style: { "--share": share } }), label);
+
+/** A bar for each {name, value, label, kind?}, drawn against `full`: by default the longest. */
+export function barList(items, full = Math.max(...items.map((item) => Math.abs(item.value))) || 1) {
+  const twoSided = items.some((item) => item.value < 0);
+  const row = ({ name, value, label, kind = value < 0 ? "negative" : "" }) =>
+    h(
+      "li",
+      {},
+      h("span", { title: name }, name),
+      h("span", { class: `bar ${kind}`, style: { "--share": Math.abs(value) / full } }),
+      h("span", { class: "numeric" }, label),
+    );
+  return h("ul", { class: twoSided ? "bar-list two-sided" : "bar-list" }, items.map(row));
+}

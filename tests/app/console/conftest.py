@@ -1,11 +1,49 @@
-import shutil
+"""The console in Chromium, against a real service: with --console-deployed, two API processes."""
 
+import shutil
+from contextlib import ExitStack
+
+import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from jointfit import Client
+from tests.support import deployment
+from tests.support.commands import CUSTOMERS, saved, table, unique
+from tests.support.console import balance
+from tests.support.fixtures import SLOTS
 from tests.support.needs import need
 
 PATIENCE_MS = 60_000
+
+
+@pytest.fixture(scope="session")
+def start_service(request, tmp_path_factory):
+    def start():
+        folder = tmp_path_factory.mktemp("console")
+        if not request.config.getoption("--console-deployed"):
+            return deployment.embedded(folder, **SLOTS)
+        servers = map(request.getfixturevalue, ["postgres", "redis"])
+        return deployment.deployed(folder, *servers, apis=2, **SLOTS)
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def site(request, start_service):
+    """The service that these tests share."""
+    if not request.config.getoption("--console-deployed"):
+        yield request.getfixturevalue("embedded")
+        return
+    with start_service() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def client(site):
+    with Client(site.url) as connected:
+        yield connected
 
 
 # Not for the session: while Playwright runs, its event loop keeps other tests from having one.
@@ -19,19 +57,69 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
-    """A tab that fails its test if a script throws, or the page breaks its own security policy."""
+def open_tab(browser):
+    """Opens a tab that fails its test if a script throws, or the page breaks its own policy."""
     faults = []
 
     def logged(message):
-        # The browser also logs each 4xx, which the console is there to show.
-        if message.type == "error" and "the server responded with" not in message.text:
+        # The browser also logs each refusal and lost reply, which the console is there to show.
+        if message.type == "error" and "Failed to load resource" not in message.text:
             faults.append(message.text)
 
-    with browser.new_context(viewport={"width": 1200, "height": 900}) as context:
-        context.set_default_timeout(PATIENCE_MS)
+    def open_on(service):
+        context = browser.new_context(base_url=service.url, viewport={"width": 1200, "height": 900})
+        contexts.enter_context(context).set_default_timeout(PATIENCE_MS)
+        balance(context, service.apis)
         tab = context.new_page()
         tab.on("pageerror", faults.append)
         tab.on("console", logged)
-        yield tab
+        return tab
+
+    with ExitStack() as contexts:
+        yield open_on
     assert faults == []
+
+
+@pytest.fixture
+def page(open_tab, site):
+    return open_tab(site)
+
+
+@pytest.fixture
+def data(tmp_path):
+    return saved(table(), tmp_path / "data.csv")
+
+
+@pytest.fixture(scope="session")
+def churn(client):
+    """A blend for two classes, with a threshold of its own. No test may change it."""
+    members = [
+        {"method": "pooled", "params": {"ridge": 1}, "weight": 1},
+        {"method": "bayes", "params": {"covariance": "diagonal"}, "weight": 3},
+    ]
+    return client.train(
+        client.upload(CUSTOMERS, name="customers"),
+        method="blend",
+        params={"members": members},
+        threshold=0.3,
+        report=True,
+        name=unique("churn"),
+    )
+
+
+@pytest.fixture(scope="session")
+def sales():
+    """Sixty weeks of four shops, under column names that mean nothing to the service."""
+    rng, weeks = np.random.default_rng(0), pd.date_range("2024-01-01", periods=60, freq="7D")
+    frame = pd.DataFrame([(f"shop {s}", w) for w in weeks for s in "abcd"], columns=["at", "week"])
+    frame["cost"], frame["rain"] = rng.normal(5, 1, (2, len(frame))).round(2)
+    level = np.tile([100, 120, 140, 160], len(weeks))
+    return frame.assign(sold=(level - 8 * frame.cost + rng.normal(0, 3, len(frame))).round(1))
+
+
+@pytest.fixture(scope="session")
+def forecast(client, sales):
+    """A model of the first 48 weeks of `sales`. Tests may add versions to its name."""
+    roles = {"task_column": "at", "label_columns": ["sold"], "time_column": "week"}
+    dataset = client.upload(sales[: 4 * 48], name="sales", **roles)
+    return client.train(dataset, method="bayes", report=True, name=unique("sales"))

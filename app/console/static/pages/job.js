@@ -1,41 +1,48 @@
 // One job, followed until it ends.
 
-import { get, post, v1 } from "../api.js";
+import { actionButton, leadTo, pause } from "../actions.js";
+import { get, post, refused, v1 } from "../api.js";
 import { h, show } from "../dom.js";
-import { percent, when } from "../format.js";
-import { attempt, badge, card, facts, failure, link, title, warnings } from "../widgets.js";
+import { duration, percent, when } from "../format.js";
+import { datasetLink, modelLink } from "../links.js";
+import { about, badge, card, facts, failure, link, title, warnings } from "../widgets.js";
 
-const ended = (job) => !["queued", "running"].includes(job.status);
+export const ended = (job) => !["queued", "running"].includes(job.status);
+const VERBS = { add_tasks: "Add tasks to", update: "Update" };
+export const jobName = (job) => `${VERBS[job.kind] ?? "Train"} ${job.name ?? "a model"}`;
+
 let submitted = null;
 
-/** Show a job that was just submitted, and its model once there is one. */
-export function follow(job) {
+/** Show a job that `form` has just submitted, and its model once there is one. */
+export function follow(form, job) {
   submitted = job.id;
-  location.hash = `#/jobs/${job.id}`;
+  leadTo(form, link("jobs", job.id, jobName(job)), "The job has started:");
+}
+
+function outlook(job) {
+  if (job.status === "cancelled") return "It was stopped, and made no model.";
+  if (ended(job)) return null;
+  return `${job.seconds_left ? `About ${duration(job.seconds_left)} left. ` : ""}The job goes on if you leave this page.`;
 }
 
 export async function jobPage(id, signal) {
   let job = await get(v1`jobs/${id}`);
   const leadsToModel = !ended(job) || submitted === id;
   submitted = null;
-  const status = h("span", { role: "status" });
+  const [dataset, model] = await Promise.all([datasetLink(job.dataset_id), modelLink(leadsToModel ? null : job.model_id)]);
+  const state = h("span", { role: "status" });
   const share = h("strong");
   const bar = h("progress", { max: 1, "aria-label": "Progress" });
   const details = h("div");
-  const outcome = h("div");
-  const cancel = h("button", { class: "danger", onclick: attempt(outcome, () => post(v1`jobs/${id}/cancel`)) }, "Cancel job");
+  const status = h("div");
+  const cancel = actionButton("Cancel job", status, () => post(v1`jobs/${id}/cancel`), { class: "danger" });
 
   function draw() {
-    if (status.textContent !== job.status) show(status, badge(job.status));
+    if (state.textContent !== job.status) show(state, badge(job.status));
     show(share, percent(job.progress));
     bar.value = job.progress;
     cancel.hidden = ended(job);
-    show(
-      details,
-      job.status === "failed" && failure({ message: job.error }),
-      warnings(job.warnings),
-      job.model_id && h("a", { class: "button primary", href: `#/models/${job.model_id}` }, "Open the model"),
-    );
+    show(details, outlook(job) && about(outlook(job)), job.status === "failed" && failure({ message: job.error }), warnings(job.warnings));
     if (job.model_id && leadsToModel && !signal.aborted) location.replace(`#/models/${job.model_id}`);
   }
 
@@ -46,8 +53,8 @@ export async function jobPage(id, signal) {
         draw();
       } catch (error) {
         show(details, failure(error));
-        if (error.status >= 400 && error.status < 500) return;
-        await new Promise((resume) => setTimeout(resume, 2000));
+        if (refused(error)) return;
+        await pause(2);
       }
     }
   }
@@ -55,20 +62,20 @@ export async function jobPage(id, signal) {
   draw();
   watch();
   return [
-    title("Job", id, cancel),
-    outcome,
+    title(jobName(job), `Job · ${when(job.created_at)}`, cancel),
+    status,
     card(
       "Progress",
-      !ended(job) && "The job goes on if you leave this page.",
-      h("div", { class: "spread" }, status, share),
+      null,
+      h("div", { class: "spread" }, state, share),
       bar,
-      facts([
-        ["Model name", job.name],
-        ["Method", job.method],
-        ["Submitted", when(job.created_at)],
-        ["Data set", job.dataset_id && link("datasets", job.dataset_id)],
-      ]),
       details,
+      facts([
+        ["Model", model],
+        ["Data set", dataset],
+        ["Method", job.method],
+        ["Id", id],
+      ]),
     ),
   ];
 }

@@ -1,29 +1,53 @@
 // The lists of models, data sets and jobs, newest first.
 
-import { get, v1 } from "../api.js";
+import { actionButton, pause } from "../actions.js";
+import { get, refused, v1 } from "../api.js";
 import { h, show } from "../dom.js";
-import { modelName, percent, when } from "../format.js";
+import { datasetName, modelName, percent, when } from "../format.js";
 import { table } from "../table.js";
-import { attempt, badge, link, title } from "../widgets.js";
+import { aliasBadges, badge, buttonLink, failure, link, title } from "../widgets.js";
+import { ended, jobName } from "./job.js";
 
-const plain = (name, key) => ({ name, value: (item) => item[key] });
-const tasks = { name: "Tasks", numeric: true, value: (item) => item.n_tasks };
-const created = { name: "Created", value: (item) => item.created_at, draw: (item) => when(item.created_at) };
+const plain = (name, key, more) => ({ name, value: (item) => item[key], ...more });
+const tasks = plain("Tasks", "n_tasks", { numeric: true });
+const created = plain("Created", "created_at", { minor: true, draw: (item) => when(item.created_at) });
 
-async function listPage(name, path, columns, empty) {
-  const items = [];
-  const list = h("section", { class: "card" });
-  const outcome = h("div");
+/** The list is loaded again every other second, while any item is `changing`. */
+async function listPage({ name, path, columns, changing = () => false }, signal) {
+  const status = h("div");
+  const older = actionButton("Load older ones", status, async () => list.update(await load((pages += 1))));
+  let pages = 1;
+  let items;
 
-  async function load(after) {
-    const page = await get(`${path}?limit=500${after ? `&after=${encodeURIComponent(after)}` : ""}`);
-    items.push(...page.items);
-    const older = page.next && h("button", { onclick: attempt(outcome, () => load(page.next)) }, "Load older ones");
-    show(list, table(name, columns, items, 20), older, outcome);
+  async function load(wanted) {
+    const loaded = [];
+    let after = "";
+    for (let n = 0; n < wanted && after !== null; n++) {
+      const page = await get(`${path}?limit=500${after && `&after=${after}`}`);
+      loaded.push(...page.items);
+      after = page.next;
+    }
+    older.hidden = after === null;
+    return (items = loaded);
   }
 
-  await load();
-  return [title(name), items.length ? list : welcome(empty)];
+  async function watch() {
+    while (items.some(changing)) {
+      await pause(2);
+      if (signal.aborted) return;
+      try {
+        list.update(await load(pages));
+        show(status);
+      } catch (error) {
+        show(status, failure(error));
+        if (refused(error)) return;
+      }
+    }
+  }
+
+  const list = table(name, columns, await load(pages), 20);
+  watch();
+  return [title(name), status, items.length ? h("section", { class: "card" }, list, older) : welcome(`No ${name.toLowerCase()} yet`)];
 }
 
 const welcome = (heading) =>
@@ -39,53 +63,40 @@ const welcome = (heading) =>
       h("li", {}, h("strong", {}, "Train"), "The method and its settings are chosen by cross-validation."),
       h("li", {}, h("strong", {}, "Compare"), "See for each task whether sharing beat training it alone."),
     ),
-    h("a", { class: "button primary", href: "#/upload" }, "Upload data"),
+    buttonLink("#/upload", "Upload data", "primary"),
   );
 
-export const modelsPage = () =>
-  listPage(
-    "Models",
-    v1`models`,
-    [
-      {
-        name: "Model",
-        value: modelName,
-        draw: (model) => [link("models", model.id, modelName(model)), model.aliases.map((alias) => badge(alias, "alias"))],
-      },
-      plain("Method", "method"),
-      plain("Problem", "problem"),
-      tasks,
-      created,
-    ],
-    "No models yet",
-  );
+export function modelsPage() {
+  const columns = [
+    { name: "Model", value: modelName, draw: (model) => [link("models", model.id, modelName(model)), aliasBadges(model.aliases)] },
+    plain("Method", "method", { searched: true }),
+    plain("Problem", "problem", { minor: true }),
+    tasks,
+    created,
+  ];
+  return listPage({ name: "Models", path: v1`models`, columns });
+}
 
-export const datasetsPage = () =>
-  listPage(
-    "Data sets",
-    v1`datasets`,
-    [
-      { name: "Data set", value: (item) => item.name ?? item.id, draw: (item) => link("datasets", item.id, item.name) },
-      plain("Problem", "problem"),
-      plain("Feature space", "feature_space"),
-      tasks,
-      created,
-    ],
-    "No data sets yet",
-  );
+export function datasetsPage() {
+  const columns = [
+    { name: "Data set", value: datasetName, draw: (item) => link("datasets", item.id, datasetName(item)) },
+    plain("Problem", "problem", { minor: true, draw: (item) => item.problem ?? "either" }),
+    tasks,
+    plain("Rows", "n_rows", { numeric: true }),
+    created,
+  ];
+  return listPage({ name: "Data sets", path: v1`datasets`, columns });
+}
 
-export const jobsPage = () =>
-  listPage(
-    "Jobs",
-    v1`jobs`,
-    [
-      { name: "Job", value: (job) => job.id, draw: (job) => link("jobs", job.id) },
-      plain("Name", "name"),
-      plain("Method", "method"),
-      { name: "Status", value: (job) => job.status, draw: (job) => badge(job.status) },
-      { name: "Progress", numeric: true, value: (job) => job.progress, draw: (job) => percent(job.progress) },
-      { name: "Model", value: (job) => job.model_id, draw: (job) => job.model_id && link("models", job.model_id, "Open") },
-      created,
-    ],
-    "No jobs yet",
-  );
+export async function jobsPage(_, signal) {
+  const { items } = await get(v1`datasets?limit=1000`);
+  const datasets = new Map(items.map((dataset) => [dataset.id, datasetName(dataset)]));
+  const columns = [
+    { name: "Job", value: (job) => `${jobName(job)} ${job.id}`, draw: (job) => link("jobs", job.id, jobName(job)) },
+    { name: "Data set", searched: true, value: (job) => datasets.get(job.dataset_id) },
+    plain("Method", "method", { searched: true, minor: true }),
+    plain("Status", "status", { searched: true, draw: (job) => [badge(job.status), job.status === "running" && ` ${percent(job.progress)}`] }),
+    created,
+  ];
+  return listPage({ name: "Jobs", path: v1`jobs`, columns, changing: (job) => !ended(job) }, signal);
+}

@@ -1,80 +1,76 @@
-// One model: its report, a prediction to try, and its settings.
+// One model: its report, the ways to use it, and how it was made.
 
-import { call, download, get, v1 } from "../api.js";
-import { h, show } from "../dom.js";
-import { field, grid } from "../fields.js";
-import { count, modelName, settings, some, when } from "../format.js";
-import { gainsCard, verdictCard } from "../report/gains.js";
+import { actionButton, deleteButton } from "../actions.js";
+import { download, formSchemas, get, nullOn, v1 } from "../api.js";
+import { h } from "../dom.js";
+import { count, datasetName, modelName, settings, some, when } from "../format.js";
+import { newRowsCard } from "../model/new_rows.js";
+import { predictCard } from "../model/predict.js";
+import { versionsCard } from "../model/versions.js";
+import { gainsCard, updateCard, verdictCard } from "../report/gains.js";
+import { calibrationCard, heldOutCard } from "../report/held_out.js";
+import { importanceCard, membersCard } from "../report/makeup.js";
 import { searchCard } from "../report/search.js";
 import { classesCard, findingsCard, sharedCard } from "../report/shared.js";
-import { attempt, badge, card, deleteButton, facts, link, title, warnings } from "../widgets.js";
-import { predictCard } from "./predict.js";
+import { aliasBadges, card, facts, link, title, warnings } from "../widgets.js";
 
 export async function modelPage(ref) {
   const model = await get(v1`models/${ref}`);
-  const [report, prediction] = await Promise.all([reportCards(model), predictCard(model)]);
-  const outcome = h("div");
-  const aliases = h("span", {}, model.aliases.map((alias) => badge(alias, "alias")));
-  const save = () => download(`${modelName(model)}.npz`, "GET", v1`models/${model.id}/export`, { accept: "*/*" });
+  const [report, dataset, schemas] = await Promise.all([
+    get(v1`models/${model.id}/report`).catch(nullOn(404)),
+    model.dataset_id && get(v1`datasets/${model.dataset_id}`).catch(nullOn(404)),
+    formSchemas(),
+  ]);
+  const aliases = h("span", {}, aliasBadges(model.aliases));
+  const [prediction, newRows, versions] = await Promise.all([
+    predictCard(model, schemas.predict),
+    newRowsCard(model, dataset, schemas.upload),
+    model.name && versionsCard(model, aliases),
+  ]);
+  const status = h("div");
+  const save = () => download(`${model.name ? modelName(model) : model.id}.npz`, "GET", v1`models/${model.id}/export`, { accept: "*/*" });
   return [
     title(
       modelName(model),
       [`${model.method} · ${model.problem} · ${count(model.tasks.length, "task")} · ${when(model.created_at)}`, aliases],
-      h("button", { onclick: () => prediction.querySelector("input").focus() }, "Try a prediction"),
-      h("button", { onclick: attempt(outcome, save) }, "Export"),
-      deleteButton(outcome, `Delete the model ${modelName(model)}?`, v1`models/${model.id}`, "#/models"),
+      jumpButton("Try a prediction", prediction, ".row :is(input, textarea)"),
+      jumpButton("Evaluate or update", newRows, "input"),
+      actionButton("Export", status, save),
+      deleteButton(status, `Delete the model ${modelName(model)}?`, v1`models/${model.id}`, "#/models"),
     ),
-    outcome,
+    status,
     warnings(model.warnings),
-    report,
+    report
+      ? [updateCard(report), verdictCard(report), gainsCard(report), heldOutCard(report), calibrationCard(report, model)]
+      : card("No report", "To compare a model with its baselines, train it with `report` set to true, under More options."),
+    h("div", { class: "side-by-side" }, report && importanceCard(report), membersCard(model)),
     prediction,
-    card(
-      "Settings",
-      null,
-      facts([
-        ["Id", model.id],
-        ["Data set", model.dataset_id && link("datasets", model.dataset_id)],
-        ["Parameters", settings(model.params) || null],
-        ["Classes", model.classes && some(model.classes)],
-        ["Positive class", model.positive_class == null ? null : `${model.positive_class}, from probability ${model.threshold}`],
-        ["Feature space", model.feature_space],
-        ["Solver", settings(model.fit) || null],
-      ]),
-    ),
-    model.name && aliasCard(model, aliases),
+    newRows,
+    versions,
+    report && [searchCard(report), sharedCard(report), classesCard(report, model.classes), findingsCard(report)],
+    settingsCard(model, dataset),
   ];
 }
 
-async function reportCards(model) {
-  let report;
-  try {
-    report = await get(v1`models/${model.id}/report`);
-  } catch (error) {
-    if (![404, 409].includes(error.status)) throw error;
-    return card("No report", error.message);
-  }
-  return [verdictCard(report), gainsCard(report), searchCard(report), sharedCard(report), classesCard(report, model.classes), findingsCard(report)];
+function jumpButton(name, target, field) {
+  const jump = () => {
+    target.querySelector(field)?.focus({ preventScroll: true });
+    target.scrollIntoView();
+  };
+  return h("button", { onclick: jump }, name);
 }
 
-function aliasCard(model, badges) {
-  const alias = h("input", { value: "production", required: true, autocomplete: "off" });
-  const outcome = h("div", { "aria-live": "polite" });
-
-  async function point() {
-    await call("PUT", v1`models/${model.name}/aliases/${alias.value}`, { body: { version: model.version } });
-    show(badges, (await get(v1`models/${model.id}`)).aliases.map((name) => badge(name, "alias")));
-    show(outcome, h("p", { class: "notice succeeded" }, `${model.name}@${alias.value} now means version ${model.version}.`));
-  }
-
-  return card(
-    "Alias",
-    "Callers that use an alias follow it from one version to another.",
-    h(
-      "form",
-      { onsubmit: attempt(outcome, point) },
-      grid(field("Alias name", alias)),
-      outcome,
-      h("div", { class: "actions" }, h("button", {}, "Point it at this version")),
-    ),
+const settingsCard = (model, dataset) =>
+  card(
+    "Settings",
+    null,
+    facts([
+      ["Id", model.id],
+      ["Data set", dataset ? link("datasets", dataset.id, datasetName(dataset)) : model.dataset_id && "Deleted"],
+      ["Parameters", model.params.members ? null : settings(model.params) || null],
+      ["Classes", model.classes && some(model.classes)],
+      ["Positive class", model.positive_class == null ? null : `${model.positive_class}, from probability ${model.threshold}`],
+      ["Feature space", model.feature_space],
+      ["Solver", settings(model.fit) || null],
+    ]),
   );
-}

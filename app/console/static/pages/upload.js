@@ -1,68 +1,55 @@
-// Choosing files and saying how to read them.
+// Uploading files as a data set, and reading them again with other options.
 
-import { formOf, get, post, v1 } from "../api.js";
-import { h, show } from "../dom.js";
-import { field, grid, pointingAtFields, schemaFields } from "../fields.js";
-import { count, some } from "../format.js";
-import { attempt, card, more, title } from "../widgets.js";
+import { leadTo } from "../actions.js";
+import { call, formSchemas, get, nullOn, v1 } from "../api.js";
+import { h } from "../dom.js";
+import { checkbox, field, grid, labelled } from "../forms/fields.js";
+import { fileFields } from "../forms/files.js";
+import { actionForm } from "../forms/form.js";
+import { card, link, title } from "../widgets.js";
 
-const COMMON = ["task_column", "label_columns"];
-
-/** The last upload's form, kept so that its files can be read again with other options. */
+/** The last form, kept with its files: after a failure to mend it, and after a success to read them again. */
 let last = null;
-export const canReadAgain = (datasetId) => last?.datasetId === datasetId;
+export const canReadAgain = (datasetId) => last?.stored === datasetId;
 
 export async function uploadPage(datasetId) {
-  const form = datasetId && canReadAgain(datasetId) ? last.form : uploadForm((await get("console/forms.json")).upload);
-  return [title("Upload data", "Nothing is stored unless every file can be read."), form];
+  if (!last || (last.stored && !canReadAgain(datasetId))) last = uploadForm((await formSchemas()).upload);
+  if (last.stored) {
+    // A model can be updated only while its data set is there.
+    const { items: jobs } = await get(v1`jobs`);
+    last.offerToReplace(!jobs.some((job) => job.dataset_id === datasetId));
+  }
+  return [
+    title("Upload data", "Nothing is stored unless every file can be read."),
+    card("Your files", "One table with a column that names each row's task and a column to predict, or one file for each task.", last.form),
+  ];
 }
 
 function uploadForm(schema) {
-  const options = schemaFields(schema);
+  const files = fileFields(schema);
   const name = h("input", { name: "name", autocomplete: "off" });
-  const chosen = h("strong", {}, "Drop files here, or choose them");
-  const picker = h("input", { type: "file", multiple: true, required: true, "aria-label": "Files" });
-  const outcome = h("div", { "aria-live": "polite" });
+  const replace = checkbox();
+  const offer = labelled(replace, "Replace the data set that these files made before");
 
-  picker.addEventListener("change", () => {
-    const names = [...picker.files].map((file) => file.name);
-    show(chosen, `${count(names.length, "file")}: ${some(names, 4)}`);
-    name.placeholder = names[0] ?? "";
-  });
-
-  async function upload() {
-    const bar = h("progress", { max: 1, value: 0, "aria-label": "Upload" });
-    const stage = h("p", { class: "about" }, "Sending…");
-    show(outcome, bar, stage);
-    const advance = (share) => {
-      bar.value = share;
-      if (share === 1) show(stage, "Reading…");
-    };
-    const body = formOf(picker.files, { name: name.value || name.placeholder, ...options.values() });
-    const dataset = await pointingAtFields(form, () => post(v1`datasets`, body, advance));
-    show(outcome);
-    last = { form, datasetId: dataset.id };
-    if (form.isConnected) location.hash = `#/datasets/${dataset.id}`;
+  async function upload(progress) {
+    const replaced = replace.checked && own.stored;
+    const dataset = await files.upload(name.value, progress);
+    own.stored = dataset.id;
+    if (replaced) await call("DELETE", v1`datasets/${replaced}`).catch(nullOn(404));
+    leadTo(own.form, link("datasets", dataset.id, dataset.name), "The upload is ready:");
   }
 
-  const form = h(
-    "form",
-    { onsubmit: attempt(outcome, upload) },
-    card(
-      "Files",
-      "One table with a `task` column and a label column (`y`, `label` or `target`), or one file for each task.",
-      h(
-        "div",
-        { class: "drop" },
-        picker,
-        chosen,
-        h("small", {}, "CSV, TSV, xlsx, Parquet, JSON, svmlight, npz, Matrix Market, MATLAB or ARFF; plain, gzipped or zipped"),
-      ),
-      outcome,
-      grid(field("Name", name, "By default the first file's."), options.only(...COMMON)),
-      more("More options", grid(options.except(...COMMON))),
-      h("div", { class: "actions" }, h("button", { class: "primary" }, "Upload and read")),
-    ),
-  );
-  return form;
+  const fields = [files.content, grid(field("Name", name, "By default the first file's.")), files.options, offer];
+  const own = {
+    form: actionForm(fields, { "Upload and read": upload }),
+    stored: null,
+    offerToReplace(advised) {
+      offer.hidden = false;
+      replace.checked = advised;
+    },
+  };
+  offer.hidden = true;
+  // Other files make another data set.
+  files.picker.addEventListener("change", () => (replace.checked = false));
+  return own;
 }

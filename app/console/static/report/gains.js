@@ -1,68 +1,92 @@
-// Whether sharing helped: overall, and for each task.
+// How a model compares with others: overall, and for each task.
 
 import { h, show } from "../dom.js";
-import { figure, gain, number } from "../format.js";
+import { count, figure, gain, number, some } from "../format.js";
+import { select } from "../forms/fields.js";
 import { table } from "../table.js";
-import { badge, card, more, prose, tile } from "../widgets.js";
+import { about, badge, card, legend, more, tile, tiles } from "../widgets.js";
 import { bars, extent, padded, plot, whiskers } from "./plot.js";
 
-const BASELINES = { independent: "training alone", pooled: "one pooled model" };
+/** By the report's name for each: its title, and its name in a sentence and above a column. */
+const BASELINES = {
+  independent: ["Each task alone", "training alone", "Alone"],
+  pooled: ["One pooled model", "one pooled model", "Pooled"],
+  boosted: ["Plain boosted trees", "boosted trees", "Trees"],
+  last_period: ["The last period's value", "the last period's value", "Last period"],
+};
 const VERDICTS = ["better", "unclear", "worse"];
 const MOST_WHISKERS = 200;
 
+const baselinesOf = (report) =>
+  Object.entries(BASELINES)
+    .filter(([key]) => report[key] && report[`versus_${key}`])
+    .map(([key, [title, phrase, heading]]) => ({ title, phrase, heading, scores: report[key], versus: report[`versus_${key}`] }));
+
 export function verdictCard(report) {
   const { metric } = report;
-  const baselines = Object.keys(BASELINES).filter((name) => report[name] && report[`versus_${name}`]);
-  const scores = [["this model", report.model], ...baselines.map((name) => [name, report[name]])];
-  const columns = Object.keys(report.model.overall).map((name) => ({ name, numeric: true, value: (row) => row[1].overall[name] }));
+  const baselines = baselinesOf(report);
+  const sides = [{ title: "This model", scores: report.model }, ...baselines];
+  const columns = Object.keys(report.model.overall).map((name) => ({ name, numeric: true, value: (side) => side.scores.overall[name] }));
   const verdict = report.sharing_helped ? "Sharing helped" : "Sharing did not clearly help";
   return card(
     verdict,
     report.summary.replace(`${verdict}. `, ""),
-    h(
-      "div",
-      { class: "tiles" },
+    tiles(
       tile("This model", figure(report.model.overall[metric]), `held-out ${metric}; ${report.higher_is_better ? "higher" : "lower"} is better`),
-      baselines.map((name) => {
-        const versus = report[`versus_${name}`];
-        const label = name === "pooled" ? "One pooled model" : "Each task alone";
-        return tile(label, figure(report[name].overall[metric]), "this model is", badge(versus.verdict), gain(versus));
-      }),
+      baselines.map(({ title, scores, versus }) => tile(title, figure(scores.overall[metric]), "this model is", badge(versus.verdict), h("span", {}, gain(versus)))),
     ),
     more(
       "Every metric, and how it was measured",
-      table("Held-out scores", [{ name: "Model", value: (row) => row[0] }, ...columns], scores),
-      h("p", { class: "about" }, prose(report.validation.description)),
+      table("Held-out scores", [{ name: "Model", value: (side) => side.title }, ...columns], sides),
+      about(report.validation.description),
+    ),
+  );
+}
+
+export function updateCard({ update, metric }) {
+  if (!update) return null;
+  return card(
+    "What the update added",
+    null,
+    tiles(
+      tile("New rows", number(update.n_new), `${number(update.n_repeated)} repeated, ${count(update.n_replaced, "label")} replaced`),
+      tile("New tasks", number(update.new_tasks.length), some(update.new_tasks, 4)),
+      update.previous && tile("The version before", figure(update.previous.overall[metric]), `${metric} on the new rows, which it had not seen`),
     ),
   );
 }
 
 export function gainsCard(report) {
-  const baselines = Object.keys(BASELINES).filter((name) => report[`versus_${name}`]);
+  const baselines = baselinesOf(report);
   if (!baselines.length) return null;
   const content = h("div");
-  const draw = () => show(content, taskGains(report, choice.value));
-  const choice = h(
-    "select",
-    { "aria-label": "Compare with", class: "corner", onchange: draw },
-    baselines.map((name) => h("option", { value: name }, `over ${BASELINES[name]}`)),
-  );
+  const draw = () => show(content, taskGains(report.metric, report.model, baselines[choice.selectedIndex]));
+  const choice = select(baselines.map(({ phrase }) => `over ${phrase}`), { "aria-label": "Baseline", class: "corner", onchange: draw });
   draw();
   return card("Each task's gain", `In held-out ${report.metric}. Above zero, this model did better for that task.`, choice, content);
 }
 
-function taskGains(report, baseline) {
-  const byName = (scores) => new Map(scores.tasks.map((task) => [task.name, task]));
-  const [ours, theirs] = [byName(report.model), byName(report[baseline])];
-  const tasks = report[`versus_${baseline}`].tasks.toSorted((a, b) => (a.gain == null) - (b.gain == null) || b.gain - a.gain);
+/** A chart and a table of `ours` against another's `scores`, which may be absent. */
+export function taskGains(metric, ours, { phrase, heading, scores, versus }) {
+  const byName = (side) => new Map(side?.tasks.map((task) => [task.name, task]));
+  const [own, theirs] = [byName(ours), byName(scores)];
+  const tasks = versus.tasks.toSorted((a, b) => (a.gain == null) - (b.gain == null) || b.gain - a.gain);
   const scored = tasks.filter((task) => task.gain != null).map((task, at) => ({ ...task, at }));
-  const score = (scores) => (task) => scores.get(task.name)?.metrics[report.metric];
+  const score = (name, side) => ({ name, numeric: true, minor: true, value: (task) => side.get(task.name)?.metrics[metric] });
   const withVerdict = (verdict) => scored.filter((task) => task.verdict === verdict);
   const errors = scored.length > MOST_WHISKERS ? [] : scored.map((task) => [task.at + 0.5, task.gain, task.standard_error ?? 0]);
+  const columns = [
+    { name: "Task", value: (task) => task.name },
+    { name: "Rows", numeric: true, minor: true, value: (task) => own.get(task.name)?.n },
+    score("This model", own),
+    scores && score(heading, theirs),
+    { name: "Gain", numeric: true, value: (task) => task.gain, draw: gain },
+    { name: "Verdict", value: (task) => task.verdict, draw: (task) => badge(task.verdict) },
+  ];
   return [
     scored.length > 0 &&
       plot({
-        label: `Each task's gain over ${BASELINES[baseline]}; the table below has the figures`,
+        label: `Each task's gain over ${phrase}; the table below has the figures`,
         x: [0, scored.length],
         y: padded(extent([0, ...scored.map((task) => task.gain), ...errors.flatMap(([, at, by]) => [at - by, at + by])])),
         xTitle: `tasks, by gain${errors.length ? " (± one standard error)" : ""}`,
@@ -72,19 +96,7 @@ function taskGains(report, baseline) {
         ],
         describe: (at) => `${scored[Math.floor(at)].name}: ${gain(scored[Math.floor(at)])}`,
       }),
-    h("p", { class: "legend" }, VERDICTS.map((verdict) => h("span", { class: verdict }, `${number(withVerdict(verdict).length)} ${verdict}`))),
-    table(
-      "Each task's gain",
-      [
-        { name: "Task", value: (task) => task.name },
-        { name: "Rows", numeric: true, value: (task) => ours.get(task.name)?.n },
-        { name: "This model", numeric: true, value: score(ours) },
-        { name: baseline === "pooled" ? "Pooled" : "Alone", numeric: true, value: score(theirs) },
-        { name: "Gain", numeric: true, value: (task) => task.gain, draw: gain },
-        { name: "Verdict", value: (task) => task.verdict, draw: (task) => badge(task.verdict) },
-      ],
-      tasks,
-      8,
-    ),
+    legend(VERDICTS.map((verdict) => [verdict, `${number(withVerdict(verdict).length)} ${verdict}`])),
+    table(`Each task's gain over ${phrase}`, columns.filter(Boolean), tasks, 8),
   ];
 }

@@ -3,8 +3,8 @@
 import { h, show, svg } from "../dom.js";
 import { number } from "../format.js";
 
-const MARGIN = { top: 10, right: 12, bottom: 38, left: 52 };
-const TICK_WIDTH = 30;
+const MARGIN = { top: 10, right: 16, bottom: 38 };
+const widthOf = (labels) => 12 + 7 * Math.max(0, ...labels.map(([, name]) => name.length));
 
 export function extent(values) {
   const low = values.reduce((a, b) => Math.min(a, b), Infinity);
@@ -23,19 +23,27 @@ export function ticks([low, high]) {
   return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => (first + i) * step).map((at) => [at, number(at)]);
 }
 
+/** The same for a range of seconds since 1970. */
+export function dateTicks([low, high]) {
+  const days = (high - low) / 86_400;
+  const parts = days > 150 ? { year: "numeric" } : days > 4 ? { day: "numeric" } : { day: "numeric", hour: "2-digit", minute: "2-digit" };
+  const format = new Intl.DateTimeFormat("en-GB", { month: "short", timeZone: "UTC", ...parts });
+  return [0.125, 0.375, 0.625, 0.875].map((share) => low + share * (high - low)).map((at) => [at, format.format(1000 * at)]);
+}
+
 /**
  * A chart that is drawn again whenever its width changes, so that its text keeps its size.
  * `marks(x, y)` returns its shapes, given the two scales; `describe(x)` the words for a pointer there.
  */
-export function plot({ label, height = 220, x, y, xTicks = [], xTitle, marks, describe }) {
+export function plot({ label, height = 220, x, y, xTicks = [], xTitle, yTitle, marks, describe }) {
   const box = h("div", { class: "plot", style: { height: `${height}px` } });
   const tip = h("div", { class: "tip" });
 
   function draw(width) {
-    const [left, right, bottom] = [MARGIN.left, width - MARGIN.right, height - MARGIN.bottom];
+    const [left, right, bottom] = [widthOf(ticks(y)) + (yTitle ? 16 : 4), width - MARGIN.right, height - MARGIN.bottom];
     const toX = (value) => left + ((value - x[0]) / (x[1] - x[0])) * (right - left);
     const toY = (value) => bottom - ((value - y[0]) / (y[1] - y[0])) * (bottom - MARGIN.top);
-    const stride = Math.ceil((xTicks.length * TICK_WIDTH) / (right - left));
+    const stride = Math.ceil((xTicks.length * widthOf(xTicks)) / (right - left));
     const point = (event) => {
       const share = (event.clientX - box.getBoundingClientRect().left - left) / (right - left);
       show(tip, describe && share >= 0 && share < 1 && describe(x[0] + share * (x[1] - x[0])));
@@ -49,6 +57,7 @@ export function plot({ label, height = 220, x, y, xTicks = [], xTitle, marks, de
       ]),
       xTicks.filter((_, i) => i % stride === 0).map(([at, name]) => svg("text", { x: toX(at), y: bottom + 16, "text-anchor": "middle" }, name)),
       svg("text", { x: (left + right) / 2, y: bottom + (xTicks.length ? 33 : 22), "text-anchor": "middle" }, xTitle),
+      yTitle && svg("text", { transform: `translate(10 ${bottom / 2}) rotate(-90)`, "text-anchor": "middle" }, yTitle),
       marks(toX, toY),
     );
     show(box, chart, tip);
@@ -69,3 +78,10 @@ export function bars(kind, values, x, y) {
 /** One path for many error bars, each [place, value, error]. */
 export const whiskers = (values, x, y) =>
   svg("path", { class: "whiskers", d: values.map(([at, value, error]) => `M${x(at)} ${y(value - error)}V${y(value + error)}`).join("") });
+
+/** One path for many dots, each [x, y]. */
+export const dots = (kind, points, x, y) =>
+  svg("path", { class: `dots ${kind}`, d: points.map(([at, value]) => `M${x(at)} ${y(value)}h0`).join("") });
+
+export const line = (kind, points, x, y) =>
+  svg("polyline", { class: `line ${kind}`, points: points.map(([at, value]) => `${x(at)},${y(value)}`).join(" ") });

@@ -1,30 +1,33 @@
 // The search: a curve for each method, along the parameter that it varied most.
 
-import { h, svg } from "../dom.js";
-import { number, settings } from "../format.js";
+import { svg } from "../dom.js";
+import { count, number, settings } from "../format.js";
 import { table } from "../table.js";
-import { badge, card, more } from "../widgets.js";
-import { extent, padded, plot, ticks, whiskers } from "./plot.js";
+import { badge, card, more, panel, panels } from "../widgets.js";
+import { extent, line, padded, plot, ticks, whiskers } from "./plot.js";
 
 export function searchCard(report) {
   const points = report.search.filter((point) => point.score != null);
   if (points.length < 2) return null;
   const y = padded(extent(points.flatMap(({ score, standard_error: error }) => [score - error, score + error])));
   const best = points.toSorted((a, b) => (report.higher_is_better ? b.score - a.score : a.score - b.score));
+  const dropped = report.search.filter((point) => point.dropped);
+  const behind = dropped.length ? ` Dropped early, as clearly behind: ${count(dropped.length, "more setting")}.` : "";
+  const verdict = (point) => (point.chosen ? badge("chosen", "alias") : point.dropped && badge("dropped"));
   return card(
     "Search",
-    `Cross-validated ${report.metric} of every setting tried. The ring marks the one chosen.`,
-    h("div", { class: "panels" }, [...Map.groupBy(points, (point) => point.method)].map(([method, own]) => panel(method, own, y))),
+    `Cross-validated ${report.metric} of the settings tried. A ring marks each one chosen.${behind}`,
+    panels([...Map.groupBy(points, (point) => point.method)].map(([method, own]) => panel(method, curves(method, own, y)))),
     more(
       "Every setting tried",
       table(
         "Settings tried",
         [
-          { name: "Method", value: (point) => point.method, draw: (point) => [point.method, point.chosen && badge("chosen", "alias")] },
+          { name: "Method", value: (point) => point.method, draw: (point) => [point.method, verdict(point)] },
           { name: report.metric, numeric: true, value: (point) => point.score },
           { name: "Parameters", value: (point) => settings(point.params) },
         ],
-        best,
+        [...best, ...dropped],
       ),
     ),
   );
@@ -50,15 +53,15 @@ function axis(points) {
   return { name, place: (point) => Math.log10(point.params[name]), x: padded(powers), xTicks };
 }
 
-function panel(method, points, y) {
+function curves(method, points, y) {
   const { name, place, x, xTicks } = axis(points);
-  const curves = Map.groupBy(points.toSorted((a, b) => place(a) - place(b)), (point) => JSON.stringify({ ...point.params, [name]: 0 }));
+  const alike = Map.groupBy(points.toSorted((a, b) => place(a) - place(b)), (point) => JSON.stringify({ ...point.params, [name]: 0 }));
   const curve = (own, toX, toY) =>
     svg(
       "g",
       { class: own.some((point) => point.chosen) ? "curve chosen" : "curve" },
       whiskers(own.map((point) => [place(point), point.score, point.standard_error ?? 0]), toX, toY),
-      svg("polyline", { points: own.map((point) => `${toX(place(point))},${toY(point.score)}`).join(" ") }),
+      line("", own.map((point) => [place(point), point.score]), toX, toY),
       own.map((point) =>
         svg(
           "circle",
@@ -67,18 +70,13 @@ function panel(method, points, y) {
         ),
       ),
     );
-  return h(
-    "figure",
-    {},
-    h("figcaption", {}, method),
-    plot({
-      label: `Scores of ${method}; the table below has the figures`,
-      height: 190,
-      x,
-      y,
-      xTicks,
-      xTitle: name ?? (points.length > 1 ? "settings" : "one setting"),
-      marks: (toX, toY) => [...curves.values()].map((own) => curve(own, toX, toY)),
-    }),
-  );
+  return plot({
+    label: `Scores of ${method}; the table below has the figures`,
+    height: 190,
+    x,
+    y,
+    xTicks,
+    xTitle: name ?? (points.length > 1 ? "settings" : "one setting"),
+    marks: (toX, toY) => [...alike.values()].map((own) => curve(own, toX, toY)),
+  });
 }

@@ -1,22 +1,25 @@
 // What the tasks share, and what else the method found.
 
 import { h } from "../dom.js";
-import { number, percent, signed, some, text, words } from "../format.js";
+import { count, number, percent, signed, some, text, words } from "../format.js";
 import { scrolling, table } from "../table.js";
-import { card, more } from "../widgets.js";
+import { barList, card, more, panel, panels } from "../widgets.js";
 import { bars, extent, plot, ticks } from "./plot.js";
 
 const FIRST_FEATURES = 3;
 
-export function sharedCard({ spectrum, shared_features: features }) {
-  if (!spectrum.length && !features.length) return null;
-  const panels = features.map(loadings);
+const limit = ({ spectrum, shared_features: shown }) =>
+  shown.length < spectrum.length ? ` Only the ${shown.length} most important of ${number(spectrum.length)} are listed; the export has them all.` : "";
+
+export function sharedCard(report) {
+  const features = report.shared_features.map(loadings);
+  if (!features.length) return null;
   return card(
     "Shared features",
-    "The directions that the tasks have in common, and the columns that make up each.",
-    spectrum.length > 0 && spectrumPlot(spectrum),
-    h("div", { class: "panels" }, panels.slice(0, FIRST_FEATURES)),
-    panels.length > FIRST_FEATURES && more("The next ones", h("div", { class: "panels" }, panels.slice(FIRST_FEATURES))),
+    `The directions that the tasks have in common, each with its heaviest columns.${limit(report)}`,
+    spectrumPlot(report.spectrum),
+    panels(features.slice(0, FIRST_FEATURES)),
+    features.length > FIRST_FEATURES && more(`Features ${FIRST_FEATURES + 1} to ${features.length}`, panels(features.slice(FIRST_FEATURES))),
   );
 }
 
@@ -32,35 +35,23 @@ const spectrumPlot = (spectrum) =>
     describe: (at) => `Feature ${Math.floor(at) + 1}: ${percent(spectrum[Math.floor(at)])}`,
   });
 
-function loadings(feature, i) {
-  const columns = feature.columns.slice(0, 12);
-  const largest = Math.max(...columns.map((item) => Math.abs(item.weight))) || 1;
-  const row = ({ column, task, weight }) =>
-    h(
-      "li",
-      {},
-      h("span", { title: column }, task != null && h("small", {}, task, " "), column),
-      h("span", { class: weight < 0 ? "weight negative" : "weight", style: { "--share": Math.abs(weight) / largest } }),
-      h("span", { class: "numeric" }, signed(weight, largest < 0.1 ? 3 : 2)),
-    );
-  return h(
-    "figure",
-    {},
-    h("figcaption", {}, `Feature ${i + 1} `, h("small", {}, percent(feature.importance))),
-    h("ul", { class: "loadings" }, columns.map(row)),
-  );
+function loadings({ columns, importance }, i) {
+  const places = columns.every(({ weight }) => Math.abs(weight) < 0.1) ? 3 : 2;
+  const item = ({ column, task, weight }) => ({ name: task == null ? column : `${task}: ${column}`, value: weight, label: signed(weight, places) });
+  return panel([`Feature ${i + 1} `, h("small", {}, `${percent(importance)}; top ${count(columns.length, "column")}`)], barList(columns.map(item)));
 }
 
-export function classesCard({ shared_features: features }, classes) {
+export function classesCard(report, classes) {
+  const features = report.shared_features;
   if (!classes || !features.length || !features.every((feature) => feature.classes)) return null;
   const largest = extent([0, ...features.flatMap((feature) => feature.classes.map(Math.abs))])[1];
   const cell = (value) => {
     const share = Math.abs(value) / largest;
-    return h("td", { class: share > 0.6 && "strong", style: { "--share": share } }, largest < 0.1 ? value.toPrecision(2) : value.toFixed(2));
+    return h("td", { style: { "--share": share } }, largest < 0.1 ? value.toPrecision(2) : value.toFixed(2));
   };
   return card(
     "Shared features against the classes",
-    "The matrix H, one for all tasks: how strongly each shared feature belongs to each class.",
+    `The matrix H, one for all tasks: how strongly each shared feature belongs to each class.${limit(report)}`,
     scrolling(
       "H",
       h(
@@ -85,7 +76,7 @@ function finding(name, value) {
   const rows = Array.isArray(value) ? value.map((item, i) => [i + 1, item]) : Object.entries(value);
   const columns = [
     { name: Array.isArray(value) ? "Number" : "Name", value: (row) => row[0] },
-    { name: words(name), value: (row) => row[1], draw: (row) => listed(row[1]) },
+    { name: words(name), searched: rows.length > 10, value: (row) => row[1], draw: (row) => listed(row[1]) },
   ];
   return table(words(name), columns, rows);
 }

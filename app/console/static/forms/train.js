@@ -1,0 +1,51 @@
+// The form that submits a job.
+
+import { create, formSchemas, get, v1 } from "../api.js";
+import { h, show } from "../dom.js";
+import { follow } from "../pages/job.js";
+import { about, card, more, prose } from "../widgets.js";
+import { field, grid, schemaFields, select } from "./fields.js";
+import { actionForm } from "./form.js";
+
+export async function trainCard(dataset) {
+  const [schemas, methods] = await Promise.all([formSchemas(), get(v1`methods`)]);
+  const usable = methods.items.filter((item) => item.feature_spaces.includes(dataset.feature_space));
+  const options = schemaFields(schemas.train);
+  const name = h("input", { name: "name", autocomplete: "off" });
+  const method = select(usable.map((item) => item.name), { name: "method", onchange: chooseMethod });
+  const methodField = field("Method", method, " ");
+  const paramFields = h("div");
+  let params;
+
+  function chooseMethod() {
+    const { summary, searched, params: schema } = usable[method.selectedIndex];
+    show(methodField.querySelector("small"), prose(summary));
+    params = schemaFields(schema);
+    const hint = searched.length > 0 && about("A list such as 0.1, 1, 10 is searched.");
+    show(paramFields, more(`Parameters of ${method.value}`, hint, grid(params.except())));
+    for (const key of searched) paramFields.querySelector(`input[name="${key}"]`)?.setAttribute("placeholder", "searched");
+  }
+
+  async function train() {
+    const body = {
+      dataset_id: dataset.id,
+      ...options.values(),
+      method: method.value,
+      params: params.values(),
+      name: name.value.trim() || undefined,
+    };
+    follow(form, await create(v1`jobs`, body));
+  }
+
+  const form = actionForm(
+    [
+      grid(field("Model name", name, "Optional. The model becomes this name's next version."), methodField, options.only("problem")),
+      paramFields,
+      more("More options", grid(options.except("method", "params", "problem"))),
+    ],
+    { Train: train },
+  );
+  method.value = "auto";
+  chooseMethod();
+  return card("Train a model", "The defaults choose by cross-validation, and report whether sharing helped.", form);
+}

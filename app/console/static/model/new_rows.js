@@ -1,0 +1,50 @@
+// What a file of newer labelled rows is good for: evaluating, comparing two models, and updating.
+
+import { call, create, get, post, v1 } from "../api.js";
+import { modelName } from "../format.js";
+import { field, grid, select } from "../forms/fields.js";
+import { fileFields } from "../forms/files.js";
+import { actionForm } from "../forms/form.js";
+import { follow } from "../pages/job.js";
+import { evaluationView } from "../report/evaluation.js";
+import { card } from "../widgets.js";
+
+/** The name's other versions, then the latest other models of the same problem. */
+async function rivalsOf(model) {
+  const pages = await Promise.all([model.name && get(v1`models?name=${model.name}`), get(v1`models`)]);
+  const others = pages.flatMap((page) => page?.items ?? []).filter((own) => own.id !== model.id && own.problem === model.problem);
+  return new Map(others.map((own) => [own.id, [modelName(own), ...own.aliases].join(", ")]));
+}
+
+/** `trainedOn` is the model's data set, or null if that is gone. */
+export async function newRowsCard(model, trainedOn, schema) {
+  const rivals = await rivalsOf(model);
+  const known = trainedOn && new Map(trainedOn.columns.map((column) => [column.name.toLowerCase(), column.kind]));
+  const files = fileFields(schema, known);
+  const rival = select([["", "No other model"], ...rivals], { name: "versus" });
+  let stored = null;
+
+  async function evaluate(progress) {
+    const versus = rival.value || undefined;
+    const dataset = await files.upload(null, progress);
+    try {
+      return evaluationView(await post(v1`models/${model.id}/evaluate`, { dataset_id: dataset.id, versus }), rivals.get(versus));
+    } finally {
+      await call("DELETE", v1`datasets/${dataset.id}`);
+    }
+  }
+
+  async function update(progress) {
+    // Asked again after a lost reply, it must be the same request, and so name the same data set.
+    stored ??= await files.upload(null, progress);
+    follow(form, await create(v1`models/${model.id}/update`, { dataset_id: stored.id }));
+  }
+
+  const fields = [files.content, rivals.size > 0 && grid(field("Compare with", rival, "Both are scored on the same rows.")), files.options];
+  const form = actionForm(fields, { Evaluate: evaluate, ...(trainedOn && { "Update the model": update }) });
+  form.addEventListener("input", () => (stored = null));
+  const updating = trainedOn
+    ? "Updating makes the next version from its rows and these together, with the same settings."
+    : "It cannot be updated, as its data set has been deleted.";
+  return card("Evaluate or update", `Score the model on newer labelled rows, which are not kept. ${updating}`, form);
+}

@@ -1,0 +1,79 @@
+// The fields in which a task and one row are typed.
+
+import { h, show, uniqueId } from "../dom.js";
+import { number } from "../format.js";
+import { field, grid, isNumeral, refuseDecimalComma, select } from "../forms/fields.js";
+
+const MOST_FIELDS = 60;
+const MOST_SUGGESTIONS = 50;
+const MOST_LISTED_TASKS = 200;
+
+/** A text box that suggests from `choices`, a few at a time however many there are. */
+function suggesting(choices, attributes) {
+  const list = h("datalist", { id: uniqueId() });
+  const input = h("input", { list: list.id, autocomplete: "off", oninput: suggest, onfocus: suggest, ...attributes });
+
+  function suggest() {
+    const typed = input.value.toLowerCase();
+    const matches = choices.filter((choice) => choice.toLowerCase().includes(typed));
+    show(list, matches.slice(0, MOST_SUGGESTIONS).map((value) => h("option", { value })));
+  }
+
+  return { input, list };
+}
+
+export const taskChooser = (tasks) =>
+  tasks.length > MOST_LISTED_TASKS ? suggesting(tasks, { value: tasks[0], required: true }) : { input: select(tasks) };
+
+function cellField({ name, kind, categories }) {
+  const choices = categories ?? (kind === "boolean" ? ["true", "false"] : []);
+  const { input, list } =
+    kind === "text" ? { input: h("textarea", { rows: 2, placeholder: "text" }) } : suggesting(choices, { placeholder: kind === "date" ? "YYYY-MM-DD" : kind });
+  const value = () => (kind === "number" && isNumeral(input.value) ? Number(input.value) : input.value.trim() ? input.value : null);
+  return { content: [field(name, input), list], value };
+}
+
+/** A field for each of `columns`, and `values()` by their `key`. */
+function cellFields(columns, key) {
+  const cells = columns.map(cellField);
+  return {
+    content: cells.map((cell) => cell.content),
+    values: () => Object.fromEntries(cells.map((cell, i) => [columns[i][key], cell.value()])),
+  };
+}
+
+/** One box for a row that is too wide for fields, or whose columns have no names. */
+function typedRow({ width, columns }, indexBase) {
+  const box = h("textarea", { rows: 2, required: true });
+  const pairs = `pairs such as \`3:1 17:2\`, which count from ${indexBase} and leave the rest zero`;
+  const forms = [width && `${number(width)} numbers`, width && pairs, columns && "a JSON object of column names and values"];
+
+  function matrix() {
+    if (box.value.trim().startsWith("{")) return [JSON.parse(box.value)];
+    const words = box.value.trim().split(/[,;]?\s+|;/);
+    if (words.length > 1) words.flatMap((word) => word.split(":")).forEach(refuseDecimalComma);
+    const items = words.flatMap((word) => word.split(",")).filter(Boolean).map((item) => item.split(":"));
+    const wrong = items.flat().find((item) => !isNumeral(item));
+    if (wrong !== undefined) throw new Error(`“${wrong}” is not a number.`);
+    if (items.every((item) => item.length === 1)) return [items.map(Number)];
+    if (items.some((item) => item.length !== 2)) throw new Error("Give either plain numbers or index:value pairs.");
+    const [col, data] = [items.map(([index]) => index - indexBase), items.map(([, value]) => Number(value))];
+    return { format: "coo", shape: [1, width], row: col.map(() => 0), col, data };
+  }
+
+  return { content: field("Row", box, `Type ${forms.filter(Boolean).join("; or ")}.`), matrix };
+}
+
+function namedRow(columns) {
+  const { content, values } = cellFields(columns, "name");
+  return { content, matrix: () => [values()] };
+}
+
+/** The fields for a task's `inputs`, and `body()`: what was typed, as the API takes it. */
+export function rowFields(inputs, indexBase) {
+  const row = inputs.columns?.length <= MOST_FIELDS ? namedRow(inputs.columns) : typedRow(inputs, indexBase);
+  const carried = cellFields(inputs.carried, "role");
+  const content = grid(carried.content, row.content);
+  content.classList.add("row");
+  return { content, body: () => ({ X: row.matrix(), ...carried.values() }) };
+}

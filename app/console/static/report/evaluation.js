@@ -1,0 +1,45 @@
+// A model's scores on other rows, its gain over another model, and how those rows have drifted.
+
+import { h } from "../dom.js";
+import { count, figure, gain, number, percent } from "../format.js";
+import { table } from "../table.js";
+import { about, badge, barList, more, panel, tile, tiles, warnings } from "../widgets.js";
+import { taskGains } from "./gains.js";
+
+const COLUMNS_SHOWN = 10;
+
+/** `rival` names the model that it was compared with. */
+export function evaluationView(evaluation, rival) {
+  const { overall, standard_errors: errors, tasks, versus, drift } = evaluation;
+  const metrics = Object.keys(overall).filter((metric) => overall[metric] != null);
+  const columns = [
+    { name: "Task", value: (task) => task.name },
+    { name: "Rows", numeric: true, value: (task) => task.n },
+    ...metrics.map((name, i) => ({ name, numeric: true, minor: i > 0, value: (task) => task.metrics[name] })),
+  ];
+  const byTask = table("Each task's scores", columns, tasks);
+  return [
+    h("h3", {}, `Scores on ${count(tasks.reduce((sum, task) => sum + task.n, 0), "labelled row")}`),
+    warnings(evaluation.warnings),
+    tiles(metrics.map((metric) => tile(metric, figure(overall[metric]), errors[metric] != null && `± ${number(errors[metric])}`))),
+    versus ? [more("Each task's scores", byTask), comparison(evaluation, rival)] : byTask,
+    drift?.length > 0 && driftPanel(drift),
+  ];
+}
+
+const comparison = (evaluation, rival) => [
+  h("h3", {}, `Against ${rival}, this model is `, badge(evaluation.versus.verdict), ` ${gain(evaluation.versus)}`),
+  about(evaluation.versus.summary),
+  taskGains(evaluation.versus.metric, evaluation, { phrase: rival, versus: evaluation.versus }),
+];
+
+function driftPanel(drift) {
+  const drifted = drift.filter((column) => column.drifted).length;
+  const item = ({ column, distance, drifted: far }) => ({ name: column, value: distance, kind: far ? "worse" : "faint", label: `${far ? "drifted " : ""}${percent(distance)}` });
+  const limit = drift.length > COLUMNS_SHOWN ? ` These are the furthest ${COLUMNS_SHOWN} of ${number(drift.length)}.` : "";
+  return panel(
+    drifted ? `Drift in ${count(drifted, "column")}` : "No clear drift",
+    about(`The share of these rows that would have to change for a column to look as it did in training.${limit}`),
+    barList(drift.slice(0, COLUMNS_SHOWN).map(item), 1),
+  );
+}

@@ -1,0 +1,170 @@
+"""A model's page: its report, its predictions, newer rows and its aliases."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.api import QUICK
+from tests.support.commands import NEW_CUSTOMERS, ROOT, saved, table, unique
+from tests.support.console import (
+    PHONE,
+    bars,
+    button,
+    card,
+    choose_rows,
+    downloaded,
+    field,
+    numbers,
+    visit,
+)
+
+DEFAULT_TASK = "Rows that name no task belong to the task above"
+
+
+def predicted(page):
+    button(page, "Predict for the file").click()
+    return pd.read_csv(downloaded(page, "Download as CSV"), dtype={"member_id": str})
+
+
+def dots(scope, kind):
+    """The places of a chart's dots, in pixels."""
+    outline = scope.locator(f".dots.{kind}").get_attribute("d")
+    return np.array(re.findall(r"M(\S+) (\S+?)h0", outline), dtype=float)
+
+
+def assert_drawn(places, x, y):
+    """Each axis is a straight scale of its values, and up is more."""
+    assert np.corrcoef(places[:, 0], x)[0, 1] == pytest.approx(1)
+    assert np.corrcoef(places[:, 1], y)[0, 1] == pytest.approx(-1)
+
+
+def test_a_blend_beside_the_boosted_baseline(page, client, churn):
+    report = client.report(churn)
+    visit(page, f"models/{churn.id}")
+    assert list(bars(card(page, "Members of the blend")).items()) == [
+        ("bayes", "75%"),
+        ("pooled", "25%"),
+    ]
+    trees = page.locator(".tile", has_text="Plain boosted trees")
+    expected = [report.boosted.overall["log_loss"]]
+    assert numbers(trees.locator("strong")) == pytest.approx(expected, rel=1e-3)
+    gains = card(page, "Each task's gain")
+    field(gains, "Baseline").select_option("over boosted trees")
+    best = max(report.versus_boosted.tasks, key=lambda task: task.gain)
+    expect(gains.locator("td").first).to_have_text(best.name)
+
+
+def test_the_task_above_is_only_for_rows_that_name_none(page, client, churn, tmp_path):
+    rows = pd.read_csv(NEW_CUSTOMERS)
+    visit(page, f"models/{churn.id}")
+    choose_rows(page, NEW_CUSTOMERS)
+    field(page, DEFAULT_TASK).check()
+    expected = [yes for _, yes in client.predict(churn, NEW_CUSTOMERS).probabilities]
+    np.testing.assert_allclose(predicted(page).probability_yes, expected)
+
+    field(page, "Task").select_option("bath")
+    choose_rows(page, saved(rows.assign(task=["", *rows.task[1:]]), tmp_path / "blank.csv"))
+    assert list(predicted(page).task) == ["bath", *rows.task[1:]]
+
+
+def test_no_answer_outlives_its_question(page, churn, tmp_path):
+    visit(page, f"models/{churn.id}")
+    choose_rows(page, NEW_CUSTOMERS)
+    assert len(predicted(page)) == 4
+    choose_rows(page, saved(pd.read_csv(NEW_CUSTOMERS)[:2], tmp_path / "other.csv"))
+    expect(button(page, "Download as CSV")).to_have_count(0)
+    assert len(predicted(page)) == 2
+    field(page, "Task").select_option("bath")
+    expect(button(page, "Download as CSV")).to_have_count(0)
+
+    button(page, "Predict").click()
+    expect(page.locator(".answer")).to_contain_text("“yes” from a probability of 30% up")
+    field(page, "months").fill("3")
+    expect(page.locator(".answer")).to_have_count(0)
+
+    # Nor one that arrives after the edit.
+    held = []
+    page.route("**/predict*", lambda route: held.append(route), times=1)
+    with page.expect_request("**/predict*"):
+        button(page, "Predict").click()
+    field(page, "months").fill("40")
+    held[0].fallback()
+    expect(button(page, "Predict")).to_be_enabled()
+    expect(page.locator(".answer")).to_have_count(0)
+
+
+def test_a_phone_shows_gains_verdicts_and_probabilities_whole(page, churn):
+    page.set_viewport_size(PHONE)
+    visit(page, f"models/{churn.id}")
+    choose_rows(page, NEW_CUSTOMERS)
+    button(page, "Predict for the file").click()
+    expect(button(page, "Download as CSV")).to_be_visible()
+    button(page, "Predict").click()
+    gain = card(page, "Each task's gain").locator("tbody tr").first
+    for part in (
+        gain.get_by_text("±"),
+        gain.locator(".badge"),
+        page.locator(".answer .meter").first,
+        page.locator("td .meter").first,
+    ):
+        part.evaluate("e => scrollBy(0, e.getBoundingClientRect().top - 300)")
+        expect(part).to_be_in_viewport(ratio=1)
+
+
+def test_aliases_say_where_they_point_and_can_be_removed(page, client):
+    dataset, name = client.upload(table()), unique("m")
+    first, second = (client.train(dataset, name=name, **QUICK) for _ in range(2))
+    client.set_alias(name, "live", 1)
+    page.on("dialog", lambda question: question.accept())
+    visit(page, f"models/{second.id}")
+    versions = card(page, "Versions and aliases")
+    expect(versions.get_by_role("row", name="live")).to_contain_text(first.ref)
+    for bad in "1st", "..", "a/b":
+        field(page, "Alias name").fill(bad)
+        button(page, "Point it at this version").click()
+        expect(page.get_by_role("alert")).to_contain_text(f"“{bad}” cannot be one. It starts with")
+
+    field(page, "Alias name").fill("live")
+    button(page, "Point it at this version").click()
+    expect(page.locator(".title .badge")).to_have_text("live")
+    expect(versions.get_by_role("row", name="live")).to_contain_text(second.ref)
+    button(page, "Delete").click()
+    expect(page.locator(".title + div")).to_contain_text("in use as live")
+    button(page, "Remove live").click()
+    expect(page.locator(".title .badge")).to_have_count(0)
+    button(page, "Delete").click()
+    expect(page.locator("h1")).to_have_text("Models")
+    assert [model.id for model in client.models(name=name)] == [first.id]
+
+
+def test_a_text_model_with_h_against_the_classes(page, client):
+    dataset = client.upload(ROOT / "examples" / "tickets", feature_space="per_task")
+    params = {"n_components": 12, "ridge": 1, "view_agreement": 0.1, "task_coupling": 1}
+    model = client.train(dataset, method="mtnmf", params=params, report=True)
+    visit(page, f"models/{model.id}")
+    heat = card(page, "Shared features against the classes")
+    rows = heat.locator("tbody tr")
+    expect(rows.locator("th")).to_have_text(model.classes)
+    H = [feature.classes for feature in client.report(model).shared_features]
+    drawn = [numbers(row.locator("td")) for row in rows.all()]
+    np.testing.assert_allclose(np.transpose(drawn), H, rtol=0.05, atol=0.005)
+    for part in heat, card(page, "Shared features"):
+        expect(part).to_contain_text("the 10 most important of 12")
+
+    button(page, "Try a prediction").click()
+    expect(field(page, "text")).to_be_in_viewport()
+    page.keyboard.type("refund the invoice payment to my card")
+    button(page, "Predict").click()
+    expect(page.locator(".answer strong").first).to_have_text("billing")
+
+
+def test_clusters_are_listed(page, client):
+    frame = table(list("pqrs"))
+    frame.loc[frame.task > "q", "y"] *= -1
+    params = {"n_clusters": 2, "lambda_cluster": 1}
+    model = client.train(client.upload(frame), method="clustered", params=params, report=True)
+    visit(page, f"models/{model.id}")
+    expect(card(page, "What the method found").locator("td + td")).to_have_text(["p, q", "r, s"])
