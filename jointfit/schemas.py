@@ -250,6 +250,10 @@ class Report(BaseModel):
     versus_pooled: Comparison | None
     boosted: Scores | None = Field(None, description="With the task as a category; for tables.")
     versus_boosted: Comparison | None = None
+    last_period: Scores | None = Field(
+        None, description="With a time column: the same period last year, or else the last label."
+    )
+    versus_last_period: Comparison | None = None
     owed_to_trees: bool = Field(False, description="Most of the gain is beyond a linear model.")
     members: list[MemberInfo] = Field([], description="What the model is made of.")
     search: list[SearchPoint]

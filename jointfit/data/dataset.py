@@ -193,6 +193,7 @@ class Dataset:
             non_numeric_column=next((n for f in self.frames for n in _not_plain(f)), None),
             negative_column=next((n for f in self.frames for n in _negative(f)), None),
             weighted=self.weight is not None,
+            has_time=self.time is not None,
             has_exposure=self.exposure is not None,
             warnings=list(self.warnings),
         )

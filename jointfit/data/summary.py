@@ -57,5 +57,6 @@ class DatasetSummary(BaseModel):
     )
     negative_column: str | None = Field(description="A column with a negative value.")
     weighted: bool = Field(False, description="Whether rows have weights.")
+    has_time: bool = Field(False, description="Whether rows have a time.")
     has_exposure: bool = Field(False, description="Whether rows have an exposure.")
     warnings: list[str]

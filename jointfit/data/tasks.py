@@ -38,6 +38,9 @@ class Tasks:
         categorical: the columns of `X` that each of the user's category columns takes.
         origin: (d,) the row of `X` that stands for zero in all the user's columns, where the
             intercept is as the user reads it; `None` for a row of zeros.
+        time: (n,) in days, or as given where the time is a plain number.
+        has_start: what each task's earlier labels lead one to expect has been taken from `y`, or
+            else added to `base_score`.
     """
 
     names: tuple[str, ...]
@@ -52,6 +55,8 @@ class Tasks:
     base_score: Floats | None = None
     categorical: tuple[slice, ...] = ()
     origin: Floats | None = None
+    time: Floats | None = None
+    has_start: bool = False
 
     def __len__(self) -> int:
         return len(self.names)
@@ -149,7 +154,8 @@ class Tasks:
         else:
             blocks = tuple(X[mask[self.rows(t)]] for t, X in enumerate(self.blocks))
         offsets = np.concatenate([[0], np.cumsum(mask)])[self.offsets]
-        per_row = {name: getattr(self, name) for name in ("y", "soft", "weights", "base_score")}
+        names = "y", "soft", "weights", "base_score", "time"
+        per_row = {name: getattr(self, name) for name in names}
         kept = {name: values[mask] for name, values in per_row.items() if values is not None}
         return replace(self, offsets=offsets, blocks=blocks, **kept)
 

@@ -12,14 +12,25 @@ from jointfit.data.dataset import Dataset
 from jointfit.data.frame import Frame
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.errors import InputError
-from jointfit.features.columns import ColumnEncoder, Text
+from jointfit.features.columns import ColumnEncoder, Text, joined
 from jointfit.features.feature_set import FeatureSet, holds_counts
 from jointfit.features.scaling import is_dense
 from jointfit.features.text import Characters, Embedding, alternatives, text_columns
+from jointfit.features.time.columns import TimeFeatures, TimeUse
 from jointfit.reading.matching import Matched, Matcher
 from jointfit.reading.signature import Signature, with_indices
 from jointfit.stage import Stage
-from jointfit.types import CHARACTERS, NO_TEXT, TEXT_FORMS, WORDS, Array, Ints, Matrix, Preprocess
+from jointfit.types import (
+    CHARACTERS,
+    NO_TEXT,
+    TEXT_FORMS,
+    WORDS,
+    Array,
+    Floats,
+    Ints,
+    Matrix,
+    Preprocess,
+)
 from jointfit.wording import quoted
 
 
@@ -32,12 +43,14 @@ class Encoding:
         raw: for trees. Numbers keep their units and gaps, and a category is a column of codes.
         text: the form of the text columns: one of `TEXT_FORMS`, or the name of a text encoder.
         text_weight: multiplies their features.
+        time: what the time column is to give, if there is one.
     """
 
     nonnegative: bool = False
     raw: bool = False
     text: str = WORDS
     text_weight: float = 1.0
+    time: TimeUse | None = None
 
     @property
     def embeds(self) -> bool:
@@ -52,6 +65,7 @@ class Encoder(Stage):
         shared: whether a feature means the same in every task.
         bridged: it does although the tasks have columns of their own: the features are then the
             embeddings of each task's texts, and nothing else.
+        time: the features of the time column, which follow those of `spaces`.
     """
 
     kind = "encoder"
@@ -60,6 +74,7 @@ class Encoder(Stage):
     preprocess: Preprocess = "none"
     encoding: Encoding = Encoding()
     bridged: bool = False
+    time: TimeFeatures | None = None
 
     @classmethod
     def fit(
@@ -99,7 +114,24 @@ class Encoder(Stage):
         if rows.layout is not None:
             held = _held([rows.layout], rows.inputs)
             frame = _masked(frame, held, features.imputes(rows.inputs))
-        return features.apply(frame, rows.inputs, warnings)
+        X = features.apply(frame, rows.inputs, warnings)
+        if self.time is None or (time := rows.local_time) is None:
+            return X
+        return joined([X, self.time.apply(rows.task, time, warnings)])
+
+    def names(self, space: int, inputs: Signature) -> list[str]:
+        return self.spaces[space].names(inputs) + (self.time.names() if self.time else [])
+
+    def to_user_units(
+        self, space: int, W: Floats, intercepts: Floats
+    ) -> tuple[Floats, Floats, str]:
+        """Weights on the features before scaling, and a sentence on what they multiply."""
+        W, intercepts, units = self.spaces[space].to_user_units(W, intercepts)
+        if (time := self.time) is None:
+            return W, intercepts, units
+        own = W[-time.width :] * time.scale[:, None]
+        units += f" Those named `{time.column} (…)` multiply what the model derives from the time."
+        return np.vstack([W[: -time.width], own]), intercepts - time.shift @ own, units
 
     def extended(self, new: Sequence[Matched]) -> Self:
         """With features for these rows' tasks, where each task has its own."""
@@ -110,9 +142,10 @@ class Encoder(Stage):
         return replace(self, spaces=(*self.spaces, *added)) if added else self
 
     def take_tasks(self, order: Ints) -> Self:
+        taken = replace(self, time=self.time.take_tasks(order)) if self.time else self
         if self.shared and not self.bridged:
-            return self
-        return replace(self, spaces=tuple(self.spaces[t] for t in order))
+            return taken
+        return replace(taken, spaces=tuple(self.spaces[t] for t in order))
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         spaces, arrays = [], dict[str, Array]()
@@ -121,6 +154,9 @@ class Encoder(Stage):
             spaces.append(settings)
             arrays |= prefixed(f"encoder_{k}", own)
         settings = {"shared": self.shared, "preprocess": self.preprocess, "spaces": spaces}
+        if self.time is not None:
+            settings["time"], own = self.time.dump()
+            arrays |= prefixed("time", own)
         return settings | {"encoding": asdict(self.encoding), "bridged": self.bridged}, arrays
 
     @classmethod
@@ -131,13 +167,14 @@ class Encoder(Stage):
             for k, own in enumerate(settings["spaces"])
         )
         bridged = settings.get("bridged", False)
-        return cls(spaces, settings["shared"], settings["preprocess"], encoding, bridged=bridged)
+        time = TimeFeatures.restore(own, groups["time"]) if (own := settings.get("time")) else None
+        return cls(spaces, settings["shared"], settings["preprocess"], encoding, bridged, time)
 
     def _fit(
         self, frame: Frame, inputs: Signature, texts: Sequence[ColumnEncoder] = ()
     ) -> FeatureSet:
         encoding = self.encoding
-        if self.preprocess == "auto":
+        if self.preprocess == "auto" and frame.width:
             if not texts and encoding.text != NO_TEXT:
                 terms = Characters if encoding.text == CHARACTERS else Text
                 texts = [terms.fit(frame.strings[k], k) for k in text_columns(frame)]

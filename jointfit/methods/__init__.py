@@ -11,6 +11,7 @@ from jointfit.methods.composite import AUTO, COMPOSITES
 from jointfit.methods.dirty import Dirty
 from jointfit.methods.gmtl import GMTL
 from jointfit.methods.graph import Graph
+from jointfit.methods.history import LastPeriod, Seasonal
 from jointfit.methods.independent import Independent
 from jointfit.methods.mtda import MTDA
 from jointfit.methods.mtfl import MTFL
@@ -32,6 +33,8 @@ METHODS: Mapping[str, Method[Any]] = {
         Boost(),
         Independent(),
         Pooled(),
+        Seasonal(),
+        LastPeriod(),
         Dirty(),
         RMTFL(),
         RMTL(),

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from jointfit.data.tasks import Tasks
 from jointfit.features.encoder import Encoding
+from jointfit.features.time.columns import TimeUse
 from jointfit.losses import Loss
 from jointfit.parts.base import Head, Space
 from jointfit.schemas import Diagnostics
@@ -39,6 +40,13 @@ class Params(BaseParams):
         le=1e3,
         description="The length of a row's text features, where a number has a deviation of 1.",
         exclude_if=lambda value: value == 1,
+    )
+    half_life: float | None = Field(
+        None,
+        gt=0,
+        description="With a time column: a row's weight halves for so many days before its task's "
+        "last, or so many units of a time that is a plain number.",
+        exclude_if=lambda value: value is None,
     )
 
 
@@ -125,12 +133,20 @@ class Method(ABC, Generic[P]):
     grows: ClassVar[str | None] = None
     #: Whether it honours `Tasks.weights`.
     takes_weights: ClassVar[bool] = False
+    #: Whether it looks at any column but the time.
+    uses_features: ClassVar[bool] = True
     #: Whether it can answer for a task that has no labels.
     fits_unlabelled_tasks: ClassVar[bool] = True
 
     def encoding(self, params: P) -> Encoding:
         """The form in which it wants its features."""
         return Encoding(self.nonnegative)
+
+    def time_use(self, params: P) -> TimeUse:
+        """What it wants of a time column."""
+        name = getattr(params, "loss", None)
+        is_log = any(loss.name == name and loss.link == "log" for loss in Loss.listed)
+        return TimeUse("shared" if self.shares else "own", is_log)
 
     def check(self, params: P, problem: Problem, names: Sequence[str], narrowest: int) -> None:
         """Raise `InputError` for parameters that cannot work, before any rows are loaded.

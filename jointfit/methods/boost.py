@@ -12,6 +12,7 @@ from scipy import sparse
 from jointfit.data.tasks import UNSEEN, Tasks
 from jointfit.features.columns import joined
 from jointfit.features.encoder import Encoding
+from jointfit.features.time.columns import TimeUse
 from jointfit.losses import Loss, LossName, loss_name, loss_named
 from jointfit.methods.base import Fit, FitContext, Method, Params
 from jointfit.parts.base import Head
@@ -72,6 +73,9 @@ class Boost(Method[BoostParams]):
 
     def encoding(self, params: BoostParams) -> Encoding:
         return Encoding(raw=True)
+
+    def time_use(self, params: BoostParams) -> TimeUse:
+        return super().time_use(params)._replace(start="if_close" if params.effects else "never")
 
     def check(
         self, params: BoostParams, problem: Problem, names: Sequence[str], narrowest: int

@@ -28,7 +28,7 @@ def coefficients_of(info: ModelInfo, matcher: Matcher, blend: Blend, task: int) 
             )
         raise ConflictError(message, code="not_linear")
     head, calibration = member.fit.head, member.calibration
-    features, own = member.encoder.spaces[matcher.space(task)], head.task_weights(task)
+    encoder, space, own = member.encoder, matcher.space(task), head.task_weights(task)
     assert own is not None
     W, intercepts, outputs = own
     scale, bias = (calibration.scale, calibration.bias) if calibration else (1.0, 0.0)
@@ -41,8 +41,12 @@ def coefficients_of(info: ModelInfo, matcher: Matcher, blend: Blend, task: int) 
     elif info.classes:
         labels, meaning = [info.classes[k] for k in outputs], "each class's score under a softmax"
 
-    names = features.names(matcher.inputs(task))
-    W, intercepts, units = features.to_user_units(scale * W, scale * intercepts + bias)
+    names = encoder.names(space, matcher.inputs(task))
+    W, intercepts, units = encoder.to_user_units(space, scale * W, scale * intercepts + bias)
+    start = np.zeros((len(W), 1))
+    if encoder.time and encoder.time.starts:
+        start[-2:] = 1
+    W = W + start
 
     def weights(matrix: Floats, constants: Floats, k: int) -> Weights:
         named = dict(zip(names, matrix[:, k].tolist(), strict=True))
@@ -53,9 +57,10 @@ def coefficients_of(info: ModelInfo, matcher: Matcher, blend: Blend, task: int) 
     ]
     common = head.common_weights()
     if common is not None:
-        W0, b0, _ = features.to_user_units(
-            scale * common[0][:, outputs], scale * common[1][outputs] + bias
+        W0, b0, _ = encoder.to_user_units(
+            space, scale * common[0][:, outputs], scale * common[1][outputs] + bias
         )
+        W0 = W0 + start
         if not METHODS[member.method].shares:
             W0, b0 = np.zeros_like(W0), np.zeros_like(b0)
         for k, output in enumerate(listed):
@@ -65,7 +70,7 @@ def coefficients_of(info: ModelInfo, matcher: Matcher, blend: Blend, task: int) 
             )
     if errors := METHODS[member.method].standard_errors(member.fit, task):
         of_task, of_common = (
-            (features.to_user_units(each[1:], each[0])[0], each[0])
+            (encoder.to_user_units(space, each[1:], each[0])[0], each[0])
             for each in abs(scale) * np.array(errors)
         )
         for k, output in enumerate(listed):

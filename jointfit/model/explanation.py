@@ -119,8 +119,10 @@ class Explainer:
 
     @property
     def _role_columns(self) -> list[str]:
-        name = self.matcher.carried_columns.get("exposure")
-        return [] if name is None else [name or "exposure"]
+        """The time's, if the model uses it, and then the exposure's."""
+        dated = any(encoder.time for encoder in self.blend.encoders)
+        carried = self.matcher.carried_columns.items()
+        return [name or role for role, name in carried if dated or role != "time"]
 
     def _split(self, rows: Matched, place: Ints) -> tuple[Floats, Matrix]:
         """`place` is among `columns`: for each of the rows' own, and then for each role's."""
@@ -129,7 +131,9 @@ class Explainer:
         voices = []
         for member, weight, X in self.blend.weighted(rows, []):
             scores = member.scores(X, rows.task) + exposure
-            reference = np.broadcast_to(_reference(member), scores.shape)
+            time = member.encoder.time
+            start = time.shift[-2:].sum() if time and time.starts else 0.0
+            reference = np.broadcast_to(_reference(member) + start, scores.shape)
             voices.append(_Voice(member, weight * np.ones((n, 1)), X, scores, reference))
         own = np.zeros(n)
         if not self.n_classes:
@@ -144,6 +148,13 @@ class Explainer:
         for (member, _, X, _, _), mix in zip(voices, mixes, strict=True):
             terms, of_task = _contributions(member, X, np.broadcast_to(rows.task, n), mix)
             sources = member.encoder.spaces[rows.space].sources(inputs)
+            if (time := member.encoder.time) is not None:
+                dated, terms = terms[:, len(sources) :].toarray(), terms[:, : len(sources)]
+                if time.starts:
+                    dated[:, -2:] += mix * time.start_terms(X)
+                of_task = of_task + dated[:, time.is_level].sum(axis=1)
+                of_time = dated[:, ~time.is_level].sum(axis=1, keepdims=True)
+                total += summed_by(of_time, place[[inputs.width]], width)
             total, own = total + summed_by(terms, place[sources], width), own + of_task
         if rows.exposure is not None:
             total += summed_by(exposure * sum(mixes), place[-1:], width)

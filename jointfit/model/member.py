@@ -44,7 +44,8 @@ class Member:
 
     def scores(self, X: Matrix, task: int | Ints) -> Floats:
         """(n, outputs) for encoded rows."""
-        return self.fit.head.score_rows(self.mapped(X), task)
+        scores, time = self.fit.head.score_rows(self.mapped(X), task), self.encoder.time
+        return scores + time.start(X)[:, None] if time and time.starts else scores
 
     def take_tasks(self, order: Ints) -> Self:
         fit = self.fit

@@ -85,9 +85,11 @@ class ReadOptions(BaseModel):
     exposure_column: str | None = Field(
         None, description="Multiplies the expected label, under a loss with a log link."
     )
-    time_column: str | None = Field(None, description="Orders the rows: later ones are held out.")
+    time_column: str | None = Field(
+        None, description="Later rows are held out, and it gives trend, seasons and recent levels."
+    )
     detect_time: bool = Field(
-        False, description="Where tasks have about one row a date, that column is the time column."
+        True, description="Where tasks have about one row a date, that column is the time column."
     )
     group_column: str | None = Field(None, description="Not a feature: whole groups are held out.")
     fold_column: str | None = Field(None, description="Not a feature: these folds are held out.")

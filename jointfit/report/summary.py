@@ -31,6 +31,7 @@ def summarise(report: Report, model: Character) -> str:
         ("one model per task", report.independent, report.versus_independent),
         ("one pooled model", report.pooled, report.versus_pooled),
         ("plain boosted trees", report.boosted, report.versus_boosted),
+        ("repeating the last period", report.last_period, report.versus_last_period),
     ):
         if model.informative and scores and comparison:
             sentences.append(_against(name, scores, comparison, report.metric))

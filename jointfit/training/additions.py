@@ -17,6 +17,7 @@ from jointfit.model.model import Model
 from jointfit.reading.matching import Matcher
 from jointfit.schemas import ModelInfo
 from jointfit.training.corpus import embedded
+from jointfit.training.dated import with_new_tasks
 from jointfit.training.encoded import encoded_tasks
 from jointfit.training.recipe import extend_member
 from jointfit.training.request import check_labels, require_labels, require_weights
@@ -79,8 +80,12 @@ def encode_addition(
     numbers = len(info.tasks) + np.arange(len(dataset.task_names))
     matched, encoded = matcher.match_dataset(dataset, numbers, warnings), {}
     for old in (own for own in model.blend.encoders if embed or not own.encoding.embeds):
-        new = old.extended(matched)
-        encoded[old] = new, encoded_tasks(dataset, matched, new, y, len(classes), warnings)
+        new = replaced(old, time=None).extended(matched)
+        tasks = encoded_tasks(dataset, matched, new, y, len(classes), warnings)
+        if old.time is not None:
+            time, tasks = with_new_tasks(old.time, len(info.tasks), tasks, dataset.local_time)
+            new = replaced(new, time=time)
+        encoded[old] = new, tasks
     return matcher, encoded, warnings
 
 

@@ -67,6 +67,7 @@ def make_report(
         return comparison is not None and comparison.verdict == "better"
 
     independent, pooled, boosted = baseline("independent"), baseline("pooled"), baseline("boosted")
+    last_period = baseline("last_period")
     informative = _beats_featureless(tasks, folds, scorer, model)
     report = Report(
         metric=metric,
@@ -81,6 +82,8 @@ def make_report(
         versus_independent=versus(independent),
         versus_pooled=versus(pooled),
         versus_boosted=versus(boosted),
+        last_period=None if last_period is None else scorer.scores(names, last_period),
+        versus_last_period=versus(last_period),
         search=list(_search_points(plan, held_out, chosen)),
     )
     picks = sorted((pick for pick in chosen.picks if pick.weight), key=lambda pick: -pick.weight)
@@ -97,7 +100,7 @@ def make_report(
         report.sharing_helped = beats(model, baseline("self_trained"))
     if ahead and any(METHODS[family.method].grows for family in used):
         # What a linear model gains by sharing tells how much is left to the trees.
-        linear = cross.best(lambda family: family.is_linear)
+        linear = cross.best(lambda f: f.is_linear or not METHODS[f.method].uses_features)
         assert independent is not None
         assert linear is not None
         full, plain, least = (scorer.merit(metric, o).overall for o in (model, linear, independent))

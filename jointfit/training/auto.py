@@ -1,6 +1,6 @@
 """What `auto` tries, and which it prefers when held-out scores cannot tell them apart."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,8 @@ _MOST_ROWS = 200_000
 _FEWEST_FOR_TREES = 60
 #: Labels whose deviation is below this share of their mean look alike under a log link.
 _LEAST_VARIATION = 0.25
+#: Where recent rows weigh more, the weight halves over this share of the time that labels cover.
+_HALF_LIFE = 0.15
 
 #: Boosted trees as users would otherwise fit them: the task is a category, and has no effect.
 PLAIN_TREES = {"levels": "categories", "effects": False, "n_leaves": [4, 24]}
@@ -89,3 +91,28 @@ def entries(tasks: Tasks, is_table: bool) -> Iterator[Entry]:
         yield from (Entry(4, "boost", params) for params in _TREES)
         if log:
             yield Entry(4, "boost", log | {"levels": "hidden", "n_leaves": 8})
+
+
+def dated_entries(usual: Sequence[Entry], tasks: Tasks) -> Iterator[Entry]:
+    """With a time column: the `usual` entries, some again on recent rows, and the labels' past."""
+    assert tasks.time is not None
+    span = np.ptp(tasks.time[tasks.is_labelled])
+    recent = {"half_life": float(f"{span * _HALF_LIFE:.2g}")} if span else {}
+    is_bare = not tasks.n_values
+    for rank, method, params in usual:
+        # RBF features fall back to the mean beyond the training dates.
+        if params.get("nonlinear_features") or (is_bare and method == "mtfl"):
+            continue
+        if method == "bayes" and isinstance(params.get("covariance"), list):
+            params = params | {"covariance": "diagonal"} if is_bare else params
+        if not is_bare or method != "boost":
+            yield Entry(rank, method, params)
+        if method == ("pooled" if tasks.shared else "independent") or (
+            method == "boost" and params["levels"] == "hidden" and "loss" not in params
+        ):
+            yield Entry(
+                rank, method, params | recent | ({"n_leaves": 8} if method == "boost" else {})
+            )
+    if not tasks.n_classes:
+        yield Entry(1, "seasonal", {})
+        yield Entry(3, "last_period", {})

@@ -13,6 +13,8 @@ from jointfit.types import Array, Bools, Floats, Ints
 
 #: Even, so that two or three workers finish together and the report's halves are equal.
 N_FOLDS = 6
+#: By time, where more would each be too short.
+_FEW_FOLDS = 4
 _MAX_GIVEN_FOLDS = 20
 #: With more labelled rows than this, two folds already give held-out scores of little noise.
 _MANY_ROWS = 60_000
@@ -29,13 +31,15 @@ _DESCRIPTIONS = {
 class Structure:
     """What ties rows together: for each row its time, its group or its given fold.
 
-    `copy_of` is the first row that each row is a copy of, or itself.
+    `copy_of` is the first row that each row is a copy of, or itself. `horizon` is the share of the
+    rows that a fold by time should hold out.
     """
 
     time: Floats | None = None
     group: Ints | None = None
     fold: Ints | None = None
     copy_of: Ints | None = None
+    horizon: float = 0.5 / N_FOLDS
 
 
 @dataclass(frozen=True)
@@ -104,7 +108,7 @@ def make_folds(tasks: Tasks, structure: Structure, seed: int, sample: bool = Fal
     if structure.fold is not None:
         scheme, part = "fold", _codes(structure.fold) % _MAX_GIVEN_FOLDS
     elif structure.time is not None:
-        scheme, part = "time", _by_time(tasks, structure.time)
+        scheme, part = "time", _by_time(tasks, structure.time, structure.horizon)
     elif structure.group is not None:
         scheme, part = "group", _by_group(tasks, _codes(structure.group), rng)
     elif structure.copy_of is not None:
@@ -197,26 +201,28 @@ def _by_group(tasks: Tasks, group: Ints, rng: np.random.Generator) -> Ints:
     return _deal(np.lexsort((rng.random(len(has_label)), first_task, has_label)), N_FOLDS)[group]
 
 
-def _by_time(tasks: Tasks, time: Floats) -> Ints:
-    """The earlier half is always trained on, and the later half is cut into consecutive parts.
+def _by_time(tasks: Tasks, time: Floats, horizon: float) -> Ints:
+    """The latest rows, and at most half of all, are cut into consecutive parts.
 
     The cuts are the same dates for all tasks, so that no task sees another's future. Where the
     tasks lie in different periods that would test none of them, so each is cut on its own.
     """
-    part = _cut(time, tasks.is_labelled)
+    part = _cut(time, tasks.is_labelled, horizon)
     held = tasks.is_labelled & (part >= 0)
     if (held & _task_keeps_a_label(tasks, part, by_time=True)).sum() >= 0.75 * held.sum():
         return part
     spans = map(tasks.rows, range(len(tasks)))
-    own = np.concatenate([_cut(time[rows], tasks.is_labelled[rows]) for rows in spans])
+    own = np.concatenate([_cut(time[rows], tasks.is_labelled[rows], horizon) for rows in spans])
     return own if (own >= 0).any() else part
 
 
-def _cut(time: Floats, labelled: Bools) -> Ints:
+def _cut(time: Floats, labelled: Bools, horizon: float) -> Ints:
     times = np.sort(time[labelled])
     if not len(times) or times[0] == times[-1]:
         return np.full(len(time), -1)
-    starts = times[(len(times) * np.linspace(0.5, 1, N_FOLDS, endpoint=False)).astype(int)]
+    count = N_FOLDS if N_FOLDS * horizon <= 0.5 else _FEW_FOLDS
+    first = max(1 - count * horizon, 0.5)
+    starts = times[(len(times) * np.linspace(first, 1, count, endpoint=False)).astype(int)]
     starts = np.maximum(starts, times[times > times[0]][0])
     return np.searchsorted(starts, time, side="right") - 1
 

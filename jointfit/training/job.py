@@ -27,6 +27,7 @@ from jointfit.training.additions import add_tasks, check_addition
 from jointfit.training.assessment import CrossChoice, make_report
 from jointfit.training.copies import Copies
 from jointfit.training.corpus import Corpus
+from jointfit.training.dated import Dated
 from jointfit.training.diagnostics import add_diagnostics
 from jointfit.training.encoded import encoded_tasks
 from jointfit.training.folds import Structure, make_folds
@@ -67,6 +68,8 @@ class Training:
         self.corpus = Corpus(dataset, self._summary, self._spec, encoders)
         assert self._spec.problem is not None
         self._y, self._classes = dataset.targets(self._spec.problem)
+        plain, has_time = spec.preprocess == "none", dataset.time is not None
+        self._dated = Dated(dataset, self._y, self._classes, plain) if has_time else None
         self._encodings: dict[Encoding, tuple[Encoder, Tasks]] = {}
 
     def run(self, progress: Progress = no_progress) -> Model:
@@ -163,7 +166,7 @@ class Training:
         shown = (m for m in legible if METHODS[m.method].linear or m.fit.findings)
         member = next((m for m in legible if m.fit.space), None) or next(shown, None)
         if member is not None and METHODS[member.method].shares:
-            names = cache(lambda k: member.encoder.spaces[k].names(matcher.spaces[k]))
+            names = cache(lambda k: member.encoder.names(k, matcher.spaces[k]))
             add_insight(report, member.fit, lambda t: names(matcher.space(t)), self._tasks.names)
 
     @cached_property
@@ -208,6 +211,8 @@ class Training:
         data, spec, is_auto = self._dataset, self._spec, self._spec.method == AUTO
         assert spec.metric is not None
         structure = Structure(data.time, data.group, data.fold, self._copies.original)
+        if self._dated is not None:
+            structure = replace(structure, horizon=self._dated.horizon_share)
         folds = make_folds(
             self._tasks, structure, spec.seed, sample=is_auto or self._only_calibrates
         )
@@ -215,7 +220,15 @@ class Training:
             folds = folds.last(_CALIBRATION_ROWS)
         decision = Decision.of(self._classes, spec.positive_class, spec.threshold)
         return Search(
-            self._encode, self._tasks, folds, spec.seed, spec.metric, decision, self._floor, is_auto
+            self._encode,
+            self._tasks,
+            folds,
+            spec.seed,
+            spec.metric,
+            decision,
+            self._floor,
+            is_auto,
+            self._dated,
         )
 
     @cached_property
@@ -224,12 +237,16 @@ class Training:
         return self._matcher.match_dataset(self._dataset, numbers, [])
 
     def _encode(self, encoding: Encoding) -> tuple[Encoder, Tasks]:
+        if encoding.time is not None and encoding not in self._encodings:
+            plain, dated = self._encode(replace(encoding, time=None)), self._dated
+            self._encodings[encoding] = dated.encoded(*plain, encoding) if dated else plain
         if encoding not in self._encodings:
             data, n_classes = self._dataset, len(self._classes)
             embedder = self.corpus.encoders.get(encoding.text)
             encoder = Encoder.fit(data, self._matcher, self._spec.preprocess, encoding, embedder)
             tasks = encoded_tasks(data, self._matched, encoder, self._y, n_classes, [])
-            self._encodings[encoding] = encoder, tasks
+            time = self._dated.days if self._dated else None
+            self._encodings[encoding] = encoder, replace(tasks, time=time)
         return self._encodings[encoding]
 
     def _warnings(self, plan: Plan, results: Sequence[bytes], blend: Blend) -> Iterator[str]:

@@ -15,7 +15,7 @@ Place: TypeAlias = tuple[int, int]
 #: What a family may be needed for, besides the model's predictions: as one of the report's
 #: baselines, as the linear member that gives coefficients, or for the encoder that the user named.
 Role: TypeAlias = Literal[
-    "independent", "pooled", "boosted", "self_trained", "linear", "named_encoder"
+    "independent", "pooled", "boosted", "last_period", "self_trained", "linear", "named_encoder"
 ]
 
 

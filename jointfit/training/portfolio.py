@@ -55,6 +55,12 @@ class Portfolio:
             wanted.append(("pooled", "pooled", loss))
         if self.is_table:
             wanted.append(("boosted", "boost", auto.PLAIN_TREES | loss))
+        if (
+            self.tasks.time is not None
+            and not self.tasks.n_classes
+            and self.tasks.base_score is None
+        ):
+            wanted.append(("last_period", "last_period", {}))
         if any(f.recipe.self_training and METHODS[f.method].shares for f in families):
             # It tells what the unlabelled rows gave from what sharing gave.
             wanted.append(("self_trained", "independent", {"self_training": True}))
@@ -145,6 +151,7 @@ class Portfolio:
     def _entries(self, methods: list[str] | None) -> Iterator[auto.Entry]:
         usual = list(auto.entries(self.tasks, self.is_table))
         usual = list(self.text.entries(usual, self.encode, methods or ()))
+        usual = usual if self.tasks.time is None else list(auto.dated_entries(usual, self.tasks))
         for entry in usual:
             if methods is None or entry.method in methods:
                 yield entry

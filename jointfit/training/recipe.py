@@ -19,6 +19,7 @@ from jointfit.methods.base import FitContext, Method, NonlinearFeatures, Params,
 from jointfit.methods.bayes import Bayes, BayesParams
 from jointfit.model.member import Member
 from jointfit.parts.embedding_space import EmbeddingSpace
+from jointfit.training.dated import by_recency
 from jointfit.training.self_training import self_train
 from jointfit.types import WORDS, Floats
 
@@ -33,29 +34,32 @@ class Recipe:
     encoding: Encoding
     self_training: bool = False
     nonlinear_features: int = 0
+    half_life: float | None = None
 
     @classmethod
     def of(cls, method: Method[Any], params: Params) -> Self:
-        text = params.text_features or WORDS
+        text, time = params.text_features or WORDS, method.time_use(params)
         return cls(
-            replace(method.encoding(params), text=text, text_weight=params.text_weight),
+            replace(method.encoding(params), text=text, text_weight=params.text_weight, time=time),
             isinstance(params, SelfTraining) and params.self_training,
             params.nonlinear_features if isinstance(params, NonlinearFeatures) else 0,
+            params.half_life,
         )
 
     @property
     def is_plain(self) -> bool:
         """Whether the method takes the encoded rows as they are."""
-        return self == Recipe(self.encoding)
+        return self == Recipe(self.encoding, half_life=self.half_life)
 
     def feature_map(self, tasks: Tasks, seed: int) -> Nystroem | None:
-        """It uses no label, so one serves every fold."""
+        """It uses no label but those behind a time column's features."""
         if not self.nonlinear_features:
             return None
         return Nystroem.fit(tasks.X, self.nonlinear_features, seed)
 
     def prepare(self, tasks: Tasks, feature_map: Nystroem | None, seed: int) -> Tasks:
         """Encoded training rows as the method takes them."""
+        tasks = by_recency(tasks, self.half_life)
         if self.self_training and not tasks.is_labelled.all():
             joint = tasks.shared and len(tasks) > 1 and tasks.is_labelled.any()
             tasks = self_train(tasks, seed, _joint_scores(tasks, seed) if joint else None)

@@ -231,6 +231,10 @@ def _check_params(
         method.check(params, problem, names, narrowest)
         _check_loss(getattr(params, "loss", None), problem, summary, method)
         recipe = Recipe.of(method, params)
+        if recipe.half_life and not (summary.has_time or summary.split == "time"):
+            raise InputError("`half_life` needs a data set with a `time_column`. Leave it out.")
+        if recipe.half_life and not method.takes_weights:
+            raise InputError(f"`{method.name}` cannot weigh rows. Leave out `half_life`.")
         if recipe.self_training and problem == "regression":
             raise InputError("`self_training` is for classification. Leave it out.")
         if (

@@ -5,7 +5,7 @@ Where candidates compete, or a path can be cut short, the last two folds are run
 
 import io
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,7 @@ from jointfit.report.metrics import Decision, Scorer, metrics_for
 from jointfit.schemas import Metric
 from jointfit.training import racing
 from jointfit.training.candidates import families_of
+from jointfit.training.dated import Dated
 from jointfit.training.folds import Folds, Structure, make_folds
 from jointfit.training.held_out import HeldOut
 from jointfit.training.plan import Family, Place, Plan, Trial
@@ -49,6 +50,7 @@ class Search:
     decision: Decision = field(default_factory=Decision)
     floor: float | None = None
     compete: bool = False
+    dated: Dated | None = None
 
     def plan(self, families: list[Family], report: bool = False) -> Plan:
         fits = sum(len(family.candidates) for family in families)
@@ -67,8 +69,8 @@ class Search:
         """Each candidate's scores on the trial's folds, as an archive."""
         trial, arrays = plan.trials[index], {}
         recipe = plan.families[next(iter(trial.candidates))].recipe
-        tasks = self.encode(recipe.encoding)[1]
-        feature_map = recipe.feature_map(tasks, self.seed)
+        tasks = self.encode(replace(recipe.encoding, time=None))[1]
+        feature_map = None if self.dated else recipe.feature_map(tasks, self.seed)
         splits = [self._split(tasks, fold, recipe, feature_map) for fold in trial.folds]
         for done, (number, chosen) in enumerate(trial.candidates.items()):
             family, own = plan.families[number], within(progress, done, 1, len(trial.candidates))
@@ -118,6 +120,8 @@ class Search:
         large, groups = self.tasks.n_values >= _LARGE_VALUES, dict[object, dict[int, list[int]]]()
         for number, chosen in candidates.items():
             recipe = families[number].recipe
+            if self.dated is None:
+                recipe = replace(recipe, encoding=replace(recipe.encoding, time=None))
             alone = (large or race) and recipe.is_plain
             groups.setdefault(number if alone else recipe, {})[number] = chosen
         trials = []
@@ -140,8 +144,12 @@ class Search:
         self, tasks: Tasks, fold: int, recipe: Recipe, feature_map: Nystroem | None
     ) -> tuple[Tasks, Tasks]:
         """All that is learned from labels, self-training included, sees the training rows alone."""
-        training = tasks.keep(self.folds.training(fold))
-        held_out = tasks.keep(self.folds.held_out(fold))
+        if self.dated is None:
+            training = tasks.keep(self.folds.training(fold))
+            held_out = tasks.keep(self.folds.held_out(fold))
+        else:
+            training, held_out = self.dated.split(tasks, recipe.encoding, self.folds, fold)
+            feature_map = recipe.feature_map(training, self.seed)
         if not tasks.shared:
             # Such a task has no scored rows in this fold either.
             present = np.unique(training.row_task[training.is_labelled])

@@ -20,6 +20,7 @@ from jointfit.methods import METHODS
 from jointfit.model.storage import FORMAT, FORMAT_VERSION
 from jointfit.stage import Stage
 from jointfit.training.additions import add_tasks
+from tests.support.panels import daily_sales
 from tests.support.tables import shops
 from tests.support.training import dataset, outputs, related
 
@@ -30,6 +31,8 @@ EXPORTS = sorted(STORED.glob("v*/*.npz"))
 def new_task(model):
     if model.info.method == "boost":
         return [shops(1)[0] | {"name": "d"}]
+    if model.blend.encoders[0].time:
+        return daily_sales("d")
     return related(3, "d")
 
 

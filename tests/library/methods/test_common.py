@@ -30,6 +30,7 @@ CASES = [
     if ("classification" if classes else "regression") in method.problems
     and (method.per_task or not np.ndim(width))
 ]
+CLASSIFIERS = [*(n for n, m in METHODS.items() if "classification" in m.problems), "auto"]
 every_case = pytest.mark.parametrize(("name", "classes", "width"), CASES)
 
 
@@ -60,7 +61,9 @@ def scores(model, tasks):
 def test_it_learns(name, classes, width):
     model = searched(name, classes, width)
     overall = model.evaluate(dataset(tasks_for(classes, width))).overall
-    if classes:
+    if not METHODS[name].uses_features:
+        assert "predicts each task's mean" in model.info.warnings[-1]
+    elif classes:
         assert overall["accuracy"] > 1 / classes + 0.1
     else:
         assert overall["rmse"] < 0.6
@@ -140,13 +143,14 @@ def test_adding_a_task_leaves_the_others_unchanged(name, classes, width):
         assert_array_equal(outputs(replaced, task["X"], task["name"]), before)
     assert (answer := larger.answer(new[0]["X"], "d", interval=0.8)).sets or answer.upper
     overall = larger.evaluate(dataset(new)).overall
-    assert overall["accuracy"] > 1 / classes if classes else overall["rmse"] < 1
+    most = 1 if METHODS[name].uses_features else 1.001 * np.std(new[0]["y"])
+    assert overall["accuracy"] > 1 / classes if classes else overall["rmse"] < most
     if name != "temporal":  # There the two have different neighbours.
         X = new[0]["X"]
         assert_allclose(outputs(replaced, X, "a"), outputs(larger, X, "d"), atol=0.1)
 
 
-@pytest.mark.parametrize("name", [*METHODS, "auto"])
+@pytest.mark.parametrize("name", CLASSIFIERS)
 def test_a_task_of_one_row_or_one_class_trains_with_a_warning(name):
     tasks = related(2, "abcd")
     tasks[0] |= {"X": tasks[0]["X"][:1], "y": ["class 0"]}
@@ -158,7 +162,7 @@ def test_a_task_of_one_row_or_one_class_trains_with_a_warning(name):
     assert np.isfinite(model.predict_proba(tasks[2]["X"], "a")).all()
 
 
-@pytest.mark.parametrize("name", [*METHODS, "auto"])
+@pytest.mark.parametrize("name", CLASSIFIERS)
 def test_a_task_without_labels_borrows_or_is_refused_by_name(name):
     tasks = related(2, "abcd", rows=80, spread=0.1)
     truth, tasks[0]["y"] = tasks[0]["y"], [None] * 80

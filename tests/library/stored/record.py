@@ -11,6 +11,7 @@ from unittest.mock import patch
 
 from jointfit.methods import METHODS
 from jointfit.model.storage import FORMAT_VERSION
+from tests.support.panels import daily_sales
 from tests.support.tables import shops
 from tests.support.text import requests, toy_encoder
 from tests.support.training import outputs, related, train
@@ -35,6 +36,9 @@ def _records(name, shift):
 
 def _cases():
     yield "boost", shops(4), "boost", {"n_trees": 5, "n_leaves": 4, "levels": "hidden"}
+    yield "seasonal", daily_sales(), "seasonal", {}
+    yield "last_period", daily_sales(), "last_period", {}
+    yield "dated", daily_sales(), "bayes", {"loss": "poisson", "half_life": 100}
     for name, method in METHODS.items():
         yield name, related(3, width=(6, 5, 7) if method.per_task else 6), name, {}
     yield "mtfl-l21", related(2), "mtfl", {"penalty": "l21", "shared_mean": True}
@@ -75,11 +79,14 @@ def main():
             continue
         encoders = [toy_encoder()] if name == "text" else []
         report = "auto" if name == "intervals" else name == "mtfl"
-        model = train(tasks, method, params=params, report=report, encoders=encoders)
+        options = {"time_column": "day"} if name in ("seasonal", "last_period", "dated") else {}
+        settings = {"params": params, "report": report, "encoders": encoders}
+        model = train(tasks, method, options=options, **settings)
         model.save(path)
         answers = []
         for task in tasks:
             X = task["X"][:3] if isinstance(task["X"], list) else task["X"][:3].round(2).tolist()
+            X = [row | {"day": f"2023-0{k + 2}-11"} for k, row in enumerate(X)] if options else X
             answer = {
                 "task": task["name"],
                 "X": X,

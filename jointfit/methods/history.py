@@ -1,0 +1,81 @@
+"""Methods that answer from each task's earlier labels alone, through the time column."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from jointfit.data.tasks import Tasks
+from jointfit.features.time.columns import TimeUse
+from jointfit.features.time.series import ratio
+from jointfit.losses import loss_named
+from jointfit.methods.base import Fit, FitContext, Method, Params
+from jointfit.parts.constant import ConstantHead
+from jointfit.types import Floats
+
+
+class NoParams(Params):
+    """There is nothing to set."""
+
+
+class HistoryMethod(Method[NoParams]):
+    """The time's features hold the whole prediction, as its start, so the head adds nothing.
+
+    Without a time column all of a task's rows are one period, and the head is their mean.
+    """
+
+    params = NoParams
+    problems = ("regression",)
+    per_task = True
+    linear = False
+    floors = True
+    takes_weights = True
+    uses_features = False
+
+    def path(
+        self, tasks: Tasks, candidates: Sequence[NoParams], context: FitContext
+    ) -> Iterator[Fit]:
+        loss = loss_named("squared", 0)
+        fit = Fit(ConstantHead(np.zeros(len(tasks) + 1)), loss=loss)
+        if not tasks.has_start:
+            warning = f"With no time column, `{self.name}` predicts each task's mean label."
+            overall = np.nanmean(tasks.y)
+            means = np.append(_means(tasks, overall), overall)
+            fit = Fit(ConstantHead(means), warnings=(warning,), loss=loss)
+        yield from [fit] * len(candidates)
+
+    def extend(self, fit: Fit, params: NoParams, new: Tasks, context: FitContext) -> Fit:
+        assert isinstance(fit.head, ConstantHead)
+        old = fit.head.values
+        added = np.zeros(len(new)) if new.has_start else _means(new, old[-1])
+        return replace(fit, head=ConstantHead(np.concatenate([old[:-1], added, old[-1:]])))
+
+    def memory(self, tasks: Tasks, params: NoParams) -> int:
+        return 8 * len(tasks)
+
+
+class Seasonal(HistoryMethod):
+    name = "seasonal"
+    summary = "Each task's recent level and damped trend, with seasons that the tasks share."
+
+    def time_use(self, params: NoParams) -> TimeUse:
+        return TimeUse("shared", start="always")
+
+
+class LastPeriod(HistoryMethod):
+    name = "last_period"
+    summary = "Each task's label in the same period last year, or else its last label."
+    shares = False
+
+    def time_use(self, params: NoParams) -> TimeUse:
+        return TimeUse("last_period", start="always")
+
+
+def _means(tasks: Tasks, otherwise: float) -> Floats:
+    tasks = tasks.informative()
+    weights = np.ones(len(tasks.y)) if tasks.weights is None else tasks.weights
+    sums = (
+        np.bincount(tasks.row_task, own, len(tasks))
+        for own in (weights * (tasks.y - otherwise), weights)
+    )
+    return otherwise + ratio(*sums)
