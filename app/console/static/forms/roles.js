@@ -20,25 +20,32 @@ export const ROLES = {
   categorical_columns: "Feature: category",
   text_columns: "Feature: text",
 };
-const OPTIONS = { task: "task_column", label: "label_columns" };
+/** The option that makes a column be read as each kind. */
+const OPTIONS = {
+  ...Object.fromEntries(["task", "time", "group", "fold", "weight", "exposure"].map((kind) => [kind, `${kind}_column`])),
+  label: "label_columns",
+  category: "categorical_columns",
+  text: "text_columns",
+  ignored: "ignore_columns",
+};
 const isFeature = (role) => !role || ROLES[role].startsWith("Feature");
 
 /** `known`, if given, has the kind of each column that a model was trained on, and replaces the guesses. */
 export function roleChooser(preview, known) {
   const summary = h("div", { role: "status" });
-  const all = preview.columns.map((column) => {
-    const guess = known ? known.get(column.name.toLowerCase()) : column.suggested;
-    return { ...column, guess: OPTIONS[guess] };
-  });
-  for (const column of all) {
-    const named = OPTIONS[column.role];
-    column.chosen = column.guess ?? (all.some((other) => other.guess === named) ? undefined : named) ?? "";
-  }
+  const all = preview.columns.map((column) => ({
+    ...column,
+    chosen: OPTIONS[known ? known.get(column.name.toLowerCase()) : column.suggested] ?? "",
+    guessed: !known && column.suggested !== null,
+  }));
   const having = (role) => all.filter((column) => column.chosen === role);
+  for (const role of ["task", "label"].filter((own) => !having(OPTIONS[own]).length)) {
+    for (const column of all) if (column.role === role) column.chosen ||= OPTIONS[role];
+  }
 
   function choose(column, role) {
     if (role.endsWith("_column")) for (const other of having(role)) other.chosen = "";
-    column.chosen = role;
+    Object.assign(column, { chosen: role, guessed: false });
     // The service takes a column called `task` for the task, unless it has another role or there is another.
     const named = all.find((own) => own.role === "task" && isFeature(own.chosen));
     if (named && !having("task_column").length) named.chosen = "task_column";
@@ -56,7 +63,7 @@ export function roleChooser(preview, known) {
 
   function describe() {
     const [[task], labels] = [having("task_column"), having("label_columns")];
-    const named = (column) => quoted(column.name) + (column.suggested && column.guess === column.chosen ? " (a guess: check it)" : "");
+    const named = (column) => quoted(column.name) + (column.guessed ? " (a guess: check it)" : "");
     const said = (content) => h("p", { class: "notice succeeded" }, content);
     const asked = (content) => h("p", { class: "notice" }, content);
     const tasks = () => {
@@ -70,10 +77,9 @@ export function roleChooser(preview, known) {
   }
 
   function values() {
-    const given = Map.groupBy(all.filter((column) => column.chosen), (column) => column.chosen);
-    // Columns that have their role by name need no option, and other files may then lack them.
-    const usual = ([role, columns]) => columns.length === 1 && role === "task_column" && columns[0].role === "task";
-    return Object.fromEntries([...given].filter((entry) => !usual(entry)).map(([role, columns]) => [role, columns.map((column) => column.name)]));
+    // `task` has its role by its name. Without the option, a file that lacks it is a task of its own.
+    const given = all.filter(({ chosen, role }) => chosen && !(chosen === "task_column" && role === "task"));
+    return Object.fromEntries(given.map(({ chosen }) => [chosen, having(chosen).map((column) => column.name)]));
   }
 
   describe();

@@ -8,8 +8,9 @@ import { field, grid, schemaFields, select } from "./fields.js";
 import { actionForm } from "./form.js";
 
 export async function trainCard(dataset) {
-  const [schemas, methods] = await Promise.all([formSchemas(), get(v1`methods`)]);
+  const [schemas, methods, encoders] = await Promise.all([formSchemas(), get(v1`methods`), get(v1`encoders`)]);
   const usable = methods.items.filter((item) => item.feature_spaces.includes(dataset.feature_space));
+  schemas.train.properties.text_encoder.enum = ["auto", "none", ...encoders.items.map((item) => item.name)];
   const options = schemaFields(schemas.train);
   const name = h("input", { name: "name", autocomplete: "off" });
   const method = select(usable.map((item) => item.name), { name: "method", onchange: chooseMethod });

@@ -3,7 +3,7 @@
 import { actionButton, deleteButton } from "../actions.js";
 import { download, formSchemas, get, nullOn, v1 } from "../api.js";
 import { h } from "../dom.js";
-import { count, datasetName, modelName, settings, some, when } from "../format.js";
+import { count, datasetName, modelName, number, settings, some, when } from "../format.js";
 import { newRowsCard } from "../model/new_rows.js";
 import { predictCard } from "../model/predict.js";
 import { versionsCard } from "../model/versions.js";
@@ -70,7 +70,9 @@ const settingsCard = (model, dataset) =>
       ["Parameters", model.params.members ? null : settings(model.params) || null],
       ["Classes", model.classes && some(model.classes)],
       ["Positive class", model.positive_class == null ? null : `${model.positive_class}, from probability ${model.threshold}`],
+      ["Text encoders", some(model.text_encoders) || null],
       ["Feature space", model.feature_space],
+      ["Lowest prediction", model.floor == null ? null : number(model.floor)],
       ["Solver", settings(model.fit) || null],
     ]),
   );
