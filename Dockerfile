@@ -1,23 +1,29 @@
 # Any Debian-like image with Python 3.11 or later and its venv module will do.
 ARG BASE=python:3.11-slim
 
-FROM ${BASE} AS build
+FROM ${BASE} AS runtime
+# LightGBM needs OpenMP's library.
+RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 \
+    && rm -r /var/lib/apt/lists/*
+
+FROM runtime AS build
+# Empty for an image without pretrained text encoders.
+ARG EXTRAS=text
+RUN apt-get update && apt-get install --yes --no-install-recommends binutils
 RUN python3 -m venv /opt/uv && /opt/uv/bin/pip install --no-cache-dir uv
 ENV PATH=/opt/uv/bin:$PATH \
     UV_PROJECT_ENVIRONMENT=/opt/jointfit \
     UV_PYTHON_DOWNLOADS=never \
     UV_NO_CACHE=1
 WORKDIR /src
-# The dependencies come first, so that a change to the code keeps their layer.
+# The dependencies come first, so that a change to the code does not download them again.
 COPY pyproject.toml uv.lock ./
-RUN uv sync --frozen --no-default-groups --extra text --no-install-project \
-    && cd /opt/jointfit/lib/python3*/site-packages \
-    && find pandas pyarrow scipy sklearn -type d -name tests -prune -exec rm -r {} + \
-    && rm -r pyarrow/include
+RUN uv sync --frozen --no-default-groups ${EXTRAS:+--extra $EXTRAS} --no-install-project
 COPY . .
-RUN uv sync --frozen --no-default-groups --extra text --no-editable --compile-bytecode
+RUN uv sync --frozen --no-default-groups ${EXTRAS:+--extra $EXTRAS} --no-editable \
+    && /opt/jointfit/bin/python docker/slim.py
 
-FROM ${BASE}
+FROM runtime
 RUN useradd --uid 10001 --create-home jointfit && install -d -o jointfit /data
 COPY --from=build /opt/jointfit /opt/jointfit
 ENV PATH=/opt/jointfit/bin:$PATH \

@@ -39,7 +39,7 @@ _RESPELLED = {
 _ISO = re.compile(r"\d{4}-(\d\d-\d\d($|[T ])|W\d\d)")
 _DIGIT = re.compile(r"\d")
 _LONGEST = 80
-_LANGUAGES = ("en", "de", "fr", "es", "it", "pt", "nl")
+LANGUAGES = ("en", "de", "fr", "es", "it", "pt", "nl")
 #: As in POSIX, 69 is 1969 and 68 is 2068. A pivot that moved with today would change a model.
 _PIVOT = 69
 _EPOCH = datetime(1970, 1, 1)
@@ -90,7 +90,7 @@ def parse_moment(value: object) -> Moment | None:
 def _months() -> dict[str, int]:
     from babel.dates import get_month_names
 
-    widths = (get_month_names(w, locale=own) for own in _LANGUAGES for w in ("wide", "abbreviated"))
+    widths = (get_month_names(w, locale=own) for own in LANGUAGES for w in ("wide", "abbreviated"))
     names = {name.lower().rstrip("."): k for own in widths for k, name in own.items()}
     # Excel writes März as Mrz, and jui could be June or July.
     return {name[:3]: k for name, k in names.items()} | names | {"mrz": 3, "jui": 0}
