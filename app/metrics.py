@@ -6,7 +6,7 @@ gets the same totals whichever process answers it. Figures about jobs come from 
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -45,6 +45,12 @@ class Metrics:
             registry=own,
         )
         self._series: dict[tuple[str, str, int], Histogram] = {}
+        self._alerts = Counter(
+            "jointfit_prediction_warnings",
+            "Replies that warned of rows unlike those of training.",
+            ["model", "name", "kind"],
+            registry=own,
+        )
         cache = "jointfit_model_cache"
         self.cache_hits = Counter(f"{cache}_hits", "Models found in memory.", registry=own)
         self.cache_misses = Counter(f"{cache}_misses", "Models not found there.", registry=own)
@@ -60,6 +66,11 @@ class Metrics:
         self.cache_models = Gauge(
             f"{cache}_models", "Models in memory.", registry=own, multiprocess_mode="livesum"
         )
+
+    def count_alerts(self, model_id: str, name: str | None, kinds: Iterable[str]) -> None:
+        """For one reply, with warnings of these kinds."""
+        for kind in kinds:
+            self._alerts.labels(model_id, name or "", kind).inc()
 
     def count_request(self, method: str, route: object, status: int, seconds: float) -> None:
         """Labelled by the route's template, so that no user's text reaches the metrics."""

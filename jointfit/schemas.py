@@ -107,21 +107,6 @@ class TaskScores(BaseModel):
     metrics: dict[str, float | None]
 
 
-class Scores(BaseModel):
-    """Losses and accuracy are taken over all rows; ranking metrics are means over tasks."""
-
-    overall: dict[str, float | None]
-    tasks: list[TaskScores]
-    standard_errors: dict[str, float | None] = Field({}, description="Of `overall`.")
-
-    def to_frame(self) -> Any:
-        """A pandas DataFrame with a row for each task."""
-        return result_frames.of_scores(self)
-
-    def _repr_html_(self) -> str:
-        return overviews.of_scores(self)
-
-
 class Gain(BaseModel):
     """The model's advantage in the report's metric: positive is better, whatever the metric."""
 
@@ -159,12 +144,24 @@ class Drift(BaseModel):
     missing: float = Field(description="The share of missing values.")
 
 
-class Evaluation(Scores):
-    versus: Versus | None = None
+class Scores(BaseModel):
+    """Losses and accuracy are taken over all rows; ranking metrics are means over tasks."""
+
+    overall: dict[str, float | None]
+    tasks: list[TaskScores]
+    standard_errors: dict[str, float | None] = Field({}, description="Of `overall`.")
+    versus: Versus | None = Field(None, description="From `evaluate`, if it was asked for.")
     drift: list[Drift] | None = Field(
-        None, description="The furthest first; null if the model holds no record of its rows."
+        None, description="From `evaluate`, the furthest first; null for a model of format 1."
     )
     warnings: list[str] = []
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each task."""
+        return result_frames.of_scores(self)
+
+    def _repr_html_(self) -> str:
+        return overviews.of_scores(self)
 
 
 class SearchPoint(BaseModel):

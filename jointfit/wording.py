@@ -27,6 +27,10 @@ class Alert(str):
         return alert
 
 
+def alert_kinds(warnings: Iterable[str]) -> list[str]:
+    return sorted({text.kind for text in warnings if isinstance(text, Alert)})
+
+
 def distinct(warnings: Iterable[str]) -> list[str]:
     """Each once. Of the alerts of one kind about one column, the first stands for all."""
     first: dict[object, str] = {}

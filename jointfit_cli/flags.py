@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -40,6 +40,10 @@ FilesOrNone = Annotated[
 ]
 DatasetId = Annotated[
     str | None, _flag("ID", "Use a stored data set instead of files.", "--dataset-id", "--dataset")
+]
+UnknownTask = Annotated[
+    Literal["error", "shared"],
+    typer.Option(help="`shared` answers for a new task from what the others have in common."),
 ]
 
 
@@ -184,12 +188,43 @@ def _value(text: str) -> Any:
     return {"true": True, "false": False}.get(text.lower(), text)
 
 
+@dataclasses.dataclass
+class RowFlags:
+    """How to read the rows to predict. The names are the API's."""
+
+    task: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The task of every row, whatever it says.")
+    ] = None
+    default_task: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The task of rows that name none.")
+    ] = None
+    task_column: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="By default the one used in training.")
+    ] = None
+    task_names: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Repeated: one for each file.")
+    ] = None
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of text that is not Unicode or as trained.")
+    ] = None
+    variables: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Repeated: of a MATLAB file, to read.")
+    ] = None
+    keep_columns: Annotated[
+        list[str] | None, _list("COLUMN", "Copy it to the output, as for an id.", "keep-column")
+    ] = None
+    unknown_task: UnknownTask = "error"
+
+    def fields(self) -> dict[str, Any]:
+        return {name: None if own == [] else own for name, own in dataclasses.asdict(self).items()}
+
+
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer each field of a `ReadFlags` or `JobFlags` parameter as a flag of its own."""
+    """Show Typer each field of a parameter such as `ReadFlags` as a flag of its own."""
     own: list[inspect.Parameter] = []
     groups = {}
     for parameter in inspect.signature(command, eval_str=True).parameters.values():
-        if parameter.annotation in (ReadFlags, JobFlags):
+        if parameter.annotation in (ReadFlags, JobFlags, RowFlags):
             groups[parameter.name] = parameter.annotation
             own += inspect.signature(parameter.annotation).parameters.values()
         else:

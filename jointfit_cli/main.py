@@ -51,6 +51,7 @@ _COMMANDS: list[Callable[..., None]] = [
     demo.demo,
     training.train,
     predicting.predict,
+    predicting.explain,
     stored.report,
     training.evaluate,
     stored.coefficients,

@@ -4,60 +4,76 @@ from __future__ import annotations
 
 import io
 import sys
+from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from jointfit.errors import InputError
 from jointfit_cli.connection import connect, input_files
 from jointfit_cli.errors import warn
-from jointfit_cli.flags import AsJson, Files
+from jointfit_cli.flags import AsJson, Files, RowFlags, with_flag_groups
 from jointfit_cli.terminal import count, note, say
 
 if TYPE_CHECKING:
+    from jointfit.model.explanation import Explanation
     from jointfit.model.model import Answer
     from jointfit.types import Label
 
-UnknownTask = Literal["error", "shared"]
+    #: The answers, the model's id and its classes.
+    Found = tuple[Answer | Explanation, str | None, list[Label] | None]
 
 
+ModelOrFile = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="An id, a name, NAME@VERSION, NAME@ALIAS or an exported file."
+    ),
+]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="OUT", help="Instead of stdout.")
+]
+
+
+@with_flag_groups
 def predict(
-    model: Annotated[
-        str,
-        typer.Argument(
-            metavar="MODEL", help="An id, a name, NAME@VERSION, NAME@ALIAS or an exported file."
-        ),
-    ],
+    model: ModelOrFile,
     files: Files,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="OUT", help="Instead of stdout.")
+    output: Output = None,
+    *,
+    rows: RowFlags,
+    interval: Annotated[
+        float | None,
+        typer.Option(metavar="LEVEL", help="Such as 0.9: add bounds, or sets of classes."),
     ] = None,
-    task: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The task of every row, whatever it says.")
-    ] = None,
-    default_task: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The task of rows that name none.")
-    ] = None,
-    task_column: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="By default the one used in training.")
-    ] = None,
-    task_names: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Repeated: one for each file.")
-    ] = None,
-    encoding: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Of text that is not Unicode or as trained.")
-    ] = None,
-    variables: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Repeated: of a MATLAB file, to read.")
-    ] = None,
-    unknown_task: Annotated[
-        UnknownTask,
-        typer.Option(help="`shared` answers for a new task from what the others have in common."),
-    ] = "error",
     as_json: AsJson = False,
 ) -> None:
     """Write a CSV with a prediction for each row, in order."""
+    _write(model, files, output, as_json, False, rows.fields() | {"interval": interval})
+
+
+@with_flag_groups
+def explain(
+    model: ModelOrFile,
+    files: Files,
+    output: Output = None,
+    *,
+    rows: RowFlags,
+    as_json: AsJson = False,
+) -> None:
+    """Write a CSV of what each column adds to each row's prediction."""
+    _write(model, files, output, as_json, True, rows.fields())
+
+
+def _write(
+    model: str,
+    files: list[Path],
+    output: Path | None,
+    as_json: bool,
+    explains: bool,
+    options: dict[str, Any],
+) -> None:
     from jointfit_app.models.rendering import dumps, prediction_reply, write_csv
 
     exported = "/" in model or (model.lower().endswith(".npz") and Path(model).exists())
@@ -66,18 +82,10 @@ def predict(
         if output and output.is_file() and any(map(output.samefile, inputs)):
             raise InputError(f"{output} is also an input, and would be overwritten.")
         source = _from_export if exported else _from_service
-        answer, model_id, classes = source(
-            model,
-            paths,
-            task=task,
-            default_task=default_task,
-            encoding=encoding,
-            variables=variables or None,
-            task_column=task_column,
-            task_names=task_names or None,
-            unknown_task=unknown_task,
-        )
+        answer, model_id, classes = source(model, paths, explains, options)
     warn(answer.warnings)
+    if (link := getattr(answer, "link", "identity")) != "identity" and not as_json:
+        note(f"Each row's base and contributions add up to the {link} of its prediction.")
     text = io.StringIO(newline="")
     if as_json:
         print(dumps(prediction_reply(answer, model_id, classes)).decode(), file=text)
@@ -85,7 +93,8 @@ def predict(
         write_csv(answer, classes, text)
     if output and str(output) != "-":
         output.write_bytes(text.getvalue().encode())
-        note(f"Wrote {count(len(answer.predictions), 'prediction')} to {output}.")
+        written = count(len(answer.predictions), "explanation" if explains else "prediction")
+        note(f"Wrote {written} to {output}.")
     elif sys.stdout.isatty():
         for line in text.getvalue().rstrip().split("\r\n"):
             say(line)
@@ -93,28 +102,27 @@ def predict(
         typer.echo(text.getvalue().encode(), nl=False)
 
 
-def _from_export(
-    file: str, paths: list[Path], **options: Any
-) -> tuple[Answer, str | None, list[Label] | None]:
+def _from_export(file: str, paths: list[Path], explains: bool, options: dict[str, Any]) -> Found:
     from jointfit.model.model import load
     from jointfit.reading.options import Limits, Source
 
     with Path(file).open("rb") as opened:
         model = load(opened)
     sources = [Source(path.name, path) for path in paths]
-    answer = model.answer_files(sources, Limits(), **options)
+    answer = (model.explain_files if explains else model.answer_files)(sources, Limits(), **options)
     return answer, None, model.info.classes
 
 
-def _from_service(
-    ref: str, paths: list[Path], **options: Any
-) -> tuple[Answer, str | None, list[Label] | None]:
+def _from_service(ref: str, paths: list[Path], explains: bool, options: dict[str, Any]) -> Found:
     import numpy as np
 
+    from jointfit.model.explanation import Explanation
     from jointfit.model.model import Answer
 
     with connect() as client:
-        reply = client.predict(ref, paths, **options)
-    shares = None if reply.probabilities is None else np.array(reply.probabilities)
-    answer = Answer(reply.predictions, shares, reply.warnings, reply.tasks)
-    return answer, reply.model_id, reply.classes
+        reply = dict((client.explain if explains else client.predict)(ref, paths, **options))
+    for name in ("probabilities", "base", "contributions"):
+        reply[name] = None if reply.get(name) is None else np.array(reply[name])
+    kind = Explanation if explains else Answer
+    answer = kind(**{field.name: reply[field.name] for field in fields(kind)})
+    return answer, reply["model_id"], reply.get("classes")

@@ -14,7 +14,16 @@ from jointfit_cli.terminal import heading, printable, say, some, table
 from jointfit_cli.views import long_table, settings, show_members
 
 if TYPE_CHECKING:
-    from jointfit.schemas import Gain, Report, SearchPoint, SharedFeature, TaskGain
+    from jointfit.schemas import (
+        Drift,
+        Gain,
+        Importance,
+        Report,
+        Scores,
+        SearchPoint,
+        SharedFeature,
+        TaskGain,
+    )
 
 _EXTREMES = 5
 
@@ -84,6 +93,14 @@ def _gains(report: Report, title: str, tasks: Sequence[TaskGain]) -> None:
 def show_details(report: Report, everything: bool) -> None:
     """What the model is made of, what its tasks share, and how its settings were chosen."""
     show_members([member.model_dump() for member in report.members])
+    if report.importance:
+        heading("Columns by importance")
+        ranked = [(_column(own), own.importance, f"{own.share:.0%}") for own in report.importance]
+        long_table(["column", "mean effect", "share"], ranked, everything, most=10)
+    if report.coverage:
+        heading("Intervals on held-out rows")
+        levels = [(f"{own.level:.0%}", f"{own.coverage:.1%}", own.width) for own in report.coverage]
+        table(["level", "covered", "mean classes" if report.reliability else "mean width"], levels)
     if report.shared_features:
         heading("Shared features")
         features = enumerate(report.shared_features[: None if everything else _EXTREMES], 1)
@@ -109,6 +126,29 @@ def show_details(report: Report, everything: bool) -> None:
         long_table(["", report.metric, "method", "searched"], trials, everything, most=12)
     heading("Validation")
     _paragraph(report.validation.description)
+
+
+def show_evaluation(found: Scores, everything: bool) -> None:
+    """The columns that have drifted, and the comparison with another model."""
+    if drifted := [own for own in found.drift or () if own.drifted or everything]:
+        heading("Drift from the training rows")
+        rows = [
+            (_column(own), own.distance, own.drifted, own.outside, own.missing) for own in drifted
+        ]
+        long_table(["column", "distance", "drifted", "outside", "missing"], rows, everything)
+    elif found.drift:
+        heading("No column has drifted from the training rows.")
+    if versus := found.versus:
+        heading(f"Gain in {versus.metric} over the other model")
+        ranked = sorted(versus.tasks, key=lambda task: task.gain or 0)
+        gains = [(task.name, _gain(task), task.verdict) for task in ranked]
+        long_table(["task", "gain", "verdict"], gains, everything)
+        say()
+        _paragraph(versus.summary)
+
+
+def _column(item: Importance | Drift) -> str:
+    return f"{item.task}: {item.column}" if item.task else item.column
 
 
 def _feature(number: int, feature: SharedFeature, everything: bool) -> Iterator[Sequence[object]]:

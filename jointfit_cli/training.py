@@ -27,6 +27,7 @@ from jointfit_cli.flags import (
     NoWait,
     OrderFile,
     ReadFlags,
+    UnknownTask,
     with_flag_groups,
 )
 from jointfit_cli.terminal import (
@@ -110,16 +111,22 @@ def evaluate(
     *,
     read: ReadFlags,
     dataset_id: DatasetId = None,
+    versus: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Compare with this one, on the same rows.")
+    ] = None,
+    unknown_task: UnknownTask = "error",
     everything: Everything = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score a model on labelled rows."""
+    """Score a model on labelled rows, and show which columns have drifted."""
     with _data(files, dataset_id, read, like=model) as (client, dataset, _):
-        scores = client.evaluate(model, dataset)
+        scores = client.evaluate(model, dataset, versus, unknown_task=unknown_task)
+    warn(scores.warnings)
     if as_json:
         show_json(scores)
     else:
         views.show_scores(scores, everything)
+        report_view.show_evaluation(scores, everything)
 
 
 @with_flag_groups

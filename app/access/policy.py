@@ -13,7 +13,7 @@ _PUBLIC = re.compile(
     r"(GET|HEAD) /(|console/.*|favicon\.ico|docs|docs/.*|openapi\.json|(v2/)?health/(live|ready))"
 )
 _ANY_KEY = re.compile(
-    r"POST /v1/models/[^/]+/(tasks/.*/(predict|transform)|predict)"
+    r"POST /v1/models/[^/]+/(tasks/.*/(predict|explain|transform)|predict|explain)"
     r"|POST /v2/models/[^/]+(/versions/[^/]+)?/infer"
     r"|GET /v2(/models/[^/]+(/versions/[^/]+)?(/ready)?)?"
     r"|GET /(metrics|v1/methods)"

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from jointfit.data.dataset import Dataset
+from jointfit.model.model import UnknownTask
 from jointfit.reading.options import Limits, ReadOptions, Source
 from jointfit.reading.preview import preview
 from jointfit.reading.read import read_body, read_files
 from jointfit.training import additions
+from jointfit.wording import alert_kinds
 from jointfit_app.child.opening import open_model
 from jointfit_app.models.rendering import dumps, prediction_reply, write_csv
 
@@ -50,23 +52,28 @@ def predict_files(
     files: list[list[str]],
     limits: dict[str, int],
     options: dict[str, Any],
+    explain: bool,
     as_csv: bool,
     out: str,
-) -> list[str]:
-    """Write the reply to `out`, and return its warnings."""
+) -> tuple[list[str], list[str]]:
+    """Write the reply to `out`, and return its warnings and the kinds of alert among them."""
     model = open_model(model_path)
     with _unpacking_beside(out):
-        answer = model.answer_files(_sources(files), Limits(**limits), **options)
+        answering = model.explain_files if explain else model.answer_files
+        answer = answering(_sources(files), Limits(**limits), **options)
     if as_csv:
         with Path(out).open("w", encoding="utf-8", newline="") as file:
             write_csv(answer, model.info.classes, file)
     else:
         Path(out).write_bytes(dumps(prediction_reply(answer, model_id, model.info.classes)))
-    return answer.warnings
+    return answer.warnings, alert_kinds(answer.warnings)
 
 
-def evaluate(model_path: str, dataset_path: str) -> str:
-    return open_model(model_path).evaluate(Dataset.load(dataset_path)).model_dump_json()
+def evaluate(model_paths: list[str], dataset_path: str, unknown_task: UnknownTask) -> str:
+    """A second model is the one to compare with."""
+    model, *versus = map(open_model, model_paths)
+    found = model.evaluate(Dataset.load(dataset_path), *versus, unknown_task=unknown_task)
+    return found.model_dump_json()
 
 
 def check_addition(model_path: str, dataset_path: str, replace: bool) -> None:

@@ -21,11 +21,11 @@ from jointfit_app.inference.schemas import (
     RequestedOutput,
     RequestParameters,
 )
-from jointfit_app.models.answering import parse_json
+from jointfit_app.models.answering import count_alerts, parse_json
 from jointfit_app.models.cache import Loaded
 from jointfit_app.models.rendering import dumps
 from jointfit_app.models.reply_size import check_reply
-from jointfit_app.settings import Settings
+from jointfit_app.service import Service
 
 #: The length of the JSON that precedes the binary tensors, in a request and in a reply.
 JSON_LENGTH = "Inference-Header-Content-Length"
@@ -36,8 +36,9 @@ _EVERY_OUTPUT = [RequestedOutput(name="predictions"), RequestedOutput(name="prob
 
 
 def infer(
-    loaded: Loaded, headers: Mapping[bytes, bytes], body: bytes, settings: Settings
+    loaded: Loaded, headers: Mapping[bytes, bytes], body: bytes, service: Service
 ) -> Response:
+    settings = service.settings
     if (encoding := headers.get(b"content-encoding", b"identity")) != b"identity":
         body = _decompressed(body, encoding.decode("latin-1"), settings.max_json_bytes)
     data, end = memoryview(body), len(body)
@@ -58,6 +59,7 @@ def infer(
         raise InputError(
             f"`task` has {len(tasks)} values for {len(X)} rows. Give one, or one a row."
         )
+    count_alerts(service.metrics, loaded, answer.warnings)
     return _reply(loaded, request, answer, parameters.binary_data_output)
 
 

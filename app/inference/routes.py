@@ -65,7 +65,7 @@ async def answer(service: Service, loaded: Loaded, scope: Scope, receive: Receiv
     settings, headers = service.settings, dict(scope["headers"])
     body = await read_body(receive, settings.max_json_bytes)
     size = settings.max_json_bytes if b"content-encoding" in headers else len(body)
-    return await compute(service, loaded, size, lambda: infer(loaded, headers, body, settings))
+    return await compute(service, loaded, size, lambda: infer(loaded, headers, body, service))
 
 
 async def _by_ref(ref: Ref, service: ServiceDep) -> Loaded:

@@ -8,10 +8,12 @@ import anyio
 import orjson
 
 from jointfit.errors import InputError, LimitError
+from jointfit.wording import alert_kinds
 from jointfit_app.http.errors import ApiError, invalid_json
+from jointfit_app.metrics import Metrics
 from jointfit_app.models.cache import Loaded
 from jointfit_app.models.rendering import dumps, prediction_reply
-from jointfit_app.models.reply_size import check_reply, text_bytes
+from jointfit_app.models.reply_size import check_reply, interval_bytes, text_bytes
 from jointfit_app.models.schemas import UnknownTask
 from jointfit_app.service import Service
 
@@ -49,16 +51,28 @@ def _timed(loaded: Loaded, work: Callable[[], T], clock: Callable[[], float]) ->
 
 
 async def predict(
-    service: Service, ref: str, task: str, unknown_task: UnknownTask, body: bytes
+    service: Service,
+    ref: str,
+    task: str,
+    unknown_task: UnknownTask,
+    body: bytes,
+    interval: float | None = None,
 ) -> bytes:
     loaded = await service.models.get(ref)
 
     def work() -> bytes:
-        model, rows = loaded.model, parse_rows(service, body, loaded.row_bytes)
-        answer = model.answer(task=task, unknown_task=unknown_task, **rows)
+        row_bytes = loaded.row_bytes if interval is None else interval_bytes(loaded.model.info)
+        model, rows = loaded.model, parse_rows(service, body, row_bytes)
+        answer = model.answer(task=task, unknown_task=unknown_task, interval=interval, **rows)
+        count_alerts(service.metrics, loaded, answer.warnings)
         return dumps(prediction_reply(answer, loaded.id, model.info.classes, task))
 
     return await compute(service, loaded, len(body), work)
+
+
+def count_alerts(metrics: Metrics, loaded: Loaded, warnings: list[str]) -> None:
+    if warnings:
+        metrics.count_alerts(loaded.id, loaded.name, alert_kinds(warnings))
 
 
 def parse_json(body: bytes | memoryview) -> Any:

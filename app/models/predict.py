@@ -2,11 +2,15 @@
 
 import io
 import json
+from functools import partial
+from typing import Any
 
+import anyio
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from jointfit.errors import InputError
+from jointfit.reading.kept import kept_cells
 from jointfit_app.http import uploads
 from jointfit_app.http.downloads import file_response
 from jointfit_app.http.errors import problems
@@ -17,8 +21,8 @@ from jointfit_app.http.uploads import FORM, JSON
 from jointfit_app.models import answering, schemas
 from jointfit_app.models.cache import Loaded
 from jointfit_app.models.rendering import dumps, prediction_reply, write_csv
-from jointfit_app.models.reply_size import NUMBER_BYTES
-from jointfit_app.models.schemas import Ref, Task, UnknownTask, UnknownTaskQuery
+from jointfit_app.models.reply_size import NUMBER_BYTES, explanation_bytes, interval_bytes
+from jointfit_app.models.schemas import IntervalQuery, Ref, Task, UnknownTaskQuery
 from jointfit_app.service import Service, ServiceDep
 
 router = APIRouter(prefix="/v1/models", tags=["predictions"], responses=problems(409, 415))
@@ -41,9 +45,12 @@ async def predict_task(
     request: Request,
     service: ServiceDep,
     unknown_task: UnknownTaskQuery = "error",
+    interval: IntervalQuery = None,
 ) -> Response:
     """Predict rows of one task. An unknown task is 404, naming near matches."""
-    reply = await answering.predict(service, ref, task, unknown_task, await request.body())
+    reply = await answering.predict(
+        service, ref, task, unknown_task, await request.body(), interval
+    )
     return Response(reply, media_type=JSON)
 
 
@@ -78,42 +85,100 @@ async def transform_task(
     openapi_extra=request_body({FORM: schemas.PredictForm, JSON: schemas.RowsOfTasks}),
 )
 async def predict_rows(
-    ref: Ref, request: Request, service: ServiceDep, unknown_task: UnknownTaskQuery = "error"
+    ref: Ref,
+    request: Request,
+    service: ServiceDep,
+    unknown_task: UnknownTaskQuery = "error",
+    interval: IntervalQuery = None,
 ) -> Response:
     """Predict rows of any tasks, from files read as at training or from JSON, in input order.
 
     With `Accept: text/csv` the reply has the columns `task`, `prediction` and
     `probability_<class>`, and the header `Jointfit-Warnings` holds the warnings as a JSON list.
     """
+    asked = {"unknown_task": unknown_task, "interval": interval}
+    return await _answer_rows(service, ref, request, asked, explain=False)
+
+
+@router.post(
+    f"{TASK_PATH}/explain",
+    response_model=schemas.TaskExplanations,
+    openapi_extra=request_body({JSON: schemas.Rows}),
+)
+async def explain_task(
+    ref: Ref,
+    task: Task,
+    request: Request,
+    service: ServiceDep,
+    unknown_task: UnknownTaskQuery = "error",
+) -> Response:
+    """What each column, and the task, adds to the predictions for rows of one task."""
+    loaded, body = await service.models.get(ref), await request.body()
+
+    def work() -> bytes:
+        rows = answering.parse_rows(service, body, explanation_bytes(loaded.model, one_task=True))
+        found = loaded.model.explain(task=task, unknown_task=unknown_task, **rows)
+        return dumps(prediction_reply(found, loaded.id, None, task))
+
+    reply = await anyio.to_thread.run_sync(work, limiter=service.batch_turns)
+    return Response(reply, media_type=JSON)
+
+
+@router.post(
+    "/{ref}/explain",
+    response_model=schemas.Explanations,
+    responses={200: {"content": {CSV: {"schema": {"type": "string"}}}}},
+    openapi_extra=request_body({FORM: schemas.PredictForm, JSON: schemas.RowsOfTasks}),
+)
+async def explain_rows(
+    ref: Ref, request: Request, service: ServiceDep, unknown_task: UnknownTaskQuery = "error"
+) -> Response:
+    """What each column, and the task, adds to the predictions for rows of any tasks.
+
+    With `Accept: text/csv` the reply has the columns `task`, `prediction`, `base` and
+    `contribution_<column>`.
+    """
+    return await _answer_rows(service, ref, request, {"unknown_task": unknown_task}, explain=True)
+
+
+async def _answer_rows(
+    service: Service, ref: str, request: Request, asked: dict[str, Any], explain: bool
+) -> Response:
+    """`asked` holds the query's options."""
     loaded = await service.models.get(ref)
     as_csv = _prefers_csv(request.headers.get("accept", ""))
     if uploads.is_form(request):
-        return await _predict_files(service, loaded, request, unknown_task, as_csv)
+        return await _predict_files(service, loaded, request, asked, explain, as_csv)
     body = await uploads.read_body(request.receive, service.settings.max_json_bytes)
-    return await answering.compute(
-        service,
-        loaded,
-        len(body),
-        lambda: _predict_json(service, loaded, body, unknown_task, as_csv),
-    )
+    work = partial(_predict_json, service, loaded, body, asked, explain, as_csv)
+    if explain:  # Slow for the event loop even where the model's predictions are not.
+        return await anyio.to_thread.run_sync(work, limiter=service.batch_turns)
+    return await answering.compute(service, loaded, len(body), work)
 
 
 def _predict_json(
-    service: Service, loaded: Loaded, body: bytes, unknown_task: UnknownTask, as_csv: bool
+    service: Service,
+    loaded: Loaded,
+    body: bytes,
+    asked: dict[str, Any],
+    explain: bool,
+    as_csv: bool,
 ) -> Response:
-    optional = *answering.BESIDE_ROWS, "default_task"
-    parsed = answering.parse_rows(service, body, loaded.row_bytes, ("X", "task"), optional)
-    model, task, default = loaded.model, parsed.pop("task"), parsed.pop("default_task", None)
+    model, optional = loaded.model, (*answering.BESIDE_ROWS, "default_task", "keep_columns")
+    row_bytes = interval_bytes(model.info) if asked.get("interval") else loaded.row_bytes
+    row_bytes = explanation_bytes(model, one_task=False) if explain else row_bytes
+    parsed = answering.parse_rows(service, body, row_bytes, ("X", "task"), optional)
+    task, default = parsed.pop("task"), parsed.pop("default_task", None)
+    kept = kept_cells(parsed["X"], parsed.pop("keep_columns", None))
     if default is not None and isinstance(task, list):
         task = [default if name in (None, "") else name for name in task]
-    if isinstance(task, str):
-        answer = model.answer(task=task, unknown_task=unknown_task, **parsed)
-        tasks = [task] * len(answer.predictions)
-    elif isinstance(task, list) and all(isinstance(name, str) for name in task):
-        answer, tasks = model.answer_rows(tasks=task, unknown_task=unknown_task, **parsed), task
-    else:
+    if not all(isinstance(name, str) for name in (task if isinstance(task, list) else [task])):
         raise InputError("`task` must be a task's name, or a list with one name a row.")
-    answer.tasks = tasks
+    answer = (model.explain if explain else model.answer)(task=task, **asked, **parsed)
+    answer.tasks = [task] * len(answer.predictions) if isinstance(task, str) else task
+    answer.kept = kept
+    if not explain:
+        answering.count_alerts(service.metrics, loaded, answer.warnings)
     if not as_csv:
         reply = dumps(prediction_reply(answer, loaded.id, model.info.classes))
         return Response(reply, media_type=JSON)
@@ -123,26 +188,33 @@ def _predict_json(
 
 
 async def _predict_files(
-    service: Service, loaded: Loaded, request: Request, unknown_task: UnknownTask, as_csv: bool
+    service: Service,
+    loaded: Loaded,
+    request: Request,
+    asked: dict[str, Any],
+    explain: bool,
+    as_csv: bool,
 ) -> Response:
     async with uploads.receive(request, service.settings) as upload:
         options = from_form(schemas.FileOptions, upload.fields).model_dump(exclude_none=True)
         model_path, out = upload.directory / "model.npz", upload.directory / "reply"
         # From memory, not from its blob: this too goes on while the database is down.
         await run_in_threadpool(loaded.model.save, model_path, text_encoders=False)
-        warnings = await service.in_child(
+        warnings, alerts = await service.in_child(
             "predict_files",
             quick=upload.size() <= _QUICK_BYTES,
             model_path=str(model_path),
             model_id=loaded.id,
             files=upload.sources(),
             limits=service.settings.limits(),
-            options=options | {"unknown_task": unknown_task},
+            options=options | asked,
+            explain=explain,
             as_csv=as_csv,
             out=str(out),
         )
         # An open file outlasts its directory, and is freed however the reply ends.
         file = out.open("rb")
+    service.metrics.count_alerts(loaded.id, loaded.name, () if explain else alerts)
     if as_csv:
         return file_response(file, CSV, _csv_headers(loaded, warnings))
     return file_response(file, JSON, {})

@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterable
 
 from jointfit.errors import LimitError
+from jointfit.model.model import Model
 from jointfit.schemas import ModelInfo
 
 #: About the longest that a number is in JSON, with its comma.
@@ -24,6 +25,20 @@ def prediction_bytes(info: ModelInfo) -> int:
     if info.classes is None:
         return NUMBER_BYTES
     return text_bytes(info.classes) + NUMBER_BYTES * len(info.classes)
+
+
+def interval_bytes(info: ModelInfo) -> int:
+    """Of one row's prediction, with its bounds or its set of classes."""
+    more = 2 * NUMBER_BYTES if info.classes is None else len(json.dumps(info.classes))
+    return prediction_bytes(info) + more
+
+
+def explanation_bytes(model: Model, one_task: bool) -> int:
+    """Of one row's contributions. Rows of several tasks have one for the columns of each."""
+    width = max(inputs.width for inputs in model.matcher.spaces)
+    if not one_task and not model.matcher.shared:
+        width += len({name for inputs in model.matcher.spaces for name in inputs.names or ()})
+    return text_bytes(model.info.classes or [0]) + NUMBER_BYTES * (width + 4)
 
 
 def check_reply(rows: int, row_bytes: int, limit: int, remedy: str | None = None) -> None:

@@ -31,6 +31,7 @@ from jointfit_app.models.schemas import (
     ModelReply,
     Ref,
     Task,
+    UnknownTaskQuery,
 )
 from jointfit_app.models.tables import ModelRow
 from jointfit_app.service import ServiceDep
@@ -121,19 +122,35 @@ async def get_inputs(
 
 
 @router.post("/{ref}/evaluate", response_model=Scores, responses=problems(409))
-async def evaluate_model(ref: Ref, body: Evaluation, service: ServiceDep) -> Response:
-    """Score the model on a data set's labelled rows, overall and for each task."""
+async def evaluate_model(
+    ref: Ref, body: Evaluation, service: ServiceDep, unknown_task: UnknownTaskQuery = "error"
+) -> Response:
+    """Score the model on a data set's labelled rows, and say how far each column has drifted.
+
+    With `versus`, also the paired gain over that model. Rows of a task that a model lacks are left
+    out with a warning, unless `unknown_task` is `shared`.
+    """
+    refs = [ref] if body.versus is None else [ref, body.versus]
     async with scratch_directory() as directory:
-        model, data = directory / "model.npz", directory / "dataset.npz"
-        await run_in_threadpool(_copy_out, service.db, ref, body.dataset_id, model, data)
-        scores = await service.in_child("evaluate", model_path=str(model), dataset_path=str(data))
+        models, data = [directory / f"{k}.npz" for k in range(len(refs))], directory / "dataset.npz"
+        await run_in_threadpool(_copy_out, service.db, refs, body.dataset_id, models, data)
+        scores = await service.in_child(
+            "evaluate",
+            model_paths=list(map(str, models)),
+            dataset_path=str(data),
+            unknown_task=body.unknown_task or unknown_task,
+        )
     return Response(scores, media_type=JSON)
 
 
-def _copy_out(db: Database, ref: str, dataset_id: str, model: Path, data: Path) -> None:
+def _copy_out(
+    db: Database, refs: list[str], dataset_id: str, models: list[Path], data: Path
+) -> None:
     with db.session() as session:
-        model_row, data_row = store.resolve(session, ref), datasets.get(session, dataset_id)
-    blobs.copy_to(db, model_row.blob_id, model)
+        rows = [store.resolve(session, ref) for ref in refs]
+        data_row = datasets.get(session, dataset_id)
+    for row, path in zip(rows, models, strict=True):
+        blobs.copy_to(db, row.blob_id, path)
     blobs.copy_to(db, data_row.blob_id, data)
 
 

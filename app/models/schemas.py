@@ -1,12 +1,13 @@
 """The parameters and bodies of the model routes."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import Path, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from jointfit.data.summary import InputColumn
+from jointfit.losses.base import Link
 from jointfit.reading.options import TextEncoding
 from jointfit.schemas import ModelInfo
 from jointfit.types import Label, Problem
@@ -28,6 +29,17 @@ UnknownTaskQuery = Annotated[
     Query(
         description="`shared` answers for a task never seen, from what the tasks have in common."
     ),
+]
+IntervalQuery = Annotated[
+    float | None,
+    Query(
+        gt=0,
+        lt=1,
+        description="A level such as 0.9: adds `lower` and `upper`, or for classes `sets`.",
+    ),
+]
+KeepColumns = Annotated[
+    list[str] | None, Field(description="Columns of the input to repeat, as `kept` or in the CSV.")
 ]
 
 
@@ -84,6 +96,7 @@ class RowsOfTasks(_BesideRows):
     X: Matrix
     task: str | list[str | None] = Field(description="One name for all rows, or one a row.")
     default_task: str | None = Field(None, description="Stands in for a null or empty name.")
+    keep_columns: KeepColumns = None
 
 
 class FileOptions(Body):
@@ -93,6 +106,7 @@ class FileOptions(Body):
     task_column: str | None = Field(None, description="By default the one used in training.")
     encoding: TextEncoding | None = Field(None, description="Of text files, as at upload.")
     variables: list[str] | None = Field(None, description="Of a MATLAB file, as at upload.")
+    keep_columns: KeepColumns = None
 
 
 class PredictForm(FileOptions):
@@ -106,6 +120,11 @@ class _PredictionFields(BaseModel):
     probabilities: list[list[float]] | None = Field(
         None, description="Classification only: rows × `classes`."
     )
+    lower: list[float] | None = Field(None, description="With `interval`, for amounts.")
+    upper: list[float] | None = Field(None, description="With `interval`, for amounts.")
+    sets: list[list[Label]] | None = Field(
+        None, description="With `interval`: the classes that each row could be."
+    )
     warnings: list[str]
 
 
@@ -113,8 +132,34 @@ class TaskPredictions(_PredictionFields):
     task: str
 
 
-class Predictions(_PredictionFields):
+class _OfAnyTasks(BaseModel):
     tasks: list[str] = Field(description="Each row's task.")
+    kept: dict[str, list[Any]] | None = Field(None, description="The cells of `keep_columns`.")
+
+
+class Predictions(_OfAnyTasks, _PredictionFields):
+    pass
+
+
+class _ExplanationFields(BaseModel):
+    model_id: str
+    columns: list[str] = Field(description="The model's columns, and last `task`.")
+    base: list[float] = Field(description="For each row, what the contributions are added to.")
+    contributions: list[list[float]] = Field(description="Rows × `columns`.")
+    link: Link = Field(
+        description="The sum is the prediction, or its log or logit. For two classes that is the "
+        "positive one's probability, and for more the predicted one's."
+    )
+    predictions: list[Label]
+    warnings: list[str]
+
+
+class TaskExplanations(_ExplanationFields):
+    task: str
+
+
+class Explanations(_OfAnyTasks, _ExplanationFields):
+    pass
 
 
 class Features(BaseModel):
@@ -140,3 +185,5 @@ class Evaluation(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"dataset_id": "DATASET_ID"}]})
 
     dataset_id: str
+    versus: str | None = Field(None, description="Another model's reference, to compare with.")
+    unknown_task: UnknownTask | None = Field(None, description="As the query parameter.")

@@ -10,7 +10,7 @@ import numpy as np
 
 from jointfit.client import payloads
 from jointfit.client.errors import JobError
-from jointfit.client.payloads import PathLike, files_body, json_body
+from jointfit.client.payloads import PathLike, files_body, json_body, rows_body
 from jointfit.client.progress import Watch, watcher
 from jointfit.client.replies import (
     DatasetEntry,
@@ -19,11 +19,12 @@ from jointfit.client.replies import (
     RemoteAlias,
     RemoteDataset,
     RemoteModel,
+    RowExplanations,
     RowPredictions,
 )
 from jointfit.client.transport import OUTAGE_SECONDS, Transport, route
 from jointfit.errors import InputError
-from jointfit.reading.dataframes import as_cells, is_frame
+from jointfit.reading.dataframes import is_frame
 from jointfit.schemas import Coefficients, MethodInfo, Report, Scores, TextEncoderInfo
 from jointfit.types import Floats
 
@@ -207,9 +208,19 @@ class Client:
     def report(self, model: Ref) -> Report:
         return Report(**self._http.get(route("models", _id(model), "report")))
 
-    def evaluate(self, model: Ref, dataset: Ref) -> Scores:
-        body = json_body({"dataset_id": _id(dataset)})
-        return Scores(**self._http.post(route("models", _id(model), "evaluate"), **body))
+    def evaluate(
+        self,
+        model: Ref,
+        dataset: Ref,
+        versus: Ref | None = None,
+        *,
+        unknown_task: UnknownTask = "error",
+    ) -> Scores:
+        """Scores on the labelled rows, each column's drift, and the gain over `versus`."""
+        path, params = route("models", _id(model), "evaluate"), {"unknown_task": unknown_task}
+        other = {} if versus is None else {"versus": _id(versus)}
+        body = json_body({"dataset_id": _id(dataset), **other})
+        return Scores(**self._http.post(path, params=params, **body))
 
     def coefficients(self, model: Ref, task: str) -> Coefficients:
         path = route("models", _id(model), "tasks", str(task), "coefficients")
@@ -229,6 +240,8 @@ class Client:
         exposure: Any = None,
         time: Any = None,
         unknown_task: UnknownTask = "error",
+        interval: float | None = None,
+        keep_columns: list[str] | None = None,
     ) -> RowPredictions:
         """Predict for a path, DataFrame, array, sparse matrix, or list of rows or records.
 
@@ -236,26 +249,40 @@ class Client:
         upload: in `task_column`, or by `task_names`, one a file. `task` overrides those, and
         `default_task` is for the rows that name none. `exposure` and `time` are for rows that do
         not hold their own: one value, or one for each row.
+
+        With `interval`, a level such as 0.9, the reply has bounds for amounts or sets of classes.
+        `keep_columns` come back unchanged, as `kept`.
         """
-        path, params = route("models", _id(model), "predict"), {"unknown_task": unknown_task}
-        if task is not None:
-            one = np.ndim(task) == 0
-            task = payloads.task_name(task) if one else payloads.task_names(task, default_task)
-        given = {"exposure": exposure, "time": time}
-        given = {k: as_cells(v) if np.ndim(v) else v for k, v in given.items() if v is not None}
-        if payloads.is_file(X) and (task is None or not is_frame(X)):
-            if isinstance(task, list):
-                raise InputError("With files, `task` is one name; or give them a task column.")
-            if given:
-                raise InputError("Files hold their own exposure and time, as columns.")
-            fields = {"task": task, "task_column": task_column, "task_names": task_names}
-            fields |= {"default_task": default_task, "encoding": encoding, "variables": variables}
-            with files_body(X, fields) as body:
-                return RowPredictions(**self._http.post(path, params=params, **body))
-        if (task := default_task if task is None else task) is None:
-            raise InputError("Say which task the rows belong to, with `task`.")
-        body = json_body({"X": payloads.matrix(X), "task": task, **given})
-        return RowPredictions(**self._http.post(path, params=params, **body))
+        path = route("models", _id(model), "predict")
+        params = {"unknown_task": unknown_task} | (
+            {} if interval is None else {"interval": str(interval)}
+        )
+        options = {"task_column": task_column, "task_names": task_names, "encoding": encoding}
+        with rows_body(
+            X,
+            task,
+            default_task=default_task,
+            exposure=exposure,
+            time=time,
+            keep_columns=keep_columns,
+            variables=variables,
+            **options,
+        ) as body:
+            return RowPredictions(**self._http.post(path, params=params, **body))
+
+    def explain(
+        self,
+        model: Ref,
+        X: Any,
+        task: Any = None,
+        *,
+        unknown_task: UnknownTask = "error",
+        **options: Any,
+    ) -> RowExplanations:
+        """What each column, and the task, adds to each prediction. `options` are `predict`'s."""
+        path, params = route("models", _id(model), "explain"), {"unknown_task": unknown_task}
+        with rows_body(X, task, **options) as body:
+            return RowExplanations(**self._http.post(path, params=params, **body))
 
     def transform(
         self, model: Ref, X: Any, task: str, *, unknown_task: UnknownTask = "error"

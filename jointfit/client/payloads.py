@@ -200,3 +200,34 @@ def _task(name: Any, X: Any, per_row: Mapping[str, Any]) -> dict[str, Any]:
 
 def _take(values: Any, rows: list[int]) -> Any:
     return values[rows] if hasattr(values, "shape") else [values[row] for row in rows]
+
+
+@contextmanager
+def rows_body(
+    X: Any,
+    task: Any,
+    *,
+    default_task: str | None = None,
+    exposure: Any = None,
+    time: Any = None,
+    keep_columns: list[str] | None = None,
+    **file_options: Any,
+) -> Iterator[dict[str, Any]]:
+    """Rows to predict: as a form if they name their own tasks or are files, and else as JSON."""
+    if task is not None:
+        task = task_name(task) if np.ndim(task) == 0 else task_names(task, default_task)
+    given = {"exposure": exposure, "time": time}
+    given = {k: as_cells(v) if np.ndim(v) else v for k, v in given.items() if v is not None}
+    kept = {"keep_columns": np.atleast_1d(keep_columns).tolist()} if keep_columns else {}
+    if is_file(X) and (task is None or not is_frame(X)):
+        if isinstance(task, list):
+            raise InputError("With files, `task` is one name; or give them a task column.")
+        if given:
+            raise InputError("Files hold their own exposure and time, as columns.")
+        fields = {"task": task, "default_task": default_task, **kept, **file_options}
+        with files_body(X, fields) as body:
+            yield body
+    elif (task := default_task if task is None else task) is None:
+        raise InputError("Say which task the rows belong to, with `task`.")
+    else:
+        yield json_body({"X": matrix(X), "task": task, **given, **kept})

@@ -96,6 +96,10 @@ class RowPredictions(Reply):
     predictions: list[Label]
     classes: list[Label] | None = None
     probabilities: list[list[float]] | None = None
+    lower: list[float] | None = None
+    upper: list[float] | None = None
+    sets: list[list[Label]] | None = None
+    kept: dict[str, list[Any]] | None = None
     warnings: list[str] = []
 
     def to_frame(self) -> Any:
@@ -107,6 +111,20 @@ class RowPredictions(Reply):
             return answers
         names = [f"probability_{label}" for label in self.classes]
         return answers.join(pd.DataFrame(self.probabilities, columns=names))
+
+
+class RowExplanations(Reply):
+    """Each row's `base` plus its `contributions`, put through `link`, is its prediction."""
+
+    model_id: str
+    tasks: list[str]
+    predictions: list[Label]
+    columns: list[str]
+    base: list[float]
+    contributions: list[list[float]] = Field(description="Rows × `columns`.")
+    link: Literal["identity", "log", "logit"]
+    kept: dict[str, list[Any]] | None = None
+    warnings: list[str] = []
 
 
 # The names of the first release.

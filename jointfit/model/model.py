@@ -30,7 +30,7 @@ from jointfit.reading.matching import Matched, Matcher, in_order
 from jointfit.reading.options import Limits, Source
 from jointfit.reading.task_names import known_task, tasks_meant
 from jointfit.report.metrics import Decision
-from jointfit.schemas import Coefficients, Evaluation, ModelInfo, Report
+from jointfit.schemas import Coefficients, ModelInfo, Report, Scores
 from jointfit.types import Array, Floats, Ints, Label
 from jointfit.wording import distinct, listed, quoted
 
@@ -226,7 +226,7 @@ class Model:
         versus: "Model | None" = None,
         *,
         unknown_task: UnknownTask = "error",
-    ) -> Evaluation:
+    ) -> Scores:
         """Metrics on the data set's labelled rows, each column's drift, and the gain over `versus`.
 
         The rows of a task that a model lacks are left out, unless `unknown_task` is "shared".
@@ -247,7 +247,8 @@ class Model:
             metric = None if (report := self.report) is None else report.metric
             gain = gain_over((self.info, versus.info), outputs, own.take(rows), metric)
         drift = self.profile and self.profile.drift(matched, self.info.tasks)
-        return Evaluation(**dict(scores), versus=gain, drift=drift, warnings=distinct(warnings))
+        scores.versus, scores.drift, scores.warnings = gain, drift, distinct(warnings)
+        return scores
 
     def with_conformal(self, conformal: Conformal | None) -> "Model":
         return Model(*self._stored._replace(conformal=conformal))

@@ -251,3 +251,17 @@ def test_an_absent_server_is_an_error_in_json(jointfit, monkeypatch):
     failed = jointfit("models", "--json")
     assert failed.code == 6
     assert json.loads(failed.err)["code"] == "unreachable"
+
+
+def test_intervals_explanations_and_comparisons(jointfit, data, model):
+    jointfit("export", model, "-o", "model.npz").ok()
+    for ref in model, "model.npz":
+        out = read(jointfit("predict", ref, data, "--interval", 0.8, "--keep-column", "y").ok().out)
+        assert out["y"].equals(pd.read_csv(data)["y"])
+        assert out["y"].between(out["lower"], out["upper"]).mean() >= 0.8
+        parts = read(jointfit("explain", ref, data).ok().out)
+        total = parts["base"] + parts.filter(like="contribution_").sum(axis=1)
+        assert np.allclose(total, out["prediction"])
+    out = jointfit("evaluate", model, data, "--versus", model).ok().out
+    assert "No column has drifted" in out
+    assert "cannot be told apart from the other" in out

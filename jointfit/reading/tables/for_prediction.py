@@ -14,6 +14,7 @@ from jointfit.data.tasks import UNSEEN
 from jointfit.errors import InputError
 from jointfit.reading.cells import cell_name
 from jointfit.reading.formats.svmlight import rebase
+from jointfit.reading.kept import absent_column
 from jointfit.reading.matching import Matcher
 from jointfit.reading.tables import Column, Table
 from jointfit.reading.tables.assembly import build_frames
@@ -110,10 +111,7 @@ def _kept_cells(
     kept = {}
     for name in context.keep_columns:
         if not any(name in held[table] for table in tables):
-            raise InputError(
-                f"`keep_columns` names {quoted(name)}, which the rows do not have.",
-                code="no_column",
-            )
+            raise absent_column(name)
         cells: list[Any] = []
         for table in tables:
             column = held[table].get(name, Column(name, [None] * table.n_rows))
