@@ -20,6 +20,7 @@ from jointfit.features.columns import (
     Date,
     Numbers,
     joined,
+    summed_by,
 )
 from jointfit.features.text import Embedding
 from jointfit.reading.signature import Signature
@@ -104,6 +105,15 @@ class FeatureSet:
         if not self.parts:
             return np.arange(inputs.width)
         return np.concatenate([part.sources(inputs) for part in self.parts])
+
+    def by_column(self, terms: Matrix, frame: Frame, inputs: Signature) -> Matrix:
+        """Sparse (n, inputs): the rows' (n, features) `terms`, summed by the column behind them."""
+        total = summed_by(terms, self.sources(inputs), inputs.width)
+        for part in (part for part in self.embeddings if len(part.columns) > 1):
+            columns = inputs.n_numbers + np.array(part.columns)
+            moved = total[:, columns[:1]].toarray() * (part.shares(frame) - (columns == columns[0]))
+            total = total + summed_by(moved, columns, inputs.width)
+        return total
 
     def imputes(self, inputs: Signature) -> bool:
         """Whether a column that a task lacks counts as missing there, rather than as zero."""

@@ -78,7 +78,14 @@ class Embedding(ColumnEncoder):
         return [f"{name} (embedding {k + 1})" for k in range(len(self.shift))]
 
     def sources(self, inputs: Signature) -> Ints:
+        """The first column stands for all; see `shares`."""
         return np.full(len(self.shift), inputs.n_numbers + self.columns[0] if self.columns else 0)
+
+    def shares(self, frame: Frame) -> Floats:
+        """(n, columns) each column's part in a row's mean; the first's is 1 if all are empty."""
+        held = np.column_stack([frame.strings[k].codes >= 0 for k in self.columns])
+        held[:, 0] |= ~held.any(axis=1)
+        return held / held.sum(axis=1, keepdims=True)
 
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
         X, held = _mean_vectors(self.encoder, frame, self.columns)

@@ -147,15 +147,16 @@ class Explainer:
         total = sparse.csr_array((n, width))
         for (member, _, X, _, _), mix in zip(voices, mixes, strict=True):
             terms, of_task = _contributions(member, X, np.broadcast_to(rows.task, n), mix)
-            sources = member.encoder.spaces[rows.space].sources(inputs)
+            features = member.encoder.spaces[rows.space]
             if (time := member.encoder.time) is not None:
-                dated, terms = terms[:, len(sources) :].toarray(), terms[:, : len(sources)]
+                dated, terms = terms[:, -time.width :].toarray(), terms[:, : -time.width]
                 if time.starts:
                     dated[:, -2:] += mix * time.start_terms(X)
                 of_task = of_task + dated[:, time.is_level].sum(axis=1)
                 of_time = dated[:, ~time.is_level].sum(axis=1, keepdims=True)
                 total += summed_by(of_time, place[[inputs.width]], width)
-            total, own = total + summed_by(terms, place[sources], width), own + of_task
+            terms = features.by_column(terms, rows.frame, inputs)
+            total, own = total + summed_by(terms, place, width), own + of_task
         if rows.exposure is not None:
             total += summed_by(exposure * sum(mixes), place[-1:], width)
         return base, joined([total, own[:, None]])

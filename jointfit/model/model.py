@@ -98,7 +98,7 @@ class Model:
     def report(self) -> Report | None:
         return None if self._report is None else Report.model_validate_json(self._report)
 
-    @property
+    @cached_property
     def text_encoders(self) -> list[TextEncoder]:
         return self.blend.text_encoders
 

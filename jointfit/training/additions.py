@@ -16,7 +16,7 @@ from jointfit.methods.composite import BLEND
 from jointfit.model.model import Model
 from jointfit.reading.matching import Matcher
 from jointfit.schemas import ModelInfo
-from jointfit.training.corpus import embedded
+from jointfit.training.corpus import embedded, lacking_text
 from jointfit.training.dated import with_new_tasks
 from jointfit.training.encoded import encoded_tasks
 from jointfit.training.recipe import extend_member
@@ -98,6 +98,7 @@ def add_tasks(
     with embedded(blend, dataset, within(progress, 0, share)):
         matcher, encoded, warnings = encode_addition(model, dataset, replace)
     progress = within(progress, share, 1 - share)
+    warnings += lacking_text(blend, dataset)
     places = {name: t for t, name in enumerate([*info.tasks, *dataset.task_names])}
     order, members = np.array(list(places.values())), []
     encoders = {old: new.take_tasks(order) for old, (new, _) in encoded.items()}

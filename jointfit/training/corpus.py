@@ -13,13 +13,13 @@ from jointfit.archive import read_archive, write_archive
 from jointfit.data.dataset import Dataset
 from jointfit.data.summary import DatasetSummary
 from jointfit.embedding.text_encoder import TextEncoder
-from jointfit.features.text import MOST_CHARACTERS, distinct_texts
+from jointfit.features.text import MOST_CHARACTERS, distinct_texts, text_columns
 from jointfit.model.blend import Blend
 from jointfit.schemas import TrainSpec
 from jointfit.training.request import encoders_used
 from jointfit.training.text_forms import TextForms
 from jointfit.types import Progress, within
-from jointfit.wording import ADD_ENCODER, megabytes, quoted
+from jointfit.wording import ADD_ENCODER, listed, megabytes, quoted
 
 _EMBEDDINGS = "jointfit embeddings"
 #: Past either, embedding takes hours or gigabytes, so an encoder is tried only if it is named.
@@ -86,6 +86,7 @@ class Corpus:
                 "an export and to each process that predicts, and slows predictions. To do without "
                 "it, train with `text_encoder: none`."
             )
+        yield from lacking_text(blend, self._dataset)
         if self._skipped:
             yield (
                 "No text encoder was tried, as there is so much text that embedding it would take "
@@ -118,6 +119,17 @@ class Corpus:
         if len(set(data.task_layout.tolist())) < len(data.task_names):
             return False
         return bool(np.bincount(np.concatenate(data.layouts)).max() < 2)
+
+
+def lacking_text(blend: Blend, dataset: Dataset) -> Iterator[str]:
+    """A warning of the tasks that have columns of their own, and none for the model to embed."""
+    if any(encoder.bridged for encoder in blend.encoders):
+        frames = enumerate(dataset.task_names)
+        if bare := [name for t, name in frames if not text_columns(dataset.own_frame(t))]:
+            yield (
+                f"There is no text column in {listed(bare, 'task')}, so the text encoder is of no "
+                "help there. If short texts were read as categories, name them in `text_columns`."
+            )
 
 
 @contextmanager

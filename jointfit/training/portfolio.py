@@ -67,7 +67,8 @@ class Portfolio:
         families = list(families)
         forms = self.text.of_baselines([f.candidates[0] for f in families if f.rank is not None])
         for role, name, params in wanted:
-            for new in self._affordable(name, params | forms, None):
+            params = params | forms if METHODS[name].uses_features else params
+            for new in self._affordable(name, params, None):
                 same = _same(families, new)
                 (same or [new])[0].roles.append(role)
                 families += [] if same else [new]

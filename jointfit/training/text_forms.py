@@ -60,6 +60,8 @@ class TextForms:
         """The forms in which a method that the user named gets the text."""
         if (given := params.get("text_features")) is not None:
             return list(map(str, given if isinstance(given, list) else [given]))
+        if not method.uses_features:
+            return []
         if self.named or not self.has_text:
             return list(self.encoders)
         # Trees and factorisations have no use for dense, signed features.

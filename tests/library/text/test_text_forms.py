@@ -72,6 +72,15 @@ def test_transform_puts_one_topic_in_one_place(case):
     assert (a @ b.T).argmax(axis=1).tolist() == [0, 1, 2]
 
 
+def test_an_explanation_credits_the_tasks_own_text_column(case):
+    model, tasks, _, own = case
+    found = model.explain(tasks[1]["X"], "b")
+    others = [k for k, name in enumerate(found.columns) if name not in (column("b", own), "task")]
+    assert_allclose(found.contributions[:, others], 0, atol=1e-9)
+    likeliest = outputs(model, tasks[1]["X"], "b").max(axis=1)
+    assert_allclose(np.exp(found.base + found.contributions.sum(axis=1)), likeliest)
+
+
 def test_method_and_params_can_be_submitted_again(case, toy):
     model, tasks, options, _ = case
     encoders = [toy, toy_encoder("later", meaningful=False)]
@@ -146,12 +155,33 @@ def test_text_and_a_tables_columns_both_count(toy):
             row["text"] = None if (k, seed) == (4, 0) else row["text"]
         return task
 
-    model = train([rows(name, 24, 0) for name in "abc"], encoders=[toy])
+    params = {"methods": ["bayes", "boost"]}
+    model = train([rows(name, 24, 0) for name in "abc"], params=params, encoders=[toy])
     tried = {(p.method, p.params["text_features"]) for p in model.report.search}
-    assert {("boost", "none"), ("bayes", "toy"), ("pooled", "characters")} <= tried
+    assert {("boost", "none"), ("bayes", "toy"), ("bayes", "characters")} <= tried
     test = rows("a", 60, 1)
     # Either alone leaves an error of 2 or more.
     assert np.std(reloaded(model).predict(test["X"], "a") - test["y"]) < 1.2
+
+
+@pytest.mark.parametrize("options", [{}, PER_TASK])
+def test_text_beside_a_time_column(toy, options):
+    tasks = [requests(name, 24) for name in "ab"]
+    for task in tasks:
+        task["y"] = [3.0 * (k % 3) + k / 100 for k in range(24)]
+        task["time"] = np.arange("2024-01-01", 24, dtype="datetime64[D]").astype(str).tolist()
+    params = {"methods": ["pooled", "last_period"]}
+    model = train(tasks, params=params, options=options, encoders=[toy], text_encoder="toy")
+    found = reloaded(model).predict(requests("a", 30, seed=1)["X"], "a", time="2024-01-25")
+    assert np.corrcoef(found, np.arange(30) % 3)[0, 1] > 0.8
+
+
+def test_a_task_with_no_text_is_pointed_out(toy):
+    model = train(languages(), "pooled", options=PER_TASK, encoders=[toy])
+    bare = {"name": "d", "X": [{"size": 1}, {"size": 2}], "y": ["billing", "repair"]}
+    grown = add_tasks(model, dataset([bare], **PER_TASK))
+    assert "no text column in task 'd'" in grown.info.warnings[0]
+    assert grown.explain(bare["X"], "d").contributions[:, 0].tolist() == [0, 0]
 
 
 def test_coefficients_undo_the_texts_weight():
