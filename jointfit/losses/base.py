@@ -40,7 +40,10 @@ class Slope:
         return product
 
     def diagonal(self) -> Floats:
-        return self.curvature if self.coupling is None else self.curvature - self.coupling**2
+        if self.coupling is None:
+            return self.curvature
+        # Where a class is certain, rounding can take the difference below zero.
+        return np.maximum(self.curvature - self.coupling**2, 0)
 
 
 class Loss(ABC):
@@ -99,6 +102,10 @@ class Loss(ABC):
     @abstractmethod
     def slope(self, targets: Floats, scores: Floats, weights: Floats | None = None) -> Slope:
         """The derivatives of the weighted sum of `values`."""
+
+    def rounding(self, targets: Floats) -> Floats:
+        """(rows,) a bound on the noise in `values` where the targets are fitted exactly."""
+        return 1e-28 * np.einsum("ik,ik->i", targets, targets)
 
     def gradient_and_curvature(
         self, targets: Floats, scores: Floats, weights: Floats | None = None

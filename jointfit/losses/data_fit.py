@@ -52,6 +52,11 @@ class DataFit:
     def value(self, scores: Floats) -> float:
         return float(self.values(scores).sum())
 
+    def rounding(self) -> Floats:
+        """(rows,) a bound on the noise in `values` where the labels are fitted exactly."""
+        noise = self.loss.rounding(self.target)
+        return noise if self.weights is None else self.weights * noise
+
     def slope(self, scores: Floats) -> Slope:
         return self.loss.slope(self.target, self.whole(scores), self.weights)
 

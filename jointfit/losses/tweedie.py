@@ -37,6 +37,9 @@ class LogLinkLoss(Loss):
         curvature = (self.power - 1) * seen + (2 - self.power) * expected
         return Slope(weighted(seen - expected, weights), weighted(curvature, weights))
 
+    def rounding(self, targets: Floats) -> Floats:
+        return 1e-14 * targets[:, 0] ** (2 - self.power)
+
     def information(self, scores: Floats, slope: Slope, weights: Floats | None) -> Floats:
         return weighted(np.exp((2 - self.power) * _bounded(scores)), weights)
 

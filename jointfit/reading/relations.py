@@ -52,7 +52,9 @@ def read_order(source: Source, tasks: Collection[str], warnings: list[str]) -> l
             raise InputError(f"{source.name} has several columns. Put one task on each line.")
         for first in table.columns[:1]:
             rows = np.flatnonzero(~first.blank())
-            start = next((k for k, row in enumerate(rows) if _task(first.cell(row), known)), 0)
+            start = next(
+                (k for k, row in enumerate(rows.tolist()) if _task(first.cell(row), known)), 0
+            )
             table = table.take(rows[start:])
         return [name for column in table.columns for name in _names(table, column, known)]
 

@@ -32,6 +32,11 @@ def row_products(X: Matrix) -> Floats:
     return as_dense(X @ X.T)
 
 
+def cholesky(A: Floats) -> Floats:
+    """The lower factor of a matrix, or of each in a stack."""
+    return np.asarray(np.linalg.cholesky(A), np.float64)
+
+
 def shifted_inverse(gram: Floats, shift: Floats | float) -> Callable[[Floats], Floats]:
     """Applies (gram + diag(shift))⁻¹, for a positive semidefinite `gram` and a positive shift."""
     system = gram.copy()

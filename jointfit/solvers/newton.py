@@ -158,7 +158,8 @@ def minimise(
 
     theta, scores, prior = start, scorer.forward(start), partial(np.multiply, 2 * penalty)
     value = objective(theta, scores)
-    rounding, accuracy = 1e-20 * value, 0.01 if loss.quadratic else 0.1
+    rounding = 1e-20 * value + problems.total(loss.rounding())
+    accuracy = 0.01 if loss.quadratic else 0.1
     precondition, products = None, 0
     for _ in range(_MOST_STEPS):
         slope = loss.slope(scores)

@@ -16,7 +16,7 @@ import numpy as np
 from jointfit.losses.data_fit import DataFit
 from jointfit.solvers.hierarchical.effects import CROSSED, INTERCEPT, SLOPES, ArrangedRows
 from jointfit.solvers.hierarchical.gaussian import Elimination, Posterior, TaskBases
-from jointfit.types import Floats
+from jointfit.types import Array, Floats
 
 Covariance: TypeAlias = Literal["full", "diagonal", "isotropic"]
 #: From the simplest; each is learned from the one before.
@@ -29,6 +29,8 @@ PRIOR_TASKS = 4.0
 _RANGE = 1e6
 #: How far a round may move the score at which a label's stand-in is taken.
 _LONGEST_MOVE = 2.0
+#: The factor by which MacKay's step may change a variance, either way.
+_LONGEST_STEP = 10.0
 #: How much longer than MacKay's a step may be. From 2 it could overshoot without end.
 _LONGEST_STRIDE = 1.7
 #: A variance that grows by this factor in a round has far to go, however little it has gained.
@@ -160,8 +162,11 @@ class Evidence:
             expected = B + pull * np.eye(len(L))
             root, inverse_root = _power(expected, 0.5), _power(expected, -0.5)
             R = inverse_root @ _power(root @ seen @ root, 0.5) @ inverse_root
-            factor = L @ _power(R, float(_stride(np.trace(expected), (self._counts + pull).sum())))
-            return factor @ factor.T, float(np.vdot(seen - expected, R - np.eye(len(L))) / 2)
+            stride = float(_stride(np.trace(expected), (self._counts + pull).sum()))
+            factor = L @ _power(R, stride, _LONGEST_STEP**-0.5, _LONGEST_STEP**0.5)
+            S = factor @ factor.T
+            S += np.diag(np.diag(S) / _RANGE**2)  # or rounding could make it singular
+            return S, float(np.vdot(seen - expected, R - np.eye(len(L))) / 2)
 
         self._iterate(update)
 
@@ -177,7 +182,7 @@ class Evidence:
         group = np.append(rows.U_group, rows.A_group) % len(start)
         for count in range(1, self.max_rounds + 1):
             now = self.variances
-            bases = TaskBases(rows, np.linalg.cholesky(now.S))
+            bases = TaskBases(rows, now.S)
             posterior = Posterior(
                 Elimination(bases, self._h, now.noise, now.groups[rows.U_group]),
                 self._pull / now.noise,
@@ -246,7 +251,7 @@ def _near_labels(data: DataFit) -> Floats:
     scores = np.zeros_like(data.target)
     if not data.loss.dispersed:
         return scores
-    stiffness = data.slope(scores).diagonal().mean() * (data.weights > 0)[:, None] + 1e-300
+    stiffness = data.slope(scores).diagonal().mean() + 1e-300
     for _ in range(4):
         slope = data.slope(scores)
         scores += np.clip(
@@ -269,9 +274,10 @@ def _task_sums(posterior: Posterior) -> tuple[Floats, Floats]:
     return G, (B + B.T) * (n_outputs / 2)
 
 
-def _step(seen: Floats, expected: Floats, count: Floats) -> tuple[Floats, float]:
+def _step(seen: Array, expected: Array, count: Array) -> tuple[Floats, float]:
     """Factors for the variances of `count` weights each, and about their gain in log-likelihood."""
-    ratio = np.clip(np.divide(seen, expected, np.ones(len(seen)), where=expected > 1e-9), 0.1, 10)
+    ratio = np.divide(seen, expected, np.ones(len(seen)), where=expected > 1e-9)
+    ratio = np.clip(ratio, 1 / _LONGEST_STEP, _LONGEST_STEP)
     return ratio ** _stride(expected, count), float((seen - expected) @ np.log(ratio) / 4)
 
 
@@ -284,6 +290,6 @@ def _pearson(residual: Floats, h: Floats) -> float:
     return float(np.vdot(residual, residual / np.where(h > 0, h, 1)))
 
 
-def _power(A: Floats, exponent: float) -> Floats:
+def _power(A: Floats, exponent: float, least: float = 1e-12, most: float = np.inf) -> Floats:
     values, vectors = np.linalg.eigh(A)
-    return (vectors * np.maximum(values, 1e-12) ** exponent) @ vectors.T
+    return (vectors * np.clip(values, least, most) ** exponent) @ vectors.T

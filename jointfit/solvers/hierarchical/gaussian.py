@@ -16,6 +16,7 @@ import numpy as np
 
 from jointfit.losses.base import Slope
 from jointfit.solvers.hierarchical.effects import ArrangedRows, by_class
+from jointfit.solvers.matrices import cholesky
 from jointfit.solvers.newton import newton_direction
 from jointfit.solvers.task_batches import BlockDiagonal
 from jointfit.types import Floats
@@ -29,7 +30,8 @@ class TaskBases:
         own: the blocks Φ = ZB.
     """
 
-    def __init__(self, rows: ArrangedRows, L: Floats, common: bool = True) -> None:
+    def __init__(self, rows: ArrangedRows, S: Floats, common: bool = True) -> None:
+        L = cholesky(S)
         self.rows, self.L, self.p = rows, L, rows.U.shape[1] if common else 0
         self.U = rows.U[:, : self.p]
         self.Q: list[Floats | None] = []
@@ -41,7 +43,7 @@ class TaskBases:
                 diagonal = np.einsum("tii->ti", kernel)
                 # Padding and repeated rows make the kernel singular.
                 diagonal += 1e-11 * diagonal.max(axis=1, keepdims=True)
-                Phi = np.linalg.cholesky(kernel)
+                Phi = cholesky(kernel)
                 Q = _lower_inverse(Phi) @ whitened
             blocks.append(Phi)
             self.Q.append(Q)
@@ -87,7 +89,7 @@ class Elimination:
                 N = (L.T / noise) @ ZU
                 M, N = N[..., : len(L)] @ L, N[..., :p]
             np.einsum("...ii->...i", M)[...] += 1
-            root = _lower_inverse(np.linalg.cholesky(M))
+            root = _lower_inverse(cholesky(M))
             half = root @ N
             self.V.append(root.mT @ root)
             self.J.append(root.mT @ half)
@@ -178,8 +180,8 @@ class Posterior:
         prior, unexplained = 1 / variances[:, None], _Unexplained(elimination)
         diagonal = bases.rows.A_diagonal(elimination.h, prior)[:, :, None]
         n, n_real = len(variances), pull.shape[1] // K
-        force = unexplained.adjoint(pull - elimination.h * self.scores).reshape(n, K, n_real)
-        force = np.concatenate([force, probes * np.sqrt(diagonal)], axis=2).reshape(n, -1)
+        real = unexplained.adjoint(pull - elimination.h * self.scores).reshape(n, K, n_real)
+        force = np.concatenate([real, probes * np.sqrt(diagonal)], axis=2).reshape(n, -1)
         h = elimination.precisions(force.shape[1])
         diagonal_of = np.repeat(diagonal[:, :, 0], force.shape[1] // K, axis=1)
         prior = np.repeat(prior, force.shape[1], axis=1)
@@ -265,7 +267,7 @@ def _lower_inverse(L: Floats) -> Floats:
     """Of a stack of lower triangular matrices, which NumPy would invert one by one as full ones."""
     r = L.shape[-1]
     if L.size < 30 * r**2:
-        return np.linalg.inv(L)
+        return np.asarray(np.linalg.inv(L), np.float64)
     inverse, reciprocal = np.zeros_like(L), 1 / np.einsum("...ii->...i", L)
     scaled = L * -reciprocal[..., None]
     np.einsum("...ii->...i", inverse)[...] = reciprocal

@@ -29,7 +29,7 @@ class Mode:
         start: tuple[Floats, Floats] | None = None,
     ) -> None:
         self.rows, self.variances = rows, variances
-        self.bases = bases = TaskBases(rows, np.linalg.cholesky(variances.S), not rows.fixed)
+        self.bases = bases = TaskBases(rows, variances.S, not rows.fixed)
         groups, data = variances.groups, rows.data
         self._of_w = groups[rows.U_group[: bases.p]]
         prior = np.concatenate([self._of_w, np.ones(bases.own.shape[1]), groups[rows.A_group]])

@@ -44,7 +44,7 @@ def standard_errors(
     F = np.eye(p)
     if origin is not None:
         F[0, 1:] = origin[rows.roles.exact]
-    slope, bases = rows.data.slope(mode.scores), TaskBases(rows, mode.bases.L)
+    slope, bases = rows.data.slope(mode.scores), TaskBases(rows, prior.S)
     # A softmax's weights sum to zero over the classes, which takes this much from each variance.
     share = 1 if slope.coupling is None else (K - 1) / K
     curvatures = class_curvatures(slope).T
@@ -85,7 +85,7 @@ def _conditionals(
     else:
         probes = np.random.default_rng(0).choice([-1.0, 1.0], (count, _PROBES))
     # What u and β take over from each column of U, scaled so that one tolerance suits them all.
-    own, scale = TaskBases(rows, bases.L, common=False), np.sqrt(np.diag(whole.C[0]))
+    own, scale = TaskBases(rows, mode.variances.S, common=False), np.sqrt(np.diag(whole.C[0]))
     inner, pull = Elimination(own, h, mode.unit, np.zeros(0)), whole.h * rows.U
     taken = Posterior(inner, pull * scale, variances[rows.A_group], probes[:, None], None, 1e-4)
     precision = pull.T @ (rows.U - taken.scores / scale)

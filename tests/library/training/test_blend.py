@@ -123,7 +123,7 @@ def counts(exposure=False):
 
 def test_counts_get_a_log_link_and_no_prediction_is_negative():
     model = train(counts(), problem="regression")
-    assert sum(m.weight for m in model.report.members if m.params["loss"] == "poisson") > 0.1
+    assert sum(m.weight for m in model.report.members if m.params["loss"] == "poisson") > 0.3
     assert model.predict([[-9, 0], [-3, 5]], "0").min() >= 0
     assert model.coefficients("0").units.endswith("sum to the prediction.")
     floored = train(
