@@ -124,5 +124,5 @@ def _from_service(ref: str, paths: list[Path], explains: bool, options: dict[str
     for name in ("probabilities", "base", "contributions"):
         reply[name] = None if reply.get(name) is None else np.array(reply[name])
     kind = Explanation if explains else Answer
-    answer = kind(**{field.name: reply[field.name] for field in fields(kind)})
+    answer = kind(**{own.name: reply[own.name] for own in fields(kind) if own.name in reply})
     return answer, reply["model_id"], reply.get("classes")

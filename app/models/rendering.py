@@ -32,8 +32,8 @@ def prediction_reply(
     reply: dict[str, Any] = {"model_id": model_id}
     if task is not None:
         reply["task"] = task
-    for field, value in vars(answer).items():
-        if value is not None:
+    for field, value in vars(answer).items():  # `keys` are for data frames alone.
+        if value is not None and field != "keys":
             reply[field] = value
     if "probabilities" in reply:
         reply["classes"] = classes

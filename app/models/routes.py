@@ -116,7 +116,10 @@ async def get_inputs(
             CarriedColumn.model_validate({"role": role, "name": own or role, "kind": kinds[role]})
             for role, own in model.matcher.carried_columns.items()
         ]
-        return Inputs(task=name, width=width, columns=model.input_columns(name), carried=carried)
+        columns, options = model.input_columns(name), model.matcher.upload_options()
+        return Inputs(
+            task=name, width=width, columns=columns, carried=carried, upload_options=options
+        )
 
     return await run_in_threadpool(describe)
 

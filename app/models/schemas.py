@@ -179,6 +179,9 @@ class Inputs(BaseModel):
     width: int | None = Field(description="Of an unnamed row; null if only records will do.")
     columns: list[InputColumn] | None = Field(description="Null where they have no names.")
     carried: list[CarriedColumn] = Field(description="What else the model reads of a row.")
+    upload_options: dict[str, Any] = Field(
+        description="With these, a data set's labelled rows are read as the model's own were."
+    )
 
 
 class Evaluation(Body):

@@ -10,7 +10,7 @@ import numpy as np
 
 from jointfit.client import payloads
 from jointfit.client.errors import JobError
-from jointfit.client.payloads import PathLike, files_body, json_body, rows_body
+from jointfit.client.payloads import PathLike, files_body, json_body, rows_body, task_name
 from jointfit.client.progress import Watch, watcher
 from jointfit.client.replies import (
     DatasetEntry,
@@ -24,7 +24,7 @@ from jointfit.client.replies import (
 )
 from jointfit.client.transport import OUTAGE_SECONDS, Transport, route
 from jointfit.errors import InputError
-from jointfit.reading.dataframes import is_frame
+from jointfit.reading.dataframes import is_frame, options_like
 from jointfit.schemas import Coefficients, MethodInfo, Report, Scores, TextEncoderInfo
 from jointfit.types import Floats
 
@@ -34,7 +34,14 @@ UnknownTask: TypeAlias = Literal["error", "shared"]
 
 
 def _id(ref: Ref) -> str:
-    return ref if isinstance(ref, str) else ref.id
+    if isinstance(ref, str):
+        return ref
+    if is_frame(ref) or not hasattr(ref, "id"):
+        raise InputError(
+            f"Give a reply of the service or its id, not a {type(ref).__name__}. `upload` makes a "
+            "data set of a table or a file."
+        )
+    return ref.id
 
 
 class Client:
@@ -211,19 +218,42 @@ class Client:
     def evaluate(
         self,
         model: Ref,
-        dataset: Ref,
+        dataset: Ref | Any,
         versus: Ref | None = None,
         *,
         unknown_task: UnknownTask = "error",
+        **options: Any,
     ) -> Scores:
-        """Scores on the labelled rows, each column's drift, and the gain over `versus`."""
+        """Scores on the labelled rows, each column's drift, and the gain over `versus`.
+
+        `dataset` is a stored one, or else what `upload` takes with `options`. That is read as the
+        model's training data was, and deleted again.
+        """
+        if not isinstance(dataset, Ref) or options:
+            uploaded = self._upload_like(model, dataset, options)
+            try:
+                scores = self.evaluate(model, uploaded, versus, unknown_task=unknown_task)
+            finally:
+                self.delete_dataset(uploaded)
+            scores.warnings[:0] = uploaded.warnings
+            return scores
         path, params = route("models", _id(model), "evaluate"), {"unknown_task": unknown_task}
         other = {} if versus is None else {"versus": _id(versus)}
         body = json_body({"dataset_id": _id(dataset), **other})
         return Scores(**self._http.post(path, params=params, **body))
 
+    def _upload_like(self, model: Ref, data: Any, given: Mapping[str, Any]) -> RemoteDataset:
+        info = self.model(model)
+        trained = self._http.get(route("models", info.id, "inputs"))["upload_options"]
+        options = options_like(trained, info, data) | {"index_base": info.index_base}
+        if "y" in given:  # The labels and tasks come beside the rows.
+            options |= dict.fromkeys(["task_column", "task_names", "label_columns"])
+        return self.upload(
+            data, **{k: v for k, v in options.items() if v not in (None, [])} | dict(given)
+        )
+
     def coefficients(self, model: Ref, task: str) -> Coefficients:
-        path = route("models", _id(model), "tasks", str(task), "coefficients")
+        path = route("models", _id(model), "tasks", task_name(task), "coefficients")
         return Coefficients(**self._http.get(path))
 
     def predict(
@@ -268,7 +298,8 @@ class Client:
             variables=variables,
             **options,
         ) as body:
-            return RowPredictions(**self._http.post(path, params=params, **body))
+            reply = RowPredictions(**self._http.post(path, params=params, **body))
+        return reply.for_rows(X, task, task_column)
 
     def explain(
         self,
@@ -282,13 +313,14 @@ class Client:
         """What each column, and the task, adds to each prediction. `options` are `predict`'s."""
         path, params = route("models", _id(model), "explain"), {"unknown_task": unknown_task}
         with rows_body(X, task, **options) as body:
-            return RowExplanations(**self._http.post(path, params=params, **body))
+            reply = RowExplanations(**self._http.post(path, params=params, **body))
+        return reply.for_rows(X, task, options.get("task_column"))
 
     def transform(
         self, model: Ref, X: Any, task: str, *, unknown_task: UnknownTask = "error"
     ) -> Floats:
         """The rows in the model's shared space: rows × `shared_dim`."""
-        path = route("models", _id(model), "tasks", str(task), "transform")
+        path = route("models", _id(model), "tasks", task_name(task), "transform")
         body = json_body({"X": payloads.matrix(X)})
         reply = self._http.post(path, params={"unknown_task": unknown_task}, **body)
         return np.array(reply["features"], dtype=np.float64)

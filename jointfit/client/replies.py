@@ -1,10 +1,15 @@
 """The service's replies. Fields that a newer service adds are kept as attributes."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
+from jointfit.display import result_frames
+from jointfit.display.result_frames import RowKeys
+from jointfit.reading.dataframes import is_frame
+from jointfit.reading.task_names import column_of_tasks, row_keys, spells
 from jointfit.schemas import ModelInfo
 from jointfit.types import FeatureSpace, Label, Problem
 
@@ -88,43 +93,51 @@ class RemoteAlias(Reply):
     model_id: str
 
 
-class RowPredictions(Reply):
-    """One entry for each row sent, in the order sent. `probabilities` is rows × `classes`."""
+class _RowReply(Reply):
+    """One entry for each row sent, in the order sent."""
 
     model_id: str
     tasks: list[str]
     predictions: list[Label]
+    kept: dict[str, list[Any]] | None = None
+    warnings: list[str] = []
+    _keys: RowKeys = PrivateAttr(RowKeys())
+
+    def for_rows(self, X: Any, task: Any, task_column: str | None) -> Self:
+        """Remember the index of the rows that were sent, and their tasks' own type."""
+        if task is None and is_frame(X):
+            task = column_of_tasks(X, self.tasks, task_column or "task")
+        elif np.ndim(task) and not spells(task, self.tasks):
+            task = None  # `default_task` stood in for some.
+        self._keys = row_keys(X, self.tasks if task is None else task)
+        return self
+
+
+class RowPredictions(_RowReply):
+    """`probabilities` is rows × `classes`."""
+
     classes: list[Label] | None = None
     probabilities: list[list[float]] | None = None
     lower: list[float] | None = None
     upper: list[float] | None = None
     sets: list[list[Label]] | None = None
-    kept: dict[str, list[Any]] | None = None
-    warnings: list[str] = []
 
     def to_frame(self) -> Any:
-        """A pandas DataFrame with the columns of `jointfit predict`."""
-        import pandas as pd
-
-        answers = pd.DataFrame({"task": self.tasks, "prediction": self.predictions})
-        if self.classes is None:
-            return answers
-        names = [f"probability_{label}" for label in self.classes]
-        return answers.join(pd.DataFrame(self.probabilities, columns=names))
+        """A pandas DataFrame in the columns of `jointfit predict`, with the index of the rows."""
+        return result_frames.of_predictions(self, self._keys)
 
 
-class RowExplanations(Reply):
+class RowExplanations(_RowReply):
     """Each row's `base` plus its `contributions`, put through `link`, is its prediction."""
 
-    model_id: str
-    tasks: list[str]
-    predictions: list[Label]
     columns: list[str]
     base: list[float]
     contributions: list[list[float]] = Field(description="Rows × `columns`.")
     link: Literal["identity", "log", "logit"]
-    kept: dict[str, list[Any]] | None = None
-    warnings: list[str] = []
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame of `base` and the contributions, with the index of the rows."""
+        return result_frames.of_explanation(self, self._keys)
 
 
 # The names of the first release.

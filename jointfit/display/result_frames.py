@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from jointfit.errors import InputError
-from jointfit.types import Label
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,26 +33,25 @@ class RowKeys:
     index: Any = field(default=None, compare=False)
     tasks: Any = field(default=None, compare=False)
 
-    def frame(self, columns: Mapping[str, Any]) -> pd.DataFrame:
+    def frame(self, columns: dict[str, Any], kept: Mapping[str, Any] | None) -> pd.DataFrame:
         import pandas as pd
 
+        for name, cells in (kept or {}).items():
+            columns[_unused(name, columns, "kept_{}")] = cells
         return pd.DataFrame(columns, index=self.index)
 
 
-def of_predictions(
-    answer: Any, classes: Sequence[Label] | None, tasks: Any, keys: RowKeys
-) -> pd.DataFrame:
+def of_predictions(answer: Any, keys: RowKeys) -> pd.DataFrame:
     """A model's answer or a service's reply, in the columns of `jointfit predict`."""
-    columns = {"task": tasks if keys.tasks is None else keys.tasks}
+    columns = {"task": answer.tasks if keys.tasks is None else keys.tasks}
     columns["prediction"] = answer.predictions
-    if classes:
-        names = [f"probability_{label}" for label in classes]
+    if answer.classes:
+        names = [f"probability_{label}" for label in answer.classes]
         columns |= zip(names, np.transpose(answer.probabilities), strict=True)
     for name, own in (("lower", "lower"), ("upper", "upper"), ("set", "sets")):
-        if (values := getattr(answer, own, None)) is not None:
+        if (values := getattr(answer, own)) is not None:
             columns[name] = values
-    kept = getattr(answer, "kept", None) or {}
-    return keys.frame({_unused(name, columns): cells for name, cells in kept.items()} | columns)
+    return keys.frame(columns, answer.kept)
 
 
 def of_explanation(explanation: Any, keys: RowKeys) -> pd.DataFrame:
@@ -61,7 +59,7 @@ def of_explanation(explanation: Any, keys: RowKeys) -> pd.DataFrame:
     columns = {_unused("base", explanation.columns): explanation.base}
     for name, own in zip(explanation.columns, np.transpose(explanation.contributions), strict=True):
         columns[_unused(name, columns)] = own
-    return keys.frame(columns)
+    return keys.frame(columns, explanation.kept)
 
 
 def of_scores(scores: Scores) -> pd.DataFrame:
@@ -133,7 +131,7 @@ def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame([{k: np.nan if v is None else v for k, v in row.items()} for row in rows])
 
 
-def _unused(name: str, taken: Any) -> str:
+def _unused(name: str, taken: Any, form: str = "{}_") -> str:
     while name in taken:
-        name += "_"
+        name = form.format(name)
     return name

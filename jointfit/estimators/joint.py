@@ -12,7 +12,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from jointfit.archive import File
-from jointfit.display import overviews
 from jointfit.display.progress_bar import progress_bar
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.errors import InputError, UnknownTaskError, warn_of
@@ -23,7 +22,7 @@ from jointfit.reading.read import read_arrays
 from jointfit.reading.task_names import known_task
 from jointfit.schemas import Coefficients, Metric, Report, TrainSpec
 from jointfit.training.job import Training
-from jointfit.types import FeatureSpace, Label, Preprocess
+from jointfit.types import FeatureSpace, Floats, Label, Preprocess
 
 
 @dataclass(eq=False, repr=False)
@@ -110,6 +109,17 @@ class JointEstimator(BaseEstimator):
         kind = self.classes_.dtype if hasattr(self, "classes_") else np.float64
         return self._answered(X, task, lambda answer: np.array(answer.predictions, dtype=kind))
 
+    def predict_frame(self, X: Any, task: Any = None, *, interval: float | None = None) -> Any:
+        """A pandas DataFrame of each row's task, prediction and probabilities, with X's index.
+
+        With `interval`, a level such as 0.9, also `lower` and `upper`, or the `set` of classes.
+        """
+        return self._answered(X, task, Answer.to_frame, interval=interval)
+
+    def explain(self, X: Any, task: Any = None) -> Any:
+        """What each column, and the task, adds to each prediction. It has `to_frame()`."""
+        return self._answered(X, task, lambda explanation: explanation, Model.explain)
+
     def coefficients(self, task: Any) -> Coefficients:
         """The linear part's weights for one task, by column and in the columns' own units."""
         check_is_fitted(self)
@@ -126,7 +136,7 @@ class JointEstimator(BaseEstimator):
             return super()._repr_mimebundle_(**options)
         return {
             "text/plain": repr(self),
-            "text/html": overviews.of_model(self.model_.info, repr(self), self.report_),
+            "text/html": self.model_._repr_html_(),
         }
 
     def _text_encoders(self) -> list[TextEncoder]:
@@ -177,6 +187,14 @@ class JointRegressor(RegressorMixin, JointEstimator):
         report_, tasks_: held-out scores beside the baselines; the tasks, in order of appearance.
     """
 
+    def predict_interval(self, X: Any, task: Any = None, *, interval: float = 0.9) -> Any:
+        """(rows, 2) bounds that hold about this share of the labels."""
+
+        def bounds(answer: Any) -> Floats:
+            return np.column_stack([answer.lower, answer.upper])
+
+        return self._answered(X, task, bounds, interval=interval)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None) -> float:
         """R² over the labelled rows."""
         return inputs.compared(r2_score, self.predict(X, task), X, y, sample_weight)
@@ -198,6 +216,10 @@ class JointClassifier(ClassifierMixin, JointEstimator):
     def predict_proba(self, X: Any, task: Any = None) -> Any:
         """(rows, classes)."""
         return self._answered(X, task, lambda answer: answer.probabilities)
+
+    def predict_sets(self, X: Any, task: Any = None, *, interval: float = 0.9) -> Any:
+        """For each row the classes that it could be, which hold about this share of the labels."""
+        return self._answered(X, task, lambda answer: answer.sets, interval=interval)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None) -> float:
         """Accuracy over the labelled rows."""

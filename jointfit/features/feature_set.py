@@ -78,13 +78,16 @@ class FeatureSet:
 
     @classmethod
     def fit_raw(cls, frame: Frame, inputs: Signature, texts: Sequence[ColumnEncoder]) -> Self:
-        """Nothing is scaled. A gap stays one, in the columns that have gaps here."""
+        """Only tiny numbers are scaled. A gap stays one, in the columns that have gaps here."""
         parts = [
             p.with_gaps() if isinstance(p, Numbers) else p for p in _parts(frame, inputs, Codes)
         ]
         width = sum(len(part.names(inputs)) for part in parts if part.scaled)
         dense = width <= scaling.NARROW or scaling.is_dense(frame.numbers)
-        return cls((*parts, *texts), np.zeros(width), np.ones(width), dense)
+        scale = np.ones(width)
+        if scaling.has_tiny(frame.numbers):
+            scale = scaling.tiny_scales(joined([p.apply(frame, []) for p in parts if p.scaled]))
+        return cls((*parts, *texts), np.zeros(width), scale, dense)
 
     def is_table(self, X: Matrix) -> bool:
         """Whether trees suit the encoded rows X: they are not words, counts, or very wide."""

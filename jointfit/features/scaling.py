@@ -13,6 +13,10 @@ _DENSE_SHARE = 0.15
 #: From this width, sparse real numbers are taken to be in one unit already, as tf-idf is.
 WIDE = 1000
 _MOST_FILLED_IN = 2**26
+#: LightGBM takes all below 1e-35 for zero.
+_TINY = 1e-20
+#: The least unit whose inverse leaves room to compute with.
+_SMALLEST = 1e-305
 
 
 def count_nonzero(X: Matrix) -> int:
@@ -21,6 +25,17 @@ def count_nonzero(X: Matrix) -> int:
 
 def is_dense(X: Matrix) -> bool:
     return X.shape[1] <= NARROW or count_nonzero(X) >= _DENSE_SHARE * X.shape[0] * X.shape[1]
+
+
+def has_tiny(X: Matrix) -> bool:
+    values = stored_values(X)
+    return bool(values[(values < _TINY) & (values > -_TINY)].any())
+
+
+def tiny_scales(X: Matrix) -> Floats:
+    """For each column, 1; or if trees would take its numbers for zeros, what brings them to 1."""
+    peak = abs(X).nanmax(axis=0).toarray().ravel() if sparse.issparse(X) else np.fmax.reduce(abs(X))
+    return 1 / np.where((peak > 0) & (peak < _TINY), np.maximum(peak, _SMALLEST), 1)
 
 
 def fit_scaling(X: Matrix, dense: bool, nonnegative: bool) -> tuple[Floats, Floats]:
@@ -33,7 +48,7 @@ def fit_scaling(X: Matrix, dense: bool, nonnegative: bool) -> tuple[Floats, Floa
     if max(-low.min(), high.max()) > 1e150:
         raise InputError("Some features are beyond 1e150, too large to compute with.")
     peak = np.maximum(-low, high)
-    if (tiny := (peak < 1e-100) & (peak > 1e-305)).any():
+    if (tiny := (peak < 1e-100) & (peak > _SMALLEST)).any():
         # Their squares would be zero, so they are measured in a unit of their own.
         unit = np.where(tiny, peak, 1.0)
         shift, scale = fit_scaling(X @ sparse.diags_array(1 / unit), dense, nonnegative)

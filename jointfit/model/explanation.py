@@ -1,7 +1,7 @@
 """Why a prediction was made: what each of the user's columns, and the task, adds to it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,6 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
+from jointfit.display import result_frames
+from jointfit.display.result_frames import RowKeys
 from jointfit.errors import ConflictError, LimitError
 from jointfit.features.columns import joined, summed_by
 from jointfit.losses.base import Link
@@ -43,6 +45,11 @@ class Explanation:
     warnings: list[str]
     tasks: list[str] | None = None
     kept: dict[str, list[Any]] | None = None
+    keys: RowKeys = field(default=RowKeys(), repr=False)
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame of `base` and the contributions, with the index of the rows."""
+        return result_frames.of_explanation(self, self.keys)
 
 
 class _Voice(NamedTuple):

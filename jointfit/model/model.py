@@ -3,7 +3,7 @@
 import difflib
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
 from typing import Any, Literal, TypeAlias
@@ -14,6 +14,8 @@ from jointfit.archive import File, write_archive
 from jointfit.data.dataset import Dataset
 from jointfit.data.summary import InputColumn
 from jointfit.data.tasks import UNSEEN
+from jointfit.display import overviews, result_frames
+from jointfit.display.result_frames import RowKeys
 from jointfit.embedding.text_encoder import EncoderStore, TextEncoder
 from jointfit.errors import ConflictError, InputError, UnknownTaskError, warn_of
 from jointfit.methods import names_where
@@ -26,9 +28,10 @@ from jointfit.model.explanation import Explainer, Explanation
 from jointfit.model.profile import Profile
 from jointfit.model.spread import Rows
 from jointfit.parts.base import by_task
+from jointfit.reading.dataframes import is_frame, options_like
 from jointfit.reading.matching import Matched, Matcher, in_order
-from jointfit.reading.options import Limits, Source
-from jointfit.reading.task_names import known_task, tasks_meant
+from jointfit.reading.options import Limits, ReadOptions, Source
+from jointfit.reading.task_names import known_task, row_keys, tasks_meant
 from jointfit.report.metrics import Decision
 from jointfit.schemas import Coefficients, ModelInfo, Report, Scores
 from jointfit.types import Array, Floats, Ints, Label
@@ -60,6 +63,12 @@ class Answer:
     upper: list[float] | None = None
     sets: list[list[Label]] | None = None
     kept: dict[str, list[Any]] | None = None
+    classes: list[Label] | None = None
+    keys: RowKeys = field(default=RowKeys(), repr=False)
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame in the columns of `jointfit predict`, with the index of the rows."""
+        return result_frames.of_predictions(self, self.keys)
 
 
 class Model:
@@ -93,6 +102,13 @@ class Model:
         """A pickle holds the export, and so does not depend on the library's modules."""
         self.save(file := io.BytesIO())
         return load, (io.BytesIO(file.getvalue()),)
+
+    def __repr__(self) -> str:
+        info = self.info
+        return f"<jointfit.Model: {info.method}, {info.problem}, {listed(info.tasks, 'task')}>"
+
+    def _repr_html_(self) -> str:
+        return overviews.of_model(self.info, report=self.report)
 
     @property
     def report(self) -> Report | None:
@@ -162,7 +178,9 @@ class Model:
         """With `interval`, a level such as 0.9, also bounds for amounts or sets of classes."""
         warnings: list[str] = []
         matched, tasks = self._match_rows(X, task, unknown_task, warnings, given)
-        return self._answer(matched, warnings, tasks, interval)
+        answer = self._answer(matched, warnings, tasks, interval)
+        answer.keys = row_keys(X, task, self.matcher.task_column, self.info.tasks[0])
+        return answer
 
     def answer_rows(
         self, X: Any, tasks: Sequence[str], *, unknown_task: UnknownTask = "error", **given: Any
@@ -198,7 +216,9 @@ class Model:
         """What each column, and the task, adds to each row's prediction."""
         warnings: list[str] = []
         matched, tasks = self._match_rows(X, task, unknown_task, warnings, given)
-        return self._explanation(matched, warnings, tasks)
+        explanation = self._explanation(matched, warnings, tasks)
+        explanation.keys = row_keys(X, task, self.matcher.task_column, self.info.tasks[0])
+        return explanation
 
     def explain_files(
         self,
@@ -222,16 +242,22 @@ class Model:
 
     def evaluate(
         self,
-        dataset: Dataset,
+        dataset: Dataset | Any,
         versus: "Model | None" = None,
         *,
         unknown_task: UnknownTask = "error",
     ) -> Scores:
         """Metrics on the data set's labelled rows, each column's drift, and the gain over `versus`.
 
-        The rows of a task that a model lacks are left out, unless `unknown_task` is "shared".
+        A data frame holds its tasks and labels as the training data did. The rows of a task that a
+        model lacks are left out, unless `unknown_task` is "shared".
         """
         warnings: list[str] = []
+        if is_frame(dataset):
+            from jointfit.reading.read import read_frame
+
+            options = options_like(self.matcher.upload_options(), self.info, dataset)
+            dataset = read_frame(dataset, ReadOptions(**options))
         data = self._answerable(dataset, unknown_task, warnings, "The model")
         own = self.matcher.with_roles(data)
         if not (known := ~np.isnan(own.labels.y)).any():
@@ -382,7 +408,7 @@ class Model:
         output, warnings = whole if place is _ALL else whole[place], distinct(warnings)
         if self._classes:
             labels = [self._classes[k] for k in self._decision.classes(output).tolist()]
-            answer = Answer(labels, output, warnings, tasks)
+            answer = Answer(labels, output, warnings, tasks, classes=self._classes)
         else:
             answer = Answer(output.tolist(), None, warnings, tasks)
         if interval is not None:

@@ -5,6 +5,7 @@ Narwhals and Arrow are imported only once a data frame is given.
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date
 from typing import Any
@@ -13,6 +14,8 @@ from jointfit.data.frame import name_key
 from jointfit.errors import InputError
 from jointfit.reading.cells import cell_name
 from jointfit.reading.tables import Table
+from jointfit.reading.tables.context import KIND_OPTIONS
+from jointfit.schemas import ModelInfo
 from jointfit.wording import quoted
 
 #: Of pandas' `object` columns, those that Arrow holds with no loss. It gives datetimes one zone.
@@ -63,6 +66,13 @@ def frame_columns(frame: Any, index: bool = True) -> dict[str, Any]:
     return dict(columns)
 
 
+def column_names(frame: Any) -> list[str]:
+    """With those of a pandas index, last."""
+    if not hasattr(frame, "iloc"):
+        return _native(frame).column_names
+    return [str(name) for name in (*frame.columns, *frame.index.names) if name is not None]
+
+
 def frame_column(frame: Any, name: str) -> Any:
     """The column or index level of this name, as the frame's library holds it; None if absent."""
     frame, key = frame if hasattr(frame, "iloc") else _native(frame), name_key(name)
@@ -72,6 +82,20 @@ def frame_column(frame: Any, name: str) -> Any:
     levels = frame.index.names if hasattr(frame, "iloc") else ()
     found = (own for own in levels if own is not None and name_key(str(own)) == key)
     return next(map(frame.index.get_level_values, found), None) if levels else None
+
+
+def options_like(trained: Mapping[str, Any], model: ModelInfo, data: Any) -> dict[str, Any]:
+    """How to read labelled rows for a model, whose `Matcher.upload_options` are `trained`.
+
+    An option may only name columns that are there, which a data frame shows and a file does not.
+    """
+    options = {**trained, "problem": model.problem, "feature_space": model.feature_space}
+    held = set(map(name_key, column_names(data))) if is_frame(data) else set()
+    for option in ("ignore_columns", *KIND_OPTIONS):
+        options[option] = [name for name in trained.get(option, ()) if name_key(name) in held]
+    if held and len(model.tasks) == 1 and name_key(trained.get("task_column", "task")) not in held:
+        options |= {"task_column": None, "task_names": model.tasks}
+    return options
 
 
 def column_cells(values: Any) -> Any:

@@ -19,6 +19,7 @@ from jointfit.reading.options import Limits, ReadOptions
 from jointfit.reading.recasting import with_roles
 from jointfit.reading.signature import Signature, with_indices
 from jointfit.reading.tables import Column, Context, Table
+from jointfit.reading.tables.context import KIND_OPTIONS
 from jointfit.reading.tables.convert import numbers
 from jointfit.reading.tables.role_columns import carried, no_exposure
 from jointfit.stage import Stage
@@ -29,6 +30,9 @@ _SETTINGS = ("shared", "index_base", "padded", "sparse_records", "reading", "spe
 _NOTHING = np.empty(0, dtype=np.int64)
 _ALL = slice(None)
 _CARRIED = ("exposure", "time", "time_offset")
+_REPEATED_OPTIONS = ("task_column", "label_columns", "ignore_columns", "missing_values")
+#: More columns of one kind than this are a matrix, whose kind is never in doubt.
+_MOST_NAMED = 200
 _OPTIONS, _LIMITS = ReadOptions(), Limits()
 
 
@@ -139,6 +143,16 @@ class Matcher(Stage):
     def task_column(self) -> str:
         """Where the rows to predict name their tasks."""
         return self.reading.get("options", {}).get("task_column", "task")
+
+    def upload_options(self) -> dict[str, Any]:
+        """The options that read further labelled rows as the training rows were read."""
+        own = self.reading.get("options", {})
+        options = {name: own[name] for name in _REPEATED_OPTIONS if name in own}
+        columns = (self.columns(UNSEEN) or {}) if self.shared else {}
+        for option, kind in KIND_OPTIONS.items():
+            names = [name for name in columns if columns[name] == kind]
+            options |= {option: names} if 0 < len(names) <= _MOST_NAMED else {}
+        return options
 
     def with_roles(self, dataset: Dataset) -> Dataset:
         """The data set with the time, weight and other roles that this model gives its columns."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,25 @@ from jointfit.types import Floats, Label
 #: As instruments and surveys write them: 99, -999.9, 9998, -7777, -200, or an integer type's limit.
 _CODE = re.compile(
     r"-?9{2,}|-?9{2,}[6-8]|-?(7{4,}|8{4,})|-(9+\.9+|7{2,}|8{2,}|9[78]?|\d0{2,})|9{3,}\.9+"
-    r"|-?(3276[78]|6553[45]|214748364[78])|-?[\d.]+e\+[23]\d"
+    r"|-?(3276[78]|6553[45]|214748364[78])|-?[\d.]+e\+[23]\d|-1"
 )
+#: The dates that databases and spreadsheets write for none, as seconds since 1970.
+_DATE_CODES = {
+    (date.fromisoformat(day) - date(1970, 1, 1)).total_seconds(): day
+    for day in (
+        "0001-01-01",
+        "1753-01-01",
+        "1899-12-30",
+        "1899-12-31",
+        "1900-01-01",
+        "1970-01-01",
+        "2099-12-31",
+        "2999-12-31",
+        "9999-01-01",
+        "9999-09-09",
+        "9999-12-31",
+    )
+}
 #: How many times the range of the other values a code must lie from them.
 _FAR = 3
 _WIDEST = 1000
@@ -61,7 +79,7 @@ class MissingCodes:
 
 
 def coded_columns(frame: Frame) -> Iterator[tuple[str, list[str]]]:
-    """Each column of numbers that seems to hold codes for "missing", and those codes."""
+    """Each column of numbers or dates that seems to hold codes for "missing", and those codes."""
     X = frame.numbers
     if not len(frame) or not 0 < X.shape[1] <= _WIDEST:
         return
@@ -71,9 +89,21 @@ def coded_columns(frame: Frame) -> Iterator[tuple[str, list[str]]]:
         ends = np.fmin.reduce(X), np.fmax.reduce(X)
     for j, own in enumerate(np.column_stack(ends).tolist()):
         name = str(j + 1) if frame.names is None else frame.names[j]
-        suspect = name not in frame.kinds and any(map(_is_code, own))
-        if suspect and (codes := likely_codes(dense_columns(X, [j])[:, 0])):
+        if frame.kinds.get(name) == "date":
+            ends_coded = sorted(_DATE_CODES.keys() & own)
+            codes = _date_codes(dense_columns(X, [j])[:, 0], ends_coded) if ends_coded else []
+        elif name not in frame.kinds and any(map(_is_code, own)):
+            codes = likely_codes(dense_columns(X, [j])[:, 0])
+        else:
+            continue
+        if codes:
             yield name, codes
+
+
+def _date_codes(seconds: Floats, suspects: list[float]) -> list[str]:
+    others = seconds[~np.isnan(seconds) & ~np.isin(seconds, suspects)]
+    enough = len(others) >= _FEWEST_OTHERS
+    return [_DATE_CODES[code] for code in suspects if enough and _is_far(code, others)]
 
 
 def likely_codes(values: Floats) -> list[str]:
@@ -95,10 +125,16 @@ def likely_codes(values: Floats) -> list[str]:
 
 def _lies_apart(code: float, others: Floats) -> bool:
     low, tenth, high = np.quantile(others, [0, 0.1, 1])
-    gap = max(low - code, code - high)
     # Below values that are never negative, a code need not be as far as their range is wide.
-    below = code < 0 <= low and gap > tenth - low
-    return bool(high > low and (below or gap > _FAR * (high - low)))
+    below = code < 0 <= low and low - code > tenth - low
+    if code == -1:  # It is too often the neighbour of 0, or the opposite of 1.
+        return bool(below and high > low > 1)
+    return bool(high > low and below) or _is_far(code, others)
+
+
+def _is_far(code: float, others: Floats) -> bool:
+    low, high = others.min(), others.max()
+    return bool(high > low and max(low - code, code - high) > _FAR * (high - low))
 
 
 def _is_code(number: float) -> bool:

@@ -109,7 +109,7 @@ class ReadOptions(BaseModel):
         None, description="A workbook's sheets to read. By default all with a label column."
     )
     variables: list[str] | None = Field(
-        None, description="The variables or structs of a MATLAB file to read. By default all."
+        None, description="The variables or structs of a MATLAB or npz file to read, if not all."
     )
     encoding: TextEncoding | None = Field(
         None,

@@ -1,7 +1,7 @@
 """Finding the tasks that a caller means, by a name, a number, a date or a column of them."""
 
 import re
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from jointfit.data.frame import name_key
 from jointfit.display.result_frames import RowKeys
 from jointfit.errors import InputError
 from jointfit.reading.cells import cell_name
-from jointfit.reading.dataframes import as_cells, frame_column, is_frame
+from jointfit.reading.dataframes import as_cells, column_names, frame_column, is_frame
 from jointfit.wording import listed, quoted
 
 _WHOLE = re.compile(r"(-?\d+)(?:\.0+)?", re.ASCII)
@@ -62,14 +62,28 @@ def tasks_meant(X: Any, task: Any, column: str, known: Collection[str]) -> str |
         raise InputError(f"The task is missing for row {row}.") from None
 
 
-def row_keys(X: Any, task: Any, column: str) -> RowKeys:
-    """The index of `X`, and `task` or else its `column` of tasks, in their own type."""
-    if task is None:
-        task = _cells_in(X, column)
-    if np.iterable(task) and not isinstance(task, str):
+def row_keys(X: Any, task: Any, column: str = "task", only: str | None = None) -> RowKeys:
+    """The index of `X`, and in their own type `task`, the tasks in `column`, or the `only` one."""
+    if task is None and (task := _cells_in(X, column)) is None:
+        task = only
+    if not isinstance(task, str | list) and np.iterable(task):
         # A copy, and without an index of its own, by which pandas would align it.
         task = task.array.copy() if hasattr(task, "array") else as_cells(task)
     return RowKeys(X.index if hasattr(X, "iloc") else None, task)
+
+
+def spells(cells: Any, tasks: Sequence[str]) -> bool:
+    """Whether each cell is its row's task, perhaps in another type."""
+    known = set(tasks)
+    return all(
+        known_task(cell, known) == name for cell, name in zip(as_cells(cells), tasks, strict=True)
+    )
+
+
+def column_of_tasks(frame: Any, tasks: Sequence[str], likeliest: str) -> Any:
+    """The column in which a service found these tasks, since only its model knows the name."""
+    columns = (frame_column(frame, name) for name in (likeliest, *column_names(frame)))
+    return next((own for own in columns if own is not None and spells(own, tasks)), None)
 
 
 def _cells_in(X: Any, column: str) -> Any:

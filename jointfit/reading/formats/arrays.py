@@ -11,11 +11,14 @@ from scipy import sparse
 
 from jointfit.errors import InputError
 from jointfit.reading.formats.grid import table_of
-from jointfit.reading.formats.variables import variable_tables
+from jointfit.reading.formats.variables import names_features, variable_tables
 from jointfit.reading.options import Source
 from jointfit.reading.tables import Context, Table
 from jointfit.types import Array
 from jointfit.wording import listed
+
+#: An array, with its name and those of the structs around it.
+Variable = tuple[tuple[str, ...], Any]
 
 _MAT_HEADER = 128
 _MAT_COMPRESSED = 15
@@ -30,18 +33,12 @@ def read_matlab(source: Source, context: Context) -> list[Table]:
     with source.path.open("rb") as file:
         loaded = scipy.io.loadmat(file, spmatrix=False)
     loaded = {name: value for name, value in loaded.items() if not name.startswith("__")}
-    found = list(_fields(loaded, (), source.name))
-    if chosen := context.options.variables:
-        held = list(dict.fromkeys(name for path, _ in found for name in path))
-        if absent := [name for name in chosen if name not in held]:
-            raise InputError(
-                f"`variables` names {listed(absent, 'variable')}, and {source.name} has "
-                f"{listed(held, 'variable')}."
-            )
-        found = [(path, value) for path, value in found if set(path) & set(chosen)]
+    found = _chosen(list(_fields(loaded, (), source.name)), source, context)
     paths: dict[str, tuple[str, ...]] = {}
     for path, _ in () if context.first_release else found:
-        if (first := paths.setdefault(path[-1], path)) != path:
+        # Two structs clash if each has features, whatever it calls them.
+        first = paths.setdefault("X" if names_features(path[-1]) else path[-1], path)
+        if first[:-1] != path[:-1]:
             raise InputError(
                 f"{source.name} holds both {'.'.join(first)} and {'.'.join(path)}. Name the one "
                 "struct to read in `variables`.",
@@ -50,9 +47,20 @@ def read_matlab(source: Source, context: Context) -> list[Table]:
     return variable_tables({path[-1]: value for path, value in found}, source.name, context)
 
 
-def _fields(
-    values: dict[str, Any], above: tuple[str, ...], file: str
-) -> Iterator[tuple[tuple[str, ...], Any]]:
+def _chosen(found: list[Variable], source: Source, context: Context) -> list[Variable]:
+    """Those that `variables` names, or that lie in a struct that it names."""
+    if not (chosen := context.options.variables):
+        return found
+    held = list(dict.fromkeys(name for path, _ in found for name in path))
+    if absent := [name for name in chosen if name not in held]:
+        raise InputError(
+            f"`variables` names {listed(absent, 'variable')}, and {source.name} has "
+            f"{listed(held, 'variable')}."
+        )
+    return [(path, value) for path, value in found if set(path) & set(chosen)]
+
+
+def _fields(values: dict[str, Any], above: tuple[str, ...], file: str) -> Iterator[Variable]:
     """Each array with its path of names. An array of structs gives lists, as a cell array does."""
     for name, value in values.items():
         path = (*above, name)
@@ -87,7 +95,8 @@ def read_numpy(source: Source, context: Context) -> list[Table]:
                     X = sparse.csr_array(parts, shape=tuple(variables["shape"]))
                 variables = {k: v for k, v in variables.items() if k not in _SPARSE_PARTS}
                 variables["X"] = X
-    return variable_tables(variables, source.name, context)
+    found = _chosen([((name,), value) for name, value in variables.items()], source, context)
+    return variable_tables({name: value for (name,), value in found}, source.name, context)
 
 
 def _from_fields(rows: Array, file: str) -> Table:

@@ -143,6 +143,9 @@ def _read(source: Source, dialect: Dialect, declared: bool, context: Context) ->
     if start == len(rows):
         raise InputError(f"{source.name} has no rows of data.")
     grid.warn_of_title(rows[: start - 1] if names else [], source.name, context)
+    above = [] if names or not context.trained else head[:start]
+    if gaps := [line for line, row in above if len(row) > 1 and not "".join(row).strip()]:
+        grid.warn_of_empty_rows(f"{source.name}, line {gaps[0]}", len(gaps), context)
     body, skip = [row for row in rows[start:] if len(row) > 1] or rows[start:], head[start][0] - 1
     width = Counter(map(len, body)).most_common(1)[0][0]
     body, separator = [row for row in body if len(row) == width], dialect["delimiter"]

@@ -113,13 +113,19 @@ def _name(files: list[_File], n_sources: int, context: Context) -> None:
     if not given:
         folders = {(f.stem, PurePosixPath(f.path).parent) for f in files}
         counts = Counter(stem for stem, _ in folders)
+        first: dict[str, PurePosixPath] = {}
         for file in files:
             # In a zip of a folder for each task, the files are all called the same.
-            folder = PurePosixPath(file.path).parent.name
-            for table in file.tables:
-                table.name = table.name or (
-                    folder if counts[file.stem] > 1 and folder else file.stem
-                )
+            folder = PurePosixPath(file.path).parent
+            by_folder = counts[file.stem] > 1 and folder.name
+            for table in [table for table in file.tables if not table.name]:
+                table.name = folder.name if by_folder else file.stem
+                other = first.setdefault(table.name, folder)
+                if by_folder and other != folder and not _names_tasks(table, context):
+                    context.warn(
+                        f"The folders {other} and {folder} were read as one task. If the folders "
+                        "above them stand for a column, name them so: column=value."
+                    )
         return
     if len(given) == len(files):
         names = [name for name, file in zip(given, files, strict=True) for _ in file.tables]
@@ -138,6 +144,11 @@ def _name(files: list[_File], n_sources: int, context: Context) -> None:
                     f"`task_names` was given, so the task column of {table.file} is unused."
                 )
                 table.columns = [column for column in table.columns if column.key != "task"]
+
+
+def _names_tasks(table: Table, context: Context) -> bool:
+    key = name_key(context.options.task_column or "task")
+    return table.task is not None or any(column.key == key for column in table.columns)
 
 
 def _with_labels(files: list[_File], context: Context) -> list[_File]:

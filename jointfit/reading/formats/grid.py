@@ -21,6 +21,8 @@ Row = Sequence[Any]
 
 #: The rows in which the header is looked for.
 HEAD = 100
+#: Survey tools and data loggers write up to so many rows between the header and the data.
+_MOST_DESCRIBING = 3
 
 _SUM = (
     r"((grand |sub-?)?totals?|sum|summe|gesamt\w*|insgesamt|totaal|totale|total général|合計|合计)"
@@ -106,9 +108,9 @@ def trimmed(table: Table, context: Context) -> Table:
         keep[blank := _blank_rows(table)] = False
         if len(blank) and context.trained:
             warn_of_empty_rows(table.where(int(blank[0])), len(blank), context)
-    if keep.sum() > 1 and _gives_units(table, first := int(np.argmax(keep)), context):
-        keep[first] = False
-        context.warn(f"{table.where(first)} describes the columns, and was left out.")
+    for row in _describing_rows(table, int(np.argmax(keep)), context) if keep.sum() > 1 else ():
+        keep[row] = False
+        context.warn(f"{table.where(row)} describes the columns, and was left out.")
     texts = [column for column in table.columns[:4] if column.is_text]
     if texts and len(table.columns) > 1 and not table.positional:
         for i in _matching(texts[0], re.escape(texts[0].name)).tolist():
@@ -188,17 +190,27 @@ def _row(table: Table, i: int) -> list[Any]:
     return [column.cell(i) for column in table.columns]
 
 
-def _gives_units(table: Table, i: int, context: Context) -> bool:
-    """Whether row i has units or types, such as `km` or `float`, above the columns of numbers."""
-    if table.positional or len(table.columns) < 2 or table.n_rows < i + 2:
+def _describing_rows(table: Table, first: int, context: Context) -> range:
+    """The rows from `first` on that give the columns' titles, units or types, if any do."""
+    for end in range(first + 1, first + 1 + _MOST_DESCRIBING):
+        if all(_gives_units(table, i, end, context) for i in range(first, end)):
+            return range(first, end)
+    return range(0)
+
+
+def _gives_units(table: Table, i: int, start: int, context: Context) -> bool:
+    """Whether row i has words, such as `km` or `float`, above the numbers in rows from `start`."""
+    if table.positional or len(table.columns) < 2 or table.n_rows <= start:
         return False
     units = names = 0
+    task_key = name_key(context.options.task_column or "task")
     for column in table.columns:
         if is_blank(cell := column.cell(i)):
+            names -= column.key == task_key and not context.trained
             continue
         if not isinstance(cell, str) or _is_number(cell) or parse_moment(cell):
             return False
-        below = [own for own in column.head(20, i + 1) if not lacks_number(own)]
+        below = [own for own in column.head(20, start) if not lacks_number(own)]
         if below and all(_is_number(own) or parse_moment(own) for own in below):
             units += not lacks_number(cell)
         elif cell in below or context.has_task(cell):
@@ -206,7 +218,7 @@ def _gives_units(table: Table, i: int, context: Context) -> bool:
         else:
             names += not lacks_number(cell)
     # One word among numbers, in a row that is otherwise like the rest, is a mistyped cell.
-    return units > 1 or (units == 1 and not names)
+    return units > 1 or (units == 1 and names <= 0)
 
 
 def _blank_rows(table: Table) -> Ints:

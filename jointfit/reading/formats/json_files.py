@@ -86,6 +86,8 @@ def _from_value(value: Any, file: str, context: Context) -> list[Table]:
         return _from_matrix(value, file, context)
     if isinstance(value.get("columns"), list) and isinstance(rows := value.get("data"), list):
         return [_from_rows([value["columns"], *rows], file, header=True)]
+    if isinstance(schema := value.get("schema"), dict) and isinstance(value.get("data"), list):
+        return _with_categories(_from_value(value["data"], file, context), schema.get("fields"))
     lists = {k: v for k, v in value.items() if isinstance(v, list) and v and isinstance(v[0], dict)}
     if len(lists) == 1 and (len(value) > 1 or "data" in lists):
         return _from_value(next(iter(lists.values())), file, context)
@@ -103,6 +105,15 @@ def _from_value(value: Any, file: str, context: Context) -> list[Table]:
             raise InputError(f"The columns of {file} have different lengths.")
         return [grid.table_of(list(value), list(value.values()), file=file, typed=True)]
     return _from_value([value], file, context)
+
+
+def _with_categories(tables: list[Table], fields: Any) -> list[Table]:
+    """pandas' orient `table` marks a category by listing its values."""
+    fields = [own for own in fields if isinstance(own, dict)] if isinstance(fields, list) else []
+    coded = [own.get("name") for own in fields if "ordered" in own and "constraints" in own]
+    for column in (column for table in tables for column in table.columns):
+        column.kind = "category" if column.name in coded else column.kind
+    return tables
 
 
 def _is_task(value: Any) -> bool:

@@ -79,6 +79,10 @@ def variable_tables(variables: Variables, file: str, context: Context) -> list[T
     return tables
 
 
+def names_features(name: str) -> bool:
+    return re.fullmatch(_FEATURES, name, re.IGNORECASE) is not None
+
+
 def checked_matrix(X: Any, where: str, context: Context) -> Matrix:
     """Float64, in which NaN is a missing value."""
     if isinstance(X, list) or X.ndim != 2 or X.dtype.kind not in "fiub" or 0 in X.shape:

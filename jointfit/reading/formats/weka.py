@@ -26,6 +26,8 @@ _WEIGHT = re.compile(r"[,\s]\s*\{\s*([^\s{}]+)\s*\}$")
 _DATE_FIELDS = {"yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "D": "%j"}
 _DATE_FIELDS |= {"H": "%H", "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p", "z": "%Z"}
 _DATE_FIELDS |= {"Z": "%z", "X": "%z", "EEEE": "%A", "E": "%a"}
+#: Weka puts a year of two digits at most 20 years ahead. A limit that moved would change a model.
+_LATEST_SHORT_YEAR = 2046
 
 
 def read_arff(source: Source, context: Context) -> list[Table]:
@@ -111,7 +113,9 @@ def _strptime_format(pattern: str) -> str:
 def _date(cell: str | None, form: str) -> Any:
     """A cell that does not follow the pattern is left for the usual rules, which may refuse it."""
     with suppress(ValueError, re.error):
-        return cell and datetime.strptime(cell, form)
+        moment = datetime.strptime(cell or "", form)
+        early = "%y" in form and moment.year > _LATEST_SHORT_YEAR
+        return moment.replace(year=moment.year - 100 * early)
     return cell
 
 

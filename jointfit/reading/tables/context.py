@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 
 DEFAULT_LABELS = ("y", "label", "target")
 ROW_ROLES = ("time", "group", "fold", "weight", "exposure")
+KIND_OPTIONS = {
+    "text_columns": "text",
+    "categorical_columns": "category",
+    "numeric_columns": "number",
+}
 #: The options that name columns, and what each makes of them.
 COLUMN_OPTIONS = {
     "ignore_columns": "ignored",
@@ -29,9 +34,7 @@ COLUMN_OPTIONS = {
     "fold_column": "fold",
     "weight_column": "weight",
     "exposure_column": "exposure",
-    "text_columns": "text",
-    "categorical_columns": "category",
-    "numeric_columns": "number",
+    **KIND_OPTIONS,
 }
 POSITIONS = re.compile(r"(-?[1-9]\d{0,8})(?: ?[-–:] ?([1-9]\d{0,8}))?", re.ASCII)
 

@@ -11,6 +11,7 @@ from jointfit.data.dataset import Dataset
 from jointfit.data.frame import columns_where, name_key, stored_values
 from jointfit.data.labels import Labels
 from jointfit.errors import InputError
+from jointfit.reading.cells import TRUTH
 from jointfit.reading.missing_codes import coded_columns, likely_codes
 from jointfit.reading.tables import Context, Table
 from jointfit.reading.task_names import without_zeros
@@ -24,6 +25,8 @@ _TASK_WORDS = re.compile(
     r"($|[\W_])|(?-i:[a-z]I[dD])$",
     re.I,
 )
+_PART_WORDS = re.compile(r"(^|[\W_])(train(ing)?|test(ing)?|val(id(ation)?)?)($|[\W_])", re.I)
+_DIGITS, _NEGATION = re.compile(r"\d"), re.compile(r"^(un|in|ab|dis|non?|not)[\W_]?")
 _RARE_LISTED = 5
 _LABEL_SCALE = 1e30
 _ROWS_SEEN, _COLUMNS_SEEN = 20_000, 200
@@ -41,6 +44,13 @@ def doubts(dataset: Dataset, tables: Sequence[Table], context: Context) -> Itera
         yield (
             "All rows were read as one task, as there is no column `task`. To split them into "
             f"tasks, set `task_column`: perhaps to the {listed(likely, 'column')}."
+        )
+    parts = [name for name in dataset.task_names[:_MOST_FRAMES] if _PART_WORDS.search(name)]
+    if unstated and parts and 1 < len(dataset.task_names) <= len(parts) + 1:
+        yield (
+            f"{listed(dataset.task_names, 'Task')} look like parts of one table, and were read as "
+            "separate tasks. Send one part, pick it with `variables`, or join them by giving each "
+            "the same name in `task_names`."
         )
     yield from _rare_classes(dataset.labels, dataset.problem)
     yield from _missing_codes(dataset, tables)
@@ -75,25 +85,34 @@ def _rare_classes(labels: Labels, problem: str | None) -> Iterator[str]:
     """A class of very few rows may be a slip of the keyboard."""
     summary = labels.summary()
     counts = dict(zip(summary.classes or (), summary.counts or (), strict=True))
-    common = {
-        label: count
-        for label, count in counts.items()
-        if count > max(3, sum(counts.values()) / 500)
-    }
+    total = sum(counts.values())
+    common = {label: count for label, count in counts.items() if count > max(3, total / 500)}
     # Among numbers, only a few strays beside two common values suggest classes.
     stray = len(common) == 2 and len(counts) < 6 and summary.whole
-    if problem == "regression" or len(common) < 2 or not (labels.values or problem or stray):
+    if problem == "regression" or not common or not (labels.values or problem or stray):
         return
-    for label in [label for label in counts if label not in common][:_RARE_LISTED]:
-        likeness = {own: SequenceMatcher(None, str(label), str(own)).ratio() for own in common}
-        near = max(likeness, key=likeness.__getitem__)
-        alike = likeness[near] >= 0.65 and common[near] >= 5 * counts[label]
-        if alike or 20 * counts[label] * len(common) <= sum(common.values()):
+    for label in sorted(counts, key=counts.__getitem__)[:_RARE_LISTED]:
+        likeness = {own: _likeness(str(label), str(own)) for own in common if own != label}
+        if (near := max(likeness, key=likeness.__getitem__, default=None)) is None:
+            continue
+        rare = label not in common and len(common) > 1
+        alike = likeness[near] >= 0.65 and common[near] >= (5 if rare else 50) * counts[label]
+        if alike or (rare and 20 * counts[label] * len(common) <= sum(common.values())):
             yield (
-                f"Only {counts[label]:,} of {sum(counts.values()):,} rows "
+                f"Only {counts[label]:,} of {total:,} rows "
                 f"{'has' if counts[label] == 1 else 'have'} the label {quoted(label)}. If it is a "
                 f"mistake{f' for {quoted(near)}' * alike}, correct it or use `label_map`."
             )
+
+
+def _likeness(a: str, b: str) -> float:
+    """From 0 to 1. `y` is `yes`, but `grade 1` is not `grade 2`, nor `paid` `unpaid`."""
+    a, b = sorted((a.casefold(), b.casefold()), key=len)
+    if a in TRUTH and b in TRUTH:
+        return float(TRUTH[a] == TRUTH[b])
+    if _DIGITS.sub("", a) == _DIGITS.sub("", b) != "" or _NEGATION.sub("", b) == a:
+        return 0.0
+    return SequenceMatcher(None, a, b).ratio()
 
 
 def require_workable_scale(dataset: Dataset, tables: Sequence[Table]) -> None:

@@ -15,7 +15,13 @@ from jointfit.reading.formats.svmlight import rebase
 from jointfit.reading.recasting import with_detected_time, without_gaps
 from jointfit.reading.tables import Table
 from jointfit.reading.tables.assembly import build_frames
-from jointfit.reading.tables.context import COLUMN_OPTIONS, POSITIONS, ROW_ROLES, Context
+from jointfit.reading.tables.context import (
+    COLUMN_OPTIONS,
+    KIND_OPTIONS,
+    POSITIONS,
+    ROW_ROLES,
+    Context,
+)
 from jointfit.reading.tables.doubts import doubts, require_workable_scale
 from jointfit.reading.tables.kinds import infer_kind
 from jointfit.reading.tables.role_columns import role_codes, role_numbers
@@ -251,7 +257,7 @@ def _reading(
     `label_tasks` is set where each of several label columns is a task. `time_kind` is "date" or
     "number". `version` is absent from the first models, whose files are read as they were then.
     """
-    kept = {o for o, role in COLUMN_OPTIONS.items() if role not in ("text", "category", "number")}
+    kept = COLUMN_OPTIONS.keys() - KIND_OPTIONS.keys()
     options = context.options.model_dump(include={*kept, "missing_values"}, exclude_none=True)
     # Columns with names are matched by them, even one that was given by its position.
     task = tables[0].task if tables[0].has_names and not tables[0].positional else None

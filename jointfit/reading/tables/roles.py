@@ -13,6 +13,7 @@ from jointfit.reading.tables.arrow_column import column_of
 from jointfit.reading.tables.context import (
     COLUMN_OPTIONS,
     DEFAULT_LABELS,
+    KIND_OPTIONS,
     POSITIONS,
     ROW_ROLES,
     Context,
@@ -22,7 +23,6 @@ from jointfit.wording import listed, quoted
 
 #: What pandas, R, Spark and spreadsheets call a column that had no name.
 _UNNAMED = re.compile(r"|unnamed: ?\d+(\.\d+)?|\.\.\.\d+|__index_level_\d+__|_c0")
-_KINDS = ("text", "category", "number")
 
 
 def assign_roles(table: Table, context: Context) -> set[tuple[str, str]]:
@@ -51,7 +51,7 @@ def assign_roles(table: Table, context: Context) -> set[tuple[str, str]]:
                 matched.add((option, name))
             for j in found:
                 matched.add((option, name))
-                if role in _KINDS:
+                if option in KIND_OPTIONS:
                     columns[j].kind = role  # type: ignore[assignment]
                 elif roles.setdefault(j, (role, option))[0] != role:
                     raise InputError(
@@ -152,7 +152,7 @@ def _split_matrix(table: Table, context: Context) -> None:
 
 def _split_sparse(table: Table, X: Matrix, context: Context) -> None:
     """For roles that are given by position. The features stay sparse, and without names."""
-    options = [option for option, role in COLUMN_OPTIONS.items() if role not in _KINDS]
+    options = COLUMN_OPTIONS.keys() - KIND_OPTIONS.keys()
     width = X.shape[1]
     moved = {j for option in options for n in context.named(option) for j in positions(n, width)}
     if not moved or (context.trained and width - len(moved) != context.trained.width(UNSEEN)):

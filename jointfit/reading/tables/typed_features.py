@@ -56,6 +56,11 @@ def infer_features(blocks: Sequence[Block], context: Context) -> dict[str, Featu
                 f"Column {quoted(name)} was read as categories. {note} To read it as numbers, "
                 "name it in `numeric_columns`."
             )
+        if not stated and kind == "number" and _holds_codes(*pieces[0]):
+            context.warn(
+                f"Column {quoted(name)} holds whole numbers as text, and was read as numbers. If "
+                "they are codes, name it in `categorical_columns`."
+            )
         override = "`text_columns` or `categorical_columns`"
         if kind != "id" and kind != "empty":
             feature = _feature(name, kind, pieces, context, {}, _ADVICE * (not stated))
@@ -89,6 +94,18 @@ def trained_features(
         known = context.trained.spellings.get(name := names[key], {})
         features[key] = _feature(name, columns[name], pieces, context, known, "")
     return features
+
+
+def _holds_codes(table: Table, column: Column) -> bool:
+    """Whether digits were typed as text, in Parquet or a data frame that has real numbers too."""
+    if not table.typed or isinstance(column.cells, list) or not column.is_text:
+        return False
+    digits = [cell for cell in column.head() if cell]
+    return (
+        all(map(str.isdecimal, digits))
+        and len(set(digits)) < len(digits)
+        and not all(own.is_text for own in (*table.columns, *table.labels))
+    )
 
 
 def _fields(tables: Sequence[Table], context: Context) -> dict[str, list[tuple[Table, Column]]]:

@@ -1,7 +1,9 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse
 
@@ -167,3 +169,57 @@ def test_waiting_reports_progress_times_out_and_sees_a_cancellation(client):
 def test_what_json_would_garble_is_refused(client, arguments, cause):
     with pytest.raises(InputError, match=cause):
         client.upload(*arguments)
+
+
+SHOPS = FRAME.rename(columns={"task": "shop", "y": "sales"}).set_axis(range(160, 100, -1))
+SHOPS = SHOPS.assign(shop=pd.factorize(TASK)[0] + 7, code=["01", "02", "x"] * 20)
+ROLES = {"task_column": "shop", "label_columns": ["sales"]}
+
+
+@pytest.fixture(scope="module")
+def shops(client):
+    return client.train(client.upload(SHOPS, **ROLES), method="independent")
+
+
+@pytest.mark.parametrize("rows", [SHOPS, SHOPS.set_index(["shop", "code"])], ids=["plain", "multi"])
+def test_answers_join_back_to_their_rows(client, shops, tmp_path, rows):
+    offline = load(client.export(shops, tmp_path / "model.npz"))
+    found = client.predict(shops, rows, interval=0.8).to_frame()
+    assert list(found) == ["task", "prediction", "lower", "upper"]
+    assert found.task.tolist() == SHOPS.shop.tolist()
+    assert rows.assign(p=found.prediction).eval("abs(p - sales)").max(skipna=False) < 1
+    pd.testing.assert_frame_equal(offline.answer(rows, interval=0.8).to_frame(), found)
+    given = client.predict(shops, rows, SHOPS.shop.to_numpy(), interval=0.8)
+    pd.testing.assert_frame_equal(given.to_frame(), found)
+    for explained in client.explain(shops, rows), offline.explain(rows):
+        summed = explained.to_frame().sum(axis=1)
+        pd.testing.assert_series_equal(summed, found.prediction, check_names=False)
+
+
+def test_tasks_that_were_filled_in_are_the_services(client, shops):
+    rows = SHOPS[:2].assign(shop=[None, 8])
+    for task in None, rows.shop:
+        found = client.predict(shops, rows, task, default_task="9", keep_columns=["a"]).to_frame()
+        assert (found.task.tolist(), found.a.tolist()) == (["9", "8"], rows.a.tolist())
+
+
+def test_rows_are_evaluated_as_the_training_rows_were_read(client, shops, tmp_path):
+    rows, offline = SHOPS[:2], load(client.export(shops, tmp_path / "model.npz"))
+    expected = pytest.approx(np.abs(offline.predict(rows) - rows.sales).mean())
+    before = {dataset.id for dataset in client.datasets()}
+    for scores in (
+        client.evaluate(shops, rows),
+        client.evaluate(shops, pl.from_pandas(rows.iloc[:, ::-1])),
+        client.evaluate(shops, Path(saved(rows, tmp_path / "rows.csv"))),
+        client.evaluate(shops, rows.drop(columns=["shop", "sales"]), y=rows.sales, task=rows.shop),
+        offline.evaluate(rows),
+    ):
+        assert scores.overall["mae"] == expected
+    with pytest.raises(ServiceError, match="lacks the column 'a'"):
+        client.evaluate(shops, rows.drop(columns="a"))
+    assert {dataset.id for dataset in client.datasets()} == before
+
+
+def test_a_table_where_an_id_belongs_is_named(client):
+    with pytest.raises(InputError, match=r"not a DataFrame\. `upload`"):
+        client.train(FRAME.assign(id=1))

@@ -112,7 +112,9 @@ def test_unseen_and_missing_values_predict(model):
         [dict.fromkeys(["age", "member", "joined", "note"]) | {"plan": "gold"}], "a"
     )
     assert 0 < answer.predictions[0] < 20
-    assert answer.warnings == ["The model learned nothing about the value 'gold' of 'plan'."]
+    gaps, unseen = answer.warnings
+    assert gaps.startswith("Values are missing in columns 'member', 'joined' and 'note'")
+    assert unseen == "The model learned nothing about the value 'gold' of 'plan'."
 
 
 @pytest.mark.parametrize(

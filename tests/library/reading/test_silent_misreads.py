@@ -54,6 +54,10 @@ def test_one_task_names_the_columns_that_could_split_it(read, name, cells):
         (["yes"] * 400 + ["no"] * 795 + ["yse"], "label 'yse'. If it is a mistake for 'yes'"),
         (["yes"] * 8 + ["no"] * 9 + ["yse"], "label 'yse'"),
         ([0] * 90 + [1] * 60 + [11], "label 11"),
+        (["yes"] * 100 + ["yse"], "a mistake for 'yes'"),
+        (["yes"] * 600 + ["no"] * 595 + ["y"] * 5, "label 'y'. If it is a mistake for 'yes'"),
+        (["paid"] * 500 + ["unpaid"] * 2, None),
+        (["grade 1"] * 500 + ["grade 2"] * 400 + ["grade 3"] * 6, None),
         (["ham"] * 90 + ["spam"] * 2, None),
         (["red"] * 9 + ["green"] * 7 + ["blue"] * 2, None),
     ],
@@ -116,7 +120,7 @@ def test_a_percentage_for_a_model_of_bare_numbers(read, answer):
 
 def shop_days(start, n, zone):
     days = pd.date_range(start, periods=n, tz=zone)
-    return pd.DataFrame({"day": days, "y": np.where(days.dayofweek >= 5, 150.0, 100.0)})
+    return pd.DataFrame({"day": days, "y": np.where(days.day_of_week >= 5, 150.0, 100.0)})
 
 
 ZONED = {
@@ -213,6 +217,7 @@ def test_two_structs_are_refused_until_one_is_picked(read, encode, nest):
     ("pattern", "cell", "expected"),
     [
         ("yy-MM-dd", "24-03-05", "2024-03-05"),
+        ("dd.MM.yy", "05.03.60", "1960-03-05"),
         ("yyyyMMdd", "20240305", "2024-03-05"),
         ('"yyyy-dd-MM HH:mm"', '"2024-05-03 14:30"', "2024-03-05 14:30"),
         ("\"yyyy-MM-dd'T'HH:mm:ssZ\"", "2024-03-05T01:00:00+0100", "2024-03-05"),
@@ -274,8 +279,9 @@ def test_bzip2_at_any_level(read, encode, level):
         ("a,b", "a,b\n1,2\n3,4\n,,,\n", "line 4"),
         ("a,b", workbook(new=pd.DataFrame({"a": [1, None, 3], "b": [2, None, 4]})), "row 3"),
         ("a", "a\n1\n\n3\n\n", "line 3"),
+        ("a,b", ",\n1,2\n3,4\n", "line 1"),
     ],
-    ids=["csv", "at the end", "xlsx", "one column"],
+    ids=["csv", "at the end", "xlsx", "one column", "no header"],
 )
 def test_an_empty_row_to_predict_is_warned_of(read, answer, columns, content, place):
     table = pd.DataFrame({"a": [1.5, 2, 3], "b": [2.5, 1, 7], "y": [1.5, 2, 4]})
@@ -319,3 +325,73 @@ def test_the_unit_of_a_column_does_not_matter(read, answer, column, unit, method
 def test_a_scale_that_cannot_be_computed_with_is_refused_by_name(read, column, unit):
     with pytest.raises(InputError, match=f"'{column}'.*to compute with"):
         read(as_csv(NUMBERS.assign(**{column: NUMBERS[column] * unit})))
+
+
+def test_trees_see_a_column_of_tiny_numbers(read):
+    table = flats(60)[["price", "y"]].eval("y = y + price / 100")
+    tiny = table.assign(price=table.price * 1e-300)
+    found, expected = (
+        fit(read(as_csv(own)), "boost", params={}).predict(own) for own in (tiny, table)
+    )
+    assert np.corrcoef(expected, table.price)[0, 1] > 0.9
+    assert found == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("others", "code", "warns"),
+    [
+        (range(20, 60), -1, True),
+        (range(40), -1, False),
+        (pd.date_range("2024-01-01", periods=40).date, "1900-01-01", True),
+        (pd.date_range("2024-01-01", periods=40).date, "9999-12-31", True),
+        (pd.date_range("1970-02-01", periods=40, freq="MS").date, "1970-01-01", False),
+    ],
+)
+def test_minus_one_and_dates_as_codes_for_missing(read, others, code, warns):
+    text = as_csv(pd.DataFrame({"x": [code, *others, code], "y": np.arange(42) / 2}))
+    assert warned(read(text), f"'x' holds {code}", "`missing_values`") == warns
+    assert np.isnan(values(read(text, missing_values=[code]))[0])
+
+
+@pytest.mark.parametrize(
+    ("rows", "lines"), [(",Weight,Sort,Kept\n,kg,,\n", [2, 3]), (",kg,,class\n", [2])]
+)
+def test_titles_and_units_above_classes(read, rows, lines):
+    data = "a,1,u,yes\na,2,v,no\nb,3,u,yes\n"
+    if len(lines) > 1:
+        data = data.replace("yes", "1.5").replace("no", "2.5")
+    dataset = read(f"task,x,kind,y\n{rows}{data}")
+    assert values(dataset) == [[1], [2], [3]]
+    assert [int(w.split()[2]) for w in dataset.warnings if "describes" in w] == lines
+
+
+@pytest.mark.parametrize("save", [scipy.io.savemat, lambda file, own: np.savez(file, **own)])
+def test_training_and_test_arrays_are_no_two_tasks_without_a_word(read, save):
+    arrays = {"X_train": np.eye(3, 2), "X_test": np.ones((3, 2))}
+    arrays |= dict.fromkeys(["y_train", "y_test"], np.array([1.5, 2, 3]))
+    files = {"a": saved(lambda file: save(file, arrays))}
+    assert warned(read(files), "'train' and 'test' look like parts", "`variables`")
+    picked = read(files, variables=["X_train", "y_train"])
+    assert (values(picked), picked.warnings) == (np.eye(3, 2).tolist(), [])
+
+
+def test_two_structs_that_name_their_fields_differently_are_refused(read):
+    X, y = np.eye(3, 2), [1.5, 2, 3]
+    structs = {"train": {"X": X, "y": y}, "test": {"data": X, "labels": y}}
+    with pytest.raises(InputError, match=r"train\.X and test\.data"):
+        read({"a.mat": saved(lambda file: scipy.io.savemat(file, structs))})
+
+
+def test_folders_without_column_names_are_not_merged_without_a_word(read):
+    files = {f"{folder}/part-0.csv": "a,y\n1.5,2\n" for folder in ("north/a", "south/a", "south/b")}
+    assert warned(read({"a.zip": zipped(files)}), "north/a and south/a were read as one task")
+
+
+def test_codes_keep_their_type_or_are_warned_of(read):
+    shops = pd.DataFrame({"shop": [10, 20, 30] * 2, "y": [50.5, 70, 50] * 2})
+    typed = read(
+        {"a.json": shops.astype({"shop": "category"}).to_json(orient="table", index=False)}
+    )
+    assert typed.frames[0].columns() == {"shop": "category"}
+    as_text = read({"a.parquet": saved(shops.astype({"shop": str}).to_parquet)})
+    assert warned(as_text, "'shop' holds whole numbers as text", "`categorical_columns`")
