@@ -1,5 +1,7 @@
 """Default jobs through HTTP on real grouped tables, beside LightGBM, CatBoost and GPBoost.
 
+It prints their losses and times, how their intervals and sets did, and every warning they gave.
+
 python -m benchmarks.grouped [--draws 3] [--first-seed 0] [--processes 2] [TABLE ...]
 """
 
@@ -8,10 +10,12 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from statistics import geometric_mean
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks.intervals import LEVEL, coverage_of, print_coverage
 from benchmarks.results import print_table, require
 from benchmarks.table_peers import PEERS, loss_on, prepare
 from benchmarks.tables import LABEL, TABLES, Table
@@ -21,43 +25,68 @@ from tests.support.deployment import cpu_seconds, standalone
 _OURS = "jointfit"
 
 
-def default_job(service, table: Table, train, test):
-    """The test rows' outputs, and the service's CPU seconds from the upload to the report."""
+class Outcome(NamedTuple):
+    """Of one job. `seconds` are the service's CPU time from the upload to the report."""
+
+    output: np.ndarray
+    seconds: float
+    reply: dict[str, Any]
+    reported_coverage: float
+    warnings: list[str]
+
+
+class Measured(NamedTuple):
+    """Of one table. `learners` has each one's (draws, 2) test loss and CPU seconds."""
+
+    learners: dict[str, np.ndarray]
+    coverage: list[dict[str, float]]
+    warnings: list[str]
+
+
+def default_job(service, table: Table, train, test) -> Outcome:
     train.to_csv(path := service.folder / "train.csv", index=False)
     roles = {"categorical_columns": table.categories.split(), "problem": table.problem}
     roles |= {"time_column": table.time} if table.time else {}
     before = cpu_seconds(service.family())
-    model = service.model_of(service.submit(service.upload_files(path, **roles)), wait=900)
-    service.call("GET", f"/v1/models/{model}/report")
+    dataset = service.upload_files(path, **roles)
+    model = f"/v1/models/{service.model_of(service.submit(dataset), wait=900)}"
+    report = service.call("GET", f"{model}/report")
     seconds = cpu_seconds(service.family()) - before
 
     rows = {"files": ("test.csv", test.drop(columns=LABEL).to_csv(index=False))}
-    reply = service.call("POST", f"/v1/models/{model}/predict", files=rows)
+    reply = service.call("POST", f"{model}/predict?interval={LEVEL}", files=rows)
     if table.problem == "classification":
         require(reply["classes"] == np.unique(train[LABEL]).tolist(), "The classes differ.")
-        return np.array(reply["probabilities"]), seconds
-    output = np.array(reply["predictions"])
-    require(output.min() >= 0 or train[LABEL].min() < 0, "A prediction is negative.")
-    return output, seconds
+        output = np.array(reply["probabilities"])
+    else:
+        output = np.array(reply["predictions"])
+        require(output.min() >= 0 or train[LABEL].min() < 0, "A prediction is negative.")
+    (reported,) = (own["coverage"] for own in report["coverage"] if own["level"] == LEVEL)
+    replies = service.call("GET", f"/v1/datasets/{dataset}"), service.call("GET", model), reply
+    warnings = [text for own in replies for text in own["warnings"]]
+    return Outcome(output, seconds, reply, reported, warnings)
 
 
-def measure(name: str, seeds: range) -> dict[str, np.ndarray]:
-    """For each learner, (draws, 2) its test loss and its CPU seconds on one thread."""
+def measure(name: str, seeds: range) -> Measured:
     table, found = TABLES[name], {learner: [] for learner in (_OURS, *PEERS)}
+    coverage, warnings = [], []
     with standalone("embedded", worker_concurrency=1, worker_threads=1) as service:
         # The peers' imports are not timed either.
         service.train(service.upload(workloads.tasks()), method="boost", params={"n_leaves": 2})
         for seed in seeds:
             train, test = table.split(seed)
-            output, seconds = default_job(service, table, train, test)
-            found[_OURS].append((loss_on(table, train, test, output), seconds))
+            job = default_job(service, table, train, test)
+            found[_OURS].append((loss_on(table, train, test, job.output), job.seconds))
+            figures = coverage_of(job.reply, table, train, test, seed)
+            coverage.append(figures | {"reported": job.reported_coverage})
+            warnings += job.warnings
             data = prepare(table, train, test, seed)
             for peer, fit in PEERS.items():
                 with threadpool_limits(1):
                     started = time.process_time()
                     output, seconds = fit(data), time.process_time() - started
                 found[peer].append((loss_on(table, train, test, output), seconds))
-    return {learner: np.array(own) for learner, own in found.items()}
+    return Measured({learner: np.array(own) for learner, own in found.items()}, coverage, warnings)
 
 
 def main() -> None:
@@ -70,10 +99,17 @@ def main() -> None:
     names = arguments.tables or list(TABLES)
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.draws)
     with ProcessPoolExecutor(arguments.processes) as pool:
-        results = list(pool.map(partial(measure, seeds=seeds), names))
+        results = dict(zip(names, pool.map(partial(measure, seeds=seeds), names), strict=True))
+    print_losses({name: own.learners for name, own in results.items()})
+    print_coverage({name: own.coverage for name, own in results.items()})
+    for name, own in results.items():
+        for text in dict.fromkeys(own.warnings):
+            print(f"{name}: {text}")
 
+
+def print_losses(results: dict[str, dict[str, np.ndarray]]) -> None:
     rows, ratios = [], []
-    for name, found in zip(names, results, strict=True):
+    for name, found in results.items():
         loss, seconds = ({who: own[:, k] for who, own in found.items()} for k in (0, 1))
         # The best peer is picked in each draw, on the test rows.
         best = np.min([loss[peer] for peer in PEERS], axis=0)

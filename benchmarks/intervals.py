@@ -1,8 +1,14 @@
+"""How default jobs' 90% intervals and sets do on the grouped tables, for `benchmarks.grouped`."""
+
+from statistics import geometric_mean
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from benchmarks.results import print_table, require
 from benchmarks.table_peers import prepare, tuned_lightgbm
-from benchmarks.tables import LABEL, Table
+from benchmarks.tables import LABEL, TABLES, TASK, Table
 from jointfit.types import Floats
 
 LEVEL = 0.9
@@ -27,3 +33,54 @@ def conformalised_quantiles(
     misses = np.sort(np.maximum(lower[:n] - y, y - upper[:n]))
     margin = misses[int(np.ceil(LEVEL * (n + 1))) - 1]
     return np.maximum(lower[n:] - margin, floor), np.maximum(upper[n:] + margin, floor)
+
+
+def interval_score(y: Floats, lower: Floats, upper: Floats) -> float:
+    """Gneiting and Raftery's (2007): the width, and a price for each miss by its distance."""
+    missed = np.maximum(lower - y, 0) + np.maximum(y - upper, 0)
+    return float(np.mean(upper - lower + 2 / (1 - LEVEL) * missed))
+
+
+def coverage_of(
+    reply: dict[str, Any], table: Table, train: pd.DataFrame, test: pd.DataFrame, seed: int
+) -> dict[str, float]:
+    """The figures of one draw, from the reply to the test rows' prediction."""
+    y = test[LABEL].to_numpy()
+    if table.problem == "classification":
+        held = np.array([label in own for label, own in zip(y, reply["sets"], strict=True)])
+        found = {"size": np.mean([len(own) for own in reply["sets"]])}
+    else:
+        lower, predicted, upper = (np.array(reply[k]) for k in ("lower", "predictions", "upper"))
+        require(lower.min() >= 0 or train[LABEL].min() < 0, "A bound is negative.")
+        held = (lower <= y) & (y <= upper)
+        theirs = conformalised_quantiles(table, train, test, seed)
+        found = {
+            "large": held[predicted >= np.median(predicted)].mean(),
+            "theirs": np.mean((theirs[0] <= y) & (y <= theirs[1])),
+            "ratio": interval_score(y, lower, upper) / interval_score(y, *theirs),
+        }
+    by_size = train[TASK].value_counts()[test[TASK].unique()].sort_values(kind="stable").index
+    small = test[TASK].isin(by_size[: len(by_size) // 2]).to_numpy()
+    return found | {"all": held.mean(), "small": held[small].mean(), "n": len(y)}
+
+
+def print_coverage(results: dict[str, list[dict[str, float]]]) -> None:
+    """From each table's draws: `coverage_of`, and the coverage that the job `reported`."""
+    amounts, dated, sets, ratios = [], [], [], []
+    for name, own in results.items():
+        mean = (draws := pd.DataFrame(own)).mean()
+        if "size" in draws:
+            error = np.sqrt(LEVEL * (1 - LEVEL) / draws["n"].sum())
+            shares = (f"{mean[key]:.1%}" for key in ("all", "small", "reported"))
+            sets.append([name, *shares, f"{error:.1%}", f"{mean['size']:.2f}"])
+            continue
+        shares = (f"{mean[key]:.1%}" for key in ("all", "small", "large", "reported", "theirs"))
+        ratio = geometric_mean(draws["ratio"])
+        (dated if TABLES[name].time else amounts).append([name, *shares, f"{ratio:.3f}"])
+        ratios += [] if TABLES[name].time else [ratio]
+    if ratios:
+        amounts.append(["Geometric mean", *[""] * 5, f"{geometric_mean(ratios):.3f}"])
+    header = ["Covered", "Smaller tasks", "Larger predictions", "Reported", "Peer covered"]
+    print_table(["Table", *header, "Score ÷ peer"], amounts)
+    print_table(["With a time column", *header, "Score ÷ peer"], dated)
+    print_table(["Table", *header[:2], "Reported", "Standard error", "Classes a set"], sets)
