@@ -55,6 +55,25 @@ def on_school(seed: int) -> tuple[Pair, bool]:
     return (model.report.model.overall["rmse"], tested.overall["rmse"]), False
 
 
+def verdicts_on_repeats(seed: int) -> list[tuple[object, ...]]:
+    """The report's verdicts on rows given once, twice, three times, and each two or three times.
+
+    The draws take turns at amounts and classes, and at related, unrelated and shuffled labels.
+    """
+    problem = ("regression", "classification")[seed % 2]
+    draw = linear_tasks(seed, 0.0 if seed % 3 == 1 else 0.7, problem=problem, tasks=6)
+    draw = shuffled(draw, seed) if seed % 3 == 2 else draw
+    found = []
+    for times in 1, 2, 3, np.random.default_rng(seed).integers(2, 4, 30):
+        rows = {
+            name: (X.repeat(times, axis=0), y.repeat(times)) for name, (X, y) in draw.train.items()
+        }
+        report = train(replace(draw, train=rows), seed=seed).report
+        against = report.versus_independent, report.versus_pooled, report.versus_boosted
+        found.append((report.sharing_helped, *(own and own.verdict for own in against)))
+    return found
+
+
 #: Each check's name, and what it measures on one seed.
 _CHECKS: list[tuple[str, Callable[[int], tuple[Pair, bool]]]] = [
     *(
@@ -92,10 +111,13 @@ def main() -> None:
             means = [f"{figures.mean():.4f}" for figures in (found, expected)]
             rows.append([name, *means, f"{gap:+.4f} ± {error:.4f}"])
             print(rows[-1], flush=True)
+        changed = sum(len(set(own)) > 1 for own in pool.map(verdicts_on_repeats, seeds))
     print()
     print_table(["Check", "First", "Second", "Difference"], rows)
     print(f"Gains claimed on shuffled labels: {claims} in {2 * len(seeds)} reports.")
+    print(f"Draws in which repeating the rows changed a verdict: {changed} of {len(seeds)}.")
     require(not claims, "A report claimed a gain on shuffled labels.")
+    require(not changed, "Repeating the rows changed a verdict.")
 
 
 if __name__ == "__main__":

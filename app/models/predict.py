@@ -73,7 +73,10 @@ async def transform_task(
         row_bytes = NUMBER_BYTES * (loaded.model.info.shared_dim or 0)
         rows = answering.parse_rows(service, body, row_bytes)
         features = loaded.model.transform(task=task, unknown_task=unknown_task, **rows)
-        return dumps({"model_id": loaded.id, "task": task, "features": features})
+        member = loaded.model.blend.with_space
+        assert member is not None
+        reply = {"model_id": loaded.id, "task": task, "features": features}
+        return dumps(reply | {"member": member.info.model_dump(mode="json")})
 
     return Response(await answering.compute(service, loaded, len(body), work), media_type=JSON)
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from jointfit.data.summary import InputColumn
 from jointfit.losses.base import Link
 from jointfit.reading.options import TextEncoding
-from jointfit.schemas import ModelInfo
+from jointfit.schemas import MemberInfo, ModelInfo
 from jointfit.types import Label, Problem
 from jointfit_app.datasets.schemas import Files
 from jointfit_app.http.matrix import Body, Matrix
@@ -166,6 +166,7 @@ class Features(BaseModel):
     model_id: str
     task: str
     features: list[list[float]] = Field(description="Rows × the model's `shared_dim`.")
+    member: MemberInfo = Field(description="The member of the model whose space this is.")
 
 
 class CarriedColumn(BaseModel):

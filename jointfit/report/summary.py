@@ -15,12 +15,14 @@ class Character(NamedTuple):
         method: that of its heaviest member.
         shares: its tasks learn from each other.
         informative: it beats a guess that ignores the features.
+        automatic: `auto` chose it.
     """
 
     method: str
     shares: bool
     self_trains: bool
     informative: bool
+    automatic: bool
 
 
 def summarise(report: Report, model: Character) -> str:
@@ -52,9 +54,10 @@ def against_model(comparison: Comparison, metric: str, n: int) -> str:
 
 
 def _headline(report: Report, model: Character) -> str:
-    beaten = report.versus_boosted is not None and report.versus_boosted.verdict == "worse"
-    advice = " Plain boosted trees do clearly better: try `method: auto`." if beaten else ""
-    return _finding(report, model) + advice
+    if report.versus_boosted is None or report.versus_boosted.verdict != "worse":
+        return _finding(report, model)
+    advice = f"try `method: {'boost' if model.automatic else 'auto'}`"
+    return f"{_finding(report, model)} Plain boosted trees do clearly better: {advice}."
 
 
 def _finding(report: Report, model: Character) -> str:

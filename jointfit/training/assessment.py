@@ -49,6 +49,7 @@ def make_report(
     cross: CrossChoice,
     model: Floats,
     chosen: Choice,
+    automatic: bool,
 ) -> Report:
     """`model` is the output of `cross` for the rule that made the choice."""
     names, scorer, metric = list(tasks.names), held_out.scorer, held_out.metric
@@ -107,7 +108,8 @@ def make_report(
         report.owed_to_trees = beats(model, linear) and plain - least < (full - least) / 2
         if report.owed_to_trees and not (beats(linear, independent) or beats(model, boosted)):
             report.sharing_helped = False
-    report.summary = summarise(report, Character(used[0].method, shares, self_trains, informative))
+    character = Character(used[0].method, shares, self_trains, informative, automatic)
+    report.summary = summarise(report, character)
     return report
 
 

@@ -28,17 +28,22 @@ _BLOCK_CELLS = 1 << 16
 
 @dataclass(frozen=True)
 class Copies:
-    """The copies in `dataset`, which was given `given` times over."""
+    """The copies in `dataset`, each of whose rows was given at least `given` times."""
 
     dataset: Dataset
     given: int = 1
 
     @classmethod
     def of(cls, dataset: Dataset, drop_repeats: bool) -> Self:
-        """With `drop_repeats`, a data set that repeats as a whole is taken once."""
+        """With `drop_repeats`, a data set in which every row is repeated is taken once."""
         found = cls(dataset)
-        if not drop_repeats or found.repeats == 1:
+        if not drop_repeats or (fewest := int(found._counts.min())) == 1:
             return found
+        if found.repeats == 1:
+            # Rows that occur unequally often may be a table of few values, written out in full.
+            if found.original is None:
+                return found
+            return cls(dataset.take(np.unique(found._in_task, return_index=True)[1]), fewest)
         order = np.argsort(found._in_task, kind="stable")
         ordered = found._in_task[order]
         start, end = (ordered.searchsorted(ordered, side) for side in ("left", "right"))
@@ -48,8 +53,7 @@ class Copies:
     @cached_property
     def repeats(self) -> int:
         """The greatest number that divides how often each row occurs."""
-        counts = np.unique(self._in_task, return_counts=True)[1]
-        return int(np.gcd.reduce(counts)) if len(counts) >= _FEWEST_DISTINCT else 1
+        return int(np.gcd.reduce(self._counts)) if len(self._counts) >= _FEWEST_DISTINCT else 1
 
     @cached_property
     def original(self) -> Ints | None:
@@ -78,9 +82,9 @@ class Copies:
     def warnings(self, held_out: bool) -> Iterator[str]:
         if self.given > 1:
             yield (
-                f"The data set holds {self.given} copies of every row, and the duplicates were "
-                "left out. Check how it was put together. To make rows count more, use "
-                "`weight_column`."
+                f"Every row occurs at least {self.given} times in the data set, and the "
+                "duplicates were left out. Check how it was put together. To make rows count "
+                "more, use `weight_column`."
             )
         if held_out and self.original is not None:
             copies = np.flatnonzero(self.original != np.arange(len(self.original)))
@@ -106,6 +110,11 @@ class Copies:
     @cached_property
     def _in_task(self) -> Array:
         return self._hashes + _hashed(self.dataset.row_task, -9)
+
+    @cached_property
+    def _counts(self) -> Ints:
+        """How often each distinct row occurs in its task."""
+        return np.unique(self._in_task, return_counts=True)[1]
 
     def _columns(self) -> Iterator[Array]:
         """The terms of `_hashes`: the label's, and then those of the columns that tasks share."""

@@ -135,7 +135,8 @@ class Training:
         output = cross.output(self._portfolio.choose) if cross else held_out.output(choice)
         backtest = Backtest(model, self._dataset, self._y, np.flatnonzero(folds.scored), output)
         if cross:
-            report = make_report(self._tasks, folds, plan, held_out, cross, output, choice)
+            is_auto = self._spec.method == AUTO
+            report = make_report(self._tasks, folds, plan, held_out, cross, output, choice, is_auto)
             self._describe(report, model.blend)
             add_diagnostics(report, backtest, folds)
         parts = model.matcher, model.blend, report, model.profile, backtest.conformal()

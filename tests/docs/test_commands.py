@@ -78,6 +78,13 @@ def test_the_tutorial_for_different_features(run):
     assert '"features":[[' in out
 
 
+def test_the_page_on_intervals_and_explanations(run):
+    out = shell(run, "docs/trust.md")
+    assert ",probability_yes,set" in out
+    assert ",contribution_task" in out
+    assert "Gain in log_loss over the other model" in out
+
+
 def test_the_clients_page(run):
     out = run("docs/client.md", "python", sys.executable)
     assert "probability_yes" in out

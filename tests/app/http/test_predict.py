@@ -44,8 +44,9 @@ def test_every_matrix_form_gives_the_librarys_answer(embedded, base, X):
     reply = embedded.call("POST", f"{base}/tasks/b/predict", json={"X": X})
     assert reply["predictions"] == pytest.approx(fitted(0).predict([ROW], "b"))
     assert "classes" not in reply
-    features = embedded.call("POST", f"{base}/tasks/b/transform", json={"X": X})["features"]
-    np.testing.assert_allclose(features, fitted(0).transform([ROW], "b"))
+    reply = embedded.call("POST", f"{base}/tasks/b/transform", json={"X": X})
+    np.testing.assert_allclose(reply["features"], fitted(0).transform([ROW], "b"))
+    assert (reply["member"]["method"], reply["member"]["weight"]) == ("mtfl", 1)
 
 
 def test_a_big_batch_equals_its_rows(embedded, base):

@@ -18,14 +18,14 @@ def repeated(tasks, times):
     return [t | {k: np.repeat(t[k], times, axis=0) for k in ("X", "y")} for t in tasks]
 
 
-@pytest.mark.parametrize("times", [2, 3])
+@pytest.mark.parametrize("times", [2, 3, 2 + np.arange(18) % 2], ids=["2", "3", "2 or 3"])
 def test_a_data_set_given_several_times_gives_the_same_report(times):
     once, again = (
         train(tasks, "bayes", report=True) for tasks in (related(), repeated(related(), times))
     )
     assert again.report == once.report
     assert not once.info.warnings
-    assert f"holds {times} copies of every row" in again.info.warnings[0]
+    assert f"occurs at least {np.min(times)} times" in again.info.warnings[0]
 
 
 def test_numbers_taken_as_given_keep_every_row():
