@@ -232,6 +232,19 @@ class ReliabilityBin(BaseModel):
     n: int
 
 
+class UpdateReport(BaseModel):
+    """What the update that made this version added."""
+
+    n_new: int = Field(description="Rows that the model did not have, or had without a label.")
+    n_repeated: int = Field(description="Rows that it had already, which count once.")
+    n_replaced: int = Field(description="Rows that replaced a label of the same task and date.")
+    new_tasks: list[str]
+    previous: Scores | None = Field(
+        description="The previous version's, on the new labelled rows of the tasks that it had."
+    )
+    summary: str = Field("", description="In plain words. The report's summary begins with it.")
+
+
 class Report(BaseModel):
     """Held-out scores beside one model per task, one pooled model and plain boosted trees."""
 
@@ -261,6 +274,7 @@ class Report(BaseModel):
     coverage: list[Coverage] = Field([], description="Of the intervals, at some usual levels.")
     held_out: HeldOutSample | None = None
     reliability: list[ReliabilityBin] = Field([], description="For classes.")
+    update: UpdateReport | None = Field(None, description="For a version that an update made.")
 
     def to_frame(self, part: result_frames.ReportPart = "tasks") -> Any:
         """A pandas DataFrame: by default each task's score and gain over each baseline."""

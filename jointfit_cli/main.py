@@ -55,6 +55,7 @@ _COMMANDS: list[Callable[..., None]] = [
     stored.report,
     training.evaluate,
     stored.coefficients,
+    training.update,
     training.add_tasks,
     stored.export,
     training.upload,

@@ -38,6 +38,7 @@ def show_comparison(report: Report) -> None:
             ("independent", report.independent, report.versus_independent),
             ("pooled", report.pooled, report.versus_pooled),
             ("boosted trees", report.boosted, report.versus_boosted),
+            ("last period", report.last_period, report.versus_last_period),
         ]
         if scores and versus
     ]
@@ -52,7 +53,7 @@ def show_comparison(report: Report) -> None:
         rows.append(("this model is", "", *(versus.verdict for versus in against)))
     table(["", *sides], rows)
     say()
-    _paragraph(report.summary)
+    paragraph(report.summary)
 
 
 def show_tasks(report: Report, everything: bool) -> None:
@@ -125,7 +126,7 @@ def show_details(report: Report, everything: bool) -> None:
         ]
         long_table(["", report.metric, "method", "searched"], trials, everything, most=12)
     heading("Validation")
-    _paragraph(report.validation.description)
+    paragraph(report.validation.description)
 
 
 def show_evaluation(found: Scores, everything: bool) -> None:
@@ -144,7 +145,7 @@ def show_evaluation(found: Scores, everything: bool) -> None:
         gains = [(task.name, _gain(task), task.verdict) for task in ranked]
         long_table(["task", "gain", "verdict"], gains, everything)
         say()
-        _paragraph(versus.summary)
+        paragraph(versus.summary)
 
 
 def _column(item: Importance | Drift) -> str:
@@ -191,6 +192,6 @@ def _gain(versus: Gain) -> str:
     return f"{gain:+,.{places}f} ± {error:,.{places}f}"
 
 
-def _paragraph(text: str) -> None:
+def paragraph(text: str) -> None:
     for line in textwrap.wrap(printable(text), max(40, min(96, shutil.get_terminal_size()[0] - 4))):
         say(f"  {line}")

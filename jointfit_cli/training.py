@@ -79,11 +79,33 @@ def train(
 
 
 @with_flag_groups
+def update(
+    model: ModelRef,
+    files: FilesOrNone = None,
+    *,
+    read: ReadFlags,
+    dataset_id: DatasetId = None,
+    no_wait: NoWait = False,
+    as_json: AsJson = False,
+) -> None:
+    """Refit a model, with its settings, to its rows and newer ones."""
+    # The upload is not kept: the job holds its rows, and the merged data set will.
+    with _data(files, dataset_id, read, like=model, worker=not no_wait) as (client, dataset, _):
+        submitted = client.submit_update(model, dataset)
+        if no_wait:
+            _show_queued(submitted, as_json)
+        else:
+            _show_trained(client, _follow(client, submitted, cancel=True), as_json, dataset)
+
+
+@with_flag_groups
 def add_tasks(
     model: ModelRef,
     files: FilesOrNone = None,
     *,
-    replace: Annotated[bool, typer.Option("--replace", help="Refit a task it has.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Refit a task from these rows alone.")
+    ] = False,
     read: ReadFlags,
     dataset_id: DatasetId = None,
     no_wait: NoWait = False,
@@ -97,6 +119,7 @@ def add_tasks(
             _show_queued(submitted, as_json)
             return
         extended = _follow(client, submitted, cancel=True)
+    warn(text for text in extended.warnings if text not in dataset.warnings)
     if as_json:
         show_json(extended)
     else:
@@ -205,14 +228,39 @@ def _data(
         if dataset_id:
             dataset = client.dataset(dataset_id)
         else:
-            settled = client.model(like).model_dump(include=_SETTLED) if like else {}
-            dataset = client.upload(paths, name=_name(paths), **settled | read.fields())
+            dataset = _upload(client, paths, read, like)
             undo.callback(client.delete_dataset, dataset)
         note(f"Read {views.size(dataset)}.")
         for line in views.columns_by_kind(dataset):
             note(f"  {line}")
         warn(dataset.warnings)
         yield client, dataset, undo.pop_all
+
+
+def _upload(client: Client, paths: list[Path], read: ReadFlags, like: str | None) -> Dataset:
+    """Files for the model `like` have its task and label columns, unless they lack those."""
+    from jointfit.client import ServiceError
+
+    given = {"name": _name(paths), **read.fields()}
+    if like is None:
+        return client.upload(paths, **given)
+    model = client.model(like)
+    given = model.model_dump(include=_SETTLED) | given
+    named: dict[str, list[str]] = {"task": [], "label": []}
+    with suppress(ServiceError):
+        for column in client.dataset(model.dataset_id).columns if model.dataset_id else ():
+            named.get(column["kind"], []).append(column["name"])
+    labels: dict[str, Any] = {"label_columns": named["label"]} if named["label"] else {}
+    task = {"task_column": named["task"][0]} if named["task"] and not read.task_names else {}
+    attempts, refusals = [roles | given for roles in (labels | task, labels, task, {})], []
+    for options in (own for k, own in enumerate(attempts) if own not in attempts[:k]):
+        try:
+            return client.upload(paths, **options)
+        except ServiceError as error:
+            if error.code not in ("invalid_input", "no_labels"):
+                raise
+            refusals.append(error)
+    raise refusals[0]
 
 
 def _follow(client: Client, job: Job, *, cancel: bool) -> Model:
@@ -262,8 +310,12 @@ def _show_trained(
         show_json(model.model_dump(mode="json") | {"report": report})
         return
     tasks = count(model.n_tasks, "task")
-    say(f"Trained {model.ref}: {views.method(model)}, {model.problem}, {tasks}.", bold=True)
-    if report:
+    change = report and report.update
+    made = "Updated to" if change else "Trained"
+    say(f"{made} {model.ref}: {views.method(model)}, {model.problem}, {tasks}.", bold=True)
+    if change:
+        report_view.paragraph(change.summary)
+    elif report:
         report_view.show_comparison(report)
         report_view.show_tasks(report, everything=False)
     else:

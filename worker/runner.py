@@ -146,7 +146,8 @@ class Runner:
         done = lease, result.pop("blob_id"), time.monotonic() - started
         if "info" in result:
             info = ModelInfo.model_validate(result["info"])
-            self._insist(self.queue.succeed, *done, info, result.get("parent_id"))
+            made = info, result.get("parent_id"), result.get("merged")
+            self._insist(self.queue.succeed, *done, *made)
         else:
             self._insist(partial(self.queue.finish_step, **result), *done)
 

@@ -5,7 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from sqlalchemy import select
 
@@ -15,11 +15,15 @@ from jointfit.errors import FormatError
 from jointfit.model.model import Model, load
 from jointfit.schemas import TrainSpec
 from jointfit.training.job import Plan, Training, add_tasks
+from jointfit.training.updates import update
 from jointfit.types import within
+from jointfit_app.child.file_work import dataset_fields
 from jointfit_app.child.progress import report_progress
 from jointfit_app.encoders import store as encoders
 from jointfit_app.jobs.additions import base_model
-from jointfit_app.jobs.tables import JobRow, StepRow
+from jointfit_app.jobs.tables import HoldRow, JobRow, StepRow
+from jointfit_app.models.sources import source_blobs
+from jointfit_app.models.tables import ModelRow
 from jointfit_app.storage import blobs
 from jointfit_app.storage.db import Database
 from jointfit_worker.backoff import retry_storage
@@ -43,12 +47,9 @@ def run(
     """
     db = _database(database_url, database_timeout)
     job, steps = _wait_for(_rows, db, job_id)
-    if job.kind == "add_tasks":
+    if job.kind != "train":
         _trainings.clear()
-        parent_id, parent = _wait_for(_parent, db, job)
-        dataset = _wait_for(_dataset, db, job)
-        model = add_tasks(parent, dataset, job.spec["replace"], report_progress)
-        return _wait_for(_store_model, db, model) | {"parent_id": parent_id}
+        return _add(db, job)
 
     plans = [step for step in steps if step.kind != "trial" and step.status == "done"]
     try:
@@ -83,6 +84,18 @@ def run(
     return _wait_for(_store_model, db, outcome)
 
 
+def _add(db: Database, job: JobRow) -> dict[str, Any]:
+    """Add tasks to the job's model, or update it."""
+    row, parent = _wait_for(_parent, db, job)
+    dataset, outcome = _wait_for(_dataset, db, job), dict[str, Any](parent_id=row.id)
+    if job.kind == "add_tasks":
+        model = add_tasks(parent, dataset, job.spec["replace"], report_progress)
+    else:
+        model, merged = update(parent, _wait_for(_sources, db, job, row), dataset, report_progress)
+        outcome["merged"] = dataset_fields(merged) | _wait_for(_store_saved, db, merged.save)
+    return _wait_for(_store_model, db, model) | outcome
+
+
 def _wait_for(action: Callable[..., T], *arguments: Any) -> T:
     deadline = time.monotonic() + _PATIENCE_SECONDS
     return retry_storage(partial(action, *arguments), lambda: time.monotonic() > deadline)
@@ -114,10 +127,17 @@ def _encoder_files(db: Database) -> EncoderStore:
     return partial(_wait_for, encoders.files_in(db))
 
 
-def _parent(db: Database, job: JobRow) -> tuple[str, Model]:
+def _parent(db: Database, job: JobRow) -> tuple[ModelRow, Model]:
     with db.session() as session:
         row = base_model(session, job)
-    return row.id, load(blobs.reader(db, row.blob_id), _encoder_files(db))
+    return row, load(blobs.reader(db, row.blob_id), _encoder_files(db))
+
+
+def _sources(db: Database, job: JobRow, model: ModelRow) -> list[Dataset]:
+    with db.session() as session:
+        holds = session.scalars(select(HoldRow).filter_by(job_id=job.id))
+        found = source_blobs(session, model, {hold.dataset_id: hold.blob_id for hold in holds})
+    return [Dataset.load(blobs.reader(db, blob_id)) for _, blob_id in found]
 
 
 @lru_cache(maxsize=1)
@@ -130,6 +150,11 @@ def _store(db: Database, result: bytes) -> dict[str, Any]:
 
 
 def _store_model(db: Database, model: Model) -> dict[str, Any]:
+    stored = _store_saved(db, partial(model.save, text_encoders=False))
+    return stored | {"info": model.info.model_dump(mode="json")}
+
+
+def _store_saved(db: Database, save: Callable[[IO[bytes]], None]) -> dict[str, Any]:
     with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as file:
-        model.save(file, text_encoders=False)
-        return {"blob_id": blobs.write(db, file), "info": model.info.model_dump(mode="json")}
+        save(file)
+        return {"blob_id": blobs.write(db, file)}

@@ -11,7 +11,7 @@ from jointfit.model.model import UnknownTask
 from jointfit.reading.options import Limits, ReadOptions, Source
 from jointfit.reading.preview import preview
 from jointfit.reading.read import read_body, read_files
-from jointfit.training import additions
+from jointfit.training import additions, updates
 from jointfit.wording import alert_kinds
 from jointfit_app.child.opening import open_model
 from jointfit_app.models.rendering import dumps, prediction_reply, write_csv
@@ -30,9 +30,13 @@ def read_dataset(
     for _, path in files:
         Path(path).unlink()
     dataset.save(out)
+    return {"name": name, **dataset_fields(dataset)}
+
+
+def dataset_fields(dataset: Dataset) -> dict[str, Any]:
+    """What its row in the database says of it."""
     summary = dataset.summary()
     return {
-        "name": name,
         "summary": summary.model_dump_json(),
         "feature_space": summary.feature_space,
         "problem": summary.problem,
@@ -80,6 +84,10 @@ def check_addition(model_path: str, dataset_path: str, replace: bool) -> None:
     additions.encode_addition(
         open_model(model_path), Dataset.load(dataset_path), replace, embed=False
     )
+
+
+def check_update(model_path: str, dataset_path: str) -> None:
+    updates.check_update(open_model(model_path), Dataset.load(dataset_path))
 
 
 def _sources(files: list[list[str]]) -> list[Source]:

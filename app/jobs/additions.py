@@ -1,4 +1,4 @@
-"""Which model an addition of tasks builds on, and when its turn comes."""
+"""Which model an addition, of tasks or by an update of rows, builds on, and when its turn comes."""
 
 from sqlalchemy import ColumnElement, exists, or_, select
 from sqlalchemy.orm import Session, aliased
@@ -12,9 +12,9 @@ def has_turn() -> ColumnElement[bool]:
     """For a query over jobs: no earlier addition to the same name holds this one back."""
     earlier = aliased(JobRow)
     return or_(
-        JobRow.kind != "add_tasks",
+        JobRow.kind == "train",
         ~exists().where(
-            earlier.kind == "add_tasks",
+            earlier.kind != "train",
             earlier.name == JobRow.name,
             earlier.number < JobRow.number,
             earlier.status.in_(UNFINISHED),
@@ -35,7 +35,7 @@ def base_model(session: Session, job: JobRow) -> ModelRow:
         candidates = candidates.where(ModelRow.id.in_(_lineage(session, job)))
     if (model := session.scalar(candidates)) is None:
         raise ConflictError(
-            "The model was deleted before its tasks could be added.", code="model_deleted"
+            "The model was deleted before this job could add to it.", code="model_deleted"
         )
     return model
 
@@ -44,7 +44,7 @@ def _lineage(session: Session, job: JobRow) -> set[str | None]:
     lineage = {job.parent_id}
     if job.name is not None:
         done = select(JobRow.parent_id, JobRow.model_id).where(
-            JobRow.name == job.name, JobRow.kind == "add_tasks", JobRow.status == "succeeded"
+            JobRow.name == job.name, JobRow.kind != "train", JobRow.status == "succeeded"
         )
         for parent_id, model_id in session.execute(done.order_by(JobRow.number)):
             if parent_id in lineage:

@@ -12,7 +12,7 @@ from jointfit_app.http.errors import ApiError, problems
 from jointfit_app.http.idempotency import IdempotencyDep, repeated
 from jointfit_app.http.paging import Page, PagingDep, paginate
 from jointfit_app.jobs import submission, waiting
-from jointfit_app.jobs.schemas import AddTasksRequest, JobReply, JobRequest
+from jointfit_app.jobs.schemas import AddTasksRequest, JobReply, JobRequest, UpdateRequest
 from jointfit_app.jobs.tables import JobRow, JobStatus
 from jointfit_app.models.schemas import Ref
 from jointfit_app.service import ServiceDep
@@ -55,6 +55,29 @@ async def add_tasks(
     claim = idempotency.claim((await request.body()).decode("latin-1"))
     job_id = await run_in_threadpool(repeated, service.db, claim)
     job_id = job_id or await submission.add_tasks(
+        service, ref, body, claim, request.scope["request_id"]
+    )
+    response.headers["Location"] = f"/v1/jobs/{job_id}"
+    return await run_in_threadpool(waiting.get, service.db, job_id)
+
+
+@router.post("/models/{ref}/update", status_code=202, responses=problems(404, 409, 429))
+async def update_model(
+    ref: Ref,
+    body: UpdateRequest,
+    service: ServiceDep,
+    idempotency: IdempotencyDep,
+    request: Request,
+    response: Response,
+) -> JobReply:
+    """Make the next version from the model's rows and these together, with its settings kept.
+
+    Rows that it already has count once, and all the rows become a new data set. Updates and
+    additions to one name apply in order. 409 if the model's data set has been deleted.
+    """
+    claim = idempotency.claim(body.model_dump_json())
+    job_id = await run_in_threadpool(repeated, service.db, claim)
+    job_id = job_id or await submission.update(
         service, ref, body, claim, request.scope["request_id"]
     )
     response.headers["Location"] = f"/v1/jobs/{job_id}"

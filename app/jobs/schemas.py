@@ -40,7 +40,9 @@ class AddTasksRequest(ReadOptions):
     # The reader checks them, in a child process, and names the task and row at fault.
     tasks: Annotated[list[TaskBody] | None, SkipValidation] = None
     dataset_id: str | None = None
-    replace: bool = Field(False, description="Refit a task that the model already has.")
+    replace: bool = Field(
+        False, description="Refit a task that the model has, from these rows alone."
+    )
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -50,6 +52,14 @@ class AddTasksRequest(ReadOptions):
         if options and self.tasks is None:
             raise ValueError(f"`{min(options)}` applies to `tasks`, not to a stored data set")
         return self
+
+
+class UpdateRequest(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", json_schema_extra={"examples": [{"dataset_id": "DATASET_ID"}]}
+    )
+
+    dataset_id: str = Field(description="The newer rows, of the model's tasks or of new ones.")
 
 
 class JobReply(BaseModel):
@@ -69,7 +79,7 @@ class JobReply(BaseModel):
     name: str | None
     method: str = Field(description="As submitted; the model says what `auto` chose.")
     dataset_id: str | None
-    parent_id: str | None = Field(description="The model that tasks are added to.")
+    parent_id: str | None = Field(description="The model that gets more tasks, or is updated.")
     retries: int = Field(description="Attempts lost to faults.")
     created_at: datetime
     started_at: datetime | None

@@ -20,10 +20,11 @@ from jointfit_app.http.idempotency import Claim
 from jointfit_app.http.scratch import scratch_directory
 from jointfit_app.http.uploads import Upload
 from jointfit_app.jobs.additions import base_model
-from jointfit_app.jobs.schemas import AddTasksRequest, JobRequest
-from jointfit_app.jobs.tables import JobRow
+from jointfit_app.jobs.schemas import AddTasksRequest, JobRequest, UpdateRequest
+from jointfit_app.jobs.tables import HoldRow, JobRow
 from jointfit_app.jobs.transitions import JobQueue
 from jointfit_app.models import store as models
+from jointfit_app.models.sources import source_blobs
 from jointfit_app.service import Service
 from jointfit_app.storage import blobs
 from jointfit_app.storage.db import Database
@@ -46,10 +47,12 @@ async def add_tasks(
     service: Service, ref: str, body: AddTasksRequest, claim: Claim | None, request_id: str
 ) -> str:
     db, queue = service.db, service.queue
-    job = JobRow(id=new_id(), kind="add_tasks", request_id=request_id)
+    job = JobRow(
+        id=new_id(), kind="add_tasks", spec={"replace": body.replace}, request_id=request_id
+    )
     async with scratch_directory() as directory:
         model, data = directory / "model.npz", directory / "dataset.npz"
-        info = await run_in_threadpool(_aim, db, job, ref, body.replace, model)
+        info = await run_in_threadpool(_aim, db, job, ref, model)
         if body.dataset_id is not None:
             await run_in_threadpool(_attach, db, job, body.dataset_id)
             await run_in_threadpool(blobs.copy_to, db, str(job.data_blob_id), data)
@@ -65,14 +68,30 @@ async def add_tasks(
         return await run_in_threadpool(_submit_with_rows, queue, job, claim, data)
 
 
-def _aim(db: Database, job: JobRow, ref: str, replace: bool, path: Path) -> ModelInfo:
+async def update(
+    service: Service, ref: str, body: UpdateRequest, claim: Claim | None, request_id: str
+) -> str:
+    db, job = service.db, JobRow(id=new_id(), kind="update", spec={}, request_id=request_id)
+    async with scratch_directory() as directory:
+        model, data = directory / "model.npz", directory / "dataset.npz"
+        await run_in_threadpool(_aim, db, job, ref, model)
+        await run_in_threadpool(_attach, db, job, body.dataset_id)
+        await run_in_threadpool(blobs.copy_to, db, str(job.data_blob_id), data)
+        await service.in_child("check_update", model_path=str(model), dataset_path=str(data))
+    return await run_in_threadpool(_submit, service.queue, job, claim)
+
+
+def _aim(db: Database, job: JobRow, ref: str, path: Path) -> ModelInfo:
     """Point an addition at the model `ref`. Describe what it would extend now, saved at `path`."""
     with db.session() as session:
         model = models.resolve(session, ref)
         job.name, job.parent_id = model.name, model.id
-        job.spec = {"method": model.method, "replace": replace, "newest": ref == model.name}
+        job.spec |= {"method": model.method, "newest": ref == model.name}
         base = base_model(session, job)
         info = models.info(base)
+        if job.kind == "update":
+            held = dict(source_blobs(session, base, {}))
+            job.holds = [HoldRow(dataset_id=own, blob_id=held[own]) for own in held if own]
     blobs.copy_to(db, base.blob_id, path)
     return info
 

@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias
 
 from sqlalchemy import JSON, BigInteger, CheckConstraint, Double, ForeignKey, Index, Text
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from jointfit_app.storage.blobs import Blob
 from jointfit_app.storage.db import Base
 
-JobKind: TypeAlias = Literal["train", "add_tasks"]
+JobKind: TypeAlias = Literal["train", "add_tasks", "update"]
 JobStatus: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 StepKind: TypeAlias = Literal["start", "trial", "refit"]
 StepStatus: TypeAlias = Literal["queued", "running", "done"]
@@ -36,14 +36,15 @@ class JobRow(Base):
     status: Mapped[JobStatus] = mapped_column(Text)
     request_id: Mapped[str | None]
 
-    #: A `TrainSpec` with its `encoders`, or an addition's `method`, `replace` and `newest`.
+    #: A `TrainSpec` with its `encoders`, or else the model's `method`, `newest` and any `replace`.
     spec: Mapped[dict[str, Any]] = mapped_column(JSON)
     name: Mapped[str | None] = mapped_column(index=True)
     dataset_id: Mapped[str | None]
     #: The data set's rows, held until the job ends so that deleting the data set cannot hurt it.
     data_blob_id: Mapped[str | None] = mapped_column(ForeignKey(Blob.id), index=True)
-    #: The model that an addition extends: as named at first, and as used once it has succeeded.
+    #: The model that it adds to or updates: as named at first, and as used once it has succeeded.
     parent_id: Mapped[str | None]
+    holds: Mapped[list["HoldRow"]] = relationship(cascade="all, delete-orphan")
 
     progress: Mapped[float] = mapped_column(Double, default=0.0)
     #: Attempts lost, and working time of finished steps, over all its steps.
@@ -69,6 +70,16 @@ class JobRow(Base):
             return None
         elapsed = max(0.0, (datetime.now(UTC) - self.started_at).total_seconds())
         return round(elapsed * (1 - self.progress) / self.progress, 1)
+
+
+class HoldRow(Base):
+    """The rows of the model's own data set, which an update likewise holds until it ends."""
+
+    __tablename__ = "job_holds"
+
+    job_id: Mapped[str] = mapped_column(ForeignKey(JobRow.id, ondelete="CASCADE"), primary_key=True)
+    dataset_id: Mapped[str] = mapped_column(primary_key=True)
+    blob_id: Mapped[str] = mapped_column(ForeignKey(Blob.id), index=True)
 
 
 class StepRow(Base):

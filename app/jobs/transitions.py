@@ -6,26 +6,30 @@ only while its attempt is the step's latest, so a worker that was given up for d
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
+from typing import Any
 
 from sqlalchemy import bindparam, case, delete, exists, func, select, update
 from sqlalchemy.orm import Session
 
 from jointfit.schemas import ModelInfo
+from jointfit_app.datasets.store import DatasetRow
 from jointfit_app.http import idempotency
 from jointfit_app.http.errors import ApiError
 from jointfit_app.jobs.additions import base_model, has_turn
 from jointfit_app.jobs.tables import UNFINISHED, JobRow, JobStatus, StepKind, StepRow
 from jointfit_app.logs import redact
+from jointfit_app.models import sources
 from jointfit_app.models.store import insert_model, lock_name
 from jointfit_app.models.tables import ModelRow
 from jointfit_app.settings import Settings
 from jointfit_app.storage import blobs
 from jointfit_app.storage.db import Database, lock, now
+from jointfit_app.storage.ids import new_id
 
 log = logging.getLogger(__name__)
 
@@ -112,12 +116,15 @@ class _Change:
         session, job = self.session, self.job
         self.drop_steps()
         self.unneeded_blobs.append(job.data_blob_id)
+        if job.kind == "update":
+            self.unneeded_blobs += [hold.blob_id for hold in job.holds]
+            job.holds.clear()
         ending = {"status": status, "ended_at": now(session), "data_blob_id": None, **outcome}
         session.execute(update(JobRow).where(JobRow.id == job.id).values(ending))
         told = {name: value for name, value in outcome.items() if name != "error"}  # No user data.
         log.info("Job %s.", status, extra={"job_id": job.id, **told})
-        if job.kind == "add_tasks" and job.name is not None:
-            waiting = JobRow.name == job.name, JobRow.kind == "add_tasks", JobRow.status == "queued"
+        if job.kind != "train" and job.name is not None:
+            waiting = JobRow.name == job.name, JobRow.kind != "train", JobRow.status == "queued"
             self.calls.update(session.scalars(select(JobRow.id).where(*waiting, has_turn())))
 
     def progress(self, step: StepRow, share: float) -> None:
@@ -209,28 +216,48 @@ class JobQueue:
                 change.add_steps("start")
 
     def succeed(
-        self, lease: Lease, blob_id: str, seconds: float, info: ModelInfo, parent_id: str | None
+        self,
+        lease: Lease,
+        blob_id: str,
+        seconds: float,
+        info: ModelInfo,
+        parent_id: str | None,
+        merged: Mapping[str, Any] | None = None,
     ) -> None:
-        """End the job and insert its model, together or not at all."""
+        """End the job and insert its model, together or not at all.
+
+        An update's `merged` rows, given as the fields of a `DatasetRow`, become a data set with it.
+        """
         with self._changing(lease.job_id) as change:
             session, job = change.session, change.job
-            change.unneeded_blobs.append(blob_id)  # Spared if the model comes to refer to it.
+            # Spared if the model, and its data set, come to refer to them.
+            change.unneeded_blobs += [blob_id, merged["blob_id"] if merged else None]
             if (step := change.held(lease)) is None:
                 return
             if job.name is not None:
                 lock_name(session, job.name)
-            if job.kind == "add_tasks" and base_model(session, job).id != parent_id:
+            parent = None if job.kind == "train" else base_model(session, job)
+            if parent and parent.id != parent_id:
                 # The name has moved on meanwhile, and this model would hide its newest version.
                 change.requeue(step)
                 return
             model = insert_model(
                 session,
                 job_id=job.id,
-                dataset_id=job.dataset_id,
+                dataset_id=new_id() if merged else job.dataset_id,
                 name=job.name,
                 blob_id=blob_id,
                 info=info,
             )
+            if merged:
+                name = model.name and f"rows of {model.name}@{model.version}"
+                session.add(
+                    DatasetRow(
+                        id=model.dataset_id, name=name, created_at=model.created_at, **merged
+                    )
+                )
+            elif parent:
+                sources.inherit(session, model, parent, job.data_blob_id)
             job.progress, job.warnings, job.parent_id = 1.0, info.warnings, parent_id
             job.seconds += seconds
             change.end("succeeded", model_id=model.id)

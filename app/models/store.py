@@ -14,7 +14,7 @@ from sqlalchemy.orm.exc import ObjectDeletedError
 from jointfit.schemas import ModelInfo
 from jointfit_app.encoders.tables import EncoderUse
 from jointfit_app.http.errors import ApiError, not_found
-from jointfit_app.models.tables import AliasRow, ModelRow, NameRow
+from jointfit_app.models.tables import AliasRow, ModelRow, NameRow, SourceRow
 from jointfit_app.storage import blobs
 from jointfit_app.storage.db import Database, lock, now
 from jointfit_app.storage.ids import new_id
@@ -98,8 +98,9 @@ def remove(db: Database, ref: str) -> str:
                 f"{row.name}@{row.version} is in use as {', '.join(aliases)}. "
                 "Move or delete the alias first.",
             )
+        rows = session.scalars(select(SourceRow.blob_id).filter_by(model_id=row.id)).all()
         session.execute(delete(ModelRow).where(ModelRow.id == row.id))
-    blobs.discard(db, row.blob_id)
+    blobs.discard(db, row.blob_id, *rows)
     return row.id
 
 

@@ -31,6 +31,23 @@ class ModelRow(Base):
     n_tasks: Mapped[int]
 
 
+class SourceRow(Base):
+    """Where some rows of a model with added tasks are: its training's, and then each addition's.
+
+    Any other model has no source but its `dataset_id`.
+    """
+
+    __tablename__ = "model_sources"
+
+    model_id: Mapped[str] = mapped_column(
+        ForeignKey(ModelRow.id, ondelete="CASCADE"), primary_key=True
+    )
+    number: Mapped[int] = mapped_column(primary_key=True)
+    dataset_id: Mapped[str | None]
+    #: For tasks that came in a request's body, and so are in no data set.
+    blob_id: Mapped[str | None] = mapped_column(ForeignKey(Blob.id), index=True)
+
+
 class NameRow(Base):
     """Outlives the name's models, so that a version number is never given twice."""
 

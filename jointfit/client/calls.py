@@ -151,6 +151,11 @@ class Client:
         path = route("models", _id(model), "tasks")
         return Job(**self._http.create(path, idempotency_key, **body))
 
+    def submit_update(self, model: Ref, dataset: Ref, *, idempotency_key: str | None = None) -> Job:
+        """Queue a job that refits `model`, with its settings, to its own rows and these."""
+        path, body = route("models", _id(model), "update"), json_body({"dataset_id": _id(dataset)})
+        return Job(**self._http.create(path, idempotency_key, **body))
+
     def wait(
         self, job: Ref, *, progress: Watch = False, timeout: float | None = None
     ) -> RemoteModel:
@@ -191,6 +196,10 @@ class Client:
     ) -> RemoteModel:
         """`submit_tasks`, then `wait`."""
         return self.wait(self.submit_tasks(model, dataset, replace=replace), progress=progress)
+
+    def update(self, model: Ref, dataset: Ref, *, progress: Watch = False) -> RemoteModel:
+        """`submit_update`, then `wait`."""
+        return self.wait(self.submit_update(model, dataset), progress=progress)
 
     def job(self, job: Ref) -> Job:
         return Job(**self._http.get(route("jobs", _id(job))))

@@ -1,6 +1,6 @@
 """A data set: tasks of typed, unencoded rows. Encoding belongs to the fit."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Literal, Self
@@ -129,17 +129,32 @@ class Dataset:
         sizes = np.bincount(self.row_task[mask], minlength=len(self.task_names))
         tasks, parts = np.flatnonzero(sizes), zip(self.frames, self.frame_rows(), strict=True)
         frames = [frame.take(np.flatnonzero(mask[own])) for frame, own in parts]
+        left = frames if self.feature_space == "shared" else filter(len, frames)
+        return self._of_rows(mask, tasks, sizes[tasks], left)
+
+    def take_tasks(self, order: Ints) -> Self:
+        """These tasks, in this order."""
+        rows = np.concatenate([np.arange(*self.offsets[t : t + 2]) for t in order])
+        shared = self.feature_space == "shared"
+        return self._of_rows(
+            rows,
+            order,
+            np.diff(self.offsets)[order],
+            [self.frames[0].take(rows)] if shared else [self.frames[t] for t in order],
+        )
+
+    def _of_rows(self, rows: Array, tasks: Ints, sizes: Ints, frames: Iterable[Frame]) -> Self:
         by_row = {name: getattr(self, name) for name in ("order", *_BY_ROW)}
         return replace(
             self,
             task_names=tuple(self.task_names[t] for t in tasks),
-            offsets=np.append(0, np.cumsum(sizes[tasks])),
-            frames=tuple(frames if self.feature_space == "shared" else filter(len, frames)),
-            labels=self.labels.take(mask),
+            offsets=np.append(0, np.cumsum(sizes)),
+            frames=tuple(frames),
+            labels=self.labels.take(rows),
             task_layout=None if self.task_layout is None else self.task_layout[tasks],
             kept={},
             label_places={},
-            **{name: values[mask] for name, values in by_row.items() if values is not None},
+            **{name: values[rows] for name, values in by_row.items() if values is not None},
         )
 
     def frame(self, t: int) -> Frame:

@@ -10,11 +10,11 @@ from scipy import sparse
 from jointfit.data.dataset import Dataset
 from jointfit.data.frame import Frame, Strings, name_key
 from jointfit.errors import InputError
-from jointfit.reading.matching import Matcher
+from jointfit.reading.matching import Matched, Matcher
 from jointfit.reading.signature import Signature
 from jointfit.reading.tables.context import ROW_ROLES
 from jointfit.reading.task_names import known_task
-from jointfit.types import Array
+from jointfit.types import Array, Ints
 
 
 def join(first: Dataset, second: Dataset) -> Dataset:
@@ -26,20 +26,17 @@ def join(first: Dataset, second: Dataset) -> Dataset:
     """
     warnings: list[str] = []
     first = _widened(first, second)
-    matcher, T = Matcher.of(first), len(first.task_names)
-    second = matcher.with_roles(second)
-    numbers = {name: t for t, name in enumerate(first.task_names)}
-    names = [known_task(name, numbers) for name in second.task_names]
-    tasks = np.array([numbers.setdefault(name, len(numbers)) for name in names])
-    if len(numbers) > T:
-        matcher = matcher.extended(second.take(tasks[second.row_task] >= T), T, warnings)
+    second = Matcher.of(first).with_roles(second)
+    matcher, names, tasks, groups = matched_newer(
+        Matcher.of(first), first.task_names, second, warnings
+    )
     row_task = np.concatenate([first.row_task, tasks[second.row_task]])
     order, n = np.argsort(row_task, kind="stable"), first.n_rows
     pieces: list[list[tuple[Frame, Array]]] = [[] for _ in matcher.spaces]
     for space, frame, rows in zip(pieces, first.frames, first.frame_rows(), strict=False):
         space.append((frame, np.arange(*rows.indices(n))))
     places = np.arange(n, len(order))
-    for group in matcher.match_dataset(second, tasks, warnings):
+    for group in groups:
         pieces[group.space].append((group.frame, places[group.places]))
     rank, frames = np.argsort(order), []
     for own, inputs in zip(pieces, matcher.spaces, strict=True):
@@ -49,7 +46,7 @@ def join(first: Dataset, second: Dataset) -> Dataset:
     by_row: dict[str, Any] = {role: values[order] for role, values in roles.items()}
     return replace(
         first,
-        task_names=tuple(numbers),
+        task_names=names,
         offsets=np.append(0, np.cumsum(np.bincount(row_task))),
         frames=tuple(frames),
         labels=first.labels.followed_by(second.labels).take(order),
@@ -62,6 +59,24 @@ def join(first: Dataset, second: Dataset) -> Dataset:
         warnings=list(dict.fromkeys(warnings)),
         **by_row,
     )
+
+
+def matched_newer(
+    matcher: Matcher, names: Sequence[str], newer: Dataset, warnings: list[str]
+) -> tuple[Matcher, tuple[str, ...], Ints, list[Matched]]:
+    """`matcher` and its tasks' `names` with the new tasks, and `newer`'s tasks and rows in them.
+
+    `newer` has the matcher's roles.
+    """
+    for role, name in matcher.carried_columns.items():
+        if getattr(newer, role) is None:
+            raise InputError(f"The new rows lack the {role}, {name or role!r}.", code="no_column")
+    numbers, T = {name: t for t, name in enumerate(names)}, len(names)
+    meant = [known_task(name, numbers) for name in newer.task_names]
+    tasks = np.array([numbers.setdefault(name, len(numbers)) for name in meant])
+    if len(numbers) > T:
+        matcher = matcher.extended(newer.take(tasks[newer.row_task] >= T), T, warnings)
+    return matcher, tuple(numbers), tasks, matcher.match_dataset(newer, tasks, warnings)
 
 
 def _widened(first: Dataset, second: Dataset) -> Dataset:
@@ -117,9 +132,6 @@ def _roles(first: Dataset, second: Dataset) -> tuple[dict[str, Array], dict[str,
     roles, levels = {}, {}
     for role in ("time", "exposure"):
         if getattr(first, role) is not None:
-            if getattr(second, role) is None:
-                name = first.role_column(role) or role
-                raise InputError(f"The new rows lack the {role}, {name!r}.", code="no_column")
             roles[role] = np.append(getattr(first, role), getattr(second, role))
     for role, usual in (("weight", 1.0), ("time_offset", 0.0)):
         given = [getattr(data, role) for data in (first, second)]

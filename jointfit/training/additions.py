@@ -1,5 +1,6 @@
 """Add tasks to a trained model, holding fixed all that the earlier tasks rely on."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace as replaced
 
 import numpy as np
@@ -21,7 +22,7 @@ from jointfit.training.dated import with_new_tasks
 from jointfit.training.encoded import encoded_tasks
 from jointfit.training.recipe import extend_member
 from jointfit.training.request import check_labels, require_labels, require_weights
-from jointfit.types import Progress, no_progress, within
+from jointfit.types import Ints, Progress, no_progress, within
 from jointfit.wording import listed
 
 
@@ -38,20 +39,30 @@ def check_addition(info: ModelInfo, summary: DatasetSummary, replace: bool) -> N
     present = set(info.tasks)
     if not replace and (clash := [t.name for t in summary.tasks if t.name in present]):
         raise ConflictError(
-            f"The model already has {listed(clash, 'task')}. Use another name, or set `replace`.",
+            f"The model already has {listed(clash, 'task')}. To give it more rows of a task, use "
+            "`update`, which keeps the earlier ones. `replace` refits it from these rows alone.",
             code="task_exists",
         )
     require_weights(methods, summary)
     require_labels(methods, summary.model_copy(update={"feature_space": info.feature_space}))
     if info.method != BLEND:
         check_labels(info.params.get("loss"), info.problem, summary)
+    require_known_labels(info, summary)
+
+
+def require_known_labels(
+    info: ModelInfo, summary: DatasetSummary, more_classes: bool = False
+) -> None:
+    """Refuse labels of another kind than the model's, and unless `more_classes` other classes."""
     labels = summary.labels
     if info.classes is None:
         if labels.n_distinct and not labels.numeric:
             raise InputError("The model does regression, and these labels are not numbers.")
     elif labels.classes is None:
         raise InputError(f"The model has {len(info.classes)} classes, and these labels far more.")
-    elif new := [label for label in labels.classes if find_label(label, info.classes) is None]:
+    elif (new := [own for own in labels.classes if find_label(own, info.classes) is None]) and (
+        not more_classes or len(new) == len(labels.classes) > 1
+    ):
         raise InputError(
             f"The model does not know {listed(new, 'class')}; it has "
             f"{listed(info.classes, 'class')}. Rename labels with `label_map`, or train a new "
@@ -111,6 +122,7 @@ def add_tasks(
         warnings += members[-1].fit.warnings
     labels = blend.task_labels
     if labels is not None:
+        warnings += _discarding(info.tasks, labels, new)
         labels = np.append(labels, new.label_counts())[order]
     report = model.report
     if report is not None and not report.summary.endswith(_LATER):
@@ -126,6 +138,20 @@ def add_tasks(
         numbers = len(model.info.tasks) + np.arange(len(dataset.task_names))
         profile = profile.extended(matcher.match_dataset(dataset, numbers, [])).take_tasks(order)
     return Model(info, matcher.take_tasks(order), blend, report, profile, conformal)
+
+
+def _discarding(names: Sequence[str], labels: Ints, new: Tasks) -> Iterator[str]:
+    """A warning of the replaced tasks that keep less than half as many `labels` as they had."""
+    had, has = dict(zip(names, labels.tolist(), strict=True)), new.label_counts().tolist()
+    if fewer := {
+        name: n for name, n in zip(new.names, has, strict=True) if 2 * n < had.get(name, 0)
+    }:
+        yield (
+            f"`replace` discarded most of the rows of {listed(list(fewer), 'task')}: "
+            f"{sum(had[name] for name in fewer):,} labelled rows gave way to "
+            f"{sum(fewer.values()):,}. To keep the earlier rows, `update` the version before "
+            "instead."
+        )
 
 
 _LATER = " This describes the first training, not the tasks that were added or replaced since."

@@ -1,7 +1,6 @@
 """Rows that were entered more than once, told apart from rows that agree by chance.
 
-A model that has seen one copy predicts the next from memory, so held-out copies flatter it. Rows
-are compared by 64-bit hashes, in which each column is one term of a sum.
+A model that has seen one copy predicts the next from memory, so held-out copies flatter it.
 """
 
 from collections.abc import Iterator
@@ -11,11 +10,11 @@ from itertools import islice
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from jointfit.data.dataset import Dataset
-from jointfit.data.frame import Frame, dense_columns
-from jointfit.types import Array, Floats, Ints
+from jointfit.data.frame import dense_columns
+from jointfit.data.hashes import frame_hashes, hashed
+from jointfit.types import Array, Ints
 
 #: With fewer distinct rows, or a smaller share of copies, nothing can be told or nothing matters.
 _FEWEST_DISTINCT, _LEAST_SHARE = 10, 0.01
@@ -23,7 +22,6 @@ _FEWEST_DISTINCT, _LEAST_SHARE = 10, 0.01
 #: chance. Across tasks they must nearly always, as related tasks often give a row the same label.
 _ODDS, _ACROSS_TASKS = 8, 0.98
 _COLUMNS_TRIED = 16
-_BLOCK_CELLS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -100,16 +98,15 @@ class Copies:
     def _hashes(self) -> Array:
         """Of all that a row holds but its task."""
         data = self.dataset
-        total = np.concatenate([_frame_hashes(frame) for frame in data.frames])
+        total = np.concatenate([frame_hashes(frame) for frame in data.frames])
         roles = data.labels.y, data.time, data.group, data.fold, data.weight, data.exposure
         for k, values in enumerate(roles):
-            if values is not None:
-                total += _hashed(values, -1 - k)
+            total += hashed(values, -1 - k)
         return total
 
     @cached_property
     def _in_task(self) -> Array:
-        return self._hashes + _hashed(self.dataset.row_task, -9)
+        return self._hashes + hashed(self.dataset.row_task, -9)
 
     @cached_property
     def _counts(self) -> Ints:
@@ -118,12 +115,12 @@ class Copies:
 
     def _columns(self) -> Iterator[Array]:
         """The terms of `_hashes`: the label's, and then those of the columns that tasks share."""
-        yield _hashed(self.dataset.labels.y, -1)
+        yield hashed(self.dataset.labels.y, -1)
         if len(self.dataset.frames) == 1:
             (frame,) = self.dataset.frames
             d = frame.numbers.shape[1]
-            yield from (_hashed(own.codes, d + k) for k, own in enumerate(frame.strings))
-            yield from (_hashed(dense_columns(frame.numbers, [j])[:, 0], j) for j in range(d))
+            yield from (hashed(own.codes, d + k) for k, own in enumerate(frame.strings))
+            yield from (hashed(dense_columns(frame.numbers, [j])[:, 0], j) for j in range(d))
 
 
 def _beyond_chance(twins: Ints, others: Array, chance: float, least: float) -> bool:
@@ -141,30 +138,5 @@ def _beyond_chance(twins: Ints, others: Array, chance: float, least: float) -> b
 
 def _agreement(values: Array, task: Ints) -> float:
     """The chance that two rows of a task have the same value."""
-    same, sizes = np.unique(values + _hashed(task, -9), return_counts=True)[1], np.bincount(task)
+    same, sizes = np.unique(values + hashed(task, -9), return_counts=True)[1], np.bincount(task)
     return float(same @ (same - 1)) / max(float(sizes @ (sizes - 1)), 1)
-
-
-def _frame_hashes(frame: Frame) -> Array:
-    X, (n, d) = frame.numbers, frame.numbers.shape
-    if sparse.issparse(X):
-        sums = np.zeros(X.nnz + 1, np.uint64)
-        np.cumsum(_hashed(X.data, X.indices), out=sums[1:])
-        total = np.diff(sums[X.indptr])
-    else:
-        total, step = np.zeros(n, np.uint64), max(_BLOCK_CELLS // max(d, 1), 1)
-        for start in range(0, n, step):
-            total[start : start + step] = _hashed(X[start : start + step], np.arange(d)).sum(axis=1)
-    for k, column in enumerate(frame.strings):
-        total += _hashed(column.codes, d + k)
-    return total
-
-
-def _hashed(values: Floats | Ints, column: int | Ints) -> Array:
-    """Zero for a zero, so that sparse and dense rows agree."""
-    bits = np.where(np.isnan(values), np.nan, values + 0.0).view(np.uint64)
-    bits ^= bits >> 32
-    bits *= (2 * np.atleast_1d(column).astype(np.uint64) + 1) * np.uint64(0x9E3779B97F4A7C15)
-    bits ^= bits >> 29
-    bits *= np.uint64(0xBF58476D1CE4E5B9)
-    return bits ^ bits >> 32

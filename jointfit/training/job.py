@@ -33,7 +33,7 @@ from jointfit.training.encoded import encoded_tasks
 from jointfit.training.folds import Structure, make_folds
 from jointfit.training.held_out import Choice, HeldOut, Pick
 from jointfit.training.leaks import leak_warnings
-from jointfit.training.plan import Plan
+from jointfit.training.plan import Family, Plan
 from jointfit.training.portfolio import Portfolio
 from jointfit.training.recipe import fit_member
 from jointfit.training.request import check
@@ -107,6 +107,21 @@ class Training:
         else:
             choice = self._portfolio.choose(held_out)
         blend = self._fit(plan, choice, within(progress, 0.05, 0.9))
+        model = self._model(plan, results, blend, calibrated=held_out is not None)
+        model = model if held_out is None else self._assessed(model, plan, held_out, choice)
+        progress(1.0)
+        return model
+
+    def refit(self, like: Blend, calibrated: bool, progress: Progress = no_progress) -> Model:
+        """Fit each of a blend's members once, keeping its settings, weights and calibration."""
+        self.corpus.embed(within(progress, 0, share := self.corpus.share))
+        families = [Family(method=m.method, candidates=[m.params]) for m in like.members]
+        picks = [Pick((k, 0), m.weight, m.calibration) for k, m in enumerate(like.members)]
+        plan, choice = Plan(version=2, families=families), Choice(picks, like.calibration)
+        blend = self._fit(plan, choice, within(progress, share, 1 - share))
+        return self._model(plan, [], replace(blend, floor=like.floor), calibrated)
+
+    def _model(self, plan: Plan, results: Sequence[bytes], blend: Blend, calibrated: bool) -> Model:
         spec, spanning = self._spec, blend.with_space
         info = ModelInfo(
             **spec.model_dump(
@@ -116,17 +131,14 @@ class Training:
             feature_space=self._dataset.feature_space,
             tasks=list(self._dataset.task_names),
             classes=list(self._classes) or None,
-            calibrated=held_out is not None if self._classes else None,
+            calibrated=calibrated if self._classes else None,
             shared_dim=spanning.fit.space.dim if spanning and spanning.fit.space else None,
             index_base=self._matcher.index_base,
             text_encoders=[encoder.info.name for encoder in blend.text_encoders],
-            warnings=list(dict.fromkeys(self._warnings(plan, results, blend))),
+            warnings=list(dict.fromkeys(self._warnings(plan, results, blend, calibrated))),
         )
         profile = Profile.of(self._matched, self._matcher.shared)
-        model = Model(info, self._matcher, blend, profile=profile)
-        model = model if held_out is None else self._assessed(model, plan, held_out, choice)
-        progress(1.0)
-        return model
+        return Model(info, self._matcher, blend, profile=profile)
 
     def _assessed(self, model: Model, plan: Plan, held_out: HeldOut, choice: Choice) -> Model:
         """With what the held-out rows say of it: its intervals, and the report if one is wanted."""
@@ -137,7 +149,8 @@ class Training:
         if cross:
             is_auto = self._spec.method == AUTO
             report = make_report(self._tasks, folds, plan, held_out, cross, output, choice, is_auto)
-            self._describe(report, model.blend)
+            report.summary += self.corpus.advice(model.blend)
+            self.describe(report, model.blend)
             add_diagnostics(report, backtest, folds)
         parts = model.matcher, model.blend, report, model.profile, backtest.conformal()
         return Model(model.info, *parts)
@@ -158,10 +171,10 @@ class Training:
             calibration = calibration or Calibration()
         return Blend(tuple(members), calibration, self._floor, self._tasks.label_counts())
 
-    def _describe(self, report: Report, blend: Blend) -> None:
+    def describe(self, report: Report, blend: Blend) -> None:
+        """Put in the report what the blend is made of, and what its tasks share."""
         matcher = self._matcher
         report.members = [member.info for member in blend.members]
-        report.summary += self.corpus.advice(blend)
         # An embedding's coordinates mean nothing to a reader.
         legible = [m for m in blend.heaviest_first if not m.encoder.encoding.embeds]
         shown = (m for m in legible if METHODS[m.method].linear or m.fit.findings)
@@ -250,7 +263,9 @@ class Training:
             self._encodings[encoding] = encoder, replace(tasks, time=time)
         return self._encodings[encoding]
 
-    def _warnings(self, plan: Plan, results: Sequence[bytes], blend: Blend) -> Iterator[str]:
+    def _warnings(
+        self, plan: Plan, results: Sequence[bytes], blend: Blend, calibrated: bool
+    ) -> Iterator[str]:
         yield from (text for text in self._dataset.warnings if text.endswith(CODE_ADVICE))
         yield from leak_warnings(self._dataset, self._y, len(self._classes))
         yield from self._copies.warnings(held_out=bool(plan.trials))
@@ -272,7 +287,7 @@ class Training:
             yield "`self_training` had no effect, as every row is labelled."
         if not plan.trials and sum(len(f.candidates) for f in plan.families) > len(blend.members):
             yield "Too few labelled rows could be held out to search, so default values were used."
-        if not plan.trials and tasks.n_classes:
+        if not calibrated and tasks.n_classes:
             yield "Too few labelled rows could be held out to calibrate the probabilities."
         for trial, result in zip(plan.trials, results, strict=True):
             for number in () if result else trial.candidates:

@@ -145,18 +145,21 @@ class Backtest:
         return np.array([held, width, self.weights], np.float64)
 
 
-def recalibrated(model: Model, previous: Model, new_rows: Dataset) -> Model:
+def recalibrated(model: Model, previous: Model, new_rows: Dataset | None) -> Model:
     """`model`, with intervals or sets that follow the errors of its `previous` version.
 
     `new_rows` are rows that `model` has been fitted to and `previous` has never seen.
     """
-    data, info = previous.matcher.with_roles(new_rows), model.info
+    info = model.info
     same_columns = model.matcher.shared and _columns(model) == _columns(previous)
     conformal = model.conformal
     if conformal is None and previous.conformal and (same_columns or not model.matcher.shared):
         places = {name: t for t, name in enumerate(previous.info.tasks)}
         order = np.array([places.get(name, UNSEEN) for name in info.tasks])
         conformal = previous.conformal.take_tasks(order)
+    if new_rows is None:
+        return model.with_conformal(conformal)
+    data = previous.matcher.with_roles(new_rows)
     y = data.targets(info.problem, info.classes)[0]
     usable = ~np.isnan(y) & np.isin(data.task_names, previous.info.tasks)[data.row_task]
     usable &= True if data.weight is None else data.weight > 0

@@ -29,3 +29,12 @@ def daily_sales(names="ab"):
         {"name": name, "X": own[["day"]].to_dict("records"), "y": own.y.round().tolist()}
         for name, (_, own) in zip(names, rows.groupby("task"), strict=True)
     ]
+
+
+def as_tasks(rows, columns=("date",)):
+    """A panel as the `tasks` of an upload."""
+    rows = rows.assign(date=rows.date.astype(str))
+    return [
+        {"name": name, "X": own[list(columns)].to_dict("records"), "y": own.y.tolist()}
+        for name, own in rows.groupby("task")
+    ]

@@ -44,6 +44,9 @@ def fill(service):
     added = {"tasks": tasks(1, n_tasks=1, prefix="new")}
     service.model_of(service.call("POST", "/v1/models/sales/tasks", json=added)["id"])
     service.train(datasets[1], name="churn", **PLAIN)
+    service.train(datasets[0], name="weekly", **PLAIN)
+    newer = {"dataset_id": service.upload(tasks(2))}
+    service.model_of(service.call("POST", "/v1/models/weekly/update", json=newer)["id"])
     encoders.add(service.db, toy_encoder())
     texts = service.upload([requests("a"), requests("b")])
     service.train(texts, name="topics", method="pooled", text_encoder="toy", report=False)
@@ -59,6 +62,8 @@ def fill(service):
         ("POST", "/v1/models/sales/tasks/t1/transform", rows),
         ("POST", "/v1/models/churn/tasks/Zürich/predict", {"X": RECORDS[:4]}),
         ("POST", "/v1/models/churn/evaluate", {"dataset_id": datasets[1]}),
+        ("GET", "/v1/models/weekly/report", None),
+        ("POST", "/v1/models/weekly@2/tasks/t0/predict", rows),
         ("GET", "/v1/encoders", None),
         ("POST", "/v1/models/topics/tasks/b/predict", {"X": requests("b", 3, seed=1)["X"]}),
     ]
@@ -89,6 +94,8 @@ def record(service):
     wait_until(lambda: len(steps(service, status="done")) > 2, "a search's first trials")
     with held(service):
         jobs += [service.submit(dataset, **PLAIN) for dataset in datasets]
+        newer = {"dataset_id": datasets[0]}
+        jobs.append(service.call("POST", "/v1/models/sales@2/update", json=newer)["id"])
         wait_until(lambda: steps(service, status="running"), "a running step")
         headers = make_key(service.db)
         _dump(service, path)

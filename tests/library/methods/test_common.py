@@ -10,6 +10,7 @@ from scipy import sparse
 from jointfit.errors import ConflictError, InputError
 from jointfit.methods import METHODS
 from jointfit.training.additions import add_tasks
+from jointfit.training.updates import update
 from tests.support.training import (
     assert_adds_up,
     dataset,
@@ -124,6 +125,22 @@ def test_contributions_add_up_to_the_prediction(name, classes, width):
                 model.explain(task["X"], task["name"])
         else:
             assert_adds_up(model, task["X"], task["name"])
+
+
+@every_case
+def test_an_update_is_the_fit_of_all_rows_with_the_same_settings(name, classes, width):
+    model, earlier = reloaded(searched(name, classes, width)), tasks_for(classes, width)
+    widths = (width[0], 8) if np.ndim(width) else width
+    newer = in_two_folds(related(classes, "ad", width=widths, seed=1, spread=0.05))
+    updated, rows = update(model, [dataset(earlier)], dataset([earlier[1], *newer]))
+    assert (updated.info.tasks, updated.info.method) == (list("abcd"), model.info.method)
+    assert updated.info.params == model.info.params
+    assert rows.n_rows == 3 * 28 + 2 * 18
+    both = {key: np.concatenate([earlier[0][key], newer[0][key]]) for key in ("X", "y", "fold")}
+    tasks = [both | {"name": "a", "y": both["y"].tolist()}, *earlier[1:], newer[1]]
+    direct = train(tasks, model.info.method, params=model.info.params, report=False)
+    assert_allclose(scores(reloaded(updated), tasks), scores(direct, tasks), atol=1e-7)
+    assert (answer := updated.answer(newer[1]["X"], "d", interval=0.8)).sets or answer.upper
 
 
 @every_case
