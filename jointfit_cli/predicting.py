@@ -18,7 +18,7 @@ from jointfit_cli.terminal import count, note, say
 
 if TYPE_CHECKING:
     from jointfit.model.explanation import Explanation
-    from jointfit.model.model import Answer
+    from jointfit.model.predictor import Answer
     from jointfit.types import Label
 
     #: The answers, the model's id and its classes.
@@ -117,7 +117,7 @@ def _from_service(ref: str, paths: list[Path], explains: bool, options: dict[str
     import numpy as np
 
     from jointfit.model.explanation import Explanation
-    from jointfit.model.model import Answer
+    from jointfit.model.predictor import Answer
 
     with connect() as client:
         reply = dict((client.explain if explains else client.predict)(ref, paths, **options))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jointfit.data.dataset import Dataset
-from jointfit.model.model import UnknownTask
+from jointfit.model.intake import UnknownTask
 from jointfit.reading.options import Limits, ReadOptions, Source
 from jointfit.reading.preview import preview
 from jointfit.reading.read import read_body, read_files

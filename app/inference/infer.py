@@ -8,7 +8,7 @@ from typing import Any
 from starlette.responses import Response
 
 from jointfit.errors import InputError
-from jointfit.model.model import Answer
+from jointfit.model.predictor import Answer
 from jointfit_app.http.downloads import BINARY, JsonBytes
 from jointfit_app.http.errors import ApiError
 from jointfit_app.http.forms import validated

@@ -10,7 +10,6 @@ from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from jointfit.errors import InputError
-from jointfit.reading.kept import kept_cells
 from jointfit_app.http import uploads
 from jointfit_app.http.downloads import file_response
 from jointfit_app.http.errors import problems
@@ -172,14 +171,12 @@ def _predict_json(
     row_bytes = explanation_bytes(model, one_task=False) if explain else row_bytes
     parsed = answering.parse_rows(service, body, row_bytes, ("X", "task"), optional)
     task, default = parsed.pop("task"), parsed.pop("default_task", None)
-    kept = kept_cells(parsed["X"], parsed.pop("keep_columns", None))
     if default is not None and isinstance(task, list):
         task = [default if name in (None, "") else name for name in task]
     if not all(isinstance(name, str) for name in (task if isinstance(task, list) else [task])):
         raise InputError("`task` must be a task's name, or a list with one name a row.")
     answer = (model.explain if explain else model.answer)(task=task, **asked, **parsed)
     answer.tasks = [task] * len(answer.predictions) if isinstance(task, str) else task
-    answer.kept = kept
     if not explain:
         answering.count_alerts(service.metrics, loaded, answer.warnings)
     if not as_csv:

@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 
 from jointfit.model.explanation import Explanation
-from jointfit.model.model import Answer
+from jointfit.model.predictor import Answer
 from jointfit.types import Floats, Label
 
 #: What a spreadsheet would run. A signed number, such as the label +1, is harmless.

@@ -16,7 +16,9 @@ from jointfit.display.progress_bar import progress_bar
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.errors import InputError, UnknownTaskError, warn_of
 from jointfit.estimators import inputs, joint_inputs
-from jointfit.model.model import Answer, Model, UnknownTask
+from jointfit.model.intake import UnknownTask
+from jointfit.model.model import Model
+from jointfit.model.predictor import Answer
 from jointfit.reading.options import ReadOptions
 from jointfit.reading.read import read_arrays
 from jointfit.reading.task_names import known_task

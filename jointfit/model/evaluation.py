@@ -7,14 +7,43 @@ import numpy as np
 from jointfit.data.dataset import Dataset
 from jointfit.data.labels import find_label
 from jointfit.errors import InputError
+from jointfit.model.intake import UnknownTask
+from jointfit.model.predictor import Predictor
 from jointfit.report.comparison import compare
 from jointfit.report.metrics import Decision, Scorer, metrics_for
 from jointfit.report.summary import against_model
-from jointfit.schemas import Metric, ModelInfo, Versus
+from jointfit.schemas import Metric, ModelInfo, Scores, Versus
 from jointfit.types import Bools, Floats
-from jointfit.wording import listed
+from jointfit.wording import distinct, listed
 
 _BLOCKS, _FEWEST_BLOCKS = 20, 5
+
+
+def evaluate(
+    model: Predictor,
+    dataset: Dataset,
+    unknown_task: UnknownTask,
+    versus: Predictor | None,
+    metric: Metric | None,
+) -> Scores:
+    """`metric` is the one to compare by, if it suits both models."""
+    warnings: list[str] = []
+    data = model.intake.answerable(dataset, unknown_task, warnings, "The model")
+    own = model.matcher.with_roles(data)
+    if not (known := ~np.isnan(own.labels.y)).any():
+        raise InputError("No row of this data set is labelled, so there is nothing to score.")
+    groups = model.intake.dataset(own, unknown_task, warnings)
+    output = model.output(groups, warnings)
+    scores = scorer_for(model.info, own, known).scores(list(own.task_names), output[known])
+    if versus is not None:
+        _check_comparable(model.info, versus.info)
+        both = versus.intake.answerable(data, unknown_task, warnings, "`versus`")
+        rows = np.isin(data.task_names, both.task_names)[data.row_task]
+        outputs = output[rows], versus.output(versus.intake.dataset(both, unknown_task, []), [])
+        scores.versus = _gain((model.info, versus.info), outputs, own.take(rows), metric)
+    scores.drift = model.profile.drift(groups, model.info.tasks) if model.profile else None
+    scores.warnings = distinct(warnings)
+    return scores
 
 
 def scorer_for(info: ModelInfo, dataset: Dataset, rows: Bools) -> Scorer:
@@ -31,7 +60,7 @@ def scorer_for(info: ModelInfo, dataset: Dataset, rows: Bools) -> Scorer:
     return Scorer(y, dataset.row_task[rows], *layout, weights=weights)
 
 
-def check_comparable(ours: ModelInfo, theirs: ModelInfo) -> None:
+def _check_comparable(ours: ModelInfo, theirs: ModelInfo) -> None:
     if ours.problem != theirs.problem:
         raise InputError(
             f"`versus` is a model of {theirs.problem} and this one of {ours.problem}, so they "
@@ -45,7 +74,7 @@ def check_comparable(ours: ModelInfo, theirs: ModelInfo) -> None:
         )
 
 
-def gain_over(
+def _gain(
     infos: Sequence[ModelInfo], outputs: Sequence[Floats], dataset: Dataset, metric: Metric | None
 ) -> Versus:
     """The first model's over the second, from each one's outputs for all the data set's rows."""

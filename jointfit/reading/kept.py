@@ -1,22 +1,26 @@
-"""The option `keep_columns`, for records. Files keep theirs as they are read."""
+"""The option `keep_columns`, for records and data frames. Files keep theirs as they are read."""
 
 from typing import Any
 
 from jointfit.data.frame import name_key
 from jointfit.errors import InputError
+from jointfit.reading.dataframes import as_cells, frame_column, is_frame
 from jointfit.wording import quoted
 
 _MOST = 100
 
 
-def kept_cells(records: Any, names: Any) -> dict[str, list[Any]] | None:
+def kept_cells(records: Any, names: Any) -> dict[str, list[Any]]:
     """Each named column's cells, with None where a record lacks it."""
-    if not names:
-        return None
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise InputError("`keep_columns` must be a list of column names.")
     if len(names) > _MOST:
         raise InputError(f"`keep_columns` may name at most {_MOST} columns of records.")
+    if is_frame(records):
+        columns = {name: frame_column(records, name) for name in names}
+        if absent := [name for name in names if columns[name] is None]:
+            raise absent_column(absent[0])
+        return {name: as_cells(column) for name, column in columns.items()}
     if not isinstance(records, list) or not all(isinstance(row, dict) for row in records):
         raise InputError("`keep_columns` needs rows with named columns: records, or a file.")
     wanted = {name_key(name): name for name in names}

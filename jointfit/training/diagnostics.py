@@ -43,7 +43,7 @@ def _importance(backtest: Backtest) -> list[Importance]:
     n = data.n_rows if model.matcher.shared else int(data.offsets[: _TASKS_RANKED + 1][-1])
     groups, ranked = matched_rows(model, data, drawn(n, count)), []
     for own in [groups] if model.matcher.shared else ([rows] for rows in groups):
-        explainer = model.explainer(own)
+        explainer = model.predictor.explainer(own)
         sizes, task = explainer.importance(), model.info.tasks[own[0].space]
         if not model.matcher.shared:
             sizes = sizes[:-1]

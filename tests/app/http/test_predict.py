@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from jointfit.model.model import Answer, Model
+from jointfit.model.model import Model
+from jointfit.model.predictor import Answer
 from jointfit_app.models import answering
 from jointfit_app.models.cache import Loaded
 from jointfit_app.models.rendering import write_csv

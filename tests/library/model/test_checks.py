@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -101,6 +102,15 @@ def test_a_row_unlike_the_training_rows_gets_a_warning(cells, kind, said):
         (warning,) = shop_model().answer(rows, "shop 1").warnings
         assert warning.kind == kind
         assert said in warning
+
+
+@pytest.mark.parametrize("form", [list, pd.DataFrame])
+def test_an_export_keeps_the_columns_that_are_asked_for(form):
+    rows = form([ROW | {"id": "007"}, ROW | {"id": "1.50"}])
+    for ask in shop_model().answer, shop_model().explain:
+        assert ask(rows, "shop 1", keep_columns=["id"]).kept == {"id": ["007", "1.50"]}
+        with pytest.raises(InputError, match="'key', which the rows do not have"):
+            ask(rows, "shop 1", keep_columns=["key"])
 
 
 def test_sparse_rows_times_and_each_tasks_own_columns_are_checked():

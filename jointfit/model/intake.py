@@ -1,0 +1,127 @@
+"""From the rows and task names that users send to a model's own columns and task numbers."""
+
+import difflib
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from jointfit.data.dataset import Dataset
+from jointfit.data.tasks import UNSEEN
+from jointfit.errors import ConflictError, UnknownTaskError
+from jointfit.model.blend import Blend
+from jointfit.reading.kept import kept_cells
+from jointfit.reading.matching import Matched, Matcher
+from jointfit.reading.options import Limits, Source
+from jointfit.reading.task_names import known_task, tasks_meant
+from jointfit.types import Ints
+from jointfit.wording import listed, quoted
+
+UnknownTask: TypeAlias = Literal["error", "shared"]
+
+
+class Batch(NamedTuple):
+    """Rows that are ready to predict.
+
+    Attributes:
+        warnings: from reading them. Predicting adds to these.
+        tasks: each row's, where rows name their own.
+        kept: the cells of each of `keep_columns`.
+        place: what puts the groups' rows back in the input's order, if they are not in it.
+    """
+
+    groups: list[Matched]
+    warnings: list[str]
+    tasks: list[str] | None = None
+    kept: dict[str, list[Any]] | None = None
+    place: Ints | None = None
+
+
+class Intake:
+    """For a model of these `tasks`."""
+
+    def __init__(self, tasks: list[str], matcher: Matcher, blend: Blend) -> None:
+        self._tasks, self._matcher, self._blend = tasks, matcher, blend
+        self._numbers = {name: t for t, name in enumerate(tasks)}
+
+    def number(self, task: str, unknown_task: UnknownTask = "error") -> int:
+        """The task's place among the model's, or `UNSEEN`."""
+        if (number := self._numbers.get(known_task(task, self._numbers))) is not None:
+            return number
+        if unknown_task != "shared":
+            near = difflib.get_close_matches(str(task)[:200], self._tasks[:2000])
+            known = listed(near or self._tasks, "task")
+            hint = f"Did you mean {known}?" if near else f"It has {known}."
+            raise UnknownTaskError(f"The model has no task {quoted(task)}. {hint}")
+        if self._blend.borrowed_weights is None:
+            raise ConflictError(
+                f"The model has no task {quoted(task)}, and its tasks have no common part to "
+                "answer from. Add the task to the model with a few labels.",
+                code="no_common_part",
+            )
+        return UNSEEN
+
+    def rows(
+        self,
+        X: Any,
+        task: Any,
+        unknown_task: UnknownTask,
+        keep_columns: list[str] | None = None,
+        **given: Any,
+    ) -> Batch:
+        """Of what `Model.answer` takes."""
+        warnings: list[str] = []
+        kept = kept_cells(X, keep_columns) if keep_columns else None
+        if not isinstance(task, str):
+            task = tasks_meant(X, task, self._matcher.task_column, self._numbers)
+        if isinstance(task, str):
+            groups = self._matcher.match(X, self.number(task, unknown_task), warnings, **given)
+            return Batch(groups, warnings, None, kept)
+        groups = self._matcher.match(X, self._numbers_of(task, unknown_task), warnings, **given)
+        return Batch(groups, warnings, task, kept)
+
+    def files(
+        self, files: Sequence[Source], limits: Limits, unknown_task: UnknownTask, **options: Any
+    ) -> Batch:
+        # Imported late: the readers bring pandas and pyarrow, which serving rows does not need.
+        from jointfit.reading.read import read_rows
+
+        data = read_rows(files, limits, self._matcher.trained(self._numbers), **options)
+        warnings, place = [*data.warnings], None if data.order is None else np.argsort(data.order)
+        tasks = [data.task_names[t] for t in in_place(data.row_task, place)]
+        groups = self.dataset(data, unknown_task, warnings)
+        return Batch(groups, warnings, tasks, dict(data.kept) or None, place)
+
+    def dataset(
+        self, data: Dataset, unknown_task: UnknownTask, warnings: list[str]
+    ) -> list[Matched]:
+        numbers = self._numbers_of(data.task_names, unknown_task)
+        return self._matcher.match_dataset(data, numbers, warnings)
+
+    def answerable(
+        self, data: Dataset, unknown_task: UnknownTask, warnings: list[str], who: str
+    ) -> Dataset:
+        """Without the tasks that the model, `who`, lacks, unless it is to answer for them."""
+        has = self._numbers.keys()
+        known = np.array([known_task(name, has) in has for name in data.task_names])
+        if unknown_task == "shared" or known.all():
+            return data
+        if not known.any():
+            self.number(data.task_names[0])
+        lacking, rows = [data.task_names[t] for t in np.flatnonzero(~known)], known[data.row_task]
+        left_out = np.count_nonzero(~rows)
+        warnings.append(
+            f"{who} lacks {listed(lacking, 'task')}, so {left_out:,} "
+            f"{'row was' if left_out == 1 else 'rows were'} left out. With `unknown_task=shared` "
+            "such rows are answered from what the tasks have in common."
+        )
+        return data.take(rows)
+
+    def _numbers_of(self, tasks: Sequence[str], unknown_task: UnknownTask) -> Ints:
+        numbers = {name: self.number(name, unknown_task) for name in dict.fromkeys(tasks)}
+        return np.array([numbers[name] for name in tasks], dtype=np.int64)
+
+
+def in_place(rows: Any, place: Ints | None) -> Any:
+    """An array's rows in the input's order: see `Batch.place`."""
+    return rows if place is None else rows[place]

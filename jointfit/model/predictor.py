@@ -1,0 +1,146 @@
+"""From rows in a model's own columns to predictions, with their intervals or explanations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from jointfit.display import result_frames
+from jointfit.display.result_frames import RowKeys
+from jointfit.errors import InputError
+from jointfit.model.blend import Blend
+from jointfit.model.conformal import Conformal, Intervals, Sets, check_level, no_intervals
+from jointfit.model.explanation import Explainer, Explanation
+from jointfit.model.intake import Batch, Intake, in_place
+from jointfit.model.profile import Profile
+from jointfit.model.spread import Rows
+from jointfit.parts.base import by_task
+from jointfit.reading.matching import Matched, Matcher, in_order
+from jointfit.report.metrics import Decision
+from jointfit.schemas import ModelInfo
+from jointfit.types import Array, Floats, Label
+from jointfit.wording import distinct
+
+
+@dataclass
+class Answer:
+    """Each list but `warnings` has an entry a row.
+
+    Attributes:
+        probabilities: rows × the model's classes.
+        tasks: set where rows name their own.
+        lower, upper, sets: for an `interval`, the bounds of amounts or the classes that each row
+            could be.
+        kept: the cells of each of `keep_columns`.
+    """
+
+    predictions: list[Label]
+    probabilities: Floats | None
+    warnings: list[str]
+    tasks: list[str] | None = None
+    lower: list[float] | None = None
+    upper: list[float] | None = None
+    sets: list[list[Label]] | None = None
+    kept: dict[str, list[Any]] | None = None
+    classes: list[Label] | None = None
+    keys: RowKeys = field(default=RowKeys(), repr=False)
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame in the columns of `jointfit predict`, with the index of the rows."""
+        return result_frames.of_predictions(self, self.keys)
+
+
+class Predictor:
+    """The parts of a model that answer. Its `intake` prepares users' rows for it."""
+
+    def __init__(
+        self,
+        info: ModelInfo,
+        matcher: Matcher,
+        blend: Blend,
+        profile: Profile | None,
+        conformal: Conformal | None,
+    ) -> None:
+        self.info, self.matcher, self.blend = info, matcher, blend
+        self.profile, self.conformal = profile, conformal
+        self.intake = Intake(info.tasks, matcher, blend)
+        self._classes = info.classes or []
+        self._decision = Decision.of(self._classes, info.positive_class, info.threshold)
+
+    def output(self, groups: Sequence[Matched], warnings: list[str]) -> Floats:
+        """Predictions for regression, and otherwise probabilities."""
+        with np.errstate(all="ignore"):
+            if self.profile is not None:
+                self.profile.check(groups, self.matcher, warnings)
+            return _finite(self.blend.output(groups, warnings))
+
+    def answer(self, batch: Batch, interval: float | None = None) -> Answer:
+        groups, warnings, tasks, kept, place = batch
+        whole = self.output(groups, warnings)
+        output, warnings = in_place(whole, place), warnings and distinct(warnings)
+        if self._classes:
+            labels = [self._classes[k] for k in self._decision.classes(output).tolist()]
+            answer = Answer(labels, output, warnings, tasks, kept=kept, classes=self._classes)
+        else:
+            answer = Answer(output.tolist(), None, warnings, tasks, kept=kept)
+        if interval is not None:
+            found = in_place(self._at_level(groups, whole, interval), place)
+            if self._classes:
+                answer.sets = [list(compress(self._classes, row)) for row in found.tolist()]
+            else:
+                answer.lower, answer.upper = _finite(found).T.tolist()
+        return answer
+
+    def explanation(self, batch: Batch) -> Explanation:
+        explainer = self.explainer(batch.groups)
+        explainer.check_size()
+        answer = self.answer(batch)
+        base, terms = (in_place(own, batch.place) for own in explainer.split())
+        parts = explainer.columns, base, _finite(terms.toarray()), explainer.link
+        return Explanation(*parts, answer.predictions, answer.warnings, batch.tasks, batch.kept)
+
+    def explainer(self, groups: Sequence[Matched]) -> Explainer:
+        classes = len(self._classes), self._decision.positive
+        return Explainer(self.matcher, self.blend, groups, *classes)
+
+    def features(self, groups: Sequence[Matched]) -> Floats:
+        """The rows in the shared space of the heaviest member that has one."""
+        member = self.blend.with_space
+        assert member is not None
+        space = member.fit.space
+        assert space is not None
+
+        def mapped(rows: Matched) -> Floats:
+            X = member.mapped(member.encoder.encode(rows, []))
+            if isinstance(rows.task, int):
+                return space.transform(X, rows.task)
+            return by_task(space.transform, X, rows.task)
+
+        with np.errstate(all="ignore"):
+            features = [np.vstack(list(map(mapped, self.blend.blocks(own)))) for own in groups]
+        return _finite(in_order(groups, features))
+
+    def _at_level(self, groups: Sequence[Matched], output: Floats, level: float) -> Array:
+        """(n, 2) bounds, or (n, classes) which of them each row could be."""
+        check_level(level)
+        if (conformal := self.conformal) is None:
+            raise no_intervals()
+        found = []
+        for rows in groups:
+            own, labels = output[rows.places], self.blend.labels_of(rows)
+            if isinstance(conformal, Sets):
+                predicted = self._decision.classes(own)
+                found.append(conformal.members(own, predicted, labels == 0, level))
+            elif isinstance(conformal, Intervals):
+                task = np.broadcast_to(rows.task, len(own))
+                found.append(conformal.bounds(Rows(own, task, labels, rows.frame), level))
+        return in_order(groups, found)
+
+
+def _finite(rows: Floats) -> Floats:
+    if not np.isfinite(rows).all():
+        row = int(np.nonzero(~np.isfinite(rows))[0][0])
+        raise InputError(f"Row {row} has numbers too large to compute with.")
+    return rows
