@@ -13,8 +13,8 @@ from jointfit.types import Array, Bools, Floats, Ints
 
 #: Even, so that two or three workers finish together and the report's halves are equal.
 N_FOLDS = 6
-#: By time, where more would each be too short.
-_FEW_FOLDS = 4
+#: From so many labels on, and by time where more folds would each be too short.
+_FEW_FOLDS, _AMPLE_LABELS = 4, 1000
 _MAX_GIVEN_FOLDS = 20
 #: With more labelled rows than this, two folds already give held-out scores of little noise.
 _MANY_ROWS = 60_000
@@ -160,6 +160,10 @@ def _deal(order: Ints, hands: int) -> Ints:
     return dealt
 
 
+def _n_folds(tasks: Tasks) -> int:
+    return _FEW_FOLDS if tasks.is_labelled.sum() >= _AMPLE_LABELS else N_FOLDS
+
+
 def _at_random(tasks: Tasks, rng: np.random.Generator) -> Ints:
     labels = tasks.label_counts()
     # A task's only label stays in training, unless nearly all tasks are like that.
@@ -167,7 +171,8 @@ def _at_random(tasks: Tasks, rng: np.random.Generator) -> Ints:
     rows = np.flatnonzero(keeps if keeps.sum() >= 0.2 * labels.sum() else tasks.is_labelled)
     stratum = tasks.y[rows] if _drawn_by_class(tasks) else np.zeros(len(rows))
     part = np.full(len(tasks.y), -1)
-    part[rows] = _deal(np.lexsort((rng.random(len(rows)), stratum, tasks.row_task[rows])), N_FOLDS)
+    order = np.lexsort((rng.random(len(rows)), stratum, tasks.row_task[rows]))
+    part[rows] = _deal(order, _n_folds(tasks))
     return part
 
 
@@ -198,7 +203,8 @@ def _by_group(tasks: Tasks, group: Ints, rng: np.random.Generator) -> Ints:
     """A group stays whole even across tasks, and each task's groups spread over the folds."""
     first_task = tasks.row_task[np.unique(group, return_index=True)[1]]
     has_label = np.bincount(group, tasks.is_labelled) > 0
-    return _deal(np.lexsort((rng.random(len(has_label)), first_task, has_label)), N_FOLDS)[group]
+    order = np.lexsort((rng.random(len(has_label)), first_task, has_label))
+    return _deal(order, _n_folds(tasks))[group]
 
 
 def _by_time(tasks: Tasks, time: Floats, horizon: float) -> Ints:
