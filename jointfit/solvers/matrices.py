@@ -11,6 +11,9 @@ from scipy import linalg, sparse
 
 from jointfit.types import Array, Floats, Ints, Matrix
 
+#: From this order on, a call of LAPACK for each matrix is quicker than one of NumPy for each row.
+_LAPACK_FROM = 20
+
 
 def n_stored(X: Matrix) -> int:
     return int(X.nnz if sparse.issparse(X) else X.size)
@@ -35,6 +38,22 @@ def row_products(X: Matrix) -> Floats:
 def cholesky(A: Floats) -> Floats:
     """The lower factor of a matrix, or of each in a stack."""
     return np.asarray(np.linalg.cholesky(A), np.float64)
+
+
+def lower_inverse(L: Floats) -> Floats:
+    """Of a stack of lower triangular matrices, which NumPy would invert one by one as full ones."""
+    r = L.shape[-1]
+    if r >= _LAPACK_FROM or L.size < 30 * r**2:
+        inverse = L.copy()
+        for matrix in inverse.reshape(-1, r, r):
+            linalg.lapack.dtrtri(matrix.T, overwrite_c=True)
+        return inverse
+    inverse, reciprocal = np.zeros(L.shape), 1 / np.einsum("...ii->...i", L)
+    scaled = L * -reciprocal[..., None]
+    np.einsum("...ii->...i", inverse)[...] = reciprocal
+    for i in range(1, r):
+        np.matmul(scaled[..., i : i + 1, :i], inverse[..., :i, :i], out=inverse[..., i : i + 1, :i])
+    return inverse
 
 
 def shifted_inverse(gram: Floats, shift: Floats | float) -> Callable[[Floats], Floats]:

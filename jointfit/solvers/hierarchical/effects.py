@@ -168,7 +168,7 @@ class ArrangedRows:
             p, q = self.U.shape[1], self.Z.shape[1]
             UU, by_task = np.zeros((h.shape[1], p, p)), list[Floats | None]()
             for U, own in zip(self.U_blocks, self.batches.split(h), strict=True):
-                rooted = U * np.sqrt(by_class(own))
+                rooted = U * np.sqrt(by_class(own), order="C")
                 by_task.append(ZU := rooted[..., :q].mT @ rooted if U.shape[1] >= q else None)
                 if p == q and ZU is not None:
                     UU += ZU.sum(axis=1)

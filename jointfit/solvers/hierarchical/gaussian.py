@@ -16,7 +16,7 @@ import numpy as np
 
 from jointfit.losses.base import Slope
 from jointfit.solvers.hierarchical.effects import ArrangedRows, by_class
-from jointfit.solvers.matrices import cholesky
+from jointfit.solvers.matrices import cholesky, lower_inverse
 from jointfit.solvers.newton import newton_direction
 from jointfit.solvers.task_batches import BlockDiagonal
 from jointfit.types import Floats
@@ -44,7 +44,7 @@ class TaskBases:
                 # Padding and repeated rows make the kernel singular.
                 diagonal += 1e-11 * diagonal.max(axis=1, keepdims=True)
                 Phi = cholesky(kernel)
-                Q = _lower_inverse(Phi) @ whitened
+                Q = lower_inverse(Phi) @ whitened
             blocks.append(Phi)
             self.Q.append(Q)
         self.own = BlockDiagonal(blocks)
@@ -83,13 +83,13 @@ class Elimination:
         batches = bases.own.blocks, rows.U_blocks, rows.batches.split(self.h), moments
         for Phi, U, own, ZU in zip(*batches, strict=True):
             if ZU is None:
-                weighted = (Phi * by_class(own)).mT
+                weighted = (Phi * by_class(own).copy()).mT
                 M, N = weighted @ Phi, weighted @ U[..., :p]
             else:
                 N = (L.T / noise) @ ZU
                 M, N = N[..., : len(L)] @ L, N[..., :p]
             np.einsum("...ii->...i", M)[...] += 1
-            root = _lower_inverse(cholesky(M))
+            root = lower_inverse(cholesky(M))
             half = root @ N
             self.V.append(root.mT @ root)
             self.J.append(root.mT @ half)
@@ -261,16 +261,3 @@ def _stacked(blocks: Floats) -> Floats:
     """(classes, tasks, r, c) as (classes, tasks × r, c)."""
     K, T, r, c = blocks.shape
     return blocks.reshape(K, T * r, c)
-
-
-def _lower_inverse(L: Floats) -> Floats:
-    """Of a stack of lower triangular matrices, which NumPy would invert one by one as full ones."""
-    r = L.shape[-1]
-    if L.size < 30 * r**2:
-        return np.asarray(np.linalg.inv(L), np.float64)
-    inverse, reciprocal = np.zeros_like(L), 1 / np.einsum("...ii->...i", L)
-    scaled = L * -reciprocal[..., None]
-    np.einsum("...ii->...i", inverse)[...] = reciprocal
-    for i in range(1, r):
-        np.matmul(scaled[..., i : i + 1, :i], inverse[..., :i, :i], out=inverse[..., i : i + 1, :i])
-    return inverse

@@ -20,7 +20,7 @@ _BUDGET, _ROW_COST = 1.5e7, 400
 _ROWS_A_WEIGHT = 100
 #: An isotropic S has so few variances that these values, or else these rows, are enough.
 _WIDE_VALUES, _WIDE_ROWS = 150_000, 700
-_MOST_NONLINEAR = 64
+_MOST_NONLINEAR = 32
 #: A part of A gives way to a square one if it has this many columns a row, on at most these rows.
 _COLUMNS_A_ROW, _MOST_SQUARE = 5, 1500
 
