@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from jointfit.wording import ADD_ENCODER
 from tests.support import deployment
 from tests.support.commands import ROOT
 from tests.support.fixtures import SLOTS
 from tests.support.needs import need
+from tests.support.text import MINILM, minilm
 
 PRINTED_URL = re.compile(r"(http://)?(127\.0\.0\.1|localhost):8000")
 #: Installing and starting have tests of their own; here the server already runs.
@@ -42,6 +44,7 @@ def run(server, tmp_path):
     def run_page(page, language, *program):
         blocks = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
         script = SET_UP.sub("", PRINTED_URL.sub(server.url, "".join(blocks)))
+        script = script.replace(ADD_ENCODER, f"jointfit encoders add {MINILM}")  # A fifth the size.
         done = subprocess.run(
             [*program, "-c", script], cwd=tmp_path, env=env, capture_output=True, text=True
         )
@@ -71,8 +74,11 @@ def test_the_tutorial(run, tmp_path):
 
 
 def test_the_tutorial_for_different_features(run):
+    minilm()
     out = shell(run, "docs/tutorial-different-features.md")
-    joint, alone = map(float, re.findall(r"^  accuracy +([\d.]+)$", out, re.M))
+    words, encoder, joint, alone = map(float, re.findall(r"^  accuracy +([\d.]+)$", out, re.M))
+    assert encoder > words
+    assert out.count("\njapanese,") == 3
     assert joint > alone
     assert "Added spanish." in out
     assert '"features":[[' in out

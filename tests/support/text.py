@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from jointfit import fetch_encoder
+from jointfit import JointfitError, fetch_encoder
+from tests.support.needs import need
 
 #: The small public encoder that tests take from the hub.
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -86,6 +87,14 @@ def encoder_folder(folder, meaningful=True, configuration=None):
     (folder / "onnx").mkdir(exist_ok=True)
     onnx.save(model, folder / "onnx" / "model.onnx")
     return folder
+
+
+def minilm():
+    try:
+        return fetch_encoder(MINILM)
+    except JointfitError as error:
+        need(error.code != "hub_unreachable", str(error))
+        raise
 
 
 def toy_encoder(name="toy", meaningful=True):

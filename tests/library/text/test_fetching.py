@@ -11,8 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from jointfit import InputError, JointfitError, fetch_encoder
-from tests.support.needs import need
-from tests.support.text import MINILM, encoder_folder, word_vectors, words
+from tests.support.text import MINILM, encoder_folder, minilm, word_vectors, words
 
 A, B, C = words("a")[0, :3].tolist()
 
@@ -101,12 +100,7 @@ def test_an_unreachable_hub_gets_a_remedy(tmp_path):
 
 
 def test_a_public_encoder_from_the_hub():
-    try:
-        encoder = fetch_encoder(MINILM)
-    except JointfitError as error:
-        need(error.code != "hub_unreachable", str(error))
-        raise
-    info = encoder.info
+    info = (encoder := minilm()).info
     assert (info.name, info.dimension, info.pooling) == ("all-MiniLM-L6-v2", 384, "mean")
     texts = ["Where is my parcel?", "The package has not arrived.", "Please refund the fee."]
     vectors = encoder.embed(texts)
