@@ -1,7 +1,7 @@
 """Raw text under `auto`, without an encoder and with each of those given.
 
-python -m benchmarks.text intents [ENCODER ...] [--draws 10] [--per-task]
-python -m benchmarks.text reviews [ENCODER ...] [--draws 10] [--rows 2000]
+python -m benchmarks.text intents [ENCODER ...] [--draws 8] [--per-task]
+python -m benchmarks.text reviews [ENCODER ...] [--draws 8] [--rows 2000]
 
 An ENCODER is a name on the hub or a folder, optionally followed by = and a prefix. Jobs take a
 worker's steps in this process, so that all draws share one embedding of each text.
@@ -9,6 +9,7 @@ worker's steps in this process, so that all draws share one embedding of each te
 
 import argparse
 import hashlib
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -67,9 +68,10 @@ def embedded(given: str, texts: list[str], cache: Path) -> TextEncoder:
 
 
 def figures(
-    train: pd.DataFrame, test: pd.DataFrame, encoders: list[TextEncoder], space: str, seed: int
-) -> Iterator[float]:
-    """Accuracies in the order of the table's columns, and last the job's CPU seconds."""
+    rows: pd.DataFrame, encoders: list[TextEncoder], space: str, seed: int
+) -> Iterator[tuple[str, float]]:
+    """One draw's cells of the table, each with its column's heading."""
+    train, test = split(rows, seed)
 
     def fitted(rows: pd.DataFrame, **spec):
         data = read_frame(rows, ReadOptions(feature_space=space))
@@ -85,22 +87,24 @@ def figures(
     started = time.process_time()
     model = fitted(train)
     seconds = time.process_time() - started
-    yield accuracy(model, test)
-    forms = ["words", "characters", *(encoder.info.name for encoder in encoders)]
-    yield accuracy(fitted(train, method="independent", params={"text_features": forms}), test)
-    yield 100 * model.report.model.overall["accuracy"]
-    yield 100 * model.report.independent.overall["accuracy"]
-    names = sorted(train.task.unique())
-    unseen = names[seed % len(names)]
-    yield accuracy(fitted(train[train.task != unseen]), test[test.task == unseen])
-    yield seconds
+    yield "`auto`", accuracy(model, test)
+    if "sentence" in rows:
+        params = {"text_features": ["words", "characters", *(own.info.name for own in encoders)]}
+        alone = fitted(train, method="independent", params=params, report=False)
+        yield "Each language alone", accuracy(alone, test)
+        unseen = sorted(train.task.unique())[seed % train.task.nunique()]
+        others = fitted(train[train.task != unseen], report=False)
+        yield "A language left out", accuracy(others, test[test.task == unseen])
+    yield "Report: model", 100 * model.report.model.overall["accuracy"]
+    yield "Report: alone", 100 * model.report.independent.overall["accuracy"]
+    yield "CPU s, less embedding", seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", choices=["intents", "reviews"])
     parser.add_argument("encoders", nargs="*")
-    parser.add_argument("--draws", type=int, default=10)
+    parser.add_argument("--draws", type=int, default=8)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--rows", type=int, default=2000, help="reviews of each kind of product")
     parser.add_argument("--per-task", action="store_true", help="no column is shared")
@@ -112,11 +116,13 @@ def main() -> None:
     seeds, table = range(options.first_seed, options.first_seed + options.draws), []
     for given in [None, *options.encoders]:
         encoders = [embedded(given, texts, options.cache)] if given else []
-        draws = [list(figures(*split(rows, seed), encoders, space, seed)) for seed in seeds]
-        name = encoders[0].info.name if given else "none"
-        table.append([name, *(f"{mean:.1f}" for mean in np.mean(draws, axis=0))])
-    header = ["Encoder", "`auto`", "Each task alone", "Report: model", "Report: alone"]
-    print_table([*header, "A task left out", "CPU s, less embedding"], table)
+        name, draws = encoders[0].info.name if given else "none", []
+        for seed in seeds:
+            draws.append(pd.Series(dict(figures(rows, encoders, space, seed))))
+            print(name, seed, draws[-1].round(1).to_dict(), file=sys.stderr)
+        drawn = pd.DataFrame(draws)
+        table.append([name, *(f"{own.mean():.1f} ± {own.sem():.1f}" for _, own in drawn.items())])
+    print_table(["Encoder", *drawn.columns], table)
 
 
 if __name__ == "__main__":

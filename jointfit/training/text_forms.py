@@ -107,6 +107,9 @@ class TextForms:
         if not self.has_text:
             yield from usual
             return
+        if not self.has_table and "mtfl" not in methods:
+            # On words it would take most of the job's time, and `bayes` shares as well.
+            usual = [entry for entry in usual if entry.method != "mtfl"]
         for form in (WORDS, *[CHARACTERS] * self.characters, *self.encoders):
             own = usual if form == WORDS else auto.entries(encode(Encoding(text=form))[1], False)
             for rank, method, params in own:
