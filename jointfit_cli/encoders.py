@@ -44,6 +44,7 @@ def add(
     For many languages:  sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
     For English:         intfloat/e5-small-v2 --prefix "query: "
     """
+    from jointfit.display.progress_bar import progress_bar
     from jointfit.embedding.fetching import fetch_encoder
     from jointfit.wording import megabytes
     from jointfit_app.encoders import store
@@ -53,8 +54,10 @@ def add(
     prepare_database(settings := load_settings())
     encoder = fetch_encoder(source, name=name, prefix=prefix, max_tokens=max_tokens)
     info = encoder.info
-    with closing(settings.database()) as db:
-        state = "is stored" if store.add(db, encoder) else "was stored already"
+    with closing(settings.database()) as db, progress_bar(True) as show:
+        show(0, "storing")
+        is_new = store.add(db, encoder, lambda done: show(done, "storing"))
+    state = "is stored" if is_new else "was stored already"
     facts = f"{megabytes(info.size)}, {info.dimension} dimensions, up to {info.max_tokens} tokens"
     confirm(as_json, info, f"The text encoder {info.name} {state}: {facts}.")
     if server_url():

@@ -39,7 +39,7 @@ def main(descriptor: str, niceness: str, *preload: str) -> None:
         with sending:
             channel.send_bytes(text.encode())
 
-    progress.listener = lambda fraction: send(json.dumps({"progress": fraction}))
+    progress.listener = lambda news: send(json.dumps(news))
     with suppress(EOFError, ConnectionError):
         send(json.dumps({"ready": True}))
         while True:

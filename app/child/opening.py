@@ -3,13 +3,16 @@
 import os
 from contextlib import closing
 
-from jointfit.embedding.runtime import EncoderFiles
+from jointfit.embedding.runtime import EncoderFiles, loaded_size
 from jointfit.errors import JointfitError
 from jointfit.model.model import Model, load
+from jointfit_app.child.progress import report_kept
 from jointfit_app.storage.disk import STORAGE_UNAVAILABLE
 
 #: The parent sets this variable for its children.
 DATABASE_URL = "JOINTFIT_DATABASE_URL"
+#: A loaded encoder takes up to so many times the size of its files.
+_MEMORY_A_BYTE = 2
 
 
 def open_model(path: str) -> Model:
@@ -23,7 +26,9 @@ def _stored_files(sha256: str) -> EncoderFiles:
 
     try:
         with closing(Database(os.environ[DATABASE_URL])) as db:
-            return files_in(db)(sha256)
+            files = files_in(db)(sha256)
     except UNAVAILABLE as error:
         message = "The database, which holds the model's text encoder, is unavailable."
         raise JointfitError(message, code=STORAGE_UNAVAILABLE) from error
+    report_kept(_MEMORY_A_BYTE * (loaded_size() + files.size))
+    return files

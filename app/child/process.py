@@ -83,6 +83,7 @@ class Child:
             )
         self._usage = psutil.Process(self._process.pid)
         self._warm_bytes: int | None = None
+        self._kept_bytes = 0
 
     def call(
         self,
@@ -121,8 +122,10 @@ class Child:
 
     def refresh(self) -> None:
         """Get ready for unrelated work: replace a child that has ended or grown large."""
-        if self._process and self._resident() > (self._warm_bytes or sys.maxsize) + _SPARE_BYTES:
-            self.close()
+        if self._process and self._warm_bytes:
+            grown = self._resident() - self._warm_bytes - self._kept_bytes
+            if grown > _SPARE_BYTES:
+                self.close()
         self.start()
 
     def close(self) -> None:
@@ -143,8 +146,9 @@ class Child:
         started, progress = time.monotonic(), 0.0
         while True:
             message = self._receive()
-            if message and "progress" not in message:
+            if message.keys() - {"progress", "kept"}:
                 return message
+            self._kept_bytes = message.get("kept", self._kept_bytes)
             progress = message.get("progress", progress)
             # Resident memory, not RLIMIT_AS: BLAS and Arrow reserve far more than they touch,
             # and abort instead of raising when they are refused.

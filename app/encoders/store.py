@@ -15,6 +15,7 @@ from jointfit.embedding.runtime import EncoderFiles
 from jointfit.embedding.text_encoder import EncoderStore, TextEncoder, read_files
 from jointfit.errors import ConflictError
 from jointfit.schemas import TextEncoderInfo
+from jointfit.types import Progress, no_progress
 from jointfit.wording import listed, quoted
 from jointfit_app.encoders.tables import EncoderRow, EncoderUse
 from jointfit_app.http.errors import not_found
@@ -24,7 +25,7 @@ from jointfit_app.storage import blobs
 from jointfit_app.storage.db import Database, lock, now
 
 
-def add(db: Database, encoder: TextEncoder) -> bool:
+def add(db: Database, encoder: TextEncoder, progress: Progress = no_progress) -> bool:
     """Store it. False if the very same encoder is there already."""
     new = encoder.info
     with db.session() as session:
@@ -34,7 +35,7 @@ def add(db: Database, encoder: TextEncoder) -> bool:
     if blob_id is None:
         with tempfile.TemporaryFile() as file:
             encoder.save_files(file)
-            blob_id = blobs.write(db, file)
+            blob_id = blobs.write(db, file, progress)
     try:
         with db.transaction() as session:
             lock(session, "encoders")

@@ -8,7 +8,7 @@ import io
 import math
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -45,7 +45,9 @@ class Chunk(Base):
     data: Mapped[bytes]
 
 
-def write(db: Database, file: IO[bytes]) -> str:
+def write(
+    db: Database, file: IO[bytes], progress: Callable[[float], object] = lambda _: None
+) -> str:
     """Store the whole of `file` and return the blob's id.
 
     Each chunk is a transaction of its own, so a large blob keeps no other writer waiting.
@@ -69,6 +71,7 @@ def write(db: Database, file: IO[bytes]) -> str:
             if number:
                 discard(db, blob_id)  # If the disk is full, this part is what fills it.
             raise
+        progress(file.tell() / max(size, 1))
     return blob_id
 
 

@@ -88,7 +88,7 @@ def fetch_encoder(
         name=name,
         source=folder.resolve().name if folder.is_dir() else given,
         sha256=sha256,
-        size=files.onnx.size + files.tokenizer.size,
+        size=files.size,
         dimension=dimension,
         **settings,
     )

@@ -42,6 +42,10 @@ class EncoderFiles(NamedTuple):
     onnx: Array
     tokenizer: Array
 
+    @property
+    def size(self) -> int:
+        return self.onnx.size + self.tokenizer.size
+
     def sha256(self) -> str:
         digest = hashlib.sha256(self.onnx.data)
         digest.update(self.tokenizer.data)
@@ -83,6 +87,7 @@ class Runtime:
                 self._tokenizer = tokenizer.compile()
             except Exception as error:  # These libraries' errors have no narrower common class.
                 raise _unusable(error) from error
+        self.size = files.size
         outputs = [output.name for output in self._session.get_outputs()]
         self._output = _POOLED_OUTPUT if _POOLED_OUTPUT in outputs else outputs[0]
         self._inputs = {each.name: each.type for each in self._session.get_inputs()}
@@ -154,8 +159,8 @@ class Runtime:
 
 
 _loaded = WeakValueDictionary[str, Runtime]()
-#: Holds the latest one, for a process that opens a model anew for each piece of work.
-_latest: list[Runtime] = []
+#: Holds the latest ones, for a process that opens a model anew for each piece of work.
+_latest = LRUCache[str, Runtime](2)
 _loading = threading.Lock()
 
 
@@ -163,10 +168,14 @@ def shared_runtime(sha256: str, files: Callable[[], EncoderFiles]) -> Runtime:
     """The process's one runtime for these files, which lasts while any model holds it."""
     with _loading:
         if (runtime := _loaded.get(sha256)) is None:
-            _latest.clear()
             runtime = _loaded[sha256] = Runtime(files())
-        _latest[:] = [runtime]
+        _latest[sha256] = runtime
         return runtime
+
+
+def loaded_size() -> int:
+    """The bytes in the files of all the runtimes that this process holds."""
+    return sum(runtime.size for runtime in _loaded.values())
 
 
 def _prepared(text: str, info: TextEncoderInfo) -> str:

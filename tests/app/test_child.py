@@ -108,6 +108,16 @@ def test_a_child_that_has_grown_is_replaced(child):
     assert pid(child) != first
 
 
+def test_memory_that_a_child_keeps_on_purpose_is_allowed_until_it_is_replaced(child):
+    grow = "import sys; sys.kept = getattr(sys, 'kept', []) + [b'x' * 2**28, b'x' * 2**26]"
+    run(child, f"from jointfit_app.child.progress import *; report_kept(2**28); {grow}")
+    for is_replaced in (False, True, True):
+        before = pid(child)
+        child.refresh()
+        assert (pid(child) != before) == is_replaced
+        run(child, grow)
+
+
 def test_a_child_outlives_the_thread_that_started_it(child):
     pids = []
     thread = threading.Thread(target=lambda: pids.append(pid(child)))

@@ -132,6 +132,15 @@ def test_a_text_is_embedded_once_a_job(toy, monkeypatch):
     assert (np.diff(shown) > -1e-9).all()
 
 
+def test_on_text_alone_mtfl_is_tried_only_on_request():
+    def tried(**params):
+        plan = Training(dataset(languages()), TrainSpec(params=params)).plan()
+        return {family.method for family in plan.families}
+
+    assert tried() == {"independent", "pooled", "bayes"}
+    assert "mtfl" in tried(methods=["mtfl"])
+
+
 def test_an_encoder_that_does_not_help_is_dropped_unless_it_was_named():
     noise, tasks = toy_encoder("noise", meaningful=False), languages(n=30)
     for task in tasks:
