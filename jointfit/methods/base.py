@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from jointfit.data.tasks import Tasks
 from jointfit.features.encoder import Encoding
 from jointfit.features.time.columns import TimeUse
-from jointfit.losses import Loss
+from jointfit.losses import Loss, loss_name
 from jointfit.parts.base import Head, Space
 from jointfit.schemas import Diagnostics
 from jointfit.types import Array, Floats, Problem, Progress, no_progress
@@ -153,6 +153,7 @@ class Method(ABC, Generic[P]):
 
         `narrowest` is an upper bound on the encoded width of the narrowest task.
         """
+        loss_name(getattr(params, "loss", None), problem)
 
     def absent(self, params: P) -> list[str]:
         """The parameters that `params` leaves to the search."""

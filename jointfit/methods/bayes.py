@@ -28,7 +28,7 @@ from jointfit.solvers.hierarchical.evidence import Covariance, Evidence, Varianc
 from jointfit.solvers.hierarchical.mode import Mode
 from jointfit.solvers.hierarchical.sample import on_fewer_columns, sample_for_evidence
 from jointfit.solvers.hierarchical.standard_errors import standard_errors
-from jointfit.types import Array, Floats, Ints, Problem
+from jointfit.types import Array, Floats, Ints
 
 
 class BayesParams(SelfTraining, NonlinearFeatures):
@@ -50,11 +50,6 @@ class Bayes(Method[BayesParams]):
     summary = "A hierarchical model that learns how much the tasks differ, with nothing to search."
     params = BayesParams
     takes_weights = True
-
-    def check(
-        self, params: BayesParams, problem: Problem, names: Sequence[str], narrowest: int
-    ) -> None:
-        loss_name(params.loss, problem)
 
     def candidates(self, tasks: Tasks, params: BayesParams) -> list[BayesParams]:
         wide = is_wide(tasks)

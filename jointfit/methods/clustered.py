@@ -14,9 +14,9 @@ from jointfit.methods.support.convex import (
     ConvexParams,
     labelled_rows,
     require_at_most_tasks,
-    rounded,
     with_new_tasks,
 )
+from jointfit.methods.support.grids import rounded
 from jointfit.penalties.base import ByOutput, SquaredNorm
 from jointfit.penalties.clustered import ClusterPenalty
 from jointfit.penalties.norms import TraceNorm, principal_directions

@@ -13,8 +13,8 @@ from jointfit.methods.support.convex import (
     ConvexParams,
     labelled_rows,
     require_at_most_tasks,
-    rounded,
 )
+from jointfit.methods.support.grids import rounded
 from jointfit.methods.support.workspace import Workspace
 from jointfit.penalties.base import ByGroup, SquaredNorm
 from jointfit.penalties.norms import TraceNorm

@@ -14,9 +14,9 @@ from jointfit.methods.support.convex import (
     ConvexMethod,
     ConvexParams,
     labelled_rows,
-    rounded,
     with_new_tasks,
 )
+from jointfit.methods.support.grids import rounded
 from jointfit.methods.support.workspace import Workspace
 from jointfit.parts.feature_space import FeatureSpace, LearnedFeatures, SelectedFeatures
 from jointfit.parts.linear import LinearHead

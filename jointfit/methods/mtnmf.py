@@ -122,7 +122,7 @@ class MTNMF(TaskwiseMethod[MTNMFParams]):
         return [
             candidate.model_copy(
                 update={
-                    name: rounded(getattr(candidate, name) * unit * cast(float, candidate.ridge))
+                    name: rounded(getattr(candidate, name) * unit * cast(float, candidate.ridge), 2)
                     for name, unit in relative.items()
                 }
             )

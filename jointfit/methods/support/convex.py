@@ -13,12 +13,13 @@ from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
 from jointfit.losses import DualLossName, loss_name, loss_named
 from jointfit.methods.base import Fit, FitContext, Method, Params
+from jointfit.methods.support.grids import rounded
 from jointfit.methods.support.workspace import TOO_LARGE, Workspace
 from jointfit.parts.linear import LinearHead, append_columns
 from jointfit.solvers.convex.fixed_metric import Metric, fit_new_tasks
 from jointfit.solvers.convex.labelled import Labelled
 from jointfit.solvers.convex.stopping import Stopping
-from jointfit.types import Floats, Problem, within
+from jointfit.types import Floats, within
 
 _SCREENING = Stopping(tol=1e-3, max_iter=60)
 #: The solvers multiply squared features by squared labels, which must not overflow.
@@ -54,9 +55,6 @@ C = TypeVar("C", bound=ConvexParams)
 
 class ConvexMethod(Method[C]):
     takes_weights = True
-
-    def check(self, params: C, problem: Problem, names: Sequence[str], narrowest: int) -> None:
-        loss_name(params.loss, problem)
 
     def rotatable(self, params: C) -> bool:
         """Whether rotating the features leaves the penalty as it is."""
@@ -149,8 +147,3 @@ def with_new_tasks(
         intercepts, *new.columns(), head.n_outputs, W, head.W_common, head.intercepts_common
     )
     return replace(fit, head=append_columns(head, added))
-
-
-def rounded(value: float) -> float:
-    """To three digits, as a grid's values are shown and submitted again."""
-    return float(f"{value:.3g}")

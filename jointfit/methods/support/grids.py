@@ -1,4 +1,4 @@
-"""Default grids, scaled to the data, for the classifiers that take each task's own columns."""
+"""Building the methods' default grids, scaled to the data."""
 
 from collections.abc import Mapping, Sequence
 from itertools import product
@@ -48,13 +48,13 @@ def sizes_between(fewest: int, most: int) -> list[int]:
     return [fewest, round((fewest * most) ** 0.5), most] if most > 2 else [most]
 
 
-def rounded(value: float) -> float:
-    """To two significant digits, since people will read it."""
-    return float(f"{value:.2g}")
+def rounded(value: float, digits: int = 3) -> float:
+    """To so many significant digits, since people read a grid's values and submit them again."""
+    return float(f"{value:.{digits}g}")
 
 
 def multiples(scale: float, factors: Sequence[float]) -> list[float]:
-    return [rounded(scale * factor) for factor in factors]
+    return [rounded(scale * factor, 2) for factor in factors]
 
 
 def affordable(

@@ -19,9 +19,9 @@ from jointfit.methods.support.convex import (
     ConvexMethod,
     ConvexParams,
     labelled_rows,
-    rounded,
     with_new_tasks,
 )
+from jointfit.methods.support.grids import rounded
 from jointfit.parts.linear import LinearHead
 from jointfit.penalties.base import Penalty
 from jointfit.penalties.fused import SparseGroupLasso

@@ -7,15 +7,16 @@ import numpy as np
 from pydantic import Field
 
 from jointfit.data.tasks import Tasks
-from jointfit.losses import LossName, loss_name, loss_named
+from jointfit.losses import LossName, loss_named
 from jointfit.losses.base import row_worth
 from jointfit.losses.data_fit import DataFit
 from jointfit.methods.base import Fit, FitContext, Method, NonlinearFeatures, SelfTraining
+from jointfit.methods.support.grids import rounded
 from jointfit.parts.base import Head
 from jointfit.schemas import Diagnostics
 from jointfit.solvers.linear.ridge import RidgePath
 from jointfit.solvers.matrices import squared_norm
-from jointfit.types import Floats, Ints, Problem
+from jointfit.types import Floats, Ints
 
 
 class RidgeParams(SelfTraining, NonlinearFeatures):
@@ -30,11 +31,6 @@ class RidgeMethod(Method[RidgeParams]):
     searched = ("ridge",)
     takes_weights = True
 
-    def check(
-        self, params: RidgeParams, problem: Problem, names: Sequence[str], narrowest: int
-    ) -> None:
-        loss_name(params.loss, problem)
-
     def candidates(self, tasks: Tasks, params: RidgeParams) -> list[RidgeParams]:
         loss = loss_named(params.loss, tasks.n_classes)
         if params.ridge is not None:
@@ -44,7 +40,7 @@ class RidgeMethod(Method[RidgeParams]):
         # Self-training fits many times the rows, and smooths them so that the ridge matters less.
         powers = np.linspace(1.5, -2.5, 5) if params.self_training else np.linspace(2, -2.5, 10)
         grid = curvature * mean_square_norm(tasks) * 10**powers
-        updates = ({"loss": loss.name, "ridge": float(f"{r:.3g}")} for r in grid)
+        updates = ({"loss": loss.name, "ridge": rounded(r)} for r in grid)
         return [params.model_copy(update=update) for update in updates]
 
 

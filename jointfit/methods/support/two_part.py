@@ -10,7 +10,8 @@ from pydantic import Field
 
 from jointfit.data.tasks import Tasks
 from jointfit.methods.base import Fit, FitContext
-from jointfit.methods.support.convex import ConvexMethod, ConvexParams, rounded
+from jointfit.methods.support.convex import ConvexMethod, ConvexParams
+from jointfit.methods.support.grids import rounded
 from jointfit.methods.support.workspace import Workspace, largest_first
 from jointfit.penalties.base import Scaled
 from jointfit.penalties.norms import Norm, TaskNorm

@@ -1,6 +1,7 @@
 """Jobs through HTTP, in both deployments."""
 
 import json
+import re
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -65,6 +66,8 @@ def test_what_cannot_work_is_refused_and_stores_nothing(service, dataset):
         ({"method": "magic"}, 422, "magic"),
         ({"method": "mtfl", "params": {"gama": 1}}, 422, "gama"),
         ({"method": "mtfl", "params": {"gamma": []}}, 422, "gamma"),
+        ({"method": "graph", "params": {"edges": [["nowhere", "else"]]}}, 422, "nowhere"),
+        ({"method": "temporal", "params": {"order": ["never"]}}, 422, "never"),
         ({"metric": "roc_auc"}, 422, "roc_auc"),
         ({"name": "a@b"}, 422, "name"),
         ({"priority": 1}, 422, "priority"),
@@ -74,6 +77,24 @@ def test_what_cannot_work_is_refused_and_stores_nothing(service, dataset):
     assert service.call("GET", "/v1/jobs?limit=1") == before
     for method, path in [("GET", "x"), ("GET", "%00/events"), ("POST", "x/cancel")]:
         assert service.http.request(method, f"/v1/jobs/{path}").status_code == 404
+
+
+def test_a_weight_exposure_or_label_that_cannot_be_fitted_is_refused_by_line(service):
+    def upload(last):
+        rows = "".join(f"{'ab'[i % 2]},{i},{i % 7},1,2\n" for i in range(30))
+        files = {"files": ("claims.csv", f"task,x,y,w,years\n{rows}{last}\n")}
+        roles = {"weight_column": "w", "exposure_column": "years", "problem": "regression"}
+        return service.http.post("/v1/datasets", files=files, data=roles)
+
+    job = {"dataset_id": upload("a,0,-1,1,2").json()["id"], "method": "bayes"}
+    for reply, cause in [
+        (upload("a,0,1,-1,2"), "is negative"),
+        (upload("a,0,1,heavy,2"), "is not a number"),
+        (upload("a,0,1,1,0"), "is not positive"),
+        (service.http.post("/v1/jobs", json=job), "the label is negative"),
+    ]:
+        assert reply.status_code == 422
+        assert re.search(f"line 32.*{cause}", reply.json()["detail"]), reply.text
 
 
 def test_a_key_makes_one_job_of_concurrent_repeats(service, dataset, name):

@@ -79,6 +79,16 @@ def test_it_recovers_the_covariance_of_tiny_tasks(binary):
     assert binary or noise == pytest.approx(0.5, abs=0.05)
 
 
+@pytest.mark.parametrize("method", ["bayes", "independent"])
+@pytest.mark.parametrize("loss", ["squared", "poisson", "tweedie", "gamma"])
+def test_labels_that_are_constant_within_each_task_are_fitted_exactly(method, loss):
+    tasks = [t | {"y": [1.0 + k] * 9} for k, t in enumerate(drawn(4, 9, np.eye(4), 0))]
+    params = {"loss": loss} | ({"ridge": 1} if method == "independent" else {})
+    model = train(tasks, method, problem="regression", params=params, **GIVEN)
+    assert model.info.fit.converged
+    assert_allclose(model.predict(tasks[2]["X"], "2"), 3, rtol=1e-3)
+
+
 def test_a_new_task_gets_its_posterior_under_the_fixed_prior():
     *tasks, new = drawn(20, 6, np.eye(4) / 2, 0.4)
     model = train(tasks, "bayes", **GIVEN)
