@@ -44,7 +44,8 @@ class Service:
         self._child_turns = anyio.CapacityLimiter(settings.parse_slots)
         self._quick_turns = anyio.CapacityLimiter(settings.parse_slots)
         self._child_threads = anyio.CapacityLimiter(2 * settings.parse_slots)
-        self.batch_turns = anyio.CapacityLimiter(4)
+        # Even a small request may have a large reply, so these two bound the memory for replies.
+        self.batch_turns, self.row_turns = anyio.CapacityLimiter(4), anyio.CapacityLimiter(4)
 
     async def in_child(self, function: str, *, quick: bool = False, **arguments: Any) -> Any:
         """Call a function of `file_work` in a child process, under the limits on parsing.

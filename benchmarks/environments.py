@@ -7,6 +7,9 @@ from pathlib import Path
 
 from benchmarks.data import OUT
 
+#: `make bench` installs it. An old pip cannot resolve MLServer's requirements.
+_UV = Path(__file__).parent.parent / ".tools" / "bin" / "uv"
+
 
 def install(name: str, packages: Sequence[str]) -> Path:
     """Make the environment unless it is there, and return its folder of programs."""
@@ -14,8 +17,7 @@ def install(name: str, packages: Sequence[str]) -> Path:
     installed = folder / "installed"
     if not (installed.exists() and installed.read_text() == wanted):
         print(f"Installing {wanted} in {folder}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        pip = [folder / "bin" / "pip", "install", "-qq", "--disable-pip-version-check"]
-        subprocess.run([*pip, *packages], check=True)
+        subprocess.run([_UV, "venv", "-q", "--clear", "-p", sys.executable, folder], check=True)
+        subprocess.run([_UV, "pip", "install", "-q", "-p", folder, *packages], check=True)
         installed.write_text(wanted)
     return folder / "bin"

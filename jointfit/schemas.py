@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from jointfit.display import overviews, result_frames
 from jointfit.display.report_plot import plot_report
 from jointfit.types import FeatureSpace, Label, Preprocess, Problem
+from jointfit.validation import Checked
 
 Metric: TypeAlias = Literal[
     "rmse", "mae", "log_loss", "accuracy", "balanced_accuracy", "roc_auc", "average_precision"
@@ -15,10 +16,10 @@ Pooling: TypeAlias = Literal["mean", "max", "cls", "lasttoken"]
 Verdict: TypeAlias = Literal["better", "worse", "unclear"]
 
 
-class TrainSpec(BaseModel):
+class TrainSpec(Checked):
     """What to train on a data set."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(allow_inf_nan=False)
 
     method: str = Field("auto", description="`auto`, or a name from `GET /v1/methods`.")
     problem: Problem | None = Field(None, description="By default the data set's.")

@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from jointfit.data.summary import DatasetSummary
 from jointfit.reading.options import ReadOptions
 from jointfit.types import FeatureSpace, Label, Problem
-from jointfit_app.http.matrix import Body, Matrix
+from jointfit.validation import Checked
+from jointfit_app.http.matrix import Matrix
 
 Files = Annotated[
     list[Annotated[str, Field(json_schema_extra={"format": "binary"})]],
@@ -34,7 +35,7 @@ _EXAMPLE: dict[str, Any] = {
 }
 
 
-class TaskBody(Body):
+class TaskBody(Checked):
     name: str
     X: Matrix
     y: list[Label | None] = Field(description="One a row; null marks an unlabelled row.")

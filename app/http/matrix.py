@@ -2,19 +2,14 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt
 from typing_extensions import TypeAliasType
 
 from jointfit.types import Label
+from jointfit.validation import Checked
 
 
-class Body(BaseModel):
-    """A request body. Unknown fields are refused."""
-
-    model_config = ConfigDict(extra="forbid")
-
-
-class _Sparse(Body):
+class _Sparse(Checked):
     shape: list[NonNegativeInt] = Field(min_length=2, max_length=2, description="Rows, columns.")
     data: list[float]
 

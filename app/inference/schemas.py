@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from jointfit_app.http.matrix import Body
+from jointfit.validation import Checked
 from jointfit_app.models.schemas import UnknownTask
 
 Datatype = Literal[
@@ -31,7 +31,7 @@ class InputParameters(BaseModel):
     binary_data_size: _Size | None = Field(None, description="In place of `data`.")
 
 
-class InputTensor(Body):
+class InputTensor(Checked):
     name: Literal["X", "task"]
     shape: list[_Size] = Field(max_length=2)
     datatype: Datatype
@@ -44,7 +44,7 @@ class OutputParameters(BaseModel):
     classification: Literal[0] = Field(0, description="This extension is not served.")
 
 
-class RequestedOutput(Body):
+class RequestedOutput(Checked):
     name: Literal["predictions", "probabilities"]
     parameters: OutputParameters | None = None
 
@@ -62,7 +62,7 @@ _EXAMPLE: dict[str, Any] = {
 }
 
 
-class InferenceRequest(Body):
+class InferenceRequest(Checked):
     model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
 
     id: str | None = None

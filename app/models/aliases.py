@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from sqlalchemy import select
 from starlette.concurrency import run_in_threadpool
 
-from jointfit_app.http.matrix import Body
+from jointfit.validation import Checked
 from jointfit_app.http.paging import Page, PagingDep, paginate
 from jointfit_app.models import store
 from jointfit_app.models.names import ALIAS_PATTERN, ModelName, checked_alias
@@ -28,7 +28,7 @@ AliasName = Annotated[
 ]
 
 
-class AliasTarget(Body):
+class AliasTarget(Checked):
     model_config = ConfigDict(json_schema_extra={"examples": [{"version": 1}]})
 
     version: int = Field(ge=1, strict=True)

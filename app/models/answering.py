@@ -39,7 +39,9 @@ async def compute(service: Service, loaded: Loaded, size: int, work: Callable[[]
         return await anyio.to_thread.run_sync(work, limiter=service.batch_turns)
     if not loaded.credit or loaded.model.text_encoders:
         # A thread's own clock leaves out its waits for the GIL, but takes a system call.
-        return await anyio.to_thread.run_sync(_timed, loaded, work, thread_time)
+        return await anyio.to_thread.run_sync(
+            _timed, loaded, work, thread_time, limiter=service.row_turns
+        )
     return _timed(loaded, work, perf_counter)
 
 
@@ -119,5 +121,7 @@ def parse_rows(
     for field in "task", "default_task":
         if isinstance(task := parsed.get(field), str):  # The reply repeats it for each row.
             row_bytes += text_bytes([task])
+    if isinstance(kept := parsed.get("keep_columns"), list):  # Null where a record lacks one.
+        row_bytes += len("null,") * len(kept)
     check_reply(rows, row_bytes, service.settings.max_reply_bytes)
     return parsed

@@ -76,7 +76,9 @@ async def delete_model(ref: Ref, service: ServiceDep) -> None:
 async def get_report(ref: Ref, service: ServiceDep) -> Response:
     """Held-out scores beside one model per task and one pooled model. 404 if none was made."""
     model = (await service.models.get(ref)).model
-    text = await run_in_threadpool(lambda: (report := model.report) and report.model_dump_json())
+    text = await anyio.to_thread.run_sync(
+        lambda: (report := model.report) and report.model_dump_json(), limiter=service.batch_turns
+    )
     if text is None:
         raise ApiError(404, "no_report", "This model has no report. Train with `report: true`.")
     return Response(text, media_type=JSON)

@@ -11,8 +11,9 @@ from jointfit.losses.base import Link
 from jointfit.reading.options import TextEncoding
 from jointfit.schemas import MemberInfo, ModelInfo
 from jointfit.types import Label, Problem
+from jointfit.validation import Checked
 from jointfit_app.datasets.schemas import Files
-from jointfit_app.http.matrix import Body, Matrix
+from jointfit_app.http.matrix import Matrix
 
 UnknownTask = Literal["error", "shared"]
 
@@ -65,7 +66,7 @@ class ModelReply(ModelInfo, _StoredModel):
     """A model. Its `method` and `params` can be submitted again as they are."""
 
 
-class _BesideRows(Body):
+class _BesideRows(Checked):
     exposure: float | list[float] | None = Field(
         None, description="For a model that has one, unless records hold it: one, or one a row."
     )
@@ -99,7 +100,7 @@ class RowsOfTasks(_BesideRows):
     keep_columns: KeepColumns = None
 
 
-class FileOptions(Body):
+class FileOptions(Checked):
     task: str | None = Field(None, description="The task of every row, whatever its file says.")
     default_task: str | None = Field(None, description="The task of the rows that name none.")
     task_names: list[str] | None = Field(None, description="One for each file, as at upload.")
@@ -185,7 +186,7 @@ class Inputs(BaseModel):
     )
 
 
-class Evaluation(Body):
+class Evaluation(Checked):
     model_config = ConfigDict(json_schema_extra={"examples": [{"dataset_id": "DATASET_ID"}]})
 
     dataset_id: str

@@ -14,6 +14,7 @@ from jointfit.types import Floats, Matrix
 #: The kernel is a sum of RBFs at these multiples of the typical squared distance between rows,
 #: so that it bends at two scales with no bandwidth to search.
 _WIDTHS = (1.0, 0.2)
+_BLOCK_CELLS = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +70,9 @@ class Nystroem(Stage):
         A kernel is the exponential of a sum over the columns. Its change is shared out in
         proportion to the terms of that sum.
         """
+        if (n := X.shape[0]) > (step := _BLOCK_CELLS // X.shape[1] + 1):  # Wide rows get dense.
+            blocks = (slice(start, start + step) for start in range(0, n, step))
+            return sparse.vstack([self.contributions(X[b], weights[b]) for b in blocks], "csr")
         X, by_landmark = sparse.csr_array(X), weights @ self.whitening.T
         distances, at_zero = _squared_distances(X, self.landmarks, self._squares), self._squares
         nearer, change = np.minimum(distances, at_zero), np.abs(distances - at_zero)

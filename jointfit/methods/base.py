@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from jointfit.data.tasks import Tasks
 from jointfit.features.encoder import Encoding
@@ -14,12 +14,13 @@ from jointfit.losses import Loss, loss_name
 from jointfit.parts.base import Head, Space
 from jointfit.schemas import Diagnostics
 from jointfit.types import Array, Floats, Problem, Progress, no_progress
+from jointfit.validation import Checked
 
 
-class BaseParams(BaseModel):
+class BaseParams(Checked):
     """What a job's `params` may hold."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     #: Fields whose one value is a list, which is therefore no list of values to search.
     listlike: ClassVar[tuple[str, ...]] = ()

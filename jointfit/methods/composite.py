@@ -2,10 +2,11 @@
 
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from jointfit.losses import LossName
 from jointfit.methods.base import BaseParams
+from jointfit.validation import Checked
 
 AUTO, BLEND = "auto", "blend"
 _MOST_MEMBERS = 20
@@ -20,8 +21,8 @@ class AutoParams(BaseParams):
     loss: LossName | None = Field(None, description="Use this loss, instead of choosing.")
 
 
-class BlendMember(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+class BlendMember(Checked):
+    model_config = ConfigDict(allow_inf_nan=False)
 
     method: str
     params: dict[str, Any] = Field({}, description="As in a job of that method.")

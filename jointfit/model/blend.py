@@ -162,4 +162,5 @@ class Blend:
         widths = [member.fit.head.row_cells for member in self.members]
         widths += [4 * len(m.feature_map.landmarks) for m in self.members if m.feature_map]
         widths += [features.dense_width for e in self.encoders for features in e.spaces]
+        widths += [4 * encoder.time.width for encoder in self.encoders if encoder.time]
         return max(_BLOCK_CELLS // max(widths), 16)

@@ -206,7 +206,7 @@ class Explainer:
         start, slopes = self._log_odds(voices)
         end = np.log(np.maximum(probabilities, _LEAST_PROBABILITY))
         points, weights = np.polynomial.legendre.leggauss(16)
-        mix = np.eye(end.shape[1])[end.argmax(axis=1)]
+        mix = (end.argmax(axis=1)[:, None] == np.arange(end.shape[1])).astype(np.float64)
         for t, w in zip((points + 1) / 2, weights / 2, strict=True):
             mix -= w * softmax(start + t * (end - start), axis=1)
         moved = sum(

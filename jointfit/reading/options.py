@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from jointfit.types import FeatureSpace, Label, Problem
+from jointfit.validation import Checked
 
 
 def _known_encoding(name: str) -> str:
@@ -37,10 +38,10 @@ class Limits(BaseModel):
     max_features: int = Field(2**24, gt=0, description="The most features of a task.")
 
 
-class ReadOptions(BaseModel):
+class ReadOptions(Checked):
     """A column is given by its name, or by its position counted from 1, such as 3 or 22-28."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(allow_inf_nan=False)
 
     feature_space: FeatureSpace | None = Field(
         None, description="Whether a column means the same in every task (`shared`) or not."

@@ -31,7 +31,8 @@ def parse_options(fields: dict[str, Any]) -> ReadOptions:
         first = error.errors()[0]
         unknown = first["type"] == "extra_forbidden"
         problem = " is not a known field" if unknown else f": {first['msg']}"
-        raise InputError(f"`{str(first['loc'][0])[:60]}`{problem}.") from None
+        place = f"`{first['loc'][0]!s:.60}`" if first["loc"] else "The body"
+        raise InputError(f"{place}{problem}.") from None
 
 
 def read_json(source: Source, context: Context) -> list[Table]:
