@@ -36,6 +36,11 @@ def log_context(**fields: Any) -> Iterator[None]:
         _fields.reset(token)
 
 
+def log_request_as(request_id: str) -> None:
+    """For the rest of this task, which the server starts anew for each request."""
+    _fields.set({"request_id": request_id})
+
+
 class Formatter(logging.Formatter):
     """Writes a record with its context and its `extra` fields, as JSON or as text."""
 

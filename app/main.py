@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
 from types import FrameType
+from typing import Any
 
 from fastapi import Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
@@ -81,6 +82,11 @@ def create_app(settings: Settings | None = None, *, local_key: str | None = None
         app.include_router(part.router)
     app.add_middleware(PredictShortcut, service=service)
     app.add_middleware(Gate, service=service)
+    # FastAPI's layers outside the gate only repeat its work, at a cost to each prediction.
+    layer: Any = app.build_middleware_stack()
+    while not isinstance(layer, Gate):
+        layer = layer.app
+    app.middleware_stack = layer
     describe_fully(app)
     return app
 

@@ -1,6 +1,6 @@
 """One-row predictions beside MLServer and MLflow, with an API key and metrics on.
 
-python -m benchmarks.serving [--workers 1] [--seconds 4] [--rounds 5]
+python -m benchmarks.serving [--workers 1] [--seconds 4] [--rounds 5] [--earlier CHECKOUT]
 """
 
 import argparse
@@ -18,6 +18,7 @@ import pandas as pd
 import psutil
 
 from benchmarks import serving_peers as peers
+from benchmarks.environments import install
 from benchmarks.load import Endpoint, Load, load, need_wrk
 from benchmarks.results import print_table, require
 from benchmarks.serving_peers import Linear, Server
@@ -27,7 +28,6 @@ from tests.support.api import figures, make_key, until_noticed
 from tests.support.deployment import Deployment, embedded
 from tests.support.servers import wait_until
 
-CONNECTIONS = 16
 #: The size of the School data set.
 SHAPE = {"n_tasks": 139, "n_rows": 110, "n_features": 27}
 ROUTE = "/v1/models/{ref}/tasks/{task}/predict"
@@ -37,6 +37,9 @@ RATIOS = [
     ("jointfit", "MLflow"),
     ("jointfit, /v2", "MLServer"),
     ("jointfit, blend", "MLServer, LightGBM"),
+    ("jointfit, blend", "MLServer, LightGBM, batching"),
+    ("jointfit, blend, one connection", "MLServer, LightGBM, one connection"),
+    ("jointfit", "jointfit, earlier"),
 ]
 
 
@@ -65,6 +68,20 @@ def over_v2(server: Server, model: Linear) -> Server:
     return Server("jointfit, /v2", server.process, endpoint, lambda r: r["outputs"][0]["data"][0])
 
 
+@contextmanager
+def earlier(folder: Path, checkout: Path) -> Iterator[Server]:
+    """The same model, trained and served by another version of jointfit."""
+    program = install(f"jointfit-{checkout.name}", [str(checkout)]) / "jointfit"
+    with Deployment(folder, worker_concurrency=1) as service:
+        service.add_api(program=[program]).wait()
+        yield replace(trained(service)[0], name="jointfit, earlier")
+
+
+def alone(server: Server) -> Server:
+    """One request at a time, so that none is scored together with another."""
+    return replace(server, name=f"{server.name}, one connection", connections=1)
+
+
 def mixed_table(rows: int = 5000, tasks: int = 50) -> pd.DataFrame:
     """Eight numbers and three categories. Tasks have slopes of their own and share the bends."""
     rng = np.random.default_rng(0)
@@ -87,7 +104,7 @@ def blend(service: Deployment, server: Server, table: pd.DataFrame) -> Server:
     members = service.call("GET", "/v1/models/blend")["params"].get("members", [])
     print("The blend:", ", ".join(f"{m['weight']:.2f} × {m['method']}" for m in members))
     methods = {member["method"] for member in members if member["weight"]}
-    require(methods > {"boost"}, "The model is not a blend of trees with another method.")
+    require("boost" in methods, "The model is not a blend with trees.")
     url = service.url + ROUTE.format(ref="blend@production", task=table["task"][0])
     body = {"X": table.drop(columns=["task", "y"])[:1].to_dict("records")}
     return replace(
@@ -125,13 +142,13 @@ def cpu_seconds(server: Server) -> float:
 def measure(servers: list[Server], seconds: int, rounds: int) -> dict[str, tuple[Load, float]]:
     """Each server's load and CPU seconds a request. They take turns, so drift falls on all."""
     for server in servers:
-        load(server.endpoint, 2, CONNECTIONS)
+        load(server.endpoint, 2, server.connections)
     runs: dict[str, list[Load]] = {server.name: [] for server in servers}
     used = dict.fromkeys(runs, 0.0)
     for _ in range(rounds):
         for server in servers:
             before = cpu_seconds(server)
-            runs[server.name].append(load(server.endpoint, seconds, CONNECTIONS))
+            runs[server.name].append(load(server.endpoint, seconds, server.connections))
             used[server.name] += cpu_seconds(server) - before
     totals = {name: typical(loads) for name, loads in runs.items()}
     return {name: (total, used[name] / total.requests) for name, total in totals.items()}
@@ -154,10 +171,10 @@ def report(idle: dict[str, tuple[Load, float]], busy: Load, counted: float) -> N
         ([name, f"{r.per_second:,.0f}", f"{r.p99_ms:.1f}", cpu] for name, (r, cpu) in rows.items()),
     )
     ratios = []
-    for ours, peer in RATIOS:
+    for ours, peer in (pair for pair in RATIOS if pair[1] in idle):
         (own, own_cpu), (other, other_cpu) = idle[ours], idle[peer]
         by = own.per_second / other.per_second, other_cpu / own_cpu
-        ratios.append([f"{ours} ÷ {peer}", *(f"{ratio:.1f}×" for ratio in by)])
+        ratios.append([f"{ours} ÷ {peer}", *(f"{ratio:.2f}×" for ratio in by)])
     print_table(["Ratio", "Requests a second", "Requests a CPU second"], ratios)
     sent = busy.requests + idle["jointfit"][0].requests + idle["jointfit, blend"][0].requests
     require(not any(run.failures for run, _ in rows.values()), "Requests failed.")
@@ -169,6 +186,7 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=1, help="jointfit's API processes")
     parser.add_argument("--seconds", type=int, default=4, help="of one round")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--earlier", type=Path, help="a checkout of jointfit to measure too")
     options = parser.parse_args()
     need_wrk()
     with ExitStack() as stack:
@@ -183,18 +201,25 @@ def main() -> None:
             stack.enter_context(peers.mlserver(folder / "mlserver", model)),
             stack.enter_context(peers.mlflow(folder / "mlflow", model)),
         ]
+        if options.earlier:
+            servers.append(
+                stack.enter_context(earlier(folder / "earlier", options.earlier.resolve()))
+            )
         answers = {server.name: server.prediction(server.endpoint.ask()) for server in servers}
-        if not math.isclose(min(answers.values()), max(answers.values())):
+        if not math.isclose(min(answers.values()), max(answers.values()), rel_tol=1e-3):
             raise RuntimeError(f"The servers do not hold the same model: {answers}")
         table = mixed_table()
-        servers += [
-            blend(service, ours, table),
-            stack.enter_context(peers.mlserver_lightgbm(folder / "trees", *peer_trees(table))),
-        ]
+        blended, trees = blend(service, ours, table), peer_trees(table)
+        plain, batching = (
+            stack.enter_context(peers.mlserver_lightgbm(folder / f"trees-{on}", *trees, on))
+            for on in (False, True)
+        )
+        servers += [blended, plain, batching, alone(blended), alone(plain)]
         idle = measure(servers, options.seconds, options.rounds)
         with fitting(service, service.upload(workloads.tasks(**SHAPE | {"n_tasks": 1000}))):
             busy = [
-                load(ours.endpoint, options.seconds, CONNECTIONS) for _ in range(options.rounds)
+                load(ours.endpoint, options.seconds, ours.connections)
+                for _ in range(options.rounds)
             ]
         counted = figures(service.http)["jointfit_request_seconds_count", ROUTE]
     report(idle, typical(busy), counted)

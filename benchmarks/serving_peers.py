@@ -16,12 +16,14 @@ from benchmarks.environments import install
 from benchmarks.load import Endpoint
 from tests.support.servers import Process, free_port
 
-#: Both get the event loop and the HTTP parser that jointfit has.
+#: Both get jointfit's event loop, and an HTTP parser in C.
 _FAST = ["uvloop", "httptools"]
 PACKAGES = {
     "mlserver": ["mlserver==1.7.1", "mlserver-sklearn==1.7.1", "mlserver-lightgbm==1.7.1", *_FAST],
     "mlflow": ["mlflow==3.18.2", "scikit-learn", *_FAST],
 }
+#: MLServer's adaptive batching, for as many requests as are ever in flight.
+_BATCHING = {"max_batch_size": 16, "max_batch_time": 0.001}
 _MODEL = """
 import json, sys, numpy, sklearn.linear_model
 weights, intercept = json.loads(sys.argv[1])
@@ -37,6 +39,7 @@ class Server:
     endpoint: Endpoint
     #: Finds the prediction in a reply.
     prediction: Callable[[Any], float]
+    connections: int = 16
 
 
 @dataclass(frozen=True)
@@ -54,15 +57,22 @@ def mlserver(folder: Path, model: Linear) -> AbstractContextManager[Server]:
     return _mlserver(folder, "MLServer", "mlserver_sklearn.SKLearnModel", model.row)
 
 
-def mlserver_lightgbm(folder: Path, trees: str, row: list[float]) -> AbstractContextManager[Server]:
+def mlserver_lightgbm(
+    folder: Path, trees: str, row: list[float], batching: bool
+) -> AbstractContextManager[Server]:
     """`trees` is LightGBM's text format, and `row` holds its categories as codes."""
     folder.mkdir()
     (folder / "model").write_text(trees)
-    return _mlserver(folder, "MLServer, LightGBM", "mlserver_lightgbm.LightGBMModel", row)
+    name, own = (
+        ("MLServer, LightGBM, batching", _BATCHING) if batching else ("MLServer, LightGBM", {})
+    )
+    return _mlserver(folder, name, "mlserver_lightgbm.LightGBMModel", row, **own)
 
 
 @contextmanager
-def _mlserver(folder: Path, name: str, runtime: str, row: list[float]) -> Iterator[Server]:
+def _mlserver(
+    folder: Path, name: str, runtime: str, row: list[float], **own: float
+) -> Iterator[Server]:
     """Tuned: no inference pool, access log, metrics or compression, each of which slows it."""
     programs, port = install("mlserver", PACKAGES["mlserver"]), free_port()
     settings = {
@@ -74,7 +84,7 @@ def _mlserver(folder: Path, name: str, runtime: str, row: list[float]) -> Iterat
         "metrics_endpoint": None,
         "gzip_enabled": False,
     }
-    described = {"name": "m", "implementation": runtime, "parameters": {"uri": "model"}}
+    described = {"name": "m", "implementation": runtime, "parameters": {"uri": "model"}, **own}
     (folder / "settings.json").write_text(json.dumps(settings))
     (folder / "model-settings.json").write_text(json.dumps(described))
     tensor = {"name": "X", "shape": [1, len(row)], "datatype": "FP64", "data": row}

@@ -9,8 +9,9 @@ from jointfit_app.settings import Settings
 from jointfit_app.storage.db import Database
 from jointfit_app.storage.ttl_cache import TtlCache
 
+#: Only to read.
 _PUBLIC = re.compile(
-    r"(GET|HEAD) /(|console/.*|favicon\.ico|docs|docs/.*|openapi\.json|(v2/)?health/(live|ready))"
+    r"/(|console/.*|favicon\.ico|docs|docs/.*|openapi\.json|(v2/)?health/(live|ready))"
 )
 _ANY_KEY = re.compile(
     r"POST /v1/models/[^/]+/(tasks/.*/(predict|explain|transform)|predict|explain)"
@@ -21,7 +22,7 @@ _ANY_KEY = re.compile(
 
 
 def needs_key(method: str, path: str) -> bool:
-    return _PUBLIC.fullmatch(f"{method} {path}") is None
+    return method not in ("GET", "HEAD") or _PUBLIC.fullmatch(path) is None
 
 
 class Access:

@@ -13,10 +13,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from jointfit_app.http.errors import ApiError, problem_response, unavailable
+from jointfit_app.http.errors import problem_response, unavailable
 from jointfit_app.http.paths import routed_path
+from jointfit_app.http.stalls import StallTimer
 from jointfit_app.http.uploads import too_large
-from jointfit_app.logs import log_context
+from jointfit_app.logs import log_request_as
 from jointfit_app.service import Service
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ class Gate:
         self._app = app
         self._service = service
         self._root = service.settings.root_path
+        self._stalls = StallTimer(service.settings.body_timeout_seconds)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -62,21 +64,21 @@ class Gate:
                 ]
             await send(message)
 
-        with log_context(request_id=request_id):
-            try:
-                await self._service.access.admit(method, path, headers)
-                await self._app(scope, self._limited(receive, path, headers), send_marked)
-            except Exception as error:
-                if status:
-                    raise
-                await problem_response(error, path, request_id)(scope, receive, send_marked)
-            except asyncio.CancelledError:  # The server is stopping, and has waited long enough.
-                if status:
-                    raise
-                stopping = unavailable("stopping", "This server is stopping.")
-                await problem_response(stopping, path, request_id)(scope, receive, send_marked)
-            finally:
-                self._record(scope, status, perf_counter() - started)
+        log_request_as(request_id)
+        try:
+            await self._service.access.admit(method, path, headers)
+            await self._app(scope, self._limited(receive, path, headers), send_marked)
+        except Exception as error:
+            if status:
+                raise
+            await problem_response(error, path, request_id)(scope, receive, send_marked)
+        except asyncio.CancelledError:  # The server is stopping, and has waited long enough.
+            if status:
+                raise
+            stopping = unavailable("stopping", "This server is stopping.")
+            await problem_response(stopping, path, request_id)(scope, receive, send_marked)
+        finally:
+            self._record(scope, status, perf_counter() - started)
 
     def _below_root(self, scope: Scope, send: Send) -> Send:
         """Route the request whether or not the proxy took the prefix off, and prefix its links."""
@@ -106,11 +108,7 @@ class Gate:
 
         async def guarded() -> Message:
             nonlocal seen, more
-            try:
-                async with asyncio.timeout(settings.body_timeout_seconds if more else None):
-                    message = await receive()
-            except TimeoutError:
-                raise _stalled(settings.body_timeout_seconds) from None
+            message = await (self._stalls.receive(receive) if more else receive())
             seen, more = seen + len(message.get("body", b"")), message.get("more_body", False)
             if seen > limit:
                 raise too_large("The body", limit, setting)
@@ -122,12 +120,8 @@ class Gate:
         method, path = scope["method"], scope["path"]
         self._service.metrics.count_request(method, scope.get("route"), status, seconds)
         level = logging.DEBUG if status < 400 and path.endswith(_ROUTINE) else logging.INFO
-        log.log(level, "%s %s %d in %.1f ms", method, path, status, 1000 * seconds)
-
-
-def _stalled(seconds: float) -> ApiError:
-    detail = f"No more of the body came for {seconds:g} s (JOINTFIT_BODY_TIMEOUT_SECONDS)."
-    return ApiError(408, "body_timeout", detail, {"Connection": "close"})
+        if log.isEnabledFor(level):
+            log.log(level, "%s %s %d in %.1f ms", method, path, status, 1000 * seconds)
 
 
 async def refuse(request: Request, error: Exception) -> Response:

@@ -51,14 +51,12 @@ def infer(
     X, tasks = tensors.read_numbers(*inputs["X"]), tensors.read_texts(*inputs["task"])
     check_reply(len(X), loaded.row_bytes, settings.max_reply_bytes)
     parameters = request.parameters or _USUAL
-    if len(tasks) == 1:
-        answer = loaded.model.answer(X, tasks[0], unknown_task=parameters.unknown_task)
-    elif len(tasks) == len(X):
-        answer = loaded.model.answer_rows(X, tasks, unknown_task=parameters.unknown_task)
-    else:
+    if len(tasks) not in (1, len(X)):
         raise InputError(
             f"`task` has {len(tasks)} values for {len(X)} rows. Give one, or one a row."
         )
+    predictor, task = loaded.model.predictor, tasks[0] if len(tasks) == 1 else tasks
+    answer = predictor.answer(predictor.intake.rows(X, task, parameters.unknown_task))
     count_alerts(service.metrics, loaded, answer.warnings)
     return _reply(loaded, request, answer, parameters.binary_data_output)
 

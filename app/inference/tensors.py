@@ -36,7 +36,7 @@ def read_numbers(tensor: InputTensor, raw: memoryview | None) -> Floats:
     numbers, types = _from_json(tensor)
     if not types <= _NUMBERS:
         raise InputError(f"`{tensor.name}` must hold only numbers, in rows of equal length.")
-    values = np.array(numbers, np.float64).reshape(tensor.shape)
+    values = np.fromiter(numbers, np.float64, count).reshape(tensor.shape)
     if tensor.datatype in ("FP16", "FP32"):
         with np.errstate(over="ignore"):  # The model refuses what becomes infinite.
             return values.astype(dtype).astype(np.float64)

@@ -60,11 +60,16 @@ async def predict(
     body: bytes,
     interval: float | None = None,
 ) -> bytes:
-    loaded = await service.models.get(ref)
+    loaded, parsed = await service.models.get(ref), None
+    model = loaded.model
+    row_bytes = loaded.row_bytes if interval is None else interval_bytes(model.info)
+    if loaded.coalescer and loaded.credit and interval is None and len(body) <= _SMALL_BYTES:
+        parsed = parse_rows(service, body, row_bytes)
+        if len(parsed) == 1 and (shared := await loaded.coalescer.answer(parsed["X"], task)):
+            return dumps(prediction_reply(shared, loaded.id, model.info.classes, task))
 
     def work() -> bytes:
-        row_bytes = loaded.row_bytes if interval is None else interval_bytes(loaded.model.info)
-        model, rows = loaded.model, parse_rows(service, body, row_bytes)
+        rows = parsed or parse_rows(service, body, row_bytes)
         answer = model.answer(task=task, unknown_task=unknown_task, interval=interval, **rows)
         count_alerts(service.metrics, loaded, answer.warnings)
         return dumps(prediction_reply(answer, loaded.id, model.info.classes, task))

@@ -11,6 +11,7 @@ from jointfit.model.model import Model, load
 from jointfit_app.encoders.store import files_in
 from jointfit_app.metrics import Metrics
 from jointfit_app.models import store
+from jointfit_app.models.coalescing import Coalescer
 from jointfit_app.models.reply_size import prediction_bytes
 from jointfit_app.models.tables import ModelRow
 from jointfit_app.settings import Settings
@@ -32,6 +33,7 @@ class Loaded:
     nbytes: int
     #: What one row's prediction adds to a reply.
     row_bytes: int
+    coalescer: Coalescer | None = None
     credit: int = 0
 
 
@@ -100,6 +102,5 @@ class ModelCache:
     def _read(self, row: ModelRow) -> Loaded:
         with blobs.reader(self._db, row.blob_id) as file:
             model = load(file, files_in(self._db))
-        return Loaded(
-            row.id, row.name, row.version, model, model.nbytes, prediction_bytes(model.info)
-        )
+        sizes = model.nbytes, prediction_bytes(model.info)
+        return Loaded(row.id, row.name, row.version, model, *sizes, Coalescer.of(model))

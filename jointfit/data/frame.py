@@ -130,7 +130,7 @@ def name_key(name: str) -> str:
 
 
 def stored_values(X: Matrix) -> Array:
-    return X.data if sparse.issparse(X) else X
+    return X if isinstance(X, np.ndarray) else X.data
 
 
 def dense_columns(X: Matrix, columns: Sequence[int] | Array) -> Array:

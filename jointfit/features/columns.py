@@ -93,7 +93,7 @@ class Numbers(ColumnEncoder):
 
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
         X = selected(frame.numbers, self.columns)
-        if not len(self.gappy) and not np.isnan(stored_values(X)).any():
+        if not len(self.gappy) and not np.count_nonzero(np.isnan(stored_values(X))):
             return X
         X, flags = _filled(X, self.means)
         return joined([X, flags[:, self.gappy]])

@@ -89,7 +89,7 @@ def fit_scaling(X: Matrix, dense: bool, nonnegative: bool) -> tuple[Floats, Floa
 
 def apply_scaling(X: Matrix, shift: Floats, scale: Floats, dense: bool) -> Matrix:
     if dense:
-        X = (X.toarray() if sparse.issparse(X) else X) - shift
+        X = (X if isinstance(X, np.ndarray) else X.toarray()) - shift
         X *= scale
         return X
     X = sparse.csr_array(X)

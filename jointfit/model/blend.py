@@ -143,19 +143,25 @@ class Blend:
                 scores = scores + np.log(rows.exposure)[:, None]
             if member.calibration is not None and self.calibration is None:
                 return member.calibration.probabilities(scores)
-            share = weight * margin(scores, member.fit.loss, member.calibration)
+            share = margin(scores, member.fit.loss, member.calibration)
+            if len(self.members) > 1:
+                share = weight * share
             total = share if total is None else total + share
         assert total is not None
         return output_of(total, self.calibration, self.floor)
 
     def _weights(self, task: int | Ints) -> Sequence[float | Floats]:
-        usual, borrowed = [member.weight for member in self.members], self.borrowed_weights
+        usual, borrowed = self._usual_weights, self.borrowed_weights
         if borrowed is None or self.task_labels is None or borrowed == usual:
             return usual
         bare = (task == UNSEEN) | (self.task_labels[task] == 0)
         if bare.all() or not bare.any():
             return borrowed if bare.all() else usual
         return [np.where(bare, b, u)[:, None] for b, u in zip(borrowed, usual, strict=True)]
+
+    @cached_property
+    def _usual_weights(self) -> list[float]:
+        return [member.weight for member in self.members]
 
     @cached_property
     def _block_rows(self) -> int:

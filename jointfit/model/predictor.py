@@ -69,12 +69,12 @@ class Predictor:
         self._classes = info.classes or []
         self._decision = Decision.of(self._classes, info.positive_class, info.threshold)
 
+    @np.errstate(all="ignore")
     def output(self, groups: Sequence[Matched], warnings: list[str]) -> Floats:
         """Predictions for regression, and otherwise probabilities."""
-        with np.errstate(all="ignore"):
-            if self.profile is not None:
-                self.profile.check(groups, self.matcher, warnings)
-            return _finite(self.blend.output(groups, warnings))
+        if self.profile is not None:
+            self.profile.check(groups, self.matcher, warnings)
+        return _finite(self.blend.output(groups, warnings))
 
     def answer(self, batch: Batch, interval: float | None = None) -> Answer:
         groups, warnings, tasks, kept, place = batch
@@ -140,7 +140,7 @@ class Predictor:
 
 
 def _finite(rows: Floats) -> Floats:
-    if not np.isfinite(rows).all():
+    if np.count_nonzero(np.isfinite(rows)) < rows.size:
         row = int(np.nonzero(~np.isfinite(rows))[0][0])
         raise InputError(f"Row {row} has numbers too large to compute with.")
     return rows

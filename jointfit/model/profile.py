@@ -84,9 +84,10 @@ class Histograms(Stage):
     def check(self, rows: Matched, warnings: list[str]) -> None:
         """Every prediction passes through here, so usual rows leave after a few comparisons."""
         X, (least, most), strings = rows.frame.numbers, self._limits, rows.frame.strings
-        usual = not len(least) or (
-            isinstance(X, np.ndarray) and np.count_nonzero((least <= X) & (most >= X)) == X.size
-        )
+        usual = not len(least)
+        if not usual and isinstance(X, np.ndarray):
+            x = X[0] if len(X) == 1 else X  # Broadcasting would double the cost of a row.
+            usual = np.count_nonzero((least <= x) & (most >= x)) == X.size
         for k in self._whole_strings:
             codes = strings[k].codes
             usual = usual and (codes[0] if len(codes) == 1 else codes.min(initial=0)) >= 0

@@ -34,7 +34,7 @@ class ColumnHead(Head):
         return np.searchsorted(self.column_task, np.arange(self.column_task[-1] + 2))
 
     def columns(self, task: int) -> slice:
-        return slice(self.starts[task], self.starts[task + 1])
+        return slice(self.starts.item(task), self.starts.item(task + 1))
 
     @abstractmethod
     def weights(self, task: int) -> Floats:

@@ -316,7 +316,8 @@ class Matcher(Stage):
         if self.missing:
             spared = [j for j in map(inputs.place, inputs.kinds) if j < inputs.n_numbers]
             frame = self.missing.in_frame(frame, spared)
-        return Matched(frame, task, space, inputs, layout, places, **_taken(roles, places))
+        own = roles and _taken(roles, places)
+        return Matched(frame, task, space, inputs, layout, places, **own)
 
     def _carried(self, rows: Any, given: Mapping[str, Any], context: Context) -> dict[str, Any]:
         n = _count(rows)

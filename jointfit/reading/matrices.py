@@ -17,8 +17,10 @@ _KEYS = {"csr": ("indptr", "indices"), "coo": ("row", "col")}
 
 def parse_matrix(X: Any) -> Matrix | list[Mapping[str, Any]]:
     """Finite float64 numbers, dense or CSR, or else records. Places in messages count from 0."""
-    if isinstance(X, list | tuple):
-        if X and isinstance(X[0], Mapping):
+    if type(X) is np.ndarray:
+        return _from_rows(X)
+    if isinstance(X, (list, tuple)):
+        if X and type(X[0]) is not list and isinstance(X[0], Mapping):
             if (i := next((i for i, r in enumerate(X) if not isinstance(r, Mapping)), 0)) > 0:
                 raise InputError(f"Row 0 of `X` is a record, and row {i} is not.")
             return list(X)
@@ -59,7 +61,7 @@ def _from_rows(rows: Any) -> Floats:
     if X.ndim != 2 or X.dtype.kind not in "fiub":
         X = _from_odd_rows(rows.tolist() if isinstance(rows, np.ndarray) else rows)
     X = X.astype(np.float64, copy=False)
-    if not np.isfinite(X).all():
+    if np.count_nonzero(np.isfinite(X)) < X.size:  # Quicker than `all` for a row.
         i, j = np.argwhere(~np.isfinite(X))[0]
         raise _not_a_number(i, j, X[i, j])
     return X

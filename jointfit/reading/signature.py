@@ -74,7 +74,7 @@ class Signature:
     def from_numbers(self, X: Matrix, places: Ints | None = None) -> Frame:
         """Column k of X goes to the column `places[k]`, or nowhere if that is -1."""
         X = X if places is None else moved(X, places, self.n_numbers)
-        return Frame(X, strings=self._strings({}, X.shape[0]))
+        return Frame(X, strings=self._strings({}, X.shape[0]) if self.kinds else ())
 
     def from_frame(
         self, frame: Frame, places: Ints, again: Container[str], context: Context

@@ -47,9 +47,9 @@ def cpu_seconds(processes):
 
 
 class Api(Process):
-    def __init__(self, log, *flags, **options):
+    def __init__(self, log, *flags, program=JOINTFIT, **options):
         port = free_port()
-        super().__init__([*JOINTFIT, "serve", "--port", port, *flags], log, **options)
+        super().__init__([*program, "serve", "--port", port, *flags], log, **options)
         self.url = f"http://127.0.0.1:{port}"
 
     def wait(self):
@@ -105,22 +105,22 @@ class Deployment:
         """The processes that run jobs."""
         return self.workers or self.apis
 
-    def add_api(self, *flags):
+    def add_api(self, *flags, **options):
         """Start `jointfit serve`. Call `wait` on the result before using it."""
-        self.apis.append(self._start(Api, flags))
+        self.apis.append(self._start(Api, flags, **options))
         return self.apis[-1]
 
     def add_worker(self, *flags):
         self.workers.append(self._start(Worker, flags))
         return self.workers[-1]
 
-    def _start(self, kind, flags):
+    def _start(self, kind, flags, **options):
         home = self.folder / f"{kind.__name__.lower()}-{len(self.processes)}"
         home.mkdir(parents=True)
         env = self.env | {"TMPDIR": str(home)}
         if self.settings.database_url:
             env["JOINTFIT_DATA_DIR"] = str(home)
-        return kind(home / "log", *flags, cwd=home, env=env).start()
+        return kind(home / "log", *flags, cwd=home, env=env, **options).start()
 
     def wait(self):
         for process in self.processes:

@@ -1,11 +1,20 @@
 """One request can neither take the API's memory nor hold up the small ones."""
 
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
+from pydantic import ValidationError
+from scipy import sparse
 
+from jointfit.features.nystroem import Nystroem
+from jointfit.methods.graph import GraphParams
 from jointfit_app.child.process import Child
+from jointfit_app.inference.schemas import InferenceRequest
+from jointfit_app.jobs.schemas import AddTasksRequest, JobRequest
+from jointfit_app.models.schemas import Evaluation
 from tests.support import deployment
 from tests.support.api import QUICK, ROW, own_api, problem, store_model, tasks
 
@@ -79,3 +88,43 @@ def test_a_small_file_is_predicted_while_uploads_take_every_slot(sqlite, monkeyp
         assert not any(upload.done() for upload in uploads)
         finish.set()
         assert all(upload.result() for upload in uploads)
+
+
+MANY = 20_000
+_KEYS = dict.fromkeys(map(str, range(MANY)), 0)
+
+
+@pytest.mark.parametrize(
+    ("schema", "body"),
+    [
+        (JobRequest, _KEYS),
+        (Evaluation, _KEYS),
+        (InferenceRequest, {"inputs": [_KEYS]}),
+        (AddTasksRequest, {"tasks": [], "ignore_columns": [0] * MANY, "label_map": _KEYS}),
+        (GraphParams, {"edges": [0] * MANY}),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_body_of_many_faults_costs_no_more_to_refuse_than_one_of_few(schema, body):
+    with pytest.raises(ValidationError) as refusal:
+        schema.model_validate(body)
+    assert refusal.value.error_count() <= 3
+
+
+def test_kept_columns_count_where_records_lack_them(limited):
+    path, X = f"/v1/models/{store_model(limited.db).id}/predict", [{}] * 100
+    body = {"X": X, "task": "a", "keep_columns": list(map(str, range(100)))}
+    problem(limited.http.post(path, json=body), 413, "reply_too_large")
+
+
+def test_nonlinear_features_of_wide_sparse_rows_are_explained_in_blocks():
+    X = sparse.random_array((1000, 50_000), density=1e-4, format="csr", rng=0)
+    added = Nystroem.fit(X, 4, seed=0)
+    weights = np.random.default_rng(0).normal(size=(1000, added.n_added))
+    tracemalloc.start()
+    terms = added.contributions(X, weights)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6  # The rows, made dense, would take 400 MB.
+    moved = added.transform(X)[:, X.shape[1] :].toarray() - added.at_zero
+    np.testing.assert_allclose(terms.sum(axis=1), (moved * weights).sum(axis=1), atol=1e-9)

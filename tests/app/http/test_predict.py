@@ -4,6 +4,7 @@ import io
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -192,7 +193,7 @@ def test_only_a_model_that_has_been_quick_runs_on_the_event_loop(monkeypatch):
             clock[0] += seconds
             return "loop" if threading.current_thread() is threading.main_thread() else "thread"
 
-        return asyncio.run(answering.compute(None, loaded, 100, work))
+        return asyncio.run(answering.compute(SimpleNamespace(row_turns=None), loaded, 100, work))
 
     assert [place(seconds) for seconds in (1, 0, 0, 1, 0)] == ["thread"] * 2 + ["loop"] * 3
     assert [place(1) for _ in range(5)] == ["loop"] * 3 + ["thread"] * 2
