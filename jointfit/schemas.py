@@ -288,6 +288,9 @@ class Report(BaseModel):
     def _repr_html_(self) -> str:
         return overviews.of_report(self)
 
+    def __repr__(self) -> str:
+        return f"Report(summary={self.summary!r}, …)"
+
 
 class Weights(BaseModel):
     intercept: float

@@ -24,7 +24,8 @@ from jointfit.client.replies import (
 )
 from jointfit.client.transport import OUTAGE_SECONDS, Transport, route
 from jointfit.errors import InputError
-from jointfit.reading.dataframes import is_frame, options_like
+from jointfit.reading.dataframes import BESIDE_ROWS, is_frame, options_like
+from jointfit.reading.task_names import tasks_meant
 from jointfit.schemas import Coefficients, MethodInfo, Report, Scores, TextEncoderInfo
 from jointfit.types import Floats
 
@@ -251,15 +252,18 @@ class Client:
         body = json_body({"dataset_id": _id(dataset), **other})
         return Scores(**self._http.post(path, params=params, **body))
 
-    def _upload_like(self, model: Ref, data: Any, given: Mapping[str, Any]) -> RemoteDataset:
+    def _upload_like(self, model: Ref, data: Any, given: dict[str, Any]) -> RemoteDataset:
+        """Upload labelled rows, so that they are read as the model's training rows were."""
         info = self.model(model)
         trained = self._http.get(route("models", info.id, "inputs"))["upload_options"]
-        options = options_like(trained, info, data) | {"index_base": info.index_base}
-        if "y" in given:  # The labels and tasks come beside the rows.
-            options |= dict.fromkeys(["task_column", "task_names", "label_columns"])
-        return self.upload(
-            data, **{k: v for k, v in options.items() if v not in (None, [])} | dict(given)
-        )
+        options = options_like(trained, info, data)
+        if "y" in given:
+            options |= BESIDE_ROWS
+            if "task" not in given and not isinstance(data, Mapping):
+                column = trained.get("task_column", "task")
+                options["task"] = tasks_meant(data, None, column, info.tasks)
+        stated = {name: value for name, value in options.items() if value not in (None, [])}
+        return self.upload(data, **stated | given)
 
     def coefficients(self, model: Ref, task: str) -> Coefficients:
         path = route("models", _id(model), "tasks", task_name(task), "coefficients")

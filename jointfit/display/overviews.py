@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _NAMES_SHOWN, _LONGEST_VALUE, _TOP_COLUMNS = 8, 60, 8
 
 
-def of_model(info: ModelInfo, title: str = "Model", report: Report | None = None) -> str:
+def of_model(info: ModelInfo, report: Report | None = None) -> str:
     members = info.params.get("members") or [{"method": info.method, "params": info.params}]
     facts = {
         "method": info.method,
@@ -27,7 +27,7 @@ def of_model(info: ModelInfo, title: str = "Model", report: Report | None = None
     made_of = [(m["method"], float(m.get("weight", 1)), _settings(m["params"])) for m in members]
     return "".join(
         [
-            markup.table(title, [], [item for item in facts.items() if item[1]]),
+            markup.table("Model", [], [item for item in facts.items() if item[1]]),
             markup.table("Made of", ["method", "weight", "parameters"], made_of),
             "" if report is None else _comparison(report),
             *(markup.paragraph(f"Warning: {warning}") for warning in info.warnings),

@@ -144,6 +144,8 @@ def compared(metric: Callable[..., float], predicted: Any, X: Any, y: Any, weigh
 def vector(y: Any, n_rows: int, whose: str = "") -> Array:
     if isinstance(y, Sequence) and any(isinstance(label, str) for label in y):
         y = np.array(y, dtype=object)  # or a NaN among strings would become the class "nan"
+    elif isinstance(y, pd.Series) and y.dtype.kind in "biu" and y.hasnans:
+        y = y.to_numpy(object)  # or the classes would become floats
     y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
         raise InputError(f"X{whose} has {n_rows} rows, but y has {len(y)} labels.")

@@ -136,10 +136,7 @@ class JointEstimator(BaseEstimator):
         """In Jupyter, the model once there is one, and scikit-learn's diagram until then."""
         if not hasattr(self, "model_"):
             return super()._repr_mimebundle_(**options)
-        return {
-            "text/plain": repr(self),
-            "text/html": self.model_._repr_html_(),
-        }
+        return {"text/plain": repr(self), "text/html": self.model_._repr_html_()}
 
     def _text_encoders(self) -> list[TextEncoder]:
         if isinstance(self.text_encoder, TextEncoder):

@@ -58,7 +58,7 @@ def for_prediction(estimator: Any, X: Any, task: Any) -> tuple[Any, Any]:
     """The rows and their tasks, as the estimator's model takes them."""
     names = getattr(estimator, "feature_names_in_", None)
     width = getattr(estimator, "n_features_in_", None)
-    if is_frame(X) and has_names(X) and (names is not None or width is None):
+    if is_frame(X := _from_records(X)) and has_names(X) and (names is not None or width is None):
         return X, task
     index, X = X.index if hasattr(X, "iloc") else None, _cells(X)
     if names is not None:
@@ -94,11 +94,16 @@ def _by_task(estimator: Any, X: Mapping[Any, Any], y: Any, weight: Any) -> Train
 
 def _table(estimator: Any, X: Any) -> Any:
     """A pandas frame with names, or else a matrix. The index counts only where it is named."""
-    if not is_frame(X) or not has_names(X):
+    if not is_frame(X := _from_records(X)) or not has_names(X):
         return _cells(X)
     options = [getattr(estimator, option, None) for option in COLUMN_OPTIONS]
     named = [name for own in options for name in (own if np.ndim(own) else [own])]
-    return named_columns.with_levels(as_pandas(X), [*named, "task"]).rename(columns=str)
+    X = named_columns.with_levels(as_pandas(X), [*named, "task"])
+    return X.set_axis(list(map(str, X.columns)), axis=1)
+
+
+def _from_records(X: Any) -> Any:
+    return pd.DataFrame(X) if isinstance(X, list) and X and isinstance(X[0], Mapping) else X
 
 
 def _cells(X: Any) -> Any:

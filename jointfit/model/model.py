@@ -22,9 +22,8 @@ from jointfit.model.explanation import Explanation
 from jointfit.model.intake import UnknownTask
 from jointfit.model.predictor import Answer, Predictor
 from jointfit.model.profile import Profile
-from jointfit.reading.dataframes import is_frame, options_like
 from jointfit.reading.matching import Matcher
-from jointfit.reading.options import Limits, ReadOptions, Source
+from jointfit.reading.options import Limits, Source
 from jointfit.reading.task_names import row_keys
 from jointfit.schemas import Coefficients, ModelInfo, Report, Scores
 from jointfit.types import Array, Floats
@@ -183,18 +182,20 @@ class Model:
         dataset: Dataset | Any,
         versus: "Model | None" = None,
         *,
+        y: Any = None,
+        task: Any = None,
         unknown_task: UnknownTask = "error",
     ) -> Scores:
         """Metrics on the data set's labelled rows, each column's drift, and the gain over `versus`.
 
-        A data frame holds its tasks and labels as the training data did. The rows of a task that a
-        model lacks are left out, unless `unknown_task` is "shared".
+        `dataset` may also be rows with their `y`, or a data frame that holds its labels. The rows
+        of a task that a model lacks are left out, unless `unknown_task` is "shared".
         """
-        if is_frame(dataset):
-            from jointfit.reading.read import read_frame
+        if not isinstance(dataset, Dataset):
+            from jointfit.reading.read import read_labelled
 
-            options = options_like(self.matcher.upload_options(), self.info, dataset)
-            dataset = read_frame(dataset, ReadOptions(**options))
+            dataset = read_labelled(dataset, y, task, self.matcher, self.info)
+            warn_of(dataset.warnings)
         metric = report.metric if versus and (report := self.report) else None
         other = versus.predictor if versus else None
         return evaluation.evaluate(self.predictor, dataset, unknown_task, other, metric)

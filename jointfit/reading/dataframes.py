@@ -20,6 +20,8 @@ from jointfit.wording import quoted
 
 #: Of pandas' `object` columns, those that Arrow holds with no loss. It gives datetimes one zone.
 _UNIFORM = ("string", "bytes", "boolean", "integer", "floating", "mixed-integer-float", "decimal")
+#: The options that do not apply where labels and tasks come beside the rows.
+BESIDE_ROWS = dict.fromkeys(["task_column", "task_names", "label_columns"])
 _THREE_DECIMALS = re.compile(r"-?\d{1,3}\.\d{3}")
 
 
@@ -90,6 +92,7 @@ def options_like(trained: Mapping[str, Any], model: ModelInfo, data: Any) -> dic
     An option may only name columns that are there, which a data frame shows and a file does not.
     """
     options = {**trained, "problem": model.problem, "feature_space": model.feature_space}
+    options |= {"index_base": model.index_base, "detect_time": False}
     held = set(map(name_key, column_names(data))) if is_frame(data) else set()
     for option in ("ignore_columns", *KIND_OPTIONS):
         options[option] = [name for name in trained.get(option, ()) if name_key(name) in held]

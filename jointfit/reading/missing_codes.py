@@ -16,8 +16,8 @@ from jointfit.types import Floats, Label
 
 #: As instruments and surveys write them: 99, -999.9, 9998, -7777, -200, or an integer type's limit.
 _CODE = re.compile(
-    r"-?9{2,}|-?9{2,}[6-8]|-?(7{4,}|8{4,})|-(9+\.9+|7{2,}|8{2,}|9[78]?|\d0{2,})|9{3,}\.9+"
-    r"|-?(3276[78]|6553[45]|214748364[78])|-?[\d.]+e\+[23]\d|-1"
+    r"-?9{2,}|-?9{2,}[6-8]|-?(7{3,}|8{3,})|-(9+\.9+|7{2,}|8{2,}|9[78]?|\d0{2,})|9{3,}\.9+"
+    r"|-?(3276[78]|6553[45]|214748364[78]|429496729[45])|-?[\d.]+e\+[23]\d|-1"
 )
 #: The dates that databases and spreadsheets write for none, as seconds since 1970.
 _DATE_CODES = {
@@ -37,7 +37,8 @@ _DATE_CODES = {
     )
 }
 #: How many times the range of the other values a code must lie from them.
-_FAR = 3
+_FAR, _FAR_FOR_NINES = 3, 0.5
+_NINES = re.compile(r"-9{3,}(\.9+)?|9{4,}")
 _WIDEST = 1000
 _FEWEST_OTHERS = 5
 
@@ -117,24 +118,27 @@ def likely_codes(values: Floats) -> list[str]:
             if not _is_code(ordered[-k]):
                 break
             others = values[(sign * values < sign * ordered[-k]) & ~np.isin(values, found)]
-            if len(others) >= _FEWEST_OTHERS and _lies_apart(ordered[-k], others):
+            repeated = np.count_nonzero(values == ordered[-k]) > 1
+            if len(others) >= _FEWEST_OTHERS and _lies_apart(ordered[-k], others, repeated):
                 found += ordered[-k:].tolist()
         distinct = distinct[~np.isin(distinct, found)]
     return [_written(code) for code in sorted(set(found))]
 
 
-def _lies_apart(code: float, others: Floats) -> bool:
+def _lies_apart(code: float, others: Floats, repeated: bool) -> bool:
     low, tenth, high = np.quantile(others, [0, 0.1, 1])
     # Below values that are never negative, a code need not be as far as their range is wide.
     below = code < 0 <= low and low - code > tenth - low
     if code == -1:  # It is too often the neighbour of 0, or the opposite of 1.
         return bool(below and high > low > 1)
-    return bool(high > low and below) or _is_far(code, others)
+    # A real value is seldom all nines, and less often twice.
+    far = _FAR_FOR_NINES if repeated and _NINES.fullmatch(_written(code)) else _FAR
+    return bool(high > low and below) or _is_far(code, others, far)
 
 
-def _is_far(code: float, others: Floats) -> bool:
+def _is_far(code: float, others: Floats, far: float = _FAR) -> bool:
     low, high = others.min(), others.max()
-    return bool(high > low and max(low - code, code - high) > _FAR * (high - low))
+    return bool(high > low and max(low - code, code - high) > far * (high - low))
 
 
 def _is_code(number: float) -> bool:

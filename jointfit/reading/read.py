@@ -9,17 +9,27 @@ import numpy as np
 
 from jointfit.data.dataset import Dataset
 from jointfit.errors import InputError
-from jointfit.reading.dataframes import column_cells, frame_table, is_frame
+from jointfit.reading.dataframes import (
+    BESIDE_ROWS,
+    column_cells,
+    frame_table,
+    has_names,
+    is_frame,
+    options_like,
+)
 from jointfit.reading.formats.file_set import read_upload
 from jointfit.reading.formats.json_files import parse_json, parse_options
 from jointfit.reading.formats.task_list import task_tables
 from jointfit.reading.matching import Matcher
+from jointfit.reading.matrices import parse_matrix
 from jointfit.reading.options import Limits, ReadOptions, Source
 from jointfit.reading.tables import Table
 from jointfit.reading.tables.arrow_column import typed_column
 from jointfit.reading.tables.context import Context
 from jointfit.reading.tables.for_prediction import to_rows
 from jointfit.reading.tables.for_training import to_dataset
+from jointfit.reading.task_names import tasks_meant
+from jointfit.schemas import ModelInfo
 from jointfit.wording import quoted
 
 _DEFAULT_LIMITS = Limits()
@@ -55,6 +65,20 @@ def read_body(path: Path, limits: Limits) -> tuple[Dataset, str | None]:
 def read_frame(frame: Any, options: ReadOptions, limits: Limits = _DEFAULT_LIMITS) -> Dataset:
     """The data set that the client's upload of this data frame makes."""
     return read_files([frame], options, limits)
+
+
+def read_labelled(X: Any, y: Any, task: Any, trained: Matcher, model: ModelInfo) -> Dataset:
+    """Rows to score a model on, read as its training rows were. A data frame may hold its `y`."""
+    if y is None and (task is not None or not is_frame(X)):
+        raise InputError("Give the labels in `y`, or a data frame that holds its tasks and labels.")
+    options = options_like(trained.upload_options(), model, X)
+    if y is None:
+        return read_frame(X, ReadOptions(**options))
+    options |= BESIDE_ROWS
+    task = tasks_meant(X, task, trained.task_column, set(model.tasks))
+    if not (is_frame(X) and has_names(X)) and isinstance(X := parse_matrix(X), list):
+        raise InputError("Give records as a data frame.")
+    return read_arrays([Arrays(X, y, task)], ReadOptions(**options))
 
 
 class Arrays(NamedTuple):

@@ -13,7 +13,7 @@ from jointfit.reading.cells import cell_name
 from jointfit.reading.dataframes import as_cells, column_names, frame_column, is_frame
 from jointfit.wording import listed, quoted
 
-_WHOLE = re.compile(r"(-?\d+)(?:\.0+)?", re.ASCII)
+_WHOLE = re.compile(r"(-?\d+)(?:\.0+|,00?)?", re.ASCII)
 _MIDNIGHT = " 00:00:00"
 _TRUTHS = {"True": "true", "False": "false", "true": "True", "false": "False"}
 

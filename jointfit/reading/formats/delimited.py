@@ -94,7 +94,7 @@ def _separator(lines: list[str], context: Context) -> str:
 def _padding(lines: list[str], separator: str, context: Context) -> str:
     """A spreadsheet that expects another separator pads each line with it, the header too."""
     named = (line for line in lines if grid.expected_names(re.split("[,;\t|]", line), context))
-    last = next(named, "").rstrip("\n")[-1:]
+    last = next(named, "").rstrip(" \n")[-1:]
     kept = any(name.endswith(last) for name in context.trained_kinds)
     return last if last in (",", ";") and last != separator and not kept else ""
 
@@ -108,7 +108,7 @@ def _records(source: Source, dialect: Dialect, skip: int = 0) -> Iterator[Record
         if dialect["delimiter"] == " ":
             lines = (f"{line.strip()}\n" for line in lines)
         elif padding:
-            lines = (line.rstrip(f"{padding}\n") + "\n" for line in lines)
+            lines = (line.rstrip(f"{padding} \n") + "\n" for line in lines)
         reader = csv.reader(lines, **options)
         end = 0
         try:

@@ -17,13 +17,9 @@ def as_utf8(source: Source, context: Context) -> Source:
         # Plain ASCII needs no copy, and says nothing of what follows it.
         chunks = iter(lambda: file.read(2**16) + file.readline(2**16), b"")
         sample = next((chunk for chunk in chunks if not chunk.isascii() or 0 in chunk), None)
-    if not (encoding := context.options.encoding):
-        if sample is None:
-            return source
-        guess = chardet.detect(sample, include_encodings=(*_UNICODE, *context.code_pages))
-        if (encoding := codecs.lookup(guess["encoding"] or "utf-8").name) not in _UNICODE:
-            encoding = (context.trained and context.trained.reading.get("encoding")) or encoding
-            context.warn(f"{source.name} was read as {encoding}. If it is not, set `encoding`.")
+    if sample is None and not context.options.encoding:
+        return source
+    encoding = _encoding(sample or b"", source.name, context)
     path = context.scratch_file()
     try:
         with (
@@ -41,3 +37,18 @@ def as_utf8(source: Source, context: Context) -> Source:
             code="unknown_format" if sample and 0 in sample else None,
         ) from error
     return Source(source.name, path)
+
+
+def _encoding(sample: bytes, file: str, context: Context) -> str:
+    found = chardet.detect(sample, include_encodings=(*_UNICODE, *context.code_pages))
+    guess = codecs.lookup(found["encoding"] or "utf-8").name
+    if stated := context.options.encoding:
+        # One option serves all of an upload's files, and some of them may be Unicode.
+        unicode = sample and found["encoding"] and guess in _UNICODE
+        if unicode and codecs.lookup(stated).name not in _UNICODE:
+            context.warn(f"{file} looks like {guess}, and was read as {stated}, the `encoding`.")
+        return stated
+    if guess not in _UNICODE:
+        guess = (context.trained and context.trained.reading.get("encoding")) or guess
+        context.warn(f"{file} was read as {guess}. If it is not, set `encoding`.")
+    return guess

@@ -8,14 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.dataset import Dataset
-from jointfit.data.frame import columns_where, name_key, stored_values
+from jointfit.data.frame import name_key
 from jointfit.data.labels import Labels
 from jointfit.errors import InputError
 from jointfit.reading.cells import TRUTH
 from jointfit.reading.missing_codes import coded_columns, likely_codes
 from jointfit.reading.tables import Context, Table
 from jointfit.reading.task_names import without_zeros
-from jointfit.types import Array
+from jointfit.types import Array, Floats, Matrix
 from jointfit.wording import listed, quoted
 
 _MOST_FRAMES = 1000
@@ -29,6 +29,7 @@ _PART_WORDS = re.compile(r"(^|[\W_])(train(ing)?|test(ing)?|val(id(ation)?)?)($|
 _DIGITS, _NEGATION = re.compile(r"\d"), re.compile(r"^(un|in|ab|dis|non?|not)[\W_]?")
 _RARE_LISTED = 5
 _LABEL_SCALE = 1e30
+_SMALLEST, _LARGEST = 1e-305, 1e150
 _ROWS_SEEN, _COLUMNS_SEEN = 20_000, 200
 
 CODE_ADVICE = "If that is a code for a missing value, name it in `missing_values`."
@@ -88,7 +89,7 @@ def _rare_classes(labels: Labels, problem: str | None) -> Iterator[str]:
     total = sum(counts.values())
     common = {label: count for label, count in counts.items() if count > max(3, total / 500)}
     # Among numbers, only a few strays beside two common values suggest classes.
-    stray = len(common) == 2 and len(counts) < 6 and summary.whole
+    stray = len(common) == 2 and len(counts) < 6
     if problem == "regression" or not common or not (labels.values or problem or stray):
         return
     for label in sorted(counts, key=counts.__getitem__)[:_RARE_LISTED]:
@@ -129,17 +130,21 @@ def require_workable_scale(dataset: Dataset, tables: Sequence[Table]) -> None:
             f"{'large' if peak > 1 else 'small'} to compute with. Give them in another unit."
         )
     for frame in dataset.frames:
-        values = stored_values(frame.numbers)
-        if (
-            np.fmax.reduce(values, None, initial=0) > 1e150
-            or np.fmin.reduce(values, None, initial=0) < -1e150
-        ):
-            j = int(columns_where(frame.numbers, np.abs(values) > 1e150)[0])
+        peaks = _peaks(frame.numbers)
+        for j in np.flatnonzero((peaks > _LARGEST) | ((peaks > 0) & (peaks <= _SMALLEST)))[:1]:
             raise InputError(
-                f"Column {quoted(frame.names[j]) if frame.names else j + 1} has numbers beyond "
-                "1e150, too large to compute with. Give it in another unit, or name them in "
-                "`missing_values`."
+                f"Column {quoted(frame.names[j]) if frame.names else j + 1} reaches "
+                f"{peaks[j]:.0e}, too {'large' if peaks[j] > 1 else 'small'} to compute with. Give "
+                "it in another unit, or name such numbers in `missing_values`."
             )
+
+
+def _peaks(X: Matrix) -> Floats:
+    """Each column's largest absolute value."""
+    if not sparse.issparse(X):
+        return np.fmax(np.fmax.reduce(X, initial=0), -np.fmin.reduce(X, initial=0))
+    np.fmax.at(peaks := np.zeros(X.shape[1]), X.indices, np.abs(X.data))
+    return peaks
 
 
 def _missing_codes(dataset: Dataset, tables: Sequence[Table]) -> Iterator[str]:

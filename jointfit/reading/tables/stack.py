@@ -115,13 +115,15 @@ def row_tasks(table: Table, default: str, blank: str = "") -> RowTasks:
     names = [name or blank for name in names]
     for code, name in enumerate(names):
         if not name.strip() or "\0" in name or len(name) > _LONGEST_NAME:
-            checked_name(name, table.where(int(np.argmax(codes == code)), table.task))
+            row = int(np.argmax(codes == code))
+            advice = " If the row describes the columns, as with units, delete it."
+            checked_name(name, table.where(row, table.task), advice * (not row and not table.typed))
     return codes, names
 
 
-def checked_name(name: str, where: str) -> str:
+def checked_name(name: str, where: str, advice: str = "") -> str:
     if not name.strip():
-        raise InputError(f"{where}: the task has no name.")
+        raise InputError(f"{where}: the task has no name.{advice}")
     if "\0" in name:
         raise InputError(f"{where}: the task name {quoted(name)} holds a NUL character.")
     if len(name) > _LONGEST_NAME:

@@ -7,9 +7,10 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from jointfit import Client, load
+from jointfit import Client, JointClassifier, JointRegressor, load
 from jointfit.client import JobError, ServiceError
 from jointfit.errors import InputError
+from tests.library.reading.files import flats
 from tests.support.commands import ENDLESS, saved, table, unique
 
 QUICK = {"method": "mtfl", "params": {"gamma": 0.1, "tol": 1e-12}, "preprocess": "none"}
@@ -212,7 +213,9 @@ def test_rows_are_evaluated_as_the_training_rows_were_read(client, shops, tmp_pa
         client.evaluate(shops, pl.from_pandas(rows.iloc[:, ::-1])),
         client.evaluate(shops, Path(saved(rows, tmp_path / "rows.csv"))),
         client.evaluate(shops, rows.drop(columns=["shop", "sales"]), y=rows.sales, task=rows.shop),
+        client.evaluate(shops, rows.drop(columns="sales"), y=rows.sales),
         offline.evaluate(rows),
+        offline.evaluate(rows.drop(columns="sales"), y=rows.sales),
     ):
         assert scores.overall["mae"] == expected
     with pytest.raises(ServiceError, match="lacks the column 'a'"):
@@ -223,3 +226,32 @@ def test_rows_are_evaluated_as_the_training_rows_were_read(client, shops, tmp_pa
 def test_a_table_where_an_id_belongs_is_named(client):
     with pytest.raises(InputError, match=r"not a DataFrame\. `upload`"):
         client.train(FRAME.assign(id=1))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "fields"),
+    [
+        (JointRegressor, {"method": "auto"}),
+        (JointClassifier, {"method": "bayes", "report": True}),
+    ],
+)
+def test_an_estimator_predicts_as_the_services_model_does(client, estimator, fields):
+    rows = flats(45).astype({"rooms": "category"}).rename(columns={"task": "town"})
+    rows["note"] = [
+        f"a {row.plan} flat with {row.rooms} rooms, no. {row.Index}" for row in rows.itertuples()
+    ]
+    y = rows.pop("y") + rows.price / 200
+    y = np.where(y > y.median(), "dear", "cheap") if estimator is JointClassifier else y
+    weights = 1 + np.arange(45) % 3
+    dataset = client.upload(rows.assign(y=y, w=weights), task_column="town", weight_column="w")
+    assert {"category", "date", "text"} <= {column["kind"] for column in dataset.columns}
+    remote = client.train(dataset, seed=3, text_encoder="none", **fields)
+    local = estimator(task_column="town", random_state=3, **fields)
+    local.fit(rows, y, sample_weight=weights)
+    assert (local.model_.info.method, local.model_.info.params) == (remote.method, remote.params)
+    assert local.report_.model.overall == client.report(remote).model.overall
+    for found, expected in (
+        (local.predict_frame(rows, interval=0.8), client.predict(remote, rows, interval=0.8)),
+        (local.explain(rows).to_frame(), client.explain(remote, rows)),
+    ):
+        pd.testing.assert_frame_equal(found, expected.to_frame(), rtol=1e-12)

@@ -112,6 +112,12 @@ def test_a_stated_encoding_is_used_and_remembered(read, answer, town, encoding):
         assert answer(fit(dataset), rows).tasks == [town, town, "Bern"]
 
 
+def test_unicode_beside_a_stated_code_page_is_warned_of(read):
+    files = {"a.csv": CLEAN.encode("cp1252"), "b.csv": CLEAN.encode()}
+    (warning,) = read(files, encoding="cp1252").warnings
+    assert warning.startswith("b.csv looks like utf-8, and was read as cp1252")
+
+
 def test_the_first_models_still_guess_among_their_code_pages(read, answer):
     text = "task,x,y\n" + "Москва,1,2.5\nКазань,2,3.5\n" * 9
     model = fit(replace(read(text), reading={}))

@@ -54,6 +54,7 @@ def test_one_task_names_the_columns_that_could_split_it(read, name, cells):
         (["yes"] * 400 + ["no"] * 795 + ["yse"], "label 'yse'. If it is a mistake for 'yes'"),
         (["yes"] * 8 + ["no"] * 9 + ["yse"], "label 'yse'"),
         ([0] * 90 + [1] * 60 + [11], "label 11"),
+        ([0] * 90 + [1] * 60 + [0.1], "label 0.1"),
         (["yes"] * 100 + ["yse"], "a mistake for 'yes'"),
         (["yes"] * 600 + ["no"] * 595 + ["y"] * 5, "label 'y'. If it is a mistake for 'yes'"),
         (["paid"] * 500 + ["unpaid"] * 2, None),
@@ -75,6 +76,7 @@ WHOLE, FLOATS = "task,x,y\n1,1,2.5\n2,2,7\n1,3,4\n", "task,x,y\n1.0,1,2.5\n2.0,2
 def test_a_task_written_as_1_and_as_a_float(read, answer):
     both = read({"january.csv": WHOLE, "february.csv": FLOATS})
     assert warned(both, "'1' and '1.0' were read as two tasks")
+    assert warned(read({"a.csv": WHOLE, "b.csv": "task;x;y\n1,0;1;2,5\n"}), "'1' and '1,0'")
     assert answer(fit(both), "task,x\n1.0,1\n1,1\n").tasks == ["1.0", "1"]
     records = '[{"task": 1, "x": 1, "y": 2}, {"task": 1.0, "x": 2, "y": 3}]'
     assert read({"a.json": records}).task_names == ("1",)
@@ -155,6 +157,7 @@ def test_a_stored_date_feature_still_follows_utc(read):
     [
         "y;x;;,,,\n1,5;2,1;;\n2,5;3,4;;,\n;;;,,,\n;;;,,,\n",
         "y;x,,\n1,5;2,1\n2,5;3,4,,\n",
+        "y;x,, \n1,5;2,1,, \n2,5;3,4,, \n",
         "y,x;;\n1.5,2.1;;\n2.5,3.4;;\n;;\n",
     ],
 )
@@ -174,6 +177,11 @@ def test_a_row_of_units_is_passed_over(read, encode, units, form):
     assert (values(dataset), dataset.task_names) == (values(read(CLEAN)), ("Zürich", "Bern"))
     assert warned(dataset, " 2 describes the columns")
     assert encode(dataset, {"rows": content}) == encode(dataset, CLEAN)
+
+
+def test_a_row_of_types_that_could_be_data_is_named_as_the_cause(read):
+    with pytest.raises(InputError, match=r"line 2.*If the row describes the columns"):
+        read("task,x,kind,y\n,,text,class\na,1,u,yes\na,2,v,no\n")
 
 
 def test_a_mistyped_first_row_is_no_row_of_units(read, encode):
@@ -321,7 +329,9 @@ def test_the_unit_of_a_column_does_not_matter(read, answer, column, unit, method
     assert found / (unit if column == "y" else 1) == pytest.approx(predicted(NUMBERS), rel=1e-3)
 
 
-@pytest.mark.parametrize(("column", "unit"), [("y", 1e-160), ("y", 1e160), ("price", -1e200)])
+@pytest.mark.parametrize(
+    ("column", "unit"), [("y", 1e-160), ("y", 1e160), ("price", -1e200), ("price", 1e-315)]
+)
 def test_a_scale_that_cannot_be_computed_with_is_refused_by_name(read, column, unit):
     with pytest.raises(InputError, match=f"'{column}'.*to compute with"):
         read(as_csv(NUMBERS.assign(**{column: NUMBERS[column] * unit})))
@@ -342,12 +352,14 @@ def test_trees_see_a_column_of_tiny_numbers(read):
     [
         (range(20, 60), -1, True),
         (range(40), -1, False),
+        (range(-2000, 2000, 100), -9999, True),
+        (range(40), 888, True),
         (pd.date_range("2024-01-01", periods=40).date, "1900-01-01", True),
         (pd.date_range("2024-01-01", periods=40).date, "9999-12-31", True),
         (pd.date_range("1970-02-01", periods=40, freq="MS").date, "1970-01-01", False),
     ],
 )
-def test_minus_one_and_dates_as_codes_for_missing(read, others, code, warns):
+def test_other_codes_for_missing(read, others, code, warns):
     text = as_csv(pd.DataFrame({"x": [code, *others, code], "y": np.arange(42) / 2}))
     assert warned(read(text), f"'x' holds {code}", "`missing_values`") == warns
     assert np.isnan(values(read(text, missing_values=[code]))[0])
