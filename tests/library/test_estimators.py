@@ -283,7 +283,8 @@ def test_mistakes_are_named(rows):
         MTFLRegressor(1.0, max_iter=1).fit(X, y, task=task)
 
 
-def test_the_manuals_examples_run():
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     page = (Path(__file__).parents[2] / "docs" / "library.md").read_text()
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
