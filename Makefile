@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 SYNC := $(UV) sync --quiet --frozen --inexact --compile-bytecode --python $(PYTHON)
 BIN := .venv/bin
 
-.PHONY: demo quick test lint dev bench
+.PHONY: demo quick test test-oldest lint dev bench
 
 demo: $(UV)
 	$(SYNC) --no-dev
@@ -17,6 +17,15 @@ quick: dev
 # One process more than a small machine has cores, as many tests wait on servers.
 test: lint
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
+
+# The oldest versions that pyproject.toml allows, in an environment of its own.
+test-oldest: $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) .tools/oldest
+	$(UV) pip compile --quiet --resolution lowest-direct --all-extras pyproject.toml \
+		--no-annotate --python .tools/oldest --output-file .tools/oldest/pins.txt
+	$(UV) pip install --quiet --python .tools/oldest --constraints .tools/oldest/pins.txt \
+		--editable . --group dev
+	.tools/oldest/bin/pytest --numprocesses 3 --dist worksteal
 
 lint: dev
 	$(BIN)/ruff check .

@@ -31,6 +31,11 @@ SETTINGS = {
 }
 SHAPE = {"n_tasks": 30, "n_rows": 30, "n_features": 10}
 SLOTS = 2
+#: Its weights are left to a search.
+BLEND = {
+    "method": "blend",
+    "params": {"members": [workloads.PLAIN, {"method": "boost", "params": {"n_trees": 20}}]},
+}
 
 
 @dataclass
@@ -73,15 +78,22 @@ class Run:
         upload = self.service.upload
         data = {"dataset_id": upload(workloads.tasks(seed, **SHAPE))}
         new_tasks = {"dataset_id": upload(workloads.tasks(seed, **SHAPE, prefix="new"))}
+        new_rows = {"dataset_id": upload(workloads.tasks(seed + 100, **SHAPE))}
         base = f"/v1/models/{self.service.train(**data, **workloads.PLAIN)}"
         return [
             ("search", "/v1/jobs", data | workloads.SEARCH),
             ("plain fit", "/v1/jobs", data | workloads.PLAIN),
             ("addition", f"{base}/tasks", new_tasks),
+            ("blend", "/v1/jobs", data | BLEND),
+            ("update", f"{base}/update", new_rows),
         ]
 
+    def place(self, number):
+        """Among the requests. It shifts after each five, so that a fault meets every kind."""
+        return (number + number // 5) % len(self.requests)
+
     def post(self, number, timeout=30):
-        _, path, body = self.requests[number % len(self.requests)]
+        _, path, body = self.requests[self.place(number)]
         key = {"Idempotency-Key": str(number)}
         reply = self.service.http.post(path, json=body, headers=key, timeout=timeout)
         assert reply.status_code in (202, 503), reply.text
@@ -112,10 +124,10 @@ class Run:
         for number, job_id in [(number, self.submit(number)) for number in numbers]:
             job = self.service.job(job_id, wait=120)
             outcome.statuses[job["status"]] += 1
-            outcome.kinds[self.requests[number % len(self.requests)][0]] += 1
+            outcome.kinds[self.requests[self.place(number)][0]] += 1
             outcome.lost[name] += job["retries"]
             if job["model_id"]:
-                expected = self.undisturbed[number % len(self.requests)]
+                expected = self.undisturbed[self.place(number)]
                 outcome.equal += workloads.same_arrays(
                     self.service.export(job["model_id"]), expected
                 )

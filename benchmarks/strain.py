@@ -18,6 +18,8 @@ import pandas as pd
 import psutil
 
 from benchmarks.results import print_table, require
+from jointfit_app.encoders import store as encoders
+from tests.support import text
 from tests.support.api import QUICK, ROW, tasks
 from tests.support.deployment import Deployment, embedded, standalone
 from tests.support.faults import held
@@ -60,20 +62,36 @@ def replies() -> Rows:
         params = {"gamma": 1.0, "nonlinear_features": 256}
         curved = service.train(service.upload(amounts), method="mtfl", params=params)
         wide = service.train(service.upload(classes), **QUICK)
-        for what, model, rows, status in [
-            ("256 nonlinear features", curved, 200_000, 200),
-            ("1,000 classes", wide, 20_000, 413),
-            ("1,000 classes, just within the limit", wide, 5_500, 200),
+        trees = {"method": "boost", "params": {"n_trees": 20}, "report": True}
+        boosted = service.train(service.upload(amounts), **trees)
+        encoders.add(service.db, text.toy_encoder())
+        texts = service.upload([text.requests("a", 30)])
+        embedding = service.train(texts, **QUICK, text_encoder="toy")
+        for what, model, route, rows, status in [
+            ("predictions, 256 nonlinear features", curved, "predict", 200_000, 200),
+            ("explanations, 256 nonlinear features", curved, "explain", 200_000, 200),
+            ("intervals, trees", boosted, "predict?interval=0.9", 200_000, 200),
+            ("explanations, trees", boosted, "explain", 200_000, 200),
+            ("predictions, a toy encoder's embeddings", embedding, "predict", 50_000, 200),
+            ("predictions, 1,000 classes", wide, "predict", 20_000, 413),
+            ("predictions, 1,000 classes", wide, "predict", 5_500, 200),
+            ("sets, 1,000 classes", wide, "predict?interval=0.9", 3_500, 200),
+            ("explanations, 1,000 classes", wide, "explain", 20_000, 413),
         ]:
-            path = f"/v1/models/{model}/tasks/a/predict"
-            service.call("POST", path, json={"X": [[1, 2]]})
+            path = f"/v1/models/{model}/tasks/a/{route}"
+            X = [{"text": f"a b {n}"} if model == embedding else [1, 2] for n in range(rows)]
+            service.call("POST", path, json={"X": X[:1]})
+            yield f"{rows:,} {what}", answered(service, path, {"X": X}, status)
+        faulty = {"dataset_id": texts, "method": "graph", "params": {"edges": [0] * 10**6}}
+        yield "A job with a million faulty edges", answered(service, "/v1/jobs", faulty, 422)
 
-            def ask(path: str = path, rows: int = rows, status: int = status) -> None:
-                reply = service.http.post(path, json={"X": [[1, 2]] * rows})
-                require(reply.status_code == status, f"{reply.status_code} {reply.text[:300]}")
 
-            grown = growth(service, ask)
-            yield f"{rows:,} rows on {what}", f"{status}; the API grew by {grown:,.0f} MB"
+def answered(service: Deployment, path: str, body: object, status: int) -> str:
+    def ask() -> None:
+        reply = service.http.post(path, json=body, timeout=900)
+        require(reply.status_code == status, f"{path}: {reply.status_code} {reply.text[:300]}")
+
+    return f"{status}; the API grew by {growth(service, ask):,.0f} MB"
 
 
 def waiters(count: int = 1000, seconds: float = 5) -> Rows:

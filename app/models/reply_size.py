@@ -34,11 +34,16 @@ def interval_bytes(info: ModelInfo) -> int:
 
 
 def explanation_bytes(model: Model, one_task: bool) -> int:
-    """Of one row's contributions. Rows of several tasks have one for the columns of each."""
+    """Of one row's contributions. Rows of several tasks have one for the columns of each.
+
+    The classes' probabilities count too: they are held on the way, though not sent.
+    """
     width = max(inputs.width for inputs in model.matcher.spaces)
     if not one_task and not model.matcher.shared:
         width += len({name for inputs in model.matcher.spaces for name in inputs.names or ()})
-    return text_bytes(model.info.classes or [0]) + NUMBER_BYTES * (width + 4)
+    return text_bytes(model.info.classes or [0]) + NUMBER_BYTES * (
+        width + 4 + len(model.info.classes or ())
+    )
 
 
 def check_reply(rows: int, row_bytes: int, limit: int, remedy: str | None = None) -> None:

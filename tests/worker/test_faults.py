@@ -13,6 +13,7 @@ def test_every_kind_of_fault_leaves_each_job_exactly_its_model(form, request):
     outcome = measure(form, n_jobs, len(KINDS[form]), n_datasets=1)
     assert outcome.statuses == {"succeeded": n_jobs}
     assert outcome.models == outcome.equal == n_jobs
+    assert len(outcome.kinds) == 5
     assert outcome.lost.total() > 0
     assert outcome.refused["disk_full"] == 1
     assert not outcome.secret_logged
