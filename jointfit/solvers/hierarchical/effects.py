@@ -158,18 +158,22 @@ class ArrangedRows:
     def U_blocks(self) -> list[Floats]:
         return self.batches.split(self.U)
 
+    def is_short(self, batch: Floats) -> bool:
+        """Whether tasks of this height are quicker to solve by their rows than by Z's columns."""
+        return bool(batch.shape[1] < 0.6 * self.Z.shape[1])
+
     def moments(self, h: Floats) -> tuple[Floats, list[Floats | None]]:
         """For each column of the rows' curvatures h, UᵀHU, and in each batch ZᵀHU.
 
-        The second is `None` where tasks have fewer rows than Z has columns. The last answer is
-        kept, so a quadratic loss goes through the rows once.
+        The second is `None` for short tasks. The last answer is kept, so a quadratic loss goes
+        through the rows once.
         """
         if self._moments is None or self._moments[0] is not h:
             p, q = self.U.shape[1], self.Z.shape[1]
             UU, by_task = np.zeros((h.shape[1], p, p)), list[Floats | None]()
             for U, own in zip(self.U_blocks, self.batches.split(h), strict=True):
                 rooted = U * np.sqrt(by_class(own), order="C")
-                by_task.append(ZU := rooted[..., :q].mT @ rooted if U.shape[1] >= q else None)
+                by_task.append(ZU := None if self.is_short(U) else rooted[..., :q].mT @ rooted)
                 if p == q and ZU is not None:
                     UU += ZU.sum(axis=1)
                 else:

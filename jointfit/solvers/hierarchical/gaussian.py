@@ -1,9 +1,8 @@
 """The hierarchical model's posterior when each label is a Gaussian observation of its score.
 
-A task's deviation is written v = Bu with u ~ N(0, I), where u has as many entries as the task has
-rows or as Z has columns, whichever is fewer. Then w and every u are solved exactly, by eliminating
-the tasks. β is left to conjugate gradients, and its uncertainty to a few random probes
-(Hutchinson 1989).
+A task's deviation is written v = Bu with u ~ N(0, I), where u has an entry for each column of Z, or
+in a short task for each row. Then w and every u are solved exactly, by eliminating the tasks. β is
+left to conjugate gradients, and its uncertainty to a few random probes (Hutchinson 1989).
 
 Parameters are (parameters, columns): w, then each task's u. Where each class has curvatures of
 its own, the columns are grouped by class.
@@ -36,9 +35,9 @@ class TaskBases:
         self.U = rows.U[:, : self.p]
         self.Q: list[Floats | None] = []
         blocks = []
-        for whitened in rows.batches.split(rows.Z @ L):
+        for whitened in rows.batches.split(_times(rows.Z, L)):
             Phi, Q = whitened, None
-            if whitened.shape[1] < len(L):
+            if rows.is_short(whitened):
                 kernel = whitened @ whitened.mT
                 diagonal = np.einsum("tii->ti", kernel)
                 # Padding and repeated rows make the kernel singular.
@@ -83,17 +82,12 @@ class Elimination:
         batches = bases.own.blocks, rows.U_blocks, rows.batches.split(self.h), moments
         for Phi, U, own, ZU in zip(*batches, strict=True):
             if ZU is None:
-                weighted = (Phi * by_class(own).copy()).mT
-                M, N = weighted @ Phi, weighted @ U[..., :p]
+                V, J, taken = _by_rows(Phi, U[..., :p], by_class(own).copy())
             else:
-                N = (L.T / noise) @ ZU
-                M, N = N[..., : len(L)] @ L, N[..., :p]
-            np.einsum("...ii->...i", M)[...] += 1
-            root = lower_inverse(cholesky(M))
-            half = root @ N
-            self.V.append(root.mT @ root)
-            self.J.append(root.mT @ half)
-            precision -= _stacked(half).mT @ _stacked(half)
+                V, J, taken = _by_moments(ZU[..., : max(p, len(L))], L, noise)
+            self.V.append(V)
+            self.J.append(J[..., :p])
+            precision -= taken[:, :p, :p]
         self.C = np.linalg.inv(precision)
         self._spread = self.h
 
@@ -120,6 +114,42 @@ class Elimination:
     def explain(self, scores: Floats) -> Floats:
         """The w and u that best fit `scores`."""
         return self.solve(self.bases.adjoint(self.precisions(scores.shape[1]) * scores))
+
+
+def _by_rows(Phi: Floats, U: Floats, h: Floats) -> tuple[Floats, Floats, Floats]:
+    """A batch's V and J, and what its tasks take from w's precision."""
+    weighted = (Phi * h).mT
+    root = _inverse_root(weighted @ Phi)
+    half = root @ (weighted @ U)
+    return root.mT @ root, root.mT @ half, _stacked(half).mT @ _stacked(half)
+
+
+def _by_moments(ZU: Floats, L: Floats, noise: float) -> tuple[Floats, Floats, Floats]:
+    """The same from ZᵀHU. In the columns that U shares with Z, J is (I − V)L⁻¹."""
+    q, inverse, scaled = len(L), lower_inverse(L), L.T / noise
+    if _is_diagonal(L):
+        root = _inverse_root(ZU[..., :q] * np.outer(np.diag(scaled), np.diag(L)))
+    else:
+        root = _inverse_root(scaled @ ZU[..., :q] @ L)
+    V, J, N = root.mT @ root, np.empty(ZU.shape), scaled @ ZU[..., q:]
+    np.subtract(inverse, _times(V, inverse), out=J[..., :q])
+    np.matmul(V, N, out=J[..., q:])
+    top = ZU.sum(axis=1) / noise - inverse.T @ J.sum(axis=1)
+    return V, J, np.block([[top], [top[..., q:].mT, _stacked(N).mT @ _stacked(J)[..., q:]]])
+
+
+def _inverse_root(M: Floats) -> Floats:
+    """R with RᵀR = (M + I)⁻¹. It overwrites M."""
+    np.einsum("...ii->...i", M)[...] += 1
+    return lower_inverse(cholesky(M))
+
+
+def _times(A: Floats, L: Floats) -> Floats:
+    return A * np.diag(L) if _is_diagonal(L) else A @ L
+
+
+def _is_diagonal(factor: Floats) -> bool:
+    return bool(np.count_nonzero(factor) == len(factor))
 
 
 @dataclass(frozen=True, eq=False)

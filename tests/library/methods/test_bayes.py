@@ -41,7 +41,8 @@ def prior_of(model, width):
 
 
 @pytest.mark.parametrize(
-    ("width", "form"), [(3, "full"), (3, "diagonal"), (3, "isotropic"), (120, "isotropic")]
+    ("width", "form"),
+    [(3, "full"), (3, "diagonal"), (3, "isotropic"), (20, "full"), (120, "isotropic")],
 )
 def test_predictions_are_the_posterior_mean(width, form):
     tasks = drawn(12, 7, np.eye(width + 1) / width, 0.4)

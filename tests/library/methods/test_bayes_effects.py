@@ -21,7 +21,8 @@ from tests.support.convex import random_tasks
 from tests.support.glm import FAMILIES, amounts, glm
 from tests.support.training import reloaded, train
 
-SIZES = (2, 3, 3, 8, 15, 30, 40, 60)
+#: The first three are solved by their rows, and the others by their columns.
+SIZES = (1, 2, 2, 8, 15, 30, 40, 60)
 #: With none; few enough to be eliminated exactly; and left to conjugate gradients.
 LEVELS = [0, 15, 60]
 
