@@ -164,13 +164,16 @@ class FeatureSet:
                 names = listed([inputs.name(j) for j in columns_where(X, missing)], "column")
                 raise InputError(f"With `preprocess: none` no value may be missing, as in {names}.")
             return X
-        blocks = [part.apply(frame, warnings) for part in self.parts if part.scaled]
-        if blocks:
-            blocks = [scaling.apply_scaling(joined(blocks), self.shift, self.scale, self.dense)]
-        texts = [part.apply(frame, warnings) for part in self.parts if not part.scaled]
-        return joined(
-            blocks + [X if self.text_weight == 1 else self.text_weight * X for X in texts]
-        )
+        table, texts = [], []
+        for part in self.parts:
+            X = part.apply(frame, warnings)
+            if part.scaled:
+                table.append(X)
+            else:
+                texts.append(X if self.text_weight == 1 else self.text_weight * X)
+        if table:
+            table = [scaling.apply_scaling(joined(table), self.shift, self.scale, self.dense)]
+        return joined(table + texts)
 
     def origin(self, width: int) -> Floats | None:
         """The `width` features of a row that is zero before scaling."""

@@ -112,8 +112,11 @@ class Blend:
         """(n,) predictions or (n, classes) probabilities, in the order that the rows came."""
         outputs = []
         for group in groups:
-            blocks = [self._output(rows, warnings) for rows in self.blocks(group)]
-            outputs.append(blocks[0] if len(blocks) == 1 else np.concatenate(blocks))
+            if len(group.frame) <= self._block_rows:
+                outputs.append(self._output(group, warnings))
+            else:
+                blocks = [self._output(rows, warnings) for rows in self.blocks(group)]
+                outputs.append(np.concatenate(blocks))
         return in_order(groups, outputs)
 
     def blocks(self, rows: Matched) -> Iterator[Matched]:

@@ -254,8 +254,7 @@ class Matcher(Stage):
         """Of an unnamed row; None if only records will do."""
         inputs, layout = self.inputs(task), self._layout(task)
         if layout is None:
-            plain = inputs.width == inputs.n_numbers and "date" not in inputs.kinds.values()
-            return inputs.width if plain else None
+            return inputs.unnamed_width
         kinds = {inputs.kind(j) for j in layout[layout >= 0]} if inputs.kinds else set()
         return len(layout) if kinds <= {"number", "boolean"} else None
 

@@ -44,6 +44,12 @@ class Signature:
     def width(self) -> int:
         return self.n_numbers if self.names is None else len(self.names)
 
+    @cached_property
+    def unnamed_width(self) -> int | None:
+        """Of a row without names; None unless all columns are numbers or booleans."""
+        plain = self.width == self.n_numbers and "date" not in self.kinds.values()
+        return self.width if plain else None
+
     def name(self, j: int) -> str:
         return str(j) if self.names is None else self.names[j]
 
