@@ -17,7 +17,10 @@ from tests.support.console import (
     choose_rows,
     downloaded,
     field,
+    link,
+    lose_one_reply,
     numbers,
+    shown_prediction,
     visit,
 )
 
@@ -168,3 +171,121 @@ def test_clusters_are_listed(page, client):
     model = client.train(client.upload(frame), method="clustered", params=params, report=True)
     visit(page, f"models/{model.id}")
     expect(card(page, "What the method found").locator("td + td")).to_have_text(["p, q", "r, s"])
+
+
+def test_importance_and_calibration(page, client, churn):
+    report = client.report(churn)
+    visit(page, f"models/{churn.id}")
+    shares = [(own.column, own.share * 100) for own in report.importance]
+    drawn = bars(card(page, "What matters most"))
+    assert [(name, pytest.approx(float(drawn[name][:-1]), abs=0.5)) for name in drawn] == shares
+    calibration = card(page, "Calibration")
+    bins = [(own.predicted, own.observed) for own in report.reliability]
+    assert_drawn(dots(calibration, "accent"), *zip(*bins, strict=True))
+    covered = [100 * own.coverage for own in report.coverage]
+    assert numbers(calibration.locator("td:nth-child(2)")) == pytest.approx(covered, abs=0.06)
+
+
+def test_held_out_predictions_against_the_truth_and_over_time(page, client, forecast):
+    sample = pd.DataFrame(client.report(forecast).held_out.model_dump())
+    visit(page, f"models/{forecast.id}")
+    truth = card(page, "Predictions against the truth")
+    assert_drawn(dots(truth, "faint"), sample.predicted, sample.actual)
+    field(truth, "Task to pick out").select_option("shop c")
+    own, series = sample[sample.task == "shop c"].sort_values("time"), truth.locator("figure").last
+    expect(series).to_contain_text(re.compile("shop c over time.* 2024"))
+    assert_drawn(dots(series, "ink"), own.time, own.actual)
+    assert_drawn(dots(series, "accent"), own.time, own.predicted)
+
+
+def test_a_prediction_with_its_interval_and_contributions(page, client, forecast):
+    row = {"week": "2024-12-09", "cost": 7, "rain": 5}
+    visit(page, f"models/{forecast.id}")
+    field(page, "Task").select_option("shop b")
+    field(page, "Interval").select_option("80%")
+    for column, value in row.items():
+        field(page, column).fill(str(value))
+    button(page, "Predict").click()
+    expected = client.predict(forecast, [row], "shop b", interval=0.8)
+    assert [shown_prediction(page)] == pytest.approx(expected.predictions, rel=1e-3)
+    interval = page.locator(".tile", has_text="80% interval").locator("strong").inner_text()
+    ends = [float(end) for end in interval.split(" to ")]
+    assert ends == pytest.approx([*expected.lower, *expected.upper], rel=1e-3)
+
+    why = {name: float(label) for name, label in bars(page.locator(".answer")).items()}
+    base = re.search(r"base of (\S+)\.", page.locator(".answer figure p").inner_text())[1]
+    assert float(base) + sum(why.values()) == pytest.approx(shown_prediction(page), rel=2e-3)
+    assert why["cost"] == pytest.approx(-16, abs=3)
+
+
+def test_an_id_column_is_kept_in_the_download(page, churn, tmp_path):
+    rows = pd.read_csv(NEW_CUSTOMERS).assign(member_id=["007", "x1", "x2", "x3"])
+    visit(page, f"models/{churn.id}")
+    choose_rows(page, saved(rows, tmp_path / "ids.csv"))
+    keep = page.get_by_role("group", name="Keep beside the answers")
+    expect(field(keep, "member_id")).to_be_checked()
+    field(keep, "plan").check()
+    answers = predicted(page)
+    assert answers[["member_id", "plan"]].equals(rows[["member_id", "plan"]])
+    assert "months" not in answers
+    expect(page.get_by_role("cell", name="007")).to_be_visible()
+
+
+def test_the_models_warnings_are_shown(page, client):
+    frame = table(n=40)
+    model = client.train(client.upload(frame.assign(leak=frame.y)), report=True, **QUICK)
+    visit(page, f"models/{model.id}")
+    expect(page.locator("main > .notice", has_text="leak")).to_be_visible()
+
+
+def test_evaluating_updating_and_comparing_on_newer_rows(page, client, forecast, sales, tmp_path):
+    later = sales[4 * 48 :].assign(rain=lambda rows: rows.rain + 4)
+    file = saved(later, tmp_path / f"{unique('later')}.csv")
+    dataset = client.upload(file, task_column="at", label_columns=["sold"], name="by the client")
+    visit(page, f"models/{forecast.id}")
+    button(page, "Evaluate or update").click()
+    form = card(page, "Evaluate or update")
+    field(form, "Files").set_input_files(file)
+    button(page, "Evaluate").click()
+    scores = client.evaluate(forecast, dataset).overall.values()
+    assert numbers(form.locator(".tile strong")) == pytest.approx(list(scores), rel=1e-3)
+    drift = bars(form)
+    assert ("drifted" in drift["rain"], "drifted" in drift["cost"]) == (True, False)
+    assert file.name not in [stored.name for stored in client.datasets()]
+
+    lose_one_reply(page, "**/update")
+    button(page, "Update the model").click()
+    expect(form.get_by_role("alert")).to_have_text("The service cannot be reached.")
+    button(page, "Update the model").click()
+    expect(page.locator("h1")).to_have_text(f"{forecast.name}@2")
+    assert len([job for job in client.jobs() if job.name == forecast.name]) == 2
+    assert numbers(card(page, "What the update added").locator("strong"))[:2] == [48, 0]
+
+    field(form, "Files").set_input_files(file)
+    field(form, "Compare with").select_option(forecast.ref)
+    button(page, "Evaluate").click()
+    versus = client.evaluate(f"{forecast.name}@2", dataset, versus=forecast).versus
+    heading = form.get_by_role("heading", name=f"Against {forecast.ref}")
+    expect(heading).to_contain_text(f"this model is {versus.verdict}")
+    gain = float(re.search(r"(\S+) ±", heading.inner_text())[1])
+    assert gain == pytest.approx(versus.gain, abs=versus.standard_error / 10)
+    link(page, forecast.ref).click()
+    expect(page.locator(".tile", has_text="The last period's value")).to_be_visible()
+
+
+def test_exposure_is_asked_for_and_a_new_task_can_be_answered(page, client, tmp_path):
+    frame = table().assign(years=2.0, y=lambda rows: np.round(6 * np.exp(rows.a / 2)))
+    dataset = client.upload(frame, exposure_column="years", problem="regression")
+    model = client.train(dataset, method="pooled", params={"loss": "poisson", "ridge": 1})
+    visit(page, f"models/{model.id}")
+    field(page, "years").fill("10")
+    field(page, "a").fill("0")
+    button(page, "Predict").click()
+    assert shown_prediction(page) == pytest.approx(30, rel=0.15)
+    assert bars(page.locator(".answer"))["years"].startswith("×")
+
+    choose_rows(page, saved(frame[:2].assign(task="west"), tmp_path / "west.csv"))
+    button(page, "Predict for the file").click()
+    expect(page.get_by_role("alert")).to_contain_text("west")
+    card(page, "Try a prediction").get_by_label("Answer for new tasks").check()
+    assert list(predicted(page).task) == ["west", "west"]

@@ -20,7 +20,7 @@ export function answer(reply, model) {
     ),
     likeliest.length > CLASSES_SHOWN && about(`These are the ${CLASSES_SHOWN} likeliest of ${number(likeliest.length)} classes.`),
     thresholdNote(model),
-    reply.without && about(reply.without),
+    reply.whyNoInterval && about(reply.whyNoInterval),
   ];
 }
 
@@ -33,7 +33,7 @@ export function contributions({ columns, base: [base], contributions: [values], 
   if (rest.length) ranked.push({ name: count(rest.length, "other column"), value: rest.reduce((sum, { value }) => sum + value, 0) });
   const label = (value) => (link === "log" ? `×${number(Math.exp(value))}` : (value > 0 ? "+" : "") + number(value));
   const scored = reply.classes?.length === 2 ? model.positive_class : reply.predictions[0];
-  const subject = !reply.classes ? "the prediction" : `the ${link === "logit" ? "log-odds" : reply.classes.length === 2 ? "probability" : "score"} of “${scored}”`;
+  const subject = !reply.classes ? "the prediction" : `the ${link === "logit" ? "log-odds" : "probability"} of “${scored}”`;
   return panel(
     "Why",
     h("p", { class: "about" }, `How each column moves ${subject}, from a base of ${number(link === "log" ? Math.exp(base) : base)}.`),

@@ -8,6 +8,7 @@ import { actionForm } from "../forms/form.js";
 import { follow } from "../pages/job.js";
 import { evaluationView } from "../report/evaluation.js";
 import { card } from "../widgets.js";
+import { unknownTasks } from "./row.js";
 
 /** The name's other versions, then the latest other models of the same problem. */
 async function rivalsOf(model) {
@@ -22,13 +23,15 @@ export async function newRowsCard(model, trainedOn, schema) {
   const known = trainedOn && new Map(trainedOn.columns.map((column) => [column.name.toLowerCase(), column.kind]));
   const files = fileFields(schema, known);
   const rival = select([["", "No other model"], ...rivals], { name: "versus" });
+  const unknown = unknownTasks(model);
   let stored = null;
 
   async function evaluate(progress) {
     const versus = rival.value || undefined;
     const dataset = await files.upload(null, progress);
     try {
-      return evaluationView(await post(v1`models/${model.id}/evaluate`, { dataset_id: dataset.id, versus }), rivals.get(versus));
+      const evaluation = await post(v1`models/${model.id}/evaluate`, { dataset_id: dataset.id, versus, ...unknown.option() });
+      return evaluationView(evaluation, rivals.get(versus));
     } finally {
       await call("DELETE", v1`datasets/${dataset.id}`);
     }
@@ -40,7 +43,8 @@ export async function newRowsCard(model, trainedOn, schema) {
     follow(form, await create(v1`models/${model.id}/update`, { dataset_id: stored.id }));
   }
 
-  const fields = [files.content, rivals.size > 0 && grid(field("Compare with", rival, "Both are scored on the same rows.")), files.options];
+  const comparing = rivals.size > 0 && grid(field("Compare with", rival, "Both are scored on the same rows."));
+  const fields = [files.content, comparing, unknown.content, files.options];
   const form = actionForm(fields, { Evaluate: evaluate, ...(trainedOn && { "Update the model": update }) });
   form.addEventListener("input", () => (stored = null));
   const updating = trainedOn

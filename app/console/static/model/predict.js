@@ -14,7 +14,7 @@ const LEVELS = [0.9, 0.5, 0.8, 0.95].map((level) => [level, percent(level)]);
 
 export async function predictCard(model, fileSchema) {
   const task = taskChooser(model.tasks);
-  const level = select([["", "None"]]);
+  const level = select([...LEVELS, ["", "None"]]);
   const fields = h("div");
   const problem = h("div");
   let row;
@@ -30,15 +30,16 @@ export async function predictCard(model, fileSchema) {
   }
 
   /** Resolves to the reply, with the `path` that gave it and its interval's `level`, if it has one. */
-  async function request(body, progress) {
-    const plain = v1`models/${model.id}/predict`;
-    const [path, wanted] = [plain + (level.value && `?interval=${level.value}`), Number(level.value)];
+  async function request(body, progress, query = {}) {
+    const ask = async (asked) => {
+      const path = `${v1`models/${model.id}/predict`}?${new URLSearchParams(asked)}`;
+      return { ...(await post(path, body, progress)), path, level: asked.interval };
+    };
     try {
-      return { ...(await post(path, body, progress)), path, level: wanted };
+      return await ask(level.value ? { ...query, interval: Number(level.value) } : query);
     } catch (error) {
       if (error.code !== "no_intervals") throw error;
-      const reply = await post(plain, body, progress);
-      return { ...reply, path: plain, without: error.message };
+      return { ...(await ask(query)), whyNoInterval: error.message };
     }
   }
 
@@ -46,7 +47,7 @@ export async function predictCard(model, fileSchema) {
     show(problem);
     await loadInputs();
     const body = { ...row.body(), task: task.input.value };
-    const [reply, explanation] = await Promise.all([request(body), post(v1`models/${model.id}/explain`, body).catch(nullOn(404, 409))]);
+    const [reply, explanation] = await Promise.all([request(body), post(v1`models/${model.id}/explain`, body).catch(nullOn(409))]);
     return h("div", { class: "answer" }, warnings(reply.warnings), answer(reply, model), explanation && contributions(explanation, reply, model));
   }
 

@@ -10,20 +10,22 @@ import { previewing } from "../forms/preview.js";
 import { table } from "../table.js";
 import { about, meter, more, warnings } from "../widgets.js";
 import { thresholdNote } from "./answer.js";
+import { unknownTasks } from "./row.js";
 
 const MOST_OFFERED = 30;
 
-/** `task` is the control that names one, and `request(body, progress)` predicts. */
+/** `task` is the control that names one, and `request(body, progress, query)` predicts. */
 export function predictFileForm(model, schema, task, request) {
   const picker = h("input", { type: "file", multiple: true, required: true });
   const useTask = checkbox();
+  const unknown = unknownTasks(model);
   const options = schemaFields(schema, { task: "One task for all rows" });
   let keepable = [];
 
   function offerColumns(preview) {
     const columns = (preview?.columns ?? []).filter((column) => column.role !== "task").toSorted((a, b) => b.is_id - a.is_id);
     keepable = columns.slice(0, MOST_OFFERED).map((column) => checkbox({ value: column.name, checked: column.is_id }));
-    if (!keepable.length || !schema.properties.keep_columns) return (keepable = []);
+    if (!keepable.length) return null;
     const others = columns.length > MOST_OFFERED && about(`The other ${number(columns.length - MOST_OFFERED)} can be named under More options.`);
     return h("fieldset", {}, h("legend", {}, "Keep beside the answers"), keepable.map((box) => labelled(box, box.value)), others);
   }
@@ -32,7 +34,7 @@ export function predictFileForm(model, schema, task, request) {
     const { keep_columns: typed = [], ...given } = options.values();
     const kept = new Set([...keepable.filter((box) => box.checked).map((box) => box.value), ...typed]);
     const body = formOf(picker.files, { ...given, keep_columns: [...kept], ...(useTask.checked && { default_task: task.value }) });
-    const reply = await request(body, progress);
+    const reply = await request(body, progress, unknown.option());
     const status = h("div");
     const save = () => download("predictions.csv", "POST", reply.path, { body, accept: "text/csv" });
     return h(
@@ -50,6 +52,7 @@ export function predictFileForm(model, schema, task, request) {
     field("Files of rows", picker, "In any format that can be uploaded. Labels are ignored."),
     previewing(picker, options, offerColumns),
     labelled(useTask, "Rows that name no task belong to the task above"),
+    unknown.content,
     more("More options", grid(options.except("default_task"))),
   ];
   return actionForm(fields, { "Predict for the file": predict });

@@ -1,8 +1,8 @@
-// The fields in which a task and one row are typed.
+// The fields in which a task is chosen and a row is typed.
 
 import { h, show, uniqueId } from "../dom.js";
 import { number } from "../format.js";
-import { field, grid, isNumeral, refuseDecimalComma, select } from "../forms/fields.js";
+import { checkbox, field, grid, isNumeral, labelled, refuseDecimalComma, select } from "../forms/fields.js";
 
 const MOST_FIELDS = 60;
 const MOST_SUGGESTIONS = 50;
@@ -24,6 +24,15 @@ function suggesting(choices, attributes) {
 
 export const taskChooser = (tasks) =>
   tasks.length > MOST_LISTED_TASKS ? suggesting(tasks, { value: tasks[0], required: true }) : { input: select(tasks) };
+
+/** The choice to answer for tasks that the model has not seen, and `option()` as the API takes it. */
+export function unknownTasks(model) {
+  const box = checkbox();
+  return {
+    content: model.feature_space === "shared" && labelled(box, "Answer for new tasks from what the others have in common"),
+    option: () => (box.checked ? { unknown_task: "shared" } : {}),
+  };
+}
 
 function cellField({ name, kind, categories }) {
   const choices = categories ?? (kind === "boolean" ? ["true", "false"] : []);
