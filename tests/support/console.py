@@ -1,11 +1,45 @@
 """Finding things in the console as a user does: by their role and their name."""
 
+from contextlib import contextmanager
 from itertools import cycle
 from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
 PHONE = {"width": 390, "height": 740}
+PATIENCE_MS = 60_000
+
+
+def open_window(browser, service):
+    """Its calls go to each API process in turn, as through a load balancer."""
+    window = browser.new_context(base_url=service.url, viewport={"width": 1200, "height": 900})
+    window.set_default_timeout(PATIENCE_MS)
+    turns = cycle(service.apis)
+
+    def forward(route):
+        url = urlsplit(route.request.url)
+        route.continue_(url=url._replace(netloc=urlsplit(next(turns).url).netloc).geturl())
+
+    if len(service.apis) > 1:
+        window.route("**/v1/**", forward)
+    return window
+
+
+@contextmanager
+def watched_tab(window):
+    """A tab that fails its test if a script throws, or the page breaks its own policy."""
+    faults = []
+
+    def logged(message):
+        # The browser also logs each refusal and lost reply, which the console is there to show.
+        if message.type == "error" and "Failed to load resource" not in message.text:
+            faults.append(message.text)
+
+    with window.new_page() as tab:
+        tab.on("pageerror", faults.append)
+        tab.on("console", logged)
+        yield tab
+    assert faults == []
 
 
 def button(scope, name):
@@ -38,7 +72,6 @@ def upload(page, *files):
 
 def choose_rows(page, file):
     """In the form that predicts for a file."""
-    page.locator("summary", has_text="Predict for a file").evaluate("s => s.parentNode.open = true")
     field(page, "Files of rows").set_input_files(file)
 
 
@@ -49,8 +82,10 @@ def downloaded(page, name):
 
 
 def numbers(locator):
+    """The one that each element begins with."""
     expect(locator.first).to_be_visible()
-    return [float(text.replace(",", "").rstrip("%")) for text in locator.all_inner_texts()]
+    texts = [text.split()[0] for text in locator.all_inner_texts()]
+    return [float(text.replace(",", "").rstrip("%")) for text in texts]
 
 
 def shown_prediction(page):
@@ -61,9 +96,8 @@ def bars(scope):
     """Each bar's label by its name, from the top."""
     expect(scope.locator(".bar-list")).to_be_visible()
     rows = scope.locator(".bar-list li")
-    return dict(
-        rows.evaluate_all("rows => rows.map(r => [r.firstChild.title, r.lastChild.innerText])")
-    )
+    texts = "rows => rows.map(row => [row.firstChild.innerText, row.lastChild.innerText])"
+    return dict(rows.evaluate_all(texts))
 
 
 def open_everything(page):
@@ -85,13 +119,14 @@ def lose_one_reply(page, pattern):
     page.route(pattern, lose, times=1)
 
 
-def balance(context, apis):
-    """Send the browser's calls to each API process in turn, as a load balancer would."""
-    turns = cycle(apis)
+def hold_one_request(page, pattern):
+    """The next such request waits for a call of the result."""
+    held = []
+    page.route(pattern, lambda route: held.append(route), times=1)
 
-    def forward(route):
-        url = urlsplit(route.request.url)
-        route.continue_(url=url._replace(netloc=urlsplit(next(turns).url).netloc).geturl())
+    def release():
+        while not held:
+            page.wait_for_timeout(20)
+        held[0].fallback()
 
-    if len(apis) > 1:
-        context.route("**/v1/**", forward)
+    return release

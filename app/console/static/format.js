@@ -2,6 +2,7 @@
 
 const significant = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
 const aligned = new Intl.NumberFormat("en", { minimumSignificantDigits: 4, maximumSignificantDigits: 4 });
+const rough = new Intl.NumberFormat("en", { minimumSignificantDigits: 2, maximumSignificantDigits: 2 });
 
 export function number(value, format = significant) {
   if (value == null) return "–";
@@ -11,14 +12,17 @@ export function number(value, format = significant) {
 
 /** With its trailing zeros, for a column of figures. */
 export const figure = (value) => number(value, aligned);
-export const signed = (value, places) => (value > 0 ? "+" : "") + value.toFixed(places);
-export const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.1 ? 1 : 0)}%`;
+export const plusMinus = (error) => `± ${number(error, rough)}`;
+export const signed = (value, places) =>
+  value.toLocaleString("en", { signDisplay: "exceptZero", minimumFractionDigits: places, maximumFractionDigits: places });
+export const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.0995 ? 1 : 0)}%`;
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const when = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 export const quoted = (name) => `“${name}”`;
 export const duration = (seconds) => (seconds < 90 ? count(Math.ceil(seconds), "second") : count(Math.round(seconds / 60), "minute"));
 export const modelName = (model) => (model.name ? `${model.name}@${model.version}` : `Unnamed model ${model.id.slice(-4)}`);
+export const columnName = ({ column, task }) => (task == null ? column : `${task}: ${column}`);
 export const datasetName = (dataset) => dataset.name ?? `Unnamed, ${count(dataset.n_tasks, "task")} and ${count(dataset.n_rows, "row")}`;
 
 /** Rounded, but never to 0% or 100% unless it is so. */
@@ -31,7 +35,7 @@ export function probability(share) {
 export function gain({ gain, standard_error: error }) {
   if (gain == null || !(error >= 1e-6)) return (gain > 0 ? "+" : "") + number(gain);
   const places = Math.max(0, 1 - Math.floor(Math.log10(error)));
-  return `${signed(gain, places)} ± ${error.toFixed(places)}`;
+  return `${signed(gain, places)} ${plusMinus(error)}`;
 }
 
 export function text(value) {
@@ -40,10 +44,13 @@ export function text(value) {
   return typeof value === "object" ? JSON.stringify(value) : String(value);
 }
 
+/** As it would be typed: without the commas that divide thousands. */
+export const typeable = (value) => (Number.isInteger(value) ? String(value) : text(value));
+
 export const settings = (params) =>
   Object.entries(params)
     .filter(([, value]) => value !== null)
-    .map(([name, value]) => `${name}=${text(value)}`)
+    .map(([name, value]) => `${name}=${typeable(value)}`)
     .join(", ");
 
 export function some(items, most = 12) {

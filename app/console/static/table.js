@@ -12,11 +12,12 @@ function compare(a, b, direction) {
 }
 
 /**
- * A column is {name, value(row), draw?(row), numeric?, searched?, minor?}. Rows are sorted by
- * `value`, and found by the first column and the `searched` ones. A phone leaves out the `minor`.
+ * A column is {name, value(row), draw?(row), numeric?, searched?, minor?}, or false. Rows are sorted
+ * by `value`, and found by the first column and the `searched` ones. A phone leaves out the `minor`.
  * The result's `update(rows)` keeps the order, the search and the page.
  */
-export function table(name, columns, rows, pageSize = 10) {
+export function table(name, possibleColumns, rows, pageSize = 10) {
+  const columns = possibleColumns.filter(Boolean);
   const searched = columns.filter((column, i) => i === 0 || column.searched);
   const kinds = (column) => [column.numeric && "numeric", column.minor && "minor"].filter(Boolean).join(" ") || null;
   const body = h("tbody");

@@ -56,7 +56,7 @@ export function barList(items, full = Math.max(...items.map((item) => Math.abs(i
     h(
       "li",
       {},
-      h("span", { title: name }, name),
+      h("span", {}, name),
       h("span", { class: `bar ${kind}`, style: { "--share": Math.abs(value) / full } }),
       h("span", { class: "numeric" }, label),
     );

@@ -1,7 +1,6 @@
 """The console in Chromium, against a real service: with --console-deployed, two API processes."""
 
 import shutil
-from contextlib import ExitStack
 
 import numpy as np
 import pandas as pd
@@ -11,11 +10,9 @@ from playwright.sync_api import expect, sync_playwright
 from jointfit import Client
 from tests.support import deployment
 from tests.support.commands import CUSTOMERS, saved, table, unique
-from tests.support.console import balance
+from tests.support.console import PATIENCE_MS, open_window, watched_tab
 from tests.support.fixtures import SLOTS
 from tests.support.needs import need
-
-PATIENCE_MS = 60_000
 
 
 @pytest.fixture(scope="session")
@@ -53,36 +50,20 @@ def browser():
     need(program, "Chromium is not installed")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        # Emulating a graphics card costs more than drawing without one.
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+
+
+@pytest.fixture(scope="module")
+def window(browser, site):
+    """Shared, as a window costs far more than a tab. The console keeps nothing beyond its tab."""
+    return open_window(browser, site)
 
 
 @pytest.fixture
-def open_tab(browser):
-    """Opens a tab that fails its test if a script throws, or the page breaks its own policy."""
-    faults = []
-
-    def logged(message):
-        # The browser also logs each refusal and lost reply, which the console is there to show.
-        if message.type == "error" and "Failed to load resource" not in message.text:
-            faults.append(message.text)
-
-    def open_on(service):
-        context = browser.new_context(base_url=service.url, viewport={"width": 1200, "height": 900})
-        contexts.enter_context(context).set_default_timeout(PATIENCE_MS)
-        balance(context, service.apis)
-        tab = context.new_page()
-        tab.on("pageerror", faults.append)
-        tab.on("console", logged)
-        return tab
-
-    with ExitStack() as contexts:
-        yield open_on
-    assert faults == []
-
-
-@pytest.fixture
-def page(open_tab, site):
-    return open_tab(site)
+def page(window):
+    with watched_tab(window) as tab:
+        yield tab
 
 
 @pytest.fixture

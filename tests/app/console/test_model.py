@@ -17,6 +17,7 @@ from tests.support.console import (
     choose_rows,
     downloaded,
     field,
+    hold_one_request,
     link,
     lose_one_reply,
     numbers,
@@ -51,6 +52,7 @@ def test_a_blend_beside_the_boosted_baseline(page, client, churn):
         ("bayes", "75%"),
         ("pooled", "25%"),
     ]
+    expect(card(page, "Members of the blend")).to_contain_text("A hierarchical model")
     trees = page.locator(".tile", has_text="Plain boosted trees")
     expected = [report.boosted.overall["log_loss"]]
     assert numbers(trees.locator("strong")) == pytest.approx(expected, rel=1e-3)
@@ -83,18 +85,17 @@ def test_no_answer_outlives_its_question(page, churn, tmp_path):
     field(page, "Task").select_option("bath")
     expect(button(page, "Download as CSV")).to_have_count(0)
 
+    months = page.get_by_role("combobox", name="months")
     button(page, "Predict").click()
     expect(page.locator(".answer")).to_contain_text("“yes” from a probability of 30% up")
-    field(page, "months").fill("3")
+    months.fill("3")
     expect(page.locator(".answer")).to_have_count(0)
 
     # Nor one that arrives after the edit.
-    held = []
-    page.route("**/predict*", lambda route: held.append(route), times=1)
-    with page.expect_request("**/predict*"):
-        button(page, "Predict").click()
-    field(page, "months").fill("40")
-    held[0].fallback()
+    release = hold_one_request(page, "**/predict*")
+    button(page, "Predict").click()
+    months.fill("40")
+    release()
     expect(button(page, "Predict")).to_be_enabled()
     expect(page.locator(".answer")).to_have_count(0)
 
@@ -163,6 +164,12 @@ def test_a_text_model_with_h_against_the_classes(page, client):
     button(page, "Predict").click()
     expect(page.locator(".answer strong").first).to_have_text("billing")
 
+    # Each task has a column of this name.
+    field(page, "Files").set_input_files(ROOT / "examples" / "later-tickets.csv")
+    button(page, "Evaluate").click()
+    assert bars(card(page, "Evaluate or update")).keys() == {f"{t}: text" for t in model.tasks}
+    expect(card(page, "What matters most")).to_have_count(0)
+
 
 def test_clusters_are_listed(page, client):
     frame = table(list("pqrs"))
@@ -170,7 +177,11 @@ def test_clusters_are_listed(page, client):
     params = {"n_clusters": 2, "lambda_cluster": 1}
     model = client.train(client.upload(frame), method="clustered", params=params, report=True)
     visit(page, f"models/{model.id}")
-    expect(card(page, "What the method found").locator("td + td")).to_have_text(["p, q", "r, s"])
+    cells = card(page, "What the method found").locator("td")
+    expect(cells).to_have_text(["1", "2", "p, q", "2", "2", "r, s"])
+    expect(card(page, "Each task's gain").get_by_role("img")).to_contain_text(
+        re.compile("[p-s]{4}")
+    )
 
 
 def test_importance_and_calibration(page, client, churn):
@@ -253,6 +264,14 @@ def test_evaluating_updating_and_comparing_on_newer_rows(page, client, forecast,
     assert ("drifted" in drift["rain"], "drifted" in drift["cost"]) == (True, False)
     assert file.name not in [stored.name for stored in client.datasets()]
 
+    refused = saved(later.assign(sold=["many", "few"] * 24), tmp_path / f"{unique('words')}.csv")
+    field(form, "Files").set_input_files(refused)
+    with page.expect_response("**/update") as reply:
+        button(page, "Update the model").click()
+    expect(form.get_by_role("alert")).to_contain_text(reply.value.json()["detail"][:20])
+    assert refused.name not in [stored.name for stored in client.datasets()]
+
+    field(form, "Files").set_input_files(file)
     lose_one_reply(page, "**/update")
     button(page, "Update the model").click()
     expect(form.get_by_role("alert")).to_have_text("The service cannot be reached.")
@@ -260,13 +279,16 @@ def test_evaluating_updating_and_comparing_on_newer_rows(page, client, forecast,
     expect(page.locator("h1")).to_have_text(f"{forecast.name}@2")
     assert len([job for job in client.jobs() if job.name == forecast.name]) == 2
     assert numbers(card(page, "What the update added").locator("strong"))[:2] == [48, 0]
+    expect(card(page, "Did sharing help?")).to_contain_text("from the last full training")
+    expect(page.get_by_text("The update added 48 rows")).to_have_count(1)
 
+    button(page, f"Compare with {forecast.ref}").click()
+    expect(field(form, "Compare with")).to_be_in_viewport()
     field(form, "Files").set_input_files(file)
-    field(form, "Compare with").select_option(forecast.ref)
     button(page, "Evaluate").click()
     versus = client.evaluate(f"{forecast.name}@2", dataset, versus=forecast).versus
     heading = form.get_by_role("heading", name=f"Against {forecast.ref}")
-    expect(heading).to_contain_text(f"this model is {versus.verdict}")
+    expect(heading.locator(f".badge.{versus.verdict}")).to_be_visible()
     gain = float(re.search(r"(\S+) ±", heading.inner_text())[1])
     assert gain == pytest.approx(versus.gain, abs=versus.standard_error / 10)
     link(page, forecast.ref).click()

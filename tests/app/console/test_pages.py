@@ -21,10 +21,19 @@ from tests.support.console import (
     fits_the_screen,
     numbers,
     open_everything,
+    open_window,
     shown_prediction,
     upload,
     visit,
+    watched_tab,
 )
+
+KEY_TOWARDS = """control => control !== document.activeElement && (
+    control.compareDocumentPosition(document.activeElement) & Node.DOCUMENT_POSITION_FOLLOWING
+        ? "Shift+Tab" : "Tab")"""
+SERIOUS_VIOLATIONS = """async options => (await axe.run({...options, resultTypes: ["violations"]}))
+    .violations.filter(rule => ["serious", "critical"].includes(rule.impact))
+    .flatMap(rule => rule.nodes.map(node => [rule.id, node.html]))"""
 
 
 def test_from_upload_to_prediction(page, site, client, data):
@@ -63,23 +72,25 @@ def test_from_upload_to_prediction(page, site, client, data):
     assert all(re.search("/v1/models/[0-9a-f]{32}/", api.output()) for api in site.apis)
 
 
-def test_by_keyboard_on_a_phone_with_a_key(open_tab, start_service, data):
+def test_by_keyboard_on_a_phone_with_a_key(browser, start_service, data):
     def reach(control):
         expect(control).to_be_attached()
-        assert fits_the_screen(page)
-        for _ in range(80):
-            if control.evaluate("element => element === document.activeElement"):
+        for _ in range(30):
+            if not (key := control.evaluate(KEY_TOWARDS)):
                 return page.keyboard
-            page.keyboard.press("Tab")
+            page.keyboard.press(key)
         raise AssertionError(f"Tab never reaches {control}")
 
-    with start_service() as locked:
+    with (
+        start_service() as locked,
+        open_window(browser, locked) as window,
+        watched_tab(window) as page,
+    ):
         key, lesser = (
             make_key(locked.db, predict_only=only)["Authorization"].split()[1]
             for only in (False, True)
         )
         until_noticed()
-        page = open_tab(locked)
         page.set_viewport_size(PHONE)
         page.goto(locked.url)
         for reason, typed in [
@@ -95,13 +106,15 @@ def test_by_keyboard_on_a_phone_with_a_key(open_tab, start_service, data):
             reach(page.locator("input[type=file]")).press("Space")
         chooser.value.set_files(data)
         expect(field(page, "Role of y")).to_be_visible()
+        assert fits_the_screen(page)
         reach(button(page, "Upload and read")).press("Enter")
-        reach(field(page, "Method")).type("mtfl")
+        reach(field(page, "Method")).type("independent")
         reach(button(page, "Train")).press("Enter")
-        reach(field(page, "a")).type("1\n")
-        assert shown_prediction(page) == pytest.approx(2, abs=0.5)
         with page.expect_download():
             reach(button(page, "Export")).press("Enter")
+        reach(button(page, "Try a prediction")).press("Enter")
+        page.keyboard.type("1\n")
+        assert shown_prediction(page) == pytest.approx(2, abs=0.5)
 
         for name in "Models", "Data sets", "Jobs":
             reach(page.get_by_role("link", name=name, exact=True)).press("Enter")
@@ -136,7 +149,7 @@ def test_markup_stays_text(page, client, tmp_path):
         assert fits_the_screen(page)
     field(page, "Files").set_input_files(saved(frame, tmp_path / "<u>.csv"))
     expect(page.locator(".roles")).to_contain_text(tasks[0])
-    expect(field(page, f"Role of {column}")).to_be_visible()
+    expect(field(page, f"Role of {column}")).to_be_attached()
     assert page.locator("main :is(img, b, i, u, s, em)").count() == 0
     assert fits_the_screen(page)
 
@@ -166,13 +179,13 @@ def test_axe_finds_nothing_serious(page, churn, forecast):
     def scan():
         expect(page.locator("main :disabled")).to_have_count(0)
         open_everything(page)
-        found = Axe().run(page).response["violations"]
+        assert page.evaluate(SERIOUS_VIOLATIONS, {}) == []
         page.emulate_media(color_scheme="dark")
-        found += Axe().run(page, options={"runOnly": "color-contrast"}).response["violations"]
+        assert page.evaluate(SERIOUS_VIOLATIONS, {"runOnly": "color-contrast"}) == []
         page.emulate_media(color_scheme="light")
-        serious = [own for own in found if own["impact"] in ("serious", "critical")]
-        assert [(own["id"], node["html"]) for own in serious for node in own["nodes"]] == []
 
+    visit(page, "")
+    page.evaluate(Axe().axe_script)
     for path in (
         *("models", "datasets", "jobs", "models/gone"),
         *(f"jobs/{churn.job_id}", f"datasets/{churn.dataset_id}", f"models/{forecast.id}"),

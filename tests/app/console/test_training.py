@@ -12,6 +12,7 @@ from tests.support.console import (
     button,
     card,
     field,
+    hold_one_request,
     link,
     lose_one_reply,
     open_everything,
@@ -96,21 +97,19 @@ def test_a_refusal_leads_to_the_option_that_settles_it(page, tmp_path):
 def test_progress_and_errors_are_in_view_even_after_leaving(page, tmp_path):
     frame = table().astype({"a": object})
     frame.loc[7, "a"] = "abc"
-    held = []
     page.set_viewport_size(PHONE)
     upload(page, saved(frame, tmp_path / "typo.csv"))
-    expect(page.get_by_role("alert")).to_contain_text(re.compile("line 9.*abc"))
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("line 9.*abc.*role.*“Leave out”"))
     expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
     expect(page.locator("[aria-invalid]")).to_have_count(0)
 
-    page.route("**/v1/datasets", lambda route: held.append(route))
+    release = hold_one_request(page, "**/v1/datasets")
     open_everything(page)
     field(page, "Name").press("Enter")
     expect(page.get_by_role("progressbar")).to_be_in_viewport(ratio=1)
     link(page, "Jobs").click()
     expect(page.locator("h1")).to_have_text("Jobs")
-    held[0].fallback()
-    page.unroute("**/v1/datasets")
+    release()
     expect(page.get_by_role("alert")).to_contain_text("abc")
     expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
     link(page, "Go back").click()

@@ -1,7 +1,7 @@
 // Form controls, most of them drawn from the service's JSON Schemas.
 
 import { h, show, uniqueId } from "../dom.js";
-import { count, some, text, words } from "../format.js";
+import { count, some, typeable, words } from "../format.js";
 import { prose } from "../widgets.js";
 
 export function field(label, control, hint) {
@@ -67,7 +67,7 @@ function control(name, schema) {
   }
   const list = forms.find((form) => form.type === "array");
   if (list) return listControl(name, list.items);
-  const placeholder = schema.default == null ? null : text(schema.default);
+  const placeholder = schema.default == null ? null : typeable(schema.default);
   return [h("input", { name, placeholder, autocomplete: "off" }), forms.some((form) => form.type === "string") ? String : parse];
 }
 

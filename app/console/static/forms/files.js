@@ -2,7 +2,7 @@
 
 import { create, formOf, v1 } from "../api.js";
 import { h, show } from "../dom.js";
-import { count, some } from "../format.js";
+import { count, quoted, some } from "../format.js";
 import { more } from "../widgets.js";
 import { grid, schemaFields } from "./fields.js";
 import { previewing } from "./preview.js";
@@ -16,15 +16,23 @@ export function fileFields(schema, known = null) {
   const chosen = h("strong");
   const picker = h("input", { type: "file", multiple: true, required: true, "aria-label": "Files" });
   let roles = null;
+  let picked = false;
 
   function draw(preview) {
     const names = [...picker.files].map((file) => file.name);
     show(chosen, names.length ? `${count(names.length, "file")}: ${some(names, 4)}` : "Drop files here, or choose them");
     roles = preview?.columns.length ? roleChooser(preview, known) : null;
     // A matrix has no columns to pick from. Its roles are typed, by position, as are those of a very wide table.
-    const picked = roles !== null && preview.columns.length === preview.n_columns;
+    picked = roles !== null && preview.columns.length === preview.n_columns;
     for (const box of options.only(...Object.keys(ROLES))) box.hidden = picked;
     return roles?.content;
+  }
+
+  /** A refusal names options, and the user sees roles in their place. */
+  function inRoles(error) {
+    const named = Object.keys(ROLES).filter((option) => picked && error.message.includes(`\`${option}\``));
+    if (named.length) error.message += ` Here, give it the role ${named.map((option) => quoted(ROLES[option])).join(" or ")}.`;
+    throw error;
   }
 
   draw(null);
@@ -32,8 +40,10 @@ export function fileFields(schema, known = null) {
     picker,
     content: [h("div", { class: "drop" }, picker, chosen, h("small", {}, FORMATS)), previewing(picker, options, draw)],
     options: more("More options", grid(options.except())),
-    /** Resolves to the new data set, named by default after the first file. */
-    upload: (name, progress) =>
-      create(v1`datasets`, formOf(picker.files, { name: name || picker.files[0].name, ...roles?.values(), ...options.values() }), progress),
+    /** Resolves to the new data set, named by default after the first file. What the user chose overrides `given`. */
+    upload(given, progress) {
+      const fields = { ...given, name: given.name || picker.files[0].name, ...roles?.values(), ...options.values() };
+      return create(v1`datasets`, formOf(picker.files, fields), progress).catch(inRoles);
+    },
   };
 }

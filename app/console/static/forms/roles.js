@@ -3,7 +3,7 @@
 import { h, show } from "../dom.js";
 import { count, number, quoted, some } from "../format.js";
 import { table } from "../table.js";
-import { about } from "../widgets.js";
+import { about, more } from "../widgets.js";
 import { select } from "./fields.js";
 
 /** The name of each role, by the option that gives it. One that ends in `_column` takes one column. */
@@ -91,5 +91,7 @@ export function roleChooser(preview, known) {
     { name: "First cells", value: (column) => column.cells.join(), draw: (column) => h("span", { class: "cells" }, column.cells.map((cell) => cell || "–").join(" · ")) },
   ];
   const rolesFirst = all.toSorted((a, b) => !a.chosen - !b.chosen);
-  return { content: h("div", { class: "roles" }, summary, about(size + limit), table("Columns of the files", columns, rolesFirst)), values };
+  const list = [about(size + limit), table("Columns of the files", columns, rolesFirst)];
+  const settled = known && having("label_columns").length > 0;
+  return { content: h("div", { class: "roles" }, summary, settled ? more("The columns' roles, as in training", list) : list), values };
 }

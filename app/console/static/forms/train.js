@@ -23,7 +23,7 @@ export async function trainCard(dataset) {
     show(methodField.querySelector("small"), prose(summary));
     params = schemaFields(schema);
     const hint = searched.length > 0 && about("A list such as 0.1, 1, 10 is searched.");
-    show(paramFields, more(`Parameters of ${method.value}`, hint, grid(params.except())));
+    show(paramFields, more(`Parameters of ${method.value}`, hint, grid(params.only(...searched), params.except(...searched))));
     for (const key of searched) paramFields.querySelector(`input[name="${key}"]`)?.setAttribute("placeholder", "searched");
   }
 
@@ -40,7 +40,7 @@ export async function trainCard(dataset) {
 
   const form = actionForm(
     [
-      grid(field("Model name", name, "Optional. The model becomes this name's next version."), methodField, options.only("problem")),
+      grid(field("Model name", name, "Optional. A name has versions and aliases, and this model becomes its newest."), methodField, options.only("problem")),
       paramFields,
       more("More options", grid(options.except("method", "params", "problem"))),
     ],

@@ -15,7 +15,7 @@ export function answer(reply, model) {
     tiles(
       tile("Prediction", reply.classes ? String(prediction) : figure(prediction), `for ${reply.tasks[0]}`),
       reply.lower && tile(within, `${number(reply.lower[0])} to ${number(reply.upper[0])}`, `holds the truth for about ${percent(reply.level)} of rows`),
-      reply.sets && tile(`Could be, at ${percent(reply.level)}`, some(reply.sets[0], 4) || "none", `such sets hold the truth for about ${percent(reply.level)} of rows`),
+      reply.sets && tile(`Could be, at ${percent(reply.level)}`, some(reply.sets[0], 4) || "none", `the truth is among these for about ${percent(reply.level)} of rows, or more`),
       reply.classes && facts(likeliest.slice(0, CLASSES_SHOWN).map(([name, share]) => [name, meter(share, probability(share))])),
     ),
     likeliest.length > CLASSES_SHOWN && about(`These are the ${CLASSES_SHOWN} likeliest of ${number(likeliest.length)} classes.`),

@@ -1,6 +1,6 @@
 // What a file of newer labelled rows is good for: evaluating, comparing two models, and updating.
 
-import { call, create, get, post, v1 } from "../api.js";
+import { call, create, get, post, refused, v1 } from "../api.js";
 import { modelName } from "../format.js";
 import { field, grid, select } from "../forms/fields.js";
 import { fileFields } from "../forms/files.js";
@@ -12,7 +12,7 @@ import { unknownTasks } from "./row.js";
 
 /** The name's other versions, then the latest other models of the same problem. */
 async function rivalsOf(model) {
-  const pages = await Promise.all([model.name && get(v1`models?name=${model.name}`), get(v1`models`)]);
+  const pages = await Promise.all([model.name && get(v1`models?name=${model.name}&limit=1000`), get(v1`models`)]);
   const others = pages.flatMap((page) => page?.items ?? []).filter((own) => own.id !== model.id && own.problem === model.problem);
   return new Map(others.map((own) => [own.id, [modelName(own), ...own.aliases].join(", ")]));
 }
@@ -24,31 +24,47 @@ export async function newRowsCard(model, trainedOn, schema) {
   const files = fileFields(schema, known);
   const rival = select([["", "No other model"], ...rivals], { name: "versus" });
   const unknown = unknownTasks(model);
+  const upload = (progress) => files.upload({ feature_space: model.feature_space }, progress);
+  const discard = (dataset) => call("DELETE", v1`datasets/${dataset.id}`);
   let stored = null;
 
   async function evaluate(progress) {
     const versus = rival.value || undefined;
-    const dataset = await files.upload(null, progress);
+    const dataset = await upload(progress);
     try {
       const evaluation = await post(v1`models/${model.id}/evaluate`, { dataset_id: dataset.id, versus, ...unknown.option() });
       return evaluationView(evaluation, rivals.get(versus));
     } finally {
-      await call("DELETE", v1`datasets/${dataset.id}`);
+      await discard(dataset);
     }
   }
 
   async function update(progress) {
     // Asked again after a lost reply, it must be the same request, and so name the same data set.
-    stored ??= await files.upload(null, progress);
-    follow(form, await create(v1`models/${model.id}/update`, { dataset_id: stored.id }));
+    const dataset = (stored ??= await upload(progress));
+    try {
+      follow(form, await create(v1`models/${model.id}/update`, { dataset_id: dataset.id }));
+    } catch (error) {
+      if (refused(error)) {
+        stored = null;
+        await discard(dataset);
+      }
+      throw error;
+    }
   }
 
-  const comparing = rivals.size > 0 && grid(field("Compare with", rival, "Both are scored on the same rows."));
+  function chooseRival(id) {
+    rival.value = id;
+    form.forget();
+  }
+
+  const comparing = rivals.size > 0 && grid(field("Compare with", rival, "Both are scored on these rows, so choose rows that neither has learned from."));
   const fields = [files.content, comparing, unknown.content, files.options];
   const form = actionForm(fields, { Evaluate: evaluate, ...(trainedOn && { "Update the model": update }) });
   form.addEventListener("input", () => (stored = null));
   const updating = trainedOn
-    ? "Updating makes the next version from its rows and these together, with the same settings."
+    ? "Updating makes the next version from its rows and these together, with the same settings; aliases stay where they are."
     : "It cannot be updated, as its data set has been deleted.";
-  return card("Evaluate or update", `Score the model on newer labelled rows, which are not kept. ${updating}`, form);
+  const lead = `Score the model on labelled rows that it has not learned from; they are not kept. ${updating}`;
+  return Object.assign(card("Evaluate or update", lead, form), { chooseRival });
 }

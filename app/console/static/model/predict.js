@@ -5,7 +5,7 @@ import { h, show } from "../dom.js";
 import { percent } from "../format.js";
 import { field, grid, select } from "../forms/fields.js";
 import { actionForm } from "../forms/form.js";
-import { card, failure, more, warnings } from "../widgets.js";
+import { card, failure, warnings } from "../widgets.js";
 import { answer, contributions } from "./answer.js";
 import { predictFileForm } from "./predict_file.js";
 import { rowFields, taskChooser } from "./row.js";
@@ -60,5 +60,5 @@ export async function predictCard(model, fileSchema) {
     show(problem);
     loadInputs().catch((error) => show(problem, failure(error)));
   });
-  return card("Try a prediction", "A field left empty is a missing value.", form, more("Predict for a file", fileForm));
+  return card("Try a prediction", "A field left empty is a missing value.", form, h("h3", { class: "divided" }, "Predict for a file"), fileForm);
 }

@@ -70,5 +70,5 @@ function columnsOf({ tasks, predictions, classes, probabilities, lower, upper, s
     classes && { name: "Probability", value: sureness, draw: (i) => meter(sureness(i), probability(sureness(i))) },
     lower && { name: `${percent(level)} interval`, value: (i) => upper[i] - lower[i], draw: (i) => `${number(lower[i])} to ${number(upper[i])}` },
     sets && { name: `Could be, at ${percent(level)}`, minor: true, value: (i) => some(sets[i], 4) },
-  ].filter(Boolean);
+  ];
 }

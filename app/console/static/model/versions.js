@@ -11,8 +11,8 @@ import { aliasBadges, card, link } from "../widgets.js";
 
 const ALIAS_RULE = "It starts with a letter from A to Z, and may go on with letters, digits, dots, dashes and underscores.";
 
-/** `badges` shows this version's aliases elsewhere on the page. */
-export async function versionsCard(model, badges) {
+/** `badges` shows this version's aliases elsewhere on the page, and `compareWith(version)` leads to the form for that. */
+export async function versionsCard(model, badges, compareWith) {
   const alias = h("input", { name: "alias", value: "production", required: true, autocomplete: "off" });
   const list = h("div");
   const status = h("div");
@@ -25,10 +25,16 @@ export async function versionsCard(model, badges) {
       { name: "Aliases", value: (own) => own.aliases.join(), draw: (own) => own.aliases.map(removable) },
       { name: "Method", minor: true, value: (own) => own.method },
       { name: "Created", minor: true, value: (own) => own.created_at, draw: (own) => when(own.created_at) },
+      versions.length > 1 && { name: "Compare", value: (own) => own.version, draw: comparer },
     ];
     // However many versions there are, those in use are on the first page.
     show(list, table("Versions", columns, versions.toSorted((a, b) => !a.aliases.length - !b.aliases.length)));
     show(badges, aliasBadges(versions.find((own) => own.id === model.id)?.aliases ?? []));
+  }
+
+  function comparer(version) {
+    const attributes = { class: "small", "aria-label": `Compare with ${modelName(version)}`, onclick: () => compareWith(version) };
+    return version.id !== model.id && version.problem === model.problem && h("button", attributes, "Compare");
   }
 
   function removable(name) {

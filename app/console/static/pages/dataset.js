@@ -42,7 +42,7 @@ export async function datasetPage(id) {
           [
             { name: "Column", value: (column) => column.name },
             { name: "Read as", value: (column) => column.kind, draw: (column) => badge(column.kind, "") },
-            { name: "Details", value: (column) => column.note },
+            dataset.columns.some((column) => column.note) && { name: "Details", value: (column) => column.note },
           ],
           dataset.columns,
           12,

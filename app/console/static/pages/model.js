@@ -7,34 +7,43 @@ import { count, datasetName, modelName, number, settings, some, when } from "../
 import { newRowsCard } from "../model/new_rows.js";
 import { predictCard } from "../model/predict.js";
 import { versionsCard } from "../model/versions.js";
+import { findingsCard } from "../report/findings.js";
 import { gainsCard, updateCard, verdictCard } from "../report/gains.js";
 import { calibrationCard, heldOutCard } from "../report/held_out.js";
 import { importanceCard, membersCard } from "../report/makeup.js";
 import { searchCard } from "../report/search.js";
-import { classesCard, findingsCard, sharedCard } from "../report/shared.js";
-import { aliasBadges, card, facts, link, title, warnings } from "../widgets.js";
+import { classesCard, sharedCard } from "../report/shared.js";
+import { aliasBadges, card, facts, link, prose, title, warnings } from "../widgets.js";
 
 export async function modelPage(ref) {
   const model = await get(v1`models/${ref}`);
-  const [report, dataset, schemas] = await Promise.all([
+  const [report, dataset, schemas, methods] = await Promise.all([
     get(v1`models/${model.id}/report`).catch(nullOn(404)),
     model.dataset_id && get(v1`datasets/${model.dataset_id}`).catch(nullOn(404)),
     formSchemas(),
+    get(v1`methods`),
   ]);
+  const summaries = new Map(methods.items.map(({ name, summary }) => [name, summary]));
   const aliases = h("span", {}, aliasBadges(model.aliases));
   const [prediction, newRows, versions] = await Promise.all([
     predictCard(model, schemas.predict),
     newRowsCard(model, dataset, schemas.upload),
-    model.name && versionsCard(model, aliases),
+    model.name && versionsCard(model, aliases, compareWith),
   ]);
+
+  function compareWith(version) {
+    newRows.chooseRival(version.id);
+    jumpTo(newRows, "input");
+  }
+
   const status = h("div");
   const save = () => download(`${model.name ? modelName(model) : model.id}.npz`, "GET", v1`models/${model.id}/export`, { accept: "*/*" });
   return [
     title(
       modelName(model),
       [`${model.method} · ${model.problem} · ${count(model.tasks.length, "task")} · ${when(model.created_at)}`, aliases],
-      jumpButton("Try a prediction", prediction, ".row :is(input, textarea)"),
-      jumpButton("Evaluate or update", newRows, "input"),
+      h("button", { onclick: () => jumpTo(prediction, ".row :is(input, textarea)") }, "Try a prediction"),
+      h("button", { onclick: () => jumpTo(newRows, "input") }, "Evaluate or update"),
       actionButton("Export", status, save),
       deleteButton(status, `Delete the model ${modelName(model)}?`, v1`models/${model.id}`, "#/models"),
     ),
@@ -43,30 +52,29 @@ export async function modelPage(ref) {
     report
       ? [updateCard(report), verdictCard(report), gainsCard(report), heldOutCard(report), calibrationCard(report, model)]
       : card("No report", "To compare a model with its baselines, train it with `report` set to true, under More options."),
-    h("div", { class: "side-by-side" }, report && importanceCard(report), membersCard(model)),
+    h("div", { class: "side-by-side" }, report && importanceCard(report), membersCard(model, summaries)),
+    report && findingsCard(report),
     prediction,
     newRows,
     versions,
-    report && [searchCard(report), sharedCard(report), classesCard(report, model.classes), findingsCard(report)],
-    settingsCard(model, dataset),
+    report && [searchCard(report), sharedCard(report), classesCard(report, model.classes)],
+    settingsCard(model, dataset, summaries),
   ];
 }
 
-function jumpButton(name, target, field) {
-  const jump = () => {
-    target.querySelector(field)?.focus({ preventScroll: true });
-    target.scrollIntoView();
-  };
-  return h("button", { onclick: jump }, name);
+function jumpTo(target, field) {
+  target.querySelector(field)?.focus({ preventScroll: true });
+  target.scrollIntoView();
 }
 
-const settingsCard = (model, dataset) =>
+const settingsCard = (model, dataset, summaries) =>
   card(
     "Settings",
     null,
     facts([
       ["Id", model.id],
       ["Data set", dataset ? link("datasets", dataset.id, datasetName(dataset)) : model.dataset_id && "Deleted"],
+      ["Method", prose(`${model.method}: ${summaries.get(model.method)}`)],
       ["Parameters", model.params.members ? null : settings(model.params) || null],
       ["Classes", model.classes && some(model.classes)],
       ["Positive class", model.positive_class == null ? null : `${model.positive_class}, from probability ${model.threshold}`],

@@ -33,7 +33,7 @@ function uploadForm(schema) {
 
   async function upload(progress) {
     const replaced = replace.checked && own.stored;
-    const dataset = await files.upload(name.value, progress);
+    const dataset = await files.upload({ name: name.value }, progress);
     own.stored = dataset.id;
     if (replaced) await call("DELETE", v1`datasets/${replaced}`).catch(nullOn(404));
     leadTo(own.form, link("datasets", dataset.id, dataset.name), "The upload is ready:");

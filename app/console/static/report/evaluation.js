@@ -1,16 +1,17 @@
 // A model's scores on other rows, its gain over another model, and how those rows have drifted.
 
 import { h } from "../dom.js";
-import { count, figure, gain, number, percent } from "../format.js";
+import { columnName, count, number, percent } from "../format.js";
 import { table } from "../table.js";
-import { about, badge, barList, more, panel, tile, tiles, warnings } from "../widgets.js";
+import { about, barList, more, panel, tiles, warnings } from "../widgets.js";
 import { taskGains } from "./gains.js";
+import { scoreTile, verdictOn } from "./metrics.js";
 
 const COLUMNS_SHOWN = 10;
 
 /** `rival` names the model that it was compared with. */
 export function evaluationView(evaluation, rival) {
-  const { overall, standard_errors: errors, tasks, versus, drift } = evaluation;
+  const { overall, tasks, versus, drift } = evaluation;
   const metrics = Object.keys(overall).filter((metric) => overall[metric] != null);
   const columns = [
     { name: "Task", value: (task) => task.name },
@@ -21,21 +22,26 @@ export function evaluationView(evaluation, rival) {
   return [
     h("h3", {}, `Scores on ${count(tasks.reduce((sum, task) => sum + task.n, 0), "labelled row")}`),
     warnings(evaluation.warnings),
-    tiles(metrics.map((metric) => tile(metric, figure(overall[metric]), errors[metric] != null && `± ${number(errors[metric])}`))),
+    tiles(metrics.map((metric) => scoreTile(metric, evaluation))),
     versus ? [more("Each task's scores", byTask), comparison(evaluation, rival)] : byTask,
     drift?.length > 0 && driftPanel(drift),
   ];
 }
 
 const comparison = (evaluation, rival) => [
-  h("h3", {}, `Against ${rival}, this model is `, badge(evaluation.versus.verdict), ` ${gain(evaluation.versus)}`),
+  h("h3", {}, `Against ${rival}: `, verdictOn(evaluation.versus)),
   about(evaluation.versus.summary),
   taskGains(evaluation.versus.metric, evaluation, { phrase: rival, versus: evaluation.versus }),
 ];
 
 function driftPanel(drift) {
   const drifted = drift.filter((column) => column.drifted).length;
-  const item = ({ column, distance, drifted: far }) => ({ name: column, value: distance, kind: far ? "worse" : "faint", label: `${far ? "drifted " : ""}${percent(distance)}` });
+  const item = (own) => ({
+    name: columnName(own),
+    value: own.distance,
+    kind: own.drifted ? "worse" : "faint",
+    label: (own.drifted ? "drifted " : "") + percent(own.distance),
+  });
   const limit = drift.length > COLUMNS_SHOWN ? ` These are the furthest ${COLUMNS_SHOWN} of ${number(drift.length)}.` : "";
   return panel(
     drifted ? `Drift in ${count(drifted, "column")}` : "No clear drift",

@@ -5,6 +5,7 @@ import { count, figure, gain, number, some } from "../format.js";
 import { select } from "../forms/fields.js";
 import { table } from "../table.js";
 import { about, badge, card, legend, more, tile, tiles } from "../widgets.js";
+import { meaning, verdictOn } from "./metrics.js";
 import { bars, extent, padded, plot, whiskers } from "./plot.js";
 
 /** By the report's name for each: its title, and its name in a sentence and above a column. */
@@ -16,6 +17,7 @@ const BASELINES = {
 };
 const VERDICTS = ["better", "unclear", "worse"];
 const MOST_WHISKERS = 200;
+const MOST_NAMED = 12;
 
 const baselinesOf = (report) =>
   Object.entries(BASELINES)
@@ -24,16 +26,18 @@ const baselinesOf = (report) =>
 
 export function verdictCard(report) {
   const { metric } = report;
+  const summary = report.summary.replace(report.update?.summary ?? "", "").trim();
+  // An update of a model that had no report has nothing but its own part.
+  if (!summary) return null;
   const baselines = baselinesOf(report);
   const sides = [{ title: "This model", scores: report.model }, ...baselines];
   const columns = Object.keys(report.model.overall).map((name) => ({ name, numeric: true, value: (side) => side.scores.overall[name] }));
-  const verdict = report.sharing_helped ? "Sharing helped" : "Sharing did not clearly help";
   return card(
-    verdict,
-    report.summary.replace(`${verdict}. `, ""),
+    "Did sharing help?",
+    summary,
     tiles(
-      tile("This model", figure(report.model.overall[metric]), `held-out ${metric}; ${report.higher_is_better ? "higher" : "lower"} is better`),
-      baselines.map(({ title, scores, versus }) => tile(title, figure(scores.overall[metric]), "this model is", badge(versus.verdict), h("span", {}, gain(versus)))),
+      tile("This model", figure(report.model.overall[metric]), `${metric}: ${meaning(metric)}`),
+      baselines.map(({ title, scores, versus }) => tile(title, figure(scores.overall[metric]), verdictOn(versus))),
     ),
     more(
       "Every metric, and how it was measured",
@@ -47,7 +51,7 @@ export function updateCard({ update, metric }) {
   if (!update) return null;
   return card(
     "What the update added",
-    null,
+    update.summary,
     tiles(
       tile("New rows", number(update.n_new), `${number(update.n_repeated)} repeated, ${count(update.n_replaced, "label")} replaced`),
       tile("New tasks", number(update.new_tasks.length), some(update.new_tasks, 4)),
@@ -89,6 +93,7 @@ export function taskGains(metric, ours, { phrase, heading, scores, versus }) {
         label: `Each task's gain over ${phrase}; the table below has the figures`,
         x: [0, scored.length],
         y: padded(extent([0, ...scored.map((task) => task.gain), ...errors.flatMap(([, at, by]) => [at - by, at + by])])),
+        xTicks: scored.length > MOST_NAMED ? [] : scored.map(({ at, name }) => [at + 0.5, name.replace(/^(.{11}).{2,}/su, "$1…")]),
         xTitle: `tasks, by gain${errors.length ? " (± one standard error)" : ""}`,
         marks: (x, y) => [
           VERDICTS.map((verdict) => bars(verdict, withVerdict(verdict).map((task) => [task.at, task.gain]), x, y)),
@@ -97,6 +102,6 @@ export function taskGains(metric, ours, { phrase, heading, scores, versus }) {
         describe: (at) => `${scored[Math.floor(at)].name}: ${gain(scored[Math.floor(at)])}`,
       }),
     legend(VERDICTS.map((verdict) => [verdict, `${number(withVerdict(verdict).length)} ${verdict}`])),
-    table(`Each task's gain over ${phrase}`, columns.filter(Boolean), tasks, 8),
+    table(`Each task's gain over ${phrase}`, columns, tasks, 8),
   ];
 }

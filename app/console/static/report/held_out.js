@@ -4,10 +4,10 @@ import { h, show } from "../dom.js";
 import { count, percent, probability, quoted } from "../format.js";
 import { select } from "../forms/fields.js";
 import { table } from "../table.js";
-import { about, card, legend, panel, panels } from "../widgets.js";
+import { about, card, legend, meter, panel, panels } from "../widgets.js";
 import { dateTicks, dots, extent, line, padded, plot, ticks, whiskers } from "./plot.js";
 
-/** A square of equal scales, whose diagonal is where a perfect model would be. */
+/** Equal ranges on both axes, so that the diagonal is where a perfect model would be. */
 const againstDiagonal = (range, { marks, ...options }) =>
   plot({
     height: 260,
@@ -100,11 +100,11 @@ function reliabilityPanel(bins, model) {
 }
 
 function coveragePanel(coverage, model) {
-  const name = model.classes ? "Sets of classes" : "Intervals";
+  const name = model.classes ? "The classes that a row could be" : "Intervals";
   const columns = [
     { name: "Level", value: (own) => own.level, draw: (own) => percent(own.level) },
-    { name: "Held the truth", numeric: true, value: (own) => own.coverage, draw: (own) => `${(100 * own.coverage).toFixed(1)}%` },
+    { name: "Held the truth", value: (own) => own.coverage, draw: (own) => meter(own.coverage, `${(100 * own.coverage).toFixed(1)}%`) },
     { name: model.classes ? "Mean size" : "Mean width", numeric: true, value: (own) => own.width },
   ];
-  return panel(name, table(name, columns, coverage), about(`Measured on ${count(coverage[0].n, "row")}.`));
+  return panel(name, table(name, columns, coverage), about(`Each should hold the truth about as often as its level, or more. Measured on ${count(coverage[0].n, "row")}.`));
 }

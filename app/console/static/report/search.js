@@ -1,7 +1,7 @@
 // The search: a curve for each method, along the parameter that it varied most.
 
 import { svg } from "../dom.js";
-import { count, number, settings } from "../format.js";
+import { count, number, settings, text } from "../format.js";
 import { table } from "../table.js";
 import { badge, card, more, panel, panels } from "../widgets.js";
 import { extent, line, padded, plot, ticks, whiskers } from "./plot.js";
@@ -41,7 +41,11 @@ function axis(points) {
   const [name] = Object.keys(points[0].params)
     .filter((key) => points.every((point) => typeof point.params[key] === "number") && variety(key) > 1)
     .sort((a, b) => positive(b) - positive(a) || variety(b) - variety(a));
-  if (!name) return { place: (point) => points.indexOf(point), x: [-0.5, points.length - 0.5], xTicks: [] };
+  if (!name) {
+    const varied = Object.keys(points[0].params).find((key) => variety(key) > 1);
+    const xTicks = varied ? points.map((point, i) => [i, text(point.params[varied])]) : [];
+    return { name: varied, place: (point) => points.indexOf(point), x: [-0.5, points.length - 0.5], xTicks };
+  }
   const [low, high] = extent(points.map((point) => point.params[name]));
   if (low <= 0 || high / low < 30) {
     return { name, place: (point) => point.params[name], x: padded([low, high]), xTicks: ticks([low, high]) };

@@ -1,8 +1,8 @@
-// What the tasks share, and what else the method found.
+// What the tasks share.
 
 import { h } from "../dom.js";
-import { count, number, percent, signed, some, text, words } from "../format.js";
-import { scrolling, table } from "../table.js";
+import { columnName, count, number, percent, signed, some } from "../format.js";
+import { scrolling } from "../table.js";
 import { barList, card, more, panel, panels } from "../widgets.js";
 import { bars, extent, plot, ticks } from "./plot.js";
 
@@ -19,7 +19,7 @@ export function sharedCard(report) {
     `The directions that the tasks have in common, each with its heaviest columns.${limit(report)}`,
     spectrumPlot(report.spectrum),
     panels(features.slice(0, FIRST_FEATURES)),
-    features.length > FIRST_FEATURES && more(`Features ${FIRST_FEATURES + 1} to ${features.length}`, panels(features.slice(FIRST_FEATURES))),
+    features.length > FIRST_FEATURES && more(count(features.length - FIRST_FEATURES, "more feature"), panels(features.slice(FIRST_FEATURES))),
   );
 }
 
@@ -37,7 +37,7 @@ const spectrumPlot = (spectrum) =>
 
 function loadings({ columns, importance }, i) {
   const places = columns.every(({ weight }) => Math.abs(weight) < 0.1) ? 3 : 2;
-  const item = ({ column, task, weight }) => ({ name: task == null ? column : `${task}: ${column}`, value: weight, label: signed(weight, places) });
+  const item = (own) => ({ name: columnName(own), value: own.weight, label: signed(own.weight, places) });
   return panel([`Feature ${i + 1} `, h("small", {}, `${percent(importance)}; top ${count(columns.length, "column")}`)], barList(columns.map(item)));
 }
 
@@ -66,22 +66,4 @@ export function classesCard(report, classes) {
       ),
     ),
   );
-}
-
-const listed = (value) => (Array.isArray(value) ? some(value, 40) || "none" : text(value));
-
-function finding(name, value) {
-  const nested = Array.isArray(value) ? value.some(Array.isArray) : value !== null && typeof value === "object";
-  if (!nested) return h("p", {}, listed(value));
-  const rows = Array.isArray(value) ? value.map((item, i) => [i + 1, item]) : Object.entries(value);
-  const columns = [
-    { name: Array.isArray(value) ? "Number" : "Name", value: (row) => row[0] },
-    { name: words(name), searched: rows.length > 10, value: (row) => row[1], draw: (row) => listed(row[1]) },
-  ];
-  return table(words(name), columns, rows);
-}
-
-export function findingsCard({ findings }) {
-  const entries = Object.entries(findings);
-  return entries.length > 0 && card("What the method found", null, entries.map(([name, value]) => [h("h3", {}, words(name)), finding(name, value)]));
 }
