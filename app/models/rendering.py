@@ -47,6 +47,8 @@ def write_csv(answer: Answer | Explanation, classes: Sequence[Label] | None, fil
     if isinstance(answer, Explanation):
         columns["base"] = answer.base.tolist()
         names = [f"contribution_{name}" for name in answer.columns]
+        while names[-1] in names[:-1]:  # A feature is called `task` too.
+            names[-1] += "_"
         numbers: Floats | None = answer.contributions
     else:
         names, numbers = [f"probability_{label}" for label in classes or ()], answer.probabilities

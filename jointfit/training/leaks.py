@@ -12,6 +12,8 @@ from jointfit.wording import listed
 _MOST_FRAMES, _WIDEST, _ROWS, _FIRST_ROWS = 50, 2000, 4000, 200
 #: The squared rank correlation with an amount from which a column is taken for a copy of it.
 _CORRELATED = 0.998
+#: The same, where no two rows are in opposite order: one of the two is the other, rounded.
+_ROUNDED, _FEWEST_STEPS = 0.95, 5
 #: Neighbours in a column that gives classes away differ in class so much less often than chance.
 _IMPURE = 0.02
 _FEWEST = 7
@@ -38,15 +40,19 @@ def _leaking(frame: Frame, y: Floats, task: Ints, n_classes: int) -> Iterator[st
         return
     d = frame.numbers.shape[1] if frame.numbers.shape[1] <= _WIDEST else 0
     first, labels = dense_columns(frame.numbers[:_FIRST_ROWS], np.arange(d)), y[:_FIRST_ROWS]
-    ordered = labels[np.argsort(first, axis=0, kind="stable")]
-    ordered[np.isnan(np.sort(first, axis=0))] = np.nan
+    if not n_classes:  # So that amounts rise among rows of one value.
+        first, labels = first[np.argsort(labels)], np.sort(labels)
+    ordered, values = labels[np.argsort(first, axis=0, kind="stable")], np.sort(first, axis=0)
+    ordered[np.isnan(values)] = np.nan
     steps = np.diff(ordered, axis=0)
     if n_classes:
         suspect = (np.abs(steps) > 0).sum(axis=0) <= n_classes + 0.2 * np.count_nonzero(
             np.diff(labels)
         )
     else:
+        n_values = 1 + (np.diff(values, axis=0) > 0).sum(axis=0)
         suspect = np.nansum(np.abs(steps), axis=0) <= 4 * np.ptp(labels)
+        suspect &= n_values >= min(_FEWEST_STEPS, len(np.unique(labels)))
     for j in np.flatnonzero(suspect).tolist():
         x = dense_columns(frame.numbers, [j])[:, 0]
         if (known := ~np.isnan(x)).mean() >= 0.5:
@@ -63,10 +69,12 @@ def _correlates(x: Floats, y: Floats, task: Ints) -> bool:
     if len(y) - np.unique(y, return_counts=True)[1].max() < _FEWEST:
         return False
     ranks = [np.sort(v).searchsorted(v) + np.sort(v).searchsorted(v, "right") for v in (x, y)]
+    in_step = any((np.diff(y[np.lexsort((y, sign * x))]) >= 0).all() for sign in (1, -1))
+    least = _ROUNDED if in_step and len(y) >= 4 * _FEWEST else _CORRELATED
     for group in np.zeros_like(task), task:
         sizes = np.maximum(np.bincount(group), 1)
         a, b = (own - (np.bincount(group, own) / sizes)[group] for own in ranks)
-        if b.any() and (a @ b) ** 2 <= _CORRELATED * (a @ a) * (b @ b):
+        if b.any() and (a @ b) ** 2 <= least * (a @ a) * (b @ b):
             return False
     return True
 

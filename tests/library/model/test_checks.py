@@ -46,6 +46,8 @@ def leaks(tasks, problem):
         lambda _, y: y,
         lambda _, y: round(5 - 1.8 * y, 1),
         lambda _, y: float(np.exp(y)),
+        lambda _, y: round(2 * y),
+        lambda _, y: -round(2 * y),
         lambda x, y: y if x["visits"] > 1 else None,
     ],
 )
@@ -72,6 +74,7 @@ def test_a_strong_predictor_or_a_measure_of_the_tasks_size_is_no_leak():
     tasks = [t | {"y": [y + 1000 * k for y in t["y"]]} for k, t in enumerate(shops(60, 5))]
     assert not leaks(changed(tasks, last=lambda _, y: y + rng.normal()), "regression")
     assert not leaks(changed(shops(), guess=lambda _, y: y + rng.normal(0, 0.4)), "regression")
+    assert not leaks(changed(tasks, band=lambda _, y: round(y, -3)), "regression")
     assert not leaks(shops(classes=2), "classification")
     assert not leaks(related(2, "a", rows=12, width=1000), "classification")
 
