@@ -1,9 +1,10 @@
 """Our embeddings beside sentence-transformers': how alike they are, and how quickly they come.
 
-python -m benchmarks.embedding NAME[=FOLDER] ... [--requests 400] [--reviews 64]
+python -m benchmarks.embedding NAME[=COPY] ... [--requests 1000] [--reviews 256]
 
-NAME is a model on the hub. FOLDER holds its ONNX copy, if the hub has none. Both sides run on one
-thread, and are timed in CPU seconds once they are loaded and have embedded a text.
+NAME is a model on the hub. COPY is a folder or a name with its ONNX file, if it has none itself.
+Both sides run on one thread, and are timed in CPU seconds once they have embedded a first text.
+A copy need not state the original's length, so we are given the peer's.
 """
 
 import argparse
@@ -37,15 +38,16 @@ for k, name in enumerate(names):
         started = time.process_time()
         vectors = model.encode(texts, normalize_embeddings=True)
         seconds = time.process_time() - started
-        numpy.savez(f"{folder}/{k}-{kind}.npz", vectors=vectors, seconds=seconds)
+        found = {"vectors": vectors, "seconds": seconds, "max_tokens": model.max_seq_length}
+        numpy.savez(f"{folder}/{k}-{kind}.npz", **found)
 """
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("encoders", nargs="+")
-    parser.add_argument("--requests", type=int, default=400)
-    parser.add_argument("--reviews", type=int, default=64)
+    parser.add_argument("--requests", type=int, default=1000)
+    parser.add_argument("--reviews", type=int, default=256)
     options = parser.parse_args()
     os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
     samples = {
@@ -55,20 +57,20 @@ def main() -> None:
             ("reviews", reviews(2000), options.reviews),
         ]
     }
-    names, _, folders = zip(*(given.partition("=") for given in options.encoders), strict=True)
+    names, _, copies = zip(*(given.partition("=") for given in options.encoders), strict=True)
     python, table, cosines = install("sentence-transformers", _PACKAGES) / "python", [], []
     with tempfile.TemporaryDirectory() as saved:
         work = json.dumps([names, samples, saved])
         subprocess.run([python, "-c", _PEER], input=work, text=True, check=True)
-        for k, (name, folder) in enumerate(zip(names, folders, strict=True)):
-            encoder = fetch_encoder(folder or name)
+        for k, (name, copy) in enumerate(zip(names, copies, strict=True)):
+            peers = {kind: dict(np.load(Path(saved, f"{k}-{kind}.npz"))) for kind in samples}
+            encoder = fetch_encoder(copy or name, max_tokens=int(peers["reviews"]["max_tokens"]))
             for kind, texts in samples.items():
                 started = time.process_time()
                 ours = encoder.embed(texts)
                 seconds = time.process_time() - started
-                with np.load(Path(saved, f"{k}-{kind}.npz")) as peer:
-                    cosines.append((ours * peer["vectors"]).sum(axis=1).min())
-                    rate, ratio = len(texts) / seconds, peer["seconds"] / seconds
+                cosines.append((ours * peers[kind]["vectors"]).sum(axis=1).min())
+                rate, ratio = len(texts) / seconds, peers[kind]["seconds"] / seconds
                 cells = f"{cosines[-1]:.6f}", f"{rate:.0f}", f"{ratio:.2f}×"
                 table.append([encoder.info.name, f"{len(texts)} {kind}", *cells])
     print_table(["Encoder", "Texts", "Least cosine", "Texts a second", "÷ the peer's"], table)
