@@ -46,7 +46,9 @@ def client(site):
 # Not for the session: while Playwright runs, its event loop keeps other tests from having one.
 @pytest.fixture(scope="module")
 def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    # The first has no windows to draw, and is much the quickest.
+    names = "chromium-headless-shell", "chromium", "chromium-browser"
+    program = next(filter(None, map(shutil.which, names)), None)
     need(program, "Chromium is not installed")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:

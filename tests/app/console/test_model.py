@@ -242,11 +242,14 @@ def test_an_id_column_is_kept_in_the_download(page, churn, tmp_path):
     expect(page.get_by_role("cell", name="007")).to_be_visible()
 
 
-def test_the_models_warnings_are_shown(page, client):
+def test_warnings_and_the_importance_of_each_tasks_own_columns(page, client):
     frame = table(n=40)
-    model = client.train(client.upload(frame.assign(leak=frame.y)), report=True, **QUICK)
+    dataset = client.upload(frame.assign(leak=frame.y), feature_space="per_task")
+    model = client.train(dataset, method="independent", params={"ridge": 1}, report=True)
     visit(page, f"models/{model.id}")
-    expect(page.locator("main > .notice", has_text="leak")).to_be_visible()
+    expect(page.locator("main > .notice", has_text="leak").first).to_be_visible()
+    first = list(bars(card(page, "What matters most")))[:3]
+    assert set(first) == {f"{task}: leak" for task in model.tasks}
 
 
 def test_evaluating_updating_and_comparing_on_newer_rows(page, client, forecast, sales, tmp_path):
@@ -292,10 +295,10 @@ def test_evaluating_updating_and_comparing_on_newer_rows(page, client, forecast,
     gain = float(re.search(r"(\S+) ±", heading.inner_text())[1])
     assert gain == pytest.approx(versus.gain, abs=versus.standard_error / 10)
     link(page, forecast.ref).click()
-    expect(page.locator(".tile", has_text="The last period's value")).to_be_visible()
+    expect(page.locator(".tile", has_text="The last period")).to_be_visible()
 
 
-def test_exposure_is_asked_for_and_a_new_task_can_be_answered(page, client, tmp_path):
+def test_exposure_a_new_task_and_an_update_without_a_report(page, client, tmp_path):
     frame = table().assign(years=2.0, y=lambda rows: np.round(6 * np.exp(rows.a / 2)))
     dataset = client.upload(frame, exposure_column="years", problem="regression")
     model = client.train(dataset, method="pooled", params={"loss": "poisson", "ridge": 1})
@@ -311,3 +314,9 @@ def test_exposure_is_asked_for_and_a_new_task_can_be_answered(page, client, tmp_
     expect(page.get_by_role("alert")).to_contain_text("west")
     card(page, "Try a prediction").get_by_label("Answer for new tasks").check()
     assert list(predicted(page).task) == ["west", "west"]
+
+    # Without a report of its own, an update's scores are not those of the new version.
+    field(page, "Files").set_input_files(saved(frame.assign(b=frame.b + 1), tmp_path / "more.csv"))
+    button(page, "Update the model").click()
+    expect(card(page, "What the update added")).to_contain_text("The version before")
+    expect(card(page, "Did sharing help?")).to_have_count(0)

@@ -13,7 +13,7 @@ const BASELINES = {
   independent: ["Each task alone", "training alone", "Alone"],
   pooled: ["One pooled model", "one pooled model", "Pooled"],
   boosted: ["Plain boosted trees", "boosted trees", "Trees"],
-  last_period: ["The last period's value", "the last period's value", "Last period"],
+  last_period: ["The last period", "the last period's value", "Last period"],
 };
 const VERDICTS = ["better", "unclear", "worse"];
 const MOST_WHISKERS = 200;

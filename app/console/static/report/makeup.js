@@ -9,7 +9,7 @@ export function importanceCard({ importance }) {
   // That a task's only column has all of its share is no news.
   const telling = importance.filter(({ task, share }) => task == null || share < 1);
   if (!telling.length) return null;
-  const shown = telling.slice(0, COLUMNS_SHOWN);
+  const shown = telling.toSorted((a, b) => b.share - a.share).slice(0, COLUMNS_SHOWN);
   return card(
     "What matters most",
     `Each column's share in moving ${shown[0].task == null ? "the" : "its own task's"} predictions.`,

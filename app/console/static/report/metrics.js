@@ -5,7 +5,7 @@ import { figure, gain, plusMinus } from "../format.js";
 import { badge, tile } from "../widgets.js";
 
 const MEANINGS = {
-  rmse: "the typical error, with large ones weighing more; lower is better",
+  rmse: "the typical error; lower is better",
   mae: "the mean size of the error; lower is better",
   log_loss: "how far the probabilities are off; lower is better",
   accuracy: "the share of answers that are right",
@@ -17,7 +17,7 @@ const MEANINGS = {
 export const meaning = (metric) => MEANINGS[metric];
 
 export const scoreTile = (metric, { overall, standard_errors: errors }) =>
-  tile(metric, [figure(overall[metric]), errors[metric] != null && h("small", {}, ` ${plusMinus(errors[metric])}`)], meaning(metric));
+  tile(metric, [figure(overall[metric]), " ", errors[metric] != null && h("small", {}, plusMinus(errors[metric]))], meaning(metric));
 
 export const verdictOn = (versus) => [
   versus.verdict === "unclear" ? badge("no clear difference", "unclear") : ["this model is ", badge(versus.verdict)],
