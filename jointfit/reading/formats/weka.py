@@ -57,8 +57,9 @@ def read_arff(source: Source, context: Context) -> list[Table]:
         own = zip(attributes, zip(*rows, strict=True), strict=True)
         table.columns = [_column(name, kind, list(cells)) for (name, kind), cells in own]
     dated = {name: own for (name, _), own in zip(attributes, patterns, strict=True) if own}
-    for column in [column for column in table.columns if column.name in dated]:
-        column.cells = [_date(cell, dated[column.name]) for cell in column.cells]
+    for column in table.columns:
+        if column.name in dated and not context.first_release:
+            column.cells = [_date(cell, dated[column.name]) for cell in column.cells]
     keys = [column.key for column in table.columns]
     if (
         "class" in keys

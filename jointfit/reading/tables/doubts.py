@@ -1,8 +1,10 @@
 """What a data set may hold by mistake, although it can be read: each a warning with its remedy."""
 
 import re
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import islice
 
 import numpy as np
 from scipy import sparse
@@ -27,6 +29,7 @@ _TASK_WORDS = re.compile(
 )
 _PART_WORDS = re.compile(r"(^|[\W_])(train(ing)?|test(ing)?|val(id(ation)?)?)($|[\W_])", re.I)
 _DIGITS, _NEGATION = re.compile(r"\d"), re.compile(r"^(un|in|ab|dis|non?|not)[\W_]?")
+_ACCENT = re.compile(r"(?<=[A-Za-z])[\u0300-\u036f]")
 _RARE_LISTED = 5
 _LABEL_SCALE = 1e30
 _SMALLEST, _LARGEST = 1e-305, 1e150
@@ -36,10 +39,12 @@ CODE_ADVICE = "If that is a code for a missing value, name it in `missing_values
 
 
 def doubts(dataset: Dataset, tables: Sequence[Table], context: Context) -> Iterator[str]:
-    seen: dict[str, str] = {}
-    for name in dataset.task_names:
-        if (first := seen.setdefault(without_zeros(name_key(name)), name)) != name:
-            yield f"{quoted(first)} and {quoted(name)} were read as two tasks."
+    for pair in _lookalikes(dataset.task_names):
+        yield f"{pair} were read as two tasks."
+    for column in (own for frame in dataset.frames[:_MOST_FRAMES] for own in frame.strings):
+        if column.kind == "category" and len(column.values) <= _ROWS_SEEN:
+            for pair in islice(_lookalikes(column.values), 1):
+                yield f"In column {quoted(column.name)}, {pair} were read as two categories."
     unstated = not context.options.task_names and all(table.task is None for table in tables)
     if len(dataset.task_names) == 1 and unstated and (likely := _task_columns(dataset)):
         yield (
@@ -55,6 +60,16 @@ def doubts(dataset: Dataset, tables: Sequence[Table], context: Context) -> Itera
         )
     yield from _rare_classes(dataset.labels, dataset.problem)
     yield from _missing_codes(dataset, tables)
+
+
+def _lookalikes(names: Iterable[str]) -> Iterator[str]:
+    """Pairs that differ only in case, accents, width, a closing stop, or as 1 and 1.0 do."""
+    seen: dict[str, str] = {}
+    for name in names:
+        plain = name if name.isascii() else _ACCENT.sub("", unicodedata.normalize("NFKD", name))
+        key = without_zeros(name_key(plain).rstrip(".,;")) or name
+        if (first := seen.setdefault(key, name)) != name:
+            yield f"{quoted(first)} and {quoted(name)}"
 
 
 def _task_columns(dataset: Dataset) -> list[str]:

@@ -91,6 +91,15 @@ def test_a_task_written_as_1_and_as_a_float(read, answer):
             model.predict([[1]], "01")
 
 
+@pytest.mark.parametrize(
+    ("other", "warns"), [("Koln", True), ("Köln.", True), ("Ｋöｌｎ", True), ("Köln+", False)]
+)
+def test_names_that_look_alike_are_warned_of(read, other, warns):
+    dataset = read(f"task,town,y\nKöln,Köln,1.5\n{other},{other},2\n")
+    assert warned(dataset, f"'Köln' and {other!r} were read as two tasks") == warns
+    assert warned(dataset, "column 'town'", "two categories") == warns
+
+
 DISCOUNTS = "discount,y\n" + "".join(f"{k}%,{50.5 + k}\n" for k in (27, 15, 8, 37, 10))
 
 
@@ -237,6 +246,15 @@ def test_an_arff_date_is_read_by_its_pattern(read, encode, pattern, cell, expect
     header = f"@relation r\n@attribute on date {pattern}\n@attribute y real\n@data\n"
     dataset = read(files := {"a.arff": f"{header}{cell},1\n"})
     assert values(dataset) == encode(dataset, files) == [[pd.Timestamp(expected).timestamp()]]
+
+
+@pytest.mark.parametrize(("pattern", "cell"), [("yy-MM-dd", "24-03-05"), ("yyyyMMdd", "20240305")])
+def test_a_first_model_still_reads_an_arff_date_without_its_pattern(read, encode, pattern, cell):
+    def arff(kind):
+        return {"a.arff": f"@relation r\n@attribute on {kind}\n@attribute y real\n@data\n{cell},1"}
+
+    first = replace(read(arff("string")), reading={})
+    assert encode(first, arff(f"date {pattern}")) == values(first)
 
 
 @pytest.mark.parametrize(
