@@ -24,7 +24,8 @@ from jointfit.client.replies import (
 )
 from jointfit.client.transport import OUTAGE_SECONDS, Transport, route
 from jointfit.errors import InputError
-from jointfit.reading.dataframes import BESIDE_ROWS, is_frame, options_like
+from jointfit.reading.dataframes import is_frame
+from jointfit.reading.labelled_rows import BESIDE_ROWS, options_like
 from jointfit.reading.task_names import tasks_meant
 from jointfit.schemas import Coefficients, MethodInfo, Report, Scores, TextEncoderInfo
 from jointfit.types import Floats

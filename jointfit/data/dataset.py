@@ -99,12 +99,7 @@ class Dataset:
 
     @property
     def local_time(self) -> Floats | None:
-        """`time` by the clock as written, which gives the weekday, hour and season."""
-        return (
-            self.time
-            if self.time is None or self.time_offset is None
-            else self.time + self.time_offset
-        )
+        return on_local_clock(self.time, self.time_offset)
 
     def role_column(self, role: str) -> str | None:
         """The name of the column that gave the time, weight and so on."""
@@ -274,6 +269,11 @@ _ENCODED = {
     "category": "{:,} values, one indicator each. An unseen value sets none.",
     "text": "Encoded as tf-idf of its words and word pairs.",
 }
+
+
+def on_local_clock(time: Floats | None, offset: Floats | None) -> Floats | None:
+    """`time` by the clock as written, which gives the weekday, hour and season."""
+    return time if time is None or offset is None else time + offset
 
 
 def _with_time_kind(manifest: Mapping[str, Any], time: Floats) -> dict[str, Any]:

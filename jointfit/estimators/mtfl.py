@@ -1,5 +1,6 @@
 """Multi-task feature learning as a regressor and as a classifier."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -19,39 +20,24 @@ from jointfit.parts.linear import LinearHead
 from jointfit.types import Floats, Ints, Matrix
 
 
+@dataclass(eq=False, repr=False)
 class _MTFLEstimator(TaskEstimator):
     _method = MTFL()
 
-    def __init__(
-        self,
-        gamma: float | None = None,
-        *,
-        penalty: str = "trace",
-        ridge: float = 0.0,
-        fit_intercept: bool = True,
-        intercept_ridge: float | None = None,
-        shared_mean: bool = False,
-        gamma_mean: float | None = None,
-        nonlinear_features: int = 0,
-        solver: str = "admm",
-        tol: float = 1e-6,
-        max_iter: int = 10_000,
-        task_column: str | int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.gamma = gamma
-        self.penalty = penalty
-        self.ridge = ridge
-        self.fit_intercept = fit_intercept
-        self.intercept_ridge = intercept_ridge
-        self.shared_mean = shared_mean
-        self.gamma_mean = gamma_mean
-        self.nonlinear_features = nonlinear_features
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.task_column = task_column
-        self.random_state = random_state
+    gamma: float | None = None
+    _: KW_ONLY
+    penalty: str = "trace"
+    ridge: float = 0.0
+    fit_intercept: bool = True
+    intercept_ridge: float | None = None
+    shared_mean: bool = False
+    gamma_mean: float | None = None
+    nonlinear_features: int = 0
+    solver: str = "admm"
+    tol: float = 1e-6
+    max_iter: int = 10_000
+    task_column: str | int | None = None
+    random_state: Any = 0
 
     def _publish(self, fit: Fit) -> None:
         head, space = cast(LinearHead, fit.head), cast(FeatureSpace, fit.space)
@@ -112,6 +98,7 @@ class MTFLRegressor(RegressorMixin, _MTFLEstimator):
         return self._tasks((X,) * count, [n] * count, y.T.ravel(), weight, shared=False)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class MTFLClassifier(TaskClassifier, _MTFLEstimator):
     """`MTFLRegressor`'s penalty on the logistic loss, which for many classes is the softmax.
 
@@ -123,42 +110,8 @@ class MTFLClassifier(TaskClassifier, _MTFLEstimator):
 
     __metadata_request__decision_function: ClassVar = {"task": True}
 
-    def __init__(
-        self,
-        gamma: float | None = None,
-        *,
-        penalty: str = "trace",
-        loss: str = "logistic",
-        ridge: float = 0.0,
-        fit_intercept: bool = True,
-        intercept_ridge: float | None = None,
-        shared_mean: bool = False,
-        gamma_mean: float | None = None,
-        nonlinear_features: int = 0,
-        self_training: bool = False,
-        solver: str = "admm",
-        tol: float = 1e-6,
-        max_iter: int = 10_000,
-        task_column: str | int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        super().__init__(
-            gamma,
-            penalty=penalty,
-            ridge=ridge,
-            fit_intercept=fit_intercept,
-            intercept_ridge=intercept_ridge,
-            shared_mean=shared_mean,
-            gamma_mean=gamma_mean,
-            nonlinear_features=nonlinear_features,
-            solver=solver,
-            tol=tol,
-            max_iter=max_iter,
-            task_column=task_column,
-            random_state=random_state,
-        )
-        self.loss = loss
-        self.self_training = self_training
+    loss: str = "logistic"
+    self_training: bool = False
 
     def decision_function(self, X: Any, task: Any = None) -> Any:
         """(rows,) for two classes; else (rows, classes), with -inf for a class a task lacks."""

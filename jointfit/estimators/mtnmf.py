@@ -1,6 +1,7 @@
 """MTNMF as a classifier of tasks that may each have features of their own."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, cast
 
 from jointfit.estimators.base import TaskClassifier
@@ -11,6 +12,7 @@ from jointfit.parts.semantic_space import SemanticSpace
 _DEFAULTS = MTNMFParams()
 
 
+@dataclass(eq=False, repr=False)
 class MTNMFClassifier(TaskClassifier):
     """A joint nonnegative factorisation, then regMVMT on each task's two views.
 
@@ -26,32 +28,18 @@ class MTNMFClassifier(TaskClassifier):
 
     _method = MTNMF()
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        ridge: float | None = None,
-        view_agreement: float | None = None,
-        task_coupling: float | None = None,
-        loss: str | None = None,
-        alpha: float | Mapping[Any, float] = 1.0,
-        self_training: bool = False,
-        tol: float = _DEFAULTS.tol,
-        max_iter: int = _DEFAULTS.max_iter,
-        task_column: str | int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.ridge = ridge
-        self.view_agreement = view_agreement
-        self.task_coupling = task_coupling
-        self.loss = loss
-        self.alpha = alpha
-        self.self_training = self_training
-        self.tol = tol
-        self.max_iter = max_iter
-        self.task_column = task_column
-        self.random_state = random_state
+    n_components: int | None = None
+    _: KW_ONLY
+    ridge: float | None = None
+    view_agreement: float | None = None
+    task_coupling: float | None = None
+    loss: str | None = None
+    alpha: float | Mapping[Any, float] = 1.0
+    self_training: bool = False
+    tol: float = _DEFAULTS.tol
+    max_iter: int = _DEFAULTS.max_iter
+    task_column: str | int | None = None
+    random_state: Any = 0
 
     def _publish(self, fit: Fit) -> None:
         space = cast(SemanticSpace, fit.space)

@@ -5,7 +5,6 @@ Narwhals and Arrow are imported only once a data frame is given.
 
 import re
 from collections import Counter
-from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date
 from typing import Any
@@ -14,14 +13,10 @@ from jointfit.data.frame import name_key
 from jointfit.errors import InputError
 from jointfit.reading.cells import cell_name
 from jointfit.reading.tables import Table
-from jointfit.reading.tables.context import KIND_OPTIONS
-from jointfit.schemas import ModelInfo
 from jointfit.wording import quoted
 
 #: Of pandas' `object` columns, those that Arrow holds with no loss. It gives datetimes one zone.
 _UNIFORM = ("string", "bytes", "boolean", "integer", "floating", "mixed-integer-float", "decimal")
-#: The options that do not apply where labels and tasks come beside the rows.
-BESIDE_ROWS = dict.fromkeys(["task_column", "task_names", "label_columns"])
 _THREE_DECIMALS = re.compile(r"-?\d{1,3}\.\d{3}")
 
 
@@ -84,21 +79,6 @@ def frame_column(frame: Any, name: str) -> Any:
     levels = frame.index.names if hasattr(frame, "iloc") else ()
     found = (own for own in levels if own is not None and name_key(str(own)) == key)
     return next(map(frame.index.get_level_values, found), None) if levels else None
-
-
-def options_like(trained: Mapping[str, Any], model: ModelInfo, data: Any) -> dict[str, Any]:
-    """How to read labelled rows for a model, whose `Matcher.upload_options` are `trained`.
-
-    An option may only name columns that are there, which a data frame shows and a file does not.
-    """
-    options = {**trained, "problem": model.problem, "feature_space": model.feature_space}
-    options |= {"index_base": model.index_base, "detect_time": False}
-    held = set(map(name_key, column_names(data))) if is_frame(data) else set()
-    for option in ("ignore_columns", *KIND_OPTIONS):
-        options[option] = [name for name in trained.get(option, ()) if name_key(name) in held]
-    if held and len(model.tasks) == 1 and name_key(trained.get("task_column", "task")) not in held:
-        options |= {"task_column": None, "task_names": model.tasks}
-    return options
 
 
 def column_cells(values: Any) -> Any:

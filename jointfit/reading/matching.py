@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from jointfit.data.dataset import Dataset
+from jointfit.data.dataset import Dataset, on_local_clock
 from jointfit.data.frame import Frame, Kind, dense_columns, name_key, stored_values
 from jointfit.data.tasks import UNSEEN, groups_of
 from jointfit.errors import InputError
@@ -60,12 +60,7 @@ class Matched(NamedTuple):
 
     @property
     def local_time(self) -> Floats | None:
-        """`time` by the clock as written, which gives the weekday, hour and season."""
-        return (
-            self.time
-            if self.time is None or self.time_offset is None
-            else self.time + self.time_offset
-        )
+        return on_local_clock(self.time, self.time_offset)
 
     def take(self, rows: slice | Ints) -> "Matched":
         task = self.task if isinstance(self.task, int) else self.task[rows]

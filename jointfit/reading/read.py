@@ -9,17 +9,11 @@ import numpy as np
 
 from jointfit.data.dataset import Dataset
 from jointfit.errors import InputError
-from jointfit.reading.dataframes import (
-    BESIDE_ROWS,
-    column_cells,
-    frame_table,
-    has_names,
-    is_frame,
-    options_like,
-)
+from jointfit.reading.dataframes import column_cells, frame_table, has_names, is_frame
 from jointfit.reading.formats.file_set import read_upload
 from jointfit.reading.formats.json_files import parse_json, parse_options
 from jointfit.reading.formats.task_list import task_tables
+from jointfit.reading.labelled_rows import BESIDE_ROWS, options_like
 from jointfit.reading.matching import Matcher
 from jointfit.reading.matrices import parse_matrix
 from jointfit.reading.options import Limits, ReadOptions, Source

@@ -123,7 +123,8 @@ def _as_features(dataset: Dataset, needed: Container[str], time_column: str | No
 
 def _as_role(dataset: Dataset, role: str, name: str, context: Context) -> Dataset:
     """Take the role from the feature of that name, if the data set has it."""
-    if context.trained is None or (places := _places(dataset, name)) is None:
+    assert context.trained is not None
+    if (places := _places(dataset, name)) is None:
         return dataset
     cells = [c for frame, j in zip(dataset.frames, places, strict=True) for c in frame.cells(j)]
     column, changes = Column(name, cells), dict[str, Any]()

@@ -1,7 +1,6 @@
 """Weka's ARFF, dense or sparse."""
 
 import re
-from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -11,10 +10,12 @@ from scipy import sparse
 
 from jointfit.data.frame import name_key
 from jointfit.errors import InputError
+from jointfit.reading.cells import lacks_number
 from jointfit.reading.options import Source
 from jointfit.reading.tables import Column, Table
 from jointfit.reading.tables.context import DEFAULT_LABELS, POSITIONS, Context
 from jointfit.reading.tables.roles import positions
+from jointfit.wording import quoted
 
 _QUOTED = "|".join(rf"{mark}(?:\\.|[^{mark}\\])*{mark}" for mark in "'\"")
 _VALUE = re.compile(rf"{_QUOTED}|[^\s,]+")
@@ -25,7 +26,9 @@ _WEIGHT = re.compile(r"[,\s]\s*\{\s*([^\s{}]+)\s*\}$")
 #: The letters of Java's date patterns, for `strptime`.
 _DATE_FIELDS = {"yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "D": "%j"}
 _DATE_FIELDS |= {"H": "%H", "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p", "z": "%Z"}
-_DATE_FIELDS |= {"Z": "%z", "X": "%z", "EEEE": "%A", "E": "%a"}
+_DATE_FIELDS |= {"Z": "%z", "X": "%z", "EEEE": "%A", "E": "%a", "k": "%H"}
+#: Three parts or more, one of them a year of four digits.
+_FULL_DATE = re.compile(r"(?=.*\b\d{4}\b)\w+\W+\w+\W+\w")
 #: Weka puts a year of two digits at most 20 years ahead. A limit that moved would change a model.
 _LATEST_SHORT_YEAR = 2046
 
@@ -59,7 +62,7 @@ def read_arff(source: Source, context: Context) -> list[Table]:
     dated = {name: own for (name, _), own in zip(attributes, patterns, strict=True) if own}
     for column in table.columns:
         if column.name in dated and not context.first_release:
-            column.cells = [_date(cell, dated[column.name]) for cell in column.cells]
+            column.cells = _dates(table, column, dated[column.name])
     keys = [column.key for column in table.columns]
     if (
         "class" in keys
@@ -111,13 +114,20 @@ def _strptime_format(pattern: str) -> str:
     return re.sub(r"'([^']+)'|([A-Za-z])\2*", field, pattern)
 
 
-def _date(cell: str | None, form: str) -> Any:
-    """A cell that does not follow the pattern is left for the usual rules, which may refuse it."""
-    with suppress(ValueError, re.error):
-        moment = datetime.strptime(cell or "", form)
+def _dates(table: Table, column: Column, form: str) -> list[Any]:
+    """A full date that does not follow the pattern is left for the usual rules."""
+    cells = list(column.cells)
+    for row, cell in enumerate(cells):
+        try:
+            moment = datetime.strptime(cell or "", form)
+        except (ValueError, re.error):
+            if lacks_number(cell) or _FULL_DATE.match(cell):
+                continue
+            problem = "could not be read by its date pattern. Write it as 2024-12-31."
+            raise InputError(f"{table.where(row, column)}: {quoted(cell)} {problem}") from None
         early = "%y" in form and moment.year > _LATEST_SHORT_YEAR
-        return moment.replace(year=moment.year - 100 * early)
-    return cell
+        cells[row] = moment.replace(year=moment.year - 100 * early)
+    return cells
 
 
 def _column(name: str, kind: Any, cells: list[Any]) -> Column:

@@ -27,7 +27,9 @@ _TASK_WORDS = re.compile(
     r"($|[\W_])|(?-i:[a-z]I[dD])$",
     re.I,
 )
-_PART_WORDS = re.compile(r"(^|[\W_])(train(ing)?|test(ing)?|val(id(ation)?)?)($|[\W_])", re.I)
+_PART_WORDS = re.compile(
+    r"(^|[\W_])(train(ing)?|test(ing)?|trn|tst|val(id(ation)?)?)($|[\W_])", re.I
+)
 _DIGITS, _NEGATION = re.compile(r"\d"), re.compile(r"^(un|in|ab|dis|non?|not)[\W_]?")
 _ACCENT = re.compile(r"(?<=[A-Za-z])[\u0300-\u036f]")
 _RARE_LISTED = 5
@@ -52,7 +54,8 @@ def doubts(dataset: Dataset, tables: Sequence[Table], context: Context) -> Itera
             f"tasks, set `task_column`: perhaps to the {listed(likely, 'column')}."
         )
     parts = [name for name in dataset.task_names[:_MOST_FRAMES] if _PART_WORDS.search(name)]
-    if unstated and parts and 1 < len(dataset.task_names) <= len(parts) + 1:
+    in_parts = parts and 1 < len(dataset.task_names) <= len(parts) + 1
+    if unstated and (in_parts or dataset.task_names == ("tr", "te")):
         yield (
             f"{listed(dataset.task_names, 'Task')} look like parts of one table, and were read as "
             "separate tasks. Send one part, pick it with `variables`, or join them by giving each "

@@ -240,12 +240,22 @@ def test_two_structs_are_refused_until_one_is_picked(read, encode, nest):
         ("\"yyyy-MM-dd'T'HH:mm:ssZ\"", "2024-03-05T01:00:00+0100", "2024-03-05"),
         ("'EEE, d MMM yy'", "'Tue, 5 Mar 24'", "2024-03-05"),
         ("", "2024-03-05T00:00:00", "2024-03-05"),
+        ("yy-MM-dd", "2024-03-05", "2024-03-05"),
     ],
 )
 def test_an_arff_date_is_read_by_its_pattern(read, encode, pattern, cell, expected):
     header = f"@relation r\n@attribute on date {pattern}\n@attribute y real\n@data\n"
     dataset = read(files := {"a.arff": f"{header}{cell},1\n"})
     assert values(dataset) == encode(dataset, files) == [[pd.Timestamp(expected).timestamp()]]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cell"), [("yy-MM-dd", "'24-03-05 10:00'"), ("yyyy-ww", "2024-10")]
+)
+def test_an_arff_date_that_its_pattern_does_not_read_is_not_guessed(read, pattern, cell):
+    header = f"@relation r\n@attribute on date {pattern}\n@attribute y real\n@data\n"
+    with pytest.raises(InputError, match=r"line 5, column 'on'.*date pattern"):
+        read({"a.arff": f"{header}{cell},1"})
 
 
 @pytest.mark.parametrize(("pattern", "cell"), [("yy-MM-dd", "24-03-05"), ("yyyyMMdd", "20240305")])
