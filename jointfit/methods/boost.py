@@ -29,6 +29,8 @@ _FEW_LEVELS = 12
 _MOST_TREES = 20_000
 #: The numbers of trees to try, times the learning rate.
 _LENGTHS = (0.5, 0.8, 1.2, 1.8, 2.7, 4, 6, 9, 13.5, 20, 30, 45, 70, 100)
+#: A search ends where the trees have so many leaves in all, or so many a label if that is more.
+_LEAVES_IN_ALL, _LEAVES_A_LABEL = 7000, 2
 #: A search takes steps this many times as long, and so many fewer, up to this learning rate.
 _STRIDE, _QUICKEST_RATE = 2, 0.25
 #: With more classes than this, the trees see a level's shares of only the commonest.
@@ -84,15 +86,20 @@ class Boost(Method[BoostParams]):
 
     def candidates(self, tasks: Tasks, params: BoostParams) -> list[BoostParams]:
         levels = ["categories", "hidden" if params.effects else "means"]
+        most_leaves = max(_LEAVES_IN_ALL, _LEAVES_A_LABEL * int(tasks.is_labelled.sum()))
         candidates = []
         for seen, leaves in product(
             _given(params.levels, levels), _given(params.n_leaves, [4, 16])
         ):
-            rate = params.learning_rate or (0.12 if leaves <= 6 else 0.06)
-            lengths = {min(max(round(length / rate), 1), _MOST_TREES) for length in _LENGTHS}
+            usual_rate = 0.12 if leaves <= 6 else 0.06
+            rate = params.learning_rate or usual_rate
+            # A slower rate than the default needs more trees for the same fit.
+            longest = most_leaves / leaves * usual_rate
+            lengths = [length for length in _LENGTHS if length <= longest]
+            rounds = {min(max(round(length / rate), 1), _MOST_TREES) for length in lengths}
             values = {"levels": seen, "n_leaves": leaves, "learning_rate": rate}
             values["loss"] = loss_name(params.loss, tasks.problem)
-            for n_trees in _given(params.n_trees, sorted(lengths)):
+            for n_trees in _given(params.n_trees, sorted(rounds)):
                 candidates.append(params.model_copy(update=values | {"n_trees": n_trees}))
         return candidates
 

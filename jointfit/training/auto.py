@@ -16,6 +16,8 @@ _MOST_VALUES = 5_000_000
 #: `mtfl` works on every weight of every task, unless the labels are few. Past both, its search
 #: takes three times as long as all the others together.
 _MOST_WEIGHTS, _FEW = 250_000, 2500
+#: In a table of so many labels, `mtfl` adds nothing to `bayes` and the trees.
+_AMPLE = 1000
 #: Nonlinear features take 2 kB a row.
 _MOST_ROWS = 200_000
 #: Trees need so many labels to find anything that a linear model does not.
@@ -29,9 +31,12 @@ _HALF_LIFE = 0.15
 PLAIN_TREES = {"levels": "categories", "effects": False, "n_leaves": [4, 24]}
 _TREES: list[dict[str, Any]] = [
     PLAIN_TREES,
-    {"levels": "hidden", "n_leaves": [4, 16]},
+    {"levels": "hidden", "n_leaves": 4},
     {"levels": "means", "effects": False, "n_leaves": 8},
 ]
+#: One of these joins them. Under a log link a category can scale the label, not just shift it.
+_LOG_TREES: dict[str, Any] = {"levels": "categories", "n_leaves": 8}
+_LARGER_TREES: dict[str, Any] = {"levels": "hidden", "n_leaves": 16}
 
 
 class Entry(NamedTuple):
@@ -74,10 +79,12 @@ def entries(tasks: Tasks, is_table: bool) -> Iterator[Entry]:
         return
 
     narrow = tasks.X.shape[1] <= MAX_FULL_FEATURES
+    grows_trees = is_table and n_labelled >= _FEWEST_FOR_TREES
     yield Entry(2, "pooled", {})
     if len(tasks) > 1:
         yield Entry(2, "bayes", {"covariance": ["isotropic", "diagonal", "full"]})
-        if len(tasks) * tasks.n_outputs * tasks.X.shape[1] <= _MOST_WEIGHTS or n_labelled <= _FEW:
+        few_weights = len(tasks) * tasks.n_outputs * tasks.X.shape[1] <= _MOST_WEIGHTS
+        if n_labelled < _AMPLE if grows_trees else few_weights or n_labelled <= _FEW:
             yield Entry(2, "mtfl", {"shared_mean": True})
     if log:
         yield Entry(3, "bayes", log | {"covariance": "diagonal"})
@@ -87,10 +94,9 @@ def entries(tasks: Tasks, is_table: bool) -> Iterator[Entry]:
         yield Entry(3 if narrow else 1, "pooled", {"self_training": True})
     if narrow and not sparse.issparse(tasks.X) and 100 <= n_labelled <= len(tasks.y) <= _MOST_ROWS:
         yield Entry(6, "bayes", {"covariance": "diagonal", "nonlinear_features": _LANDMARKS})
-    if is_table and n_labelled >= _FEWEST_FOR_TREES:
-        yield from (Entry(4, "boost", params) for params in _TREES)
-        if log:
-            yield Entry(4, "boost", log | {"levels": "hidden", "n_leaves": 8})
+    if grows_trees:
+        for params in (*_TREES, log | _LOG_TREES if log else _LARGER_TREES):
+            yield Entry(4, "boost", params)
 
 
 def dated_entries(usual: Sequence[Entry], tasks: Tasks) -> Iterator[Entry]:
