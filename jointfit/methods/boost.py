@@ -27,6 +27,7 @@ from jointfit.types import Floats, Ints, Matrix, Problem
 #: A category with more levels than this is treated as the task is.
 _FEW_LEVELS = 12
 _MOST_TREES = 20_000
+_RATE = 0.12
 #: The numbers of trees to try, times the learning rate.
 _LENGTHS = (0.5, 0.8, 1.2, 1.8, 2.7, 4, 6, 9, 13.5, 20, 30, 45, 70, 100)
 #: A search ends where the trees have so many leaves in all, or so many a label if that is more.
@@ -51,9 +52,7 @@ class BoostParams(Params):
         "at all, as categories, or as each level's shrunk mean label.",
     )
     effects: bool = Field(True, description="Give the task and those levels shrunk intercepts.")
-    learning_rate: float | None = Field(
-        None, gt=0, le=1, description="Scales each tree: by default 0.12 up to 6 leaves, else 0.06."
-    )
+    learning_rate: float = Field(_RATE, gt=0, le=1, description="Scales each tree.")
     min_leaf_rows: int = Field(5, ge=1, le=10**6, description="The fewest rows in a leaf.")
     column_share: float = Field(
         0.5, gt=0, le=1, description="The share of the columns that each split may choose from."
@@ -87,18 +86,17 @@ class Boost(Method[BoostParams]):
     def candidates(self, tasks: Tasks, params: BoostParams) -> list[BoostParams]:
         levels = ["categories", "hidden" if params.effects else "means"]
         most_leaves = max(_LEAVES_IN_ALL, _LEAVES_A_LABEL * int(tasks.is_labelled.sum()))
-        candidates = []
+        rate, candidates = params.learning_rate, []
         for seen, leaves in product(
             _given(params.levels, levels), _given(params.n_leaves, [4, 16])
         ):
-            usual_rate = 0.12 if leaves <= 6 else 0.06
-            rate = params.learning_rate or usual_rate
-            # A slower rate than the default needs more trees for the same fit.
-            longest = most_leaves / leaves * usual_rate
-            lengths = [length for length in _LENGTHS if length <= longest]
+            lengths = [length for length in _LENGTHS if length / _RATE * leaves <= most_leaves]
             rounds = {min(max(round(length / rate), 1), _MOST_TREES) for length in lengths}
-            values = {"levels": seen, "n_leaves": leaves, "learning_rate": rate}
-            values["loss"] = loss_name(params.loss, tasks.problem)
+            values = {
+                "levels": seen,
+                "n_leaves": leaves,
+                "loss": loss_name(params.loss, tasks.problem),
+            }
             for n_trees in _given(params.n_trees, sorted(rounds)):
                 candidates.append(params.model_copy(update=values | {"n_trees": n_trees}))
         return candidates
@@ -115,7 +113,6 @@ class Boost(Method[BoostParams]):
         tasks, growth = tasks.keep(tasks.is_informative), None
         for params in candidates:
             assert params.n_trees is not None
-            assert params.learning_rate is not None
             quick = context.screening and _STRIDE * params.learning_rate <= _QUICKEST_RATE
             stride = _STRIDE if quick else 1
             rounds = -(-params.n_trees // stride)
