@@ -1,0 +1,99 @@
+"""Default jobs on real panels beside the same period last year, and updates beside new jobs.
+
+python -m benchmarks.dated [--updates] [WORD ...]
+
+Only the panels whose names hold one of the words are run. Times are of the processor.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.panels import PANELS, Panel
+from benchmarks.results import print_table, require
+from jointfit.data.dataset import Dataset
+from jointfit.model.model import Model
+from jointfit.reading.options import Limits, ReadOptions, Source
+from jointfit.reading.read import read_files
+from jointfit.schemas import TrainSpec
+from jointfit.training.job import Training
+from jointfit.training.updates import update
+
+#: The latest share of the training dates arrives as an update.
+NEWER = 0.05
+
+
+def uploaded(rows: pd.DataFrame) -> Dataset:
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        rows.to_csv(file.name, index=False)
+        source = Source("rows.csv", Path(file.name))
+        return read_files([source], ReadOptions(problem="regression"), Limits())
+
+
+def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    started = time.process_time()
+    return work(*arguments), time.process_time() - started
+
+
+def default_job(dataset: Dataset) -> Model:
+    return Training(dataset, TrainSpec()).run()
+
+
+def rmse(predicted: Any, test: pd.DataFrame) -> float:
+    return float(np.sqrt(np.mean((np.asarray(predicted) - test.y.to_numpy()) ** 2)))
+
+
+def scored(model: Model, test: pd.DataFrame) -> float:
+    predicted = model.predict(test[["task", "date"]])
+    require(predicted.min() >= 0, "A prediction is negative.")
+    return rmse(predicted, test)
+
+
+def measured(panel: Panel, updates: bool) -> dict[str, float]:
+    train, test = panel.split()
+    model, seconds = timed(default_job, uploaded(train))
+    assert model.report is not None
+    error = scored(model, test)
+    found = {
+        "Rows": len(train),
+        "RMSE ÷ peer's": error / rmse(panel.peer(train, test), test),
+        "Reported ÷ test": model.report.model.overall["rmse"] / error,
+        "Job, s": seconds,
+    }
+    if updates:
+        dates = np.unique(train.date)
+        is_newer = train.date >= dates[-max(round(NEWER * len(dates)), 1)]
+        earlier = default_job(rows := uploaded(train[~is_newer]))
+        updated, taken = timed(update, earlier, [rows], uploaded(train[is_newer]))
+        found |= {
+            "Stale RMSE ÷ job's": scored(earlier, test) / error,
+            "Updated RMSE ÷ job's": scored(updated.model, test) / error,
+            "Update's time ÷ job's": taken / seconds,
+        }
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("--updates", action="store_true")
+    options = parser.parse_args()
+    names = [name for name in PANELS if any(word in name for word in options.words or [""])]
+    found = pd.DataFrame([measured(PANELS[name], options.updates) for name in names], names)
+    rows = [
+        [name, f"{own.iloc[0]:,.0f}", *own.iloc[1:].map("{:.2f}".format)]
+        for name, own in found.iterrows()
+    ]
+    means = found.iloc[:, 1:].apply(geometric_mean).map("{:.2f}".format)
+    print_table(["Panel", *found], [*rows, ["Geometric mean", "", *means]])
+
+
+if __name__ == "__main__":
+    main()
