@@ -2,7 +2,8 @@
 
 The winner of a search owes part of its score to luck. So the whole choice, from the race to the
 blend's weights and calibration, is made on one half of the held-out rows and scored on the other,
-both ways round. Each baseline chooses its settings in the same way.
+both ways round. By time, it is made for each fold on the earlier ones, and the first is not scored.
+Each baseline chooses its settings in the same way.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,21 +19,35 @@ from jointfit.schemas import Comparison, Report, SearchPoint
 from jointfit.training.folds import Folds
 from jointfit.training.held_out import Choice, HeldOut
 from jointfit.training.plan import Family, Plan, Role
+from jointfit.training.search import MIN_HELD_OUT
 from jointfit.types import Floats
 
 
 class CrossChoice:
-    """Held-out outputs of a rule of choice, each row's from what the other half chose."""
+    """Held-out outputs of a rule of choice, each row's from what other rows chose.
+
+    Attributes:
+        folds, held_out: with only the rows that get an output.
+    """
 
     def __init__(self, held_out: HeldOut, folds: Folds, plan: Plan) -> None:
-        self._first, self._whole = folds.halves(), held_out
-        kept = plan.kept or (None, None)
-        self._choosers = held_out.keep(self._first, kept[0]), held_out.keep(~self._first, kept[1])
+        first, part, kept = folds.halves(), folds.part[folds.scored], plan.kept or (None, None)
+        rounds = [(first, kept[0], ~first), (~first, kept[1], first)]
+        later = [k for k in folds.numbers if np.count_nonzero(part < k) >= MIN_HELD_OUT]
+        if folds.scheme == "time" and np.isin(part, later).sum() >= MIN_HELD_OUT:
+            # The second fold had a say in the race, so it takes only what the first kept.
+            second = folds.numbers[1]
+            rounds = [(part < k, kept[0] if k == second else None, part == k) for k in later]
+        scored = np.any([rows for *_, rows in rounds], axis=0)
+        self.folds, self.held_out = folds.keep(scored), held_out.keep(scored)
+        self._choosers = [held_out.keep(rows, places) for rows, places, _ in rounds]
+        self._rows = [rows[scored] for *_, rows in rounds]
 
     def output(self, choose: Callable[[HeldOut], Choice]) -> Floats:
-        first, second = (self._whole.output(choose(half)) for half in self._choosers)
-        first[self._first] = second[self._first]
-        return first
+        output, *others = (self.held_out.output(choose(own)) for own in self._choosers)
+        for rows, other in zip(self._rows[1:], others, strict=True):
+            output[rows] = other[rows]
+        return output
 
     def best(self, wanted: Callable[[Family], bool]) -> Floats | None:
         """Of the best candidate among the families that are `wanted`, if there are any."""
@@ -43,7 +58,6 @@ class CrossChoice:
 
 def make_report(
     tasks: Tasks,
-    folds: Folds,
     plan: Plan,
     held_out: HeldOut,
     cross: CrossChoice,
@@ -52,7 +66,8 @@ def make_report(
     automatic: bool,
 ) -> Report:
     """`model` is the output of `cross` for the rule that made the choice."""
-    names, scorer, metric = list(tasks.names), held_out.scorer, held_out.metric
+    names, scorer, metric = list(tasks.names), cross.held_out.scorer, held_out.metric
+    folds = cross.folds
 
     def baseline(role: Role) -> Floats | None:
         return cross.best(lambda family: role in family.roles)

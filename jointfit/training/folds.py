@@ -80,7 +80,10 @@ class Folds:
     def last(self, rows: int) -> "Folds":
         """With only as many of the last folds as hold out so many rows."""
         sizes = np.bincount(part := self.part[self.scored])
-        kept = (np.cumsum(sizes[::-1])[::-1] - sizes < rows)[part]
+        return self.keep((np.cumsum(sizes[::-1])[::-1] - sizes < rows)[part])
+
+    def keep(self, kept: Bools) -> "Folds":
+        """With only these of the scored rows."""
         scored = self.scored.copy()
         scored[self.scored] = kept
         return replace(self, scored=scored, block=self.block[kept])

@@ -144,11 +144,12 @@ class Training:
         """With what the held-out rows say of it: its intervals, and the report if one is wanted."""
         folds, report = self._search.folds, None
         cross = CrossChoice(held_out, folds, plan) if plan.report else None
+        folds = cross.folds if cross else folds
         output = cross.output(self._portfolio.choose) if cross else held_out.output(choice)
         backtest = Backtest(model, self._dataset, self._y, np.flatnonzero(folds.scored), output)
         if cross:
             is_auto = self._spec.method == AUTO
-            report = make_report(self._tasks, folds, plan, held_out, cross, output, choice, is_auto)
+            report = make_report(self._tasks, plan, held_out, cross, output, choice, is_auto)
             report.summary += self.corpus.advice(model.blend)
             self.describe(report, model.blend)
             add_diagnostics(report, backtest, folds)

@@ -42,8 +42,11 @@ def path_length(losses: Sequence[Floats]) -> int | None:
     return None
 
 
-def survivors(half: HeldOut, compete: bool) -> list[Place]:
-    """The candidates that are not clearly behind. Families are dropped only if they `compete`."""
+def survivors(half: HeldOut, compete: bool, by_time: bool = False) -> list[Place]:
+    """The candidates that are not clearly behind. Families are dropped only if they `compete`.
+
+    `by_time`: early periods say little of later ones, so only the lesser trees are dropped.
+    """
     if len(half.scorer.y) < _FEWEST_ROWS:
         return list(half.scores)
     numbers = half.numbers(lambda _: True)
@@ -69,6 +72,9 @@ def survivors(half: HeldOut, compete: bool) -> list[Place]:
         weights = learned_weights(half, [bests[number] for number in ranked])
         going = {number for number, weight in zip(ranked, weights, strict=True) if weight}
         going |= {*close_to_best(ranked, _MOST_CLOSE), half.preferred(ranked)[0]}
+        if by_time:
+            trees = [number for number in ranked if half.families[number].grows]
+            going |= {*ranked} - {*trees} | {*(close_to_best(trees, 1) if trees else ())}
     for role in {role for number in numbers for role in half.families[number].roles}:
         going |= set(close_to_best([n for n in numbers if role in half.families[n].roles], 1))
 

@@ -1,6 +1,6 @@
 """A cross-validated search, in steps that any process can take: trials, and what follows them.
 
-Where candidates compete, or a path can be cut short, the last two folds are run first as a race.
+Where candidates compete, or a path can be cut short, two of the folds are run first as a race.
 """
 
 import io
@@ -97,8 +97,8 @@ class Search:
 
     @cached_property
     def _first(self) -> list[int]:
-        """The folds of the race: one of each half, and by time those with most to train on."""
-        return self.folds.numbers[-2:]
+        """The folds of the race: one of each half, and by time those that know least of the rest."""
+        return self.folds.numbers[:2] if self.folds.scheme == "time" else self.folds.numbers[-2:]
 
     @cached_property
     def _race_halves(self) -> tuple[Bools, Bools]:
@@ -190,7 +190,7 @@ class Search:
                 losses = [_row_losses(family, half.scorer, half.scores[p]) for p in places]
                 places = places[: racing.path_length(losses)]
             seen += places
-        return racing.survivors(half.keep(slice(None), seen), self.compete)
+        return racing.survivors(half.keep(slice(None), seen), self.compete, self.folds.scheme == "time")
 
     @cached_property
     def _race(self) -> Scorer:
