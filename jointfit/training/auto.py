@@ -26,6 +26,8 @@ _FEWEST_FOR_TREES = 60
 _LEAST_VARIATION = 0.25
 #: Where recent rows weigh more, the weight halves over this share of the time that labels cover.
 _HALF_LIFE = 0.15
+#: With the time as their only column, more trees than these learn past dates by heart.
+_FEW_TREES = [8, 20, 45, 100]
 
 #: Boosted trees as users would otherwise fit them: the task is a category, and has no effect.
 PLAIN_TREES = {"levels": "categories", "effects": False, "n_leaves": [4, 24]}
@@ -116,9 +118,8 @@ def dated_entries(usual: Sequence[Entry], tasks: Tasks) -> Iterator[Entry]:
         if method == ("pooled" if tasks.shared else "independent") or (
             method == "boost" and params["levels"] == "hidden" and "loss" not in params
         ):
-            yield Entry(
-                rank, method, params | recent | ({"n_leaves": 8} if method == "boost" else {})
-            )
+            trees = {"n_leaves": 8} | ({"n_trees": _FEW_TREES} if is_bare else {})
+            yield Entry(rank, method, params | recent | (trees if method == "boost" else {}))
     if not tasks.n_classes:
         yield Entry(1, "seasonal", {})
         yield Entry(3, "last_period", {})

@@ -5,6 +5,7 @@ a pull towards equal weights, whose strength is fixed and so fades as the rows g
 solved on the likelihood's quadratic model, which for amounts is exact.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,11 +19,15 @@ from jointfit.types import Floats
 _PULL = 10.0
 #: What a member must add to the log-likelihood to stay: in all, and for each held-out row.
 _PRICE, _PRICE_A_ROW = 0.3, 1e-4
+#: A held-out period of series counts as so many independent rows.
+_PERIOD_WORTH = 3
+#: A member of a forecast that has less weight than this is left out.
+_LEAST_WEIGHT = 0.05
 
 
 def weighted(held_out: HeldOut, places: Sequence[Place], weights: Sequence[float]) -> Choice:
     """The blend with these weights, calibrated."""
-    total = sum(weights)
+    total = math.fsum(weights)
     picks = [
         Pick(place, weight / total, held_out.calibration(place))
         for place, weight in zip(places, weights, strict=True)
@@ -58,6 +63,24 @@ def learned_weights(held_out: HeldOut, places: Sequence[Place]) -> list[float]:
             break
         members.remove(weakest)
         value, weights = trials[weakest]
+    return _rounded(weights)
+
+
+def forecast_weights(held_out: HeldOut, places: Sequence[Place]) -> list[float]:
+    """As `learned_weights`, where the held-out rows are a few periods of series.
+
+    Errors there move together, over dates and over tasks, so the pull fades only with the periods,
+    and a member stays unless the others clearly do better.
+    """
+    H, g = _quadratic(held_out, places)
+    scorer = held_out.scorer
+    assert scorer.fold is not None
+    worth = min(_PERIOD_WORTH * len(np.unique(scorer.fold)) / len(scorer.y), 1)
+    weights = _on_simplex(worth * H, worth * g)
+    return _rounded(np.where(weights < min(_LEAST_WEIGHT, weights.max()), 0, weights))
+
+
+def _rounded(weights: Floats) -> list[float]:
     thousandths = np.diff(np.round(1000 * np.cumsum(weights) / weights.sum()), prepend=0)
     return (thousandths / 1000).tolist()
 

@@ -18,6 +18,7 @@ def add_diagnostics(report: Report, backtest: Backtest, folds: Folds) -> None:
     """`backtest` has the rows that `folds` score."""
     report.importance = _importance(backtest)
     part, by_time = folds.part[folds.scored], folds.scheme == "time"
+    by_time = by_time and len(folds.numbers) > 1
     first = part < folds.numbers[len(folds.numbers) // 2] if by_time else folds.halves()
     report.coverage = backtest.coverage(first, forward=by_time)
     if backtest.model.info.classes:

@@ -211,7 +211,7 @@ def _by_group(tasks: Tasks, group: Ints, rng: np.random.Generator) -> Ints:
 
 
 def _by_time(tasks: Tasks, time: Floats, horizon: float) -> Ints:
-    """The latest rows, and at most half of all, are cut into consecutive parts.
+    """The latest rows, at most five eighths of all, are cut into consecutive parts.
 
     The cuts are the same dates for all tasks, so that no task sees another's future. Where the
     tasks lie in different periods that would test none of them, so each is cut on its own.
@@ -229,8 +229,9 @@ def _cut(time: Floats, labelled: Bools, horizon: float) -> Ints:
     times = np.sort(time[labelled])
     if not len(times) or times[0] == times[-1]:
         return np.full(len(time), -1)
-    count = N_FOLDS if N_FOLDS * horizon <= 0.5 else _FEW_FOLDS
-    first = max(1 - count * horizon, 0.5)
+    # The first part only chooses the model for the second.
+    count = N_FOLDS if N_FOLDS * horizon <= 0.5 else _FEW_FOLDS + 1
+    first = 1 - count * min(horizon, 0.5 / _FEW_FOLDS)
     starts = times[(len(times) * np.linspace(first, 1, count, endpoint=False)).astype(int)]
     starts = np.maximum(starts, times[times > times[0]][0])
     return np.searchsorted(starts, time, side="right") - 1

@@ -212,6 +212,7 @@ class Training:
             negative,
             self._memory_limit,
             self.corpus.forms,
+            self._dated is not None and self._dated.calendar.is_series and not self._classes,
         )
 
     @cached_property

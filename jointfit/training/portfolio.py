@@ -25,6 +25,7 @@ class Portfolio:
     Attributes:
         is_table: the tasks share columns that trees can split.
         has_negative: the features have negative values that will not be rescaled.
+        forecasts: the labels are amounts, of which tasks have about one a date.
     """
 
     spec: TrainSpec
@@ -34,6 +35,7 @@ class Portfolio:
     has_negative: bool
     memory_limit: int | None
     text: TextForms
+    forecasts: bool = False
 
     def families(self) -> list[Family]:
         """Those that the model may come from."""
@@ -82,12 +84,13 @@ class Portfolio:
         if self.spec.method != AUTO:
             return choice
         places = [held_out.best([number]) for number in ranked]
-        weights = blending.learned_weights(held_out, places)
+        weigh = blending.forecast_weights if self.forecasts else blending.learned_weights
+        weights = weigh(held_out, places)
         kept = {place: weight for place, weight in zip(places, weights, strict=True) if weight}
         if len(kept) > 1:
             blend = blending.weighted(held_out, list(kept), list(kept.values()))
             # The weights minimise a smooth loss, which need not be the job's metric.
-            if not held_out.merit(blend).overall < held_out.merit(choice).overall:
+            if self.forecasts or not held_out.merit(blend).overall < held_out.merit(choice).overall:
                 choice = blend
         picks, named = list(choice.picks), held_out.numbers(lambda f: "named_encoder" in f.roles)
         if named and not any(pick.place[0] in named for pick in picks):

@@ -190,7 +190,9 @@ class Search:
                 losses = [_row_losses(family, half.scorer, half.scores[p]) for p in places]
                 places = places[: racing.path_length(losses)]
             seen += places
-        return racing.survivors(half.keep(slice(None), seen), self.compete, self.folds.scheme == "time")
+        return racing.survivors(
+            half.keep(slice(None), seen), self.compete, self.folds.scheme == "time"
+        )
 
     @cached_property
     def _race(self) -> Scorer:
