@@ -102,6 +102,16 @@ def tickets(rng: np.random.Generator, language: str, labelled: int, n: int) -> p
     return pd.DataFrame(rows)
 
 
+def loaves(rng: np.random.Generator, shop: str, opened: str) -> pd.DataFrame:
+    """A bakery's monthly sales: slow growth, a peak in December, and a rise in 2024."""
+    months = pd.date_range(opened, "2024-12", freq="MS")
+    season = 1 + 0.12 * np.cos(2 * np.pi * months.month / 12) + 0.25 * (months.month == 12)
+    level = rng.lognormal(8, 0.7) * np.exp(rng.normal(0.003, 0.015, len(months)).cumsum())
+    expected = level * season * np.where(months.year == 2024, 1.15, 1)
+    sold = np.rint(expected * rng.lognormal(0, 0.03, len(months))).astype(int)
+    return pd.DataFrame({"shop": shop, "month": months, "loaves": sold})
+
+
 def main() -> None:
     rng = np.random.default_rng(0)
     files = {
@@ -117,6 +127,13 @@ def main() -> None:
         tickets(rng, name, 60, 60).assign(task=name)[["task", "label", "text"]]
         for name in languages
     )
+    openings = dict.fromkeys(BRANCHES.split()[:8], "2019-01") | {"stirling": "2024-03"}
+    sales = pd.concat(loaves(rng, shop, opened) for shop, opened in openings.items())
+    files |= {
+        "loaves/until-2023.csv": sales[sales.month < "2024"],
+        "loaves/2024-first-half.csv": sales[sales.month.between("2023-12", "2024-06")],
+        "loaves/2024-second-half.csv": sales[sales.month >= "2024-07"],
+    }
     for name, table in files.items():
         (HERE / name).parent.mkdir(exist_ok=True)
         table.to_csv(HERE / name, index=False)

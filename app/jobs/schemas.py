@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validat
 
 from jointfit.reading.options import ReadOptions
 from jointfit.schemas import TrainSpec
+from jointfit.validation import Checked
 from jointfit_app.datasets.schemas import TaskBody
 from jointfit_app.jobs.tables import JobKind, JobStatus
 from jointfit_app.models.names import ModelName
@@ -54,10 +55,8 @@ class AddTasksRequest(ReadOptions):
         return self
 
 
-class UpdateRequest(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", json_schema_extra={"examples": [{"dataset_id": "DATASET_ID"}]}
-    )
+class UpdateRequest(Checked):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"dataset_id": "DATASET_ID"}]})
 
     dataset_id: str = Field(description="The newer rows, of the model's tasks or of new ones.")
 

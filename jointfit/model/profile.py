@@ -21,6 +21,8 @@ from jointfit.wording import Alert, figure, listed, quoted
 
 #: A value is far outside when it passes the training range by so many times that range's width.
 _FAR = 2
+#: A date is well beyond the last in training by this share of their range, or else by a year.
+_LATER_SHARE, _YEAR_SECONDS = 0.1, 366 * 86_400
 _WIDEST, _SAMPLE_CELLS, _SAMPLE_ROWS = 2000, 1 << 21, 20_000
 _DECILES = np.arange(1, 10) / 10
 #: The bins of numbers: below the least, the least, ten by deciles, the greatest, above, missing.
@@ -93,6 +95,8 @@ class Histograms(Stage):
             usual = usual and (codes[0] if len(codes) == 1 else codes.min(initial=0)) >= 0
         if not usual:
             warnings += self._alerts(rows)
+        if len(least) and rows.inputs.dates:
+            warnings += self._later_dates(rows)
 
     def drift(self, groups: Sequence[Matched], task: str | None) -> Iterator[Drift]:
         """The total variation distance between the bins' shares, then and in these rows."""
@@ -150,6 +154,23 @@ class Histograms(Stage):
                 "new_gap",
                 names,
             )
+
+    def _later_dates(self, rows: Matched) -> Iterator[Alert]:
+        """A date that is only a feature has a straight trend, which no later rows have tested."""
+        held = self._held(rows)
+        for j in (j for j in rows.inputs.dates if held[j] and self.high[j] > self.low[j]):
+            dates, last = dense_columns(rows.frame.numbers, [j])[:, 0], self.high[j]
+            later = dates[dates > last + min(_LATER_SHARE * (last - self.low[j]), _YEAR_SECONDS)]
+            if len(later):
+                name = rows.inputs.name(j)
+                yield Alert(
+                    f"Column {quoted(name)} holds {_date(later.max())}, well beyond the training "
+                    f"dates, which end on {_date(last)}. The model was not tested on later rows, "
+                    "so its report says little of these. To predict the future, train with "
+                    f"{quoted(name)} as the `time_column`.",
+                    "out_of_range",
+                    name,
+                )
 
     def _name(self, inputs: Signature, k: int) -> str:
         return inputs.name(k if k < len(self.low) else k - len(self.low) + inputs.n_numbers)
@@ -284,11 +305,15 @@ def _span(groups: Sequence[Matched], earlier: Sequence[float]) -> list[float]:
     return [float(times.min()), float(times.max())] if len(times) else []
 
 
+def _date(seconds: float) -> str:
+    if not abs(seconds) < 1e15:
+        return figure(seconds, 6)
+    return str(np.datetime64(int(seconds), "s")).removesuffix("T00:00:00")
+
+
 def _far(column: str, kind: str, values: Floats, low: float, high: float) -> Alert:
     def shown(value: float) -> str:
-        if kind == "date" and abs(value) < 1e15:
-            return str(np.datetime64(int(value), "s")).removesuffix("T00:00:00")
-        return figure(value, 6)
+        return _date(value) if kind == "date" else figure(value, 6)
 
     more = f" and {len(values) - 1:,} more like it" if len(values) > 1 else ""
     return Alert(

@@ -50,6 +50,10 @@ class Signature:
         plain = self.width == self.n_numbers and "date" not in self.kinds.values()
         return self.width if plain else None
 
+    @cached_property
+    def dates(self) -> list[int]:
+        return [self.place(name) for name, kind in self.kinds.items() if kind == "date"]
+
     def name(self, j: int) -> str:
         return str(j) if self.names is None else self.names[j]
 

@@ -97,7 +97,7 @@ class Search:
 
     @cached_property
     def _first(self) -> list[int]:
-        """The folds of the race: one of each half, and by time those that know least of the rest."""
+        """The folds of the race: one of each half, and by time the earliest, which see no other."""
         return self.folds.numbers[:2] if self.folds.scheme == "time" else self.folds.numbers[-2:]
 
     @cached_property

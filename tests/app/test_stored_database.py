@@ -8,6 +8,8 @@ import pytest
 from alembic.script import ScriptDirectory
 
 from jointfit_app.storage.migration import REVISIONS
+from tests.app.stored.make import RECORDS
+from tests.support.api import problem
 from tests.support.deployment import embedded
 from tests.support.faults import expire_leases
 
@@ -54,3 +56,12 @@ def test_a_stored_database_answers_as_it_did_and_finishes_its_jobs(path, tmp_pat
             assert_holds(service.call(verb, route, json=body), reply, route)
         for job_id in expected["unfinished_jobs"]:
             assert service.model_of(job_id)
+
+        newer = {
+            "dataset_id": service.upload([{"name": "007", "X": RECORDS[:2], "y": ["stays"] * 2}])
+        }
+        service.model_of(service.call("POST", "/v1/models/churn/update", json=newer)["id"])
+        assert service.call("GET", "/v1/models/churn/report")["update"]["n_new"] == 2
+        if path.stem < "0004":  # Those releases did not keep the tasks that came in a body.
+            reply = service.http.post("/v1/models/sales/update", json=newer)
+            assert "did not keep" in problem(reply, 409, "dataset_deleted")

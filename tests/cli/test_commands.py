@@ -178,6 +178,7 @@ def test_versions_aliases_and_deletion(jointfit, model, tmp_path):
     again = jointfit("add-tasks", model, west)
     assert again.code == 4
     assert "--replace" in again.err
+    assert "update" in again.err
     assert jointfit("show", f"{model}@production", "--json").json()["version"] == 1
 
     jointfit("alias", "set", model, "production", 2).ok()

@@ -73,6 +73,15 @@ def test_the_tutorial(run, tmp_path):
     assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 5
 
 
+def test_the_tutorial_for_a_dated_table(run, tmp_path):
+    out = " ".join(shell(run, "docs/tutorial-dated.md").split())
+    assert "last period" in out
+    assert "Updated to loaves@2" in out
+    assert "added 52 rows, and task 'stirling'. It left out 8 rows" in out
+    assert "this model beats the other" in out
+    assert len((tmp_path / "forecast.csv").read_text().splitlines()) == 1 + 9 * 6
+
+
 def test_the_tutorial_for_different_features(run):
     minilm()
     out = shell(run, "docs/tutorial-different-features.md")

@@ -1,0 +1,142 @@
+"""Tables with a date: what the time column gives, and that no fold sees its future."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from jointfit.errors import JointfitWarning
+from jointfit.features.time.calendar import Calendar
+from tests.support.panels import as_tasks, panel
+from tests.support.training import dataset, related, reloaded, train
+
+BACKTEST = {"params": {"methods": ["seasonal", "pooled", "last_period", "boost"]}}
+
+
+def predicted(model, rows):
+    return model.predict(rows[["task", "date"]])
+
+
+@cache
+def monthly():
+    """A default model of five years, and those rows with the next year's."""
+    table = panel(periods=72)
+    return reloaded(train(as_tasks(table[table.date < "2023"]))), table
+
+
+def test_a_default_job_finds_the_time_and_predicts_later_rows_of_every_size():
+    model, table = monthly()
+    later, report = table[table.date >= "2023"], model.report
+    errors = np.abs(predicted(model, later) / later.truth - 1)
+    assert errors.groupby(later.task).mean().max() < 0.06
+    assert report.validation.scheme == "time"
+    assert report.model.overall["rmse"] < report.last_period.overall["rmse"]
+    error = np.sqrt(np.mean((predicted(model, later) - later.y) ** 2))
+    assert 1 / 1.5 < report.model.overall["rmse"] / error < 1.5
+
+
+def test_far_from_the_training_dates_nothing_collapses_or_explodes():
+    model, table = monthly()
+    last = table[table.date == "2022-03-01"]
+    for date in "1990-03-01", "2100-03-01":
+        with pytest.warns(JointfitWarning, match="far outside"):
+            ratios = predicted(model, last.assign(date=pd.Timestamp(date))) / last.truth
+        assert ratios.between(0.7, 1.5).all()
+
+
+def test_a_falling_series_levels_off_above_zero():
+    table = panel(growth=-0.19)
+    model = train(as_tasks(table), "seasonal", report=False)
+    later = panel(periods=120)
+    assert predicted(model, later[later.date >= "2023"]).min() > 0
+
+
+@pytest.mark.parametrize(
+    ("freq", "periods", "cycles"),
+    [
+        ("YS", 20, []),
+        ("QS", 12, ["year"]),
+        ("MS", 8, []),
+        ("W", 110, ["year"]),
+        ("D", 100, ["week"]),
+        ("D", 400, ["year", "week"]),
+        ("h", 100, ["day"]),
+    ],
+)
+def test_only_cycles_that_the_dates_can_show_get_features(freq, periods, cycles):
+    seconds = pd.date_range("2020", periods=periods, freq=freq).as_unit("s").asi8.astype(float)
+    assert Calendar.fit(seconds, np.zeros(periods, int), True).cycles == cycles
+
+
+@pytest.mark.parametrize(("freq", "periods", "ahead"), [("QS", 28, 4), ("D", 800, 60)])
+def test_seasons_and_levels_recover_the_truth(freq, periods, ahead):
+    table = panel(freq, periods)
+    is_later = table.date.isin(table.date.unique()[-ahead:])
+    model, later = train(as_tasks(table[~is_later]), "seasonal", report=False), table[is_later]
+    assert np.abs(predicted(model, later) / later.truth - 1).mean() < 0.04
+
+
+@pytest.mark.parametrize(
+    ("freq", "periods", "lag"),
+    [
+        ("MS", 30, pd.DateOffset(years=1)),
+        ("D", 400, pd.Timedelta(days=364)),
+        ("YS", 9, pd.DateOffset(years=1)),
+    ],
+)
+def test_the_last_period_is_the_label_a_year_earlier(freq, periods, lag):
+    table = panel(freq, periods)
+    later = table[table.date == table.date.max()]
+    model = train(as_tasks(table.drop(later.index)), "last_period", report=False)
+    assert_allclose(predicted(model, later), table.y[table.date == table.date.max() - lag])
+
+
+def test_no_held_out_prediction_depends_on_labels_after_its_cut():
+    """Not through the features, the race, the search or the blend."""
+    table = panel(periods=48)
+    true = train(as_tasks(table), **BACKTEST).report.held_out
+    times, rng = np.array(true.time), np.random.default_rng(0)
+    for cut in np.unique(times)[[0, len(np.unique(times)) // 2]]:
+        is_after = table.date >= pd.Timestamp(cut, unit="s")
+        spoilt = table.assign(y=table.y * np.where(is_after, rng.uniform(2, 9, len(table)), 1))
+        other = train(as_tasks(spoilt), **BACKTEST).report.held_out
+        same = np.equal(other.predicted, true.predicted)
+        # The rows at the cut itself have new labels, and must not notice.
+        assert same[times <= cut].all()
+        assert not same[times == times.max()].any()
+
+
+def test_recent_rows_can_weigh_more():
+    rng, time = np.random.default_rng(0), np.arange(200.0)
+    X = rng.normal(size=(200, 1))
+    tasks = [
+        {
+            "name": "a",
+            "X": X,
+            "y": (X[:, 0] * np.where(time < 120, -1, 1)).tolist(),
+            "time": time.tolist(),
+        }
+    ]
+    model = train(tasks, "pooled", params={"ridge": 1.0, "half_life": [10, 1000]})
+    assert model.info.params["half_life"] == 10
+    assert model.predict([[1.0], [-1.0]], "a", time=200) == pytest.approx([1, -1], abs=0.25)
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+def test_a_row_without_its_time_is_predicted_for_the_latest(classes):
+    tasks = [task | {"time": list(range(18))} for task in related(classes)]
+    model, X = train(tasks, "bayes"), tasks[0]["X"]
+    answer = model.answer(X, "a")
+    assert "latest in training" in answer.warnings[0]
+    assert_array_equal(answer.predictions, model.predict(X, "a", time=17))
+
+
+def test_a_date_that_is_only_a_feature_warns_well_beyond_training():
+    tasks = as_tasks(panel(periods=168))
+    assert "`detect_time`" in dataset(tasks).warnings[0]
+    model = train(tasks, "pooled", options={"detect_time": False}, report=False)
+    assert not model.answer([{"date": "2032-03-01"}], "shop 0").warnings
+    (warning,) = model.answer([{"date": "2033-07-01"}], "shop 0").warnings
+    assert "well beyond the training dates, which end on 2031-12-01" in warning
