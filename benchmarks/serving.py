@@ -99,7 +99,7 @@ def mixed_table(rows: int = 5000, tasks: int = 50) -> pd.DataFrame:
 def blend(service: Deployment, server: Server, table: pd.DataFrame) -> Server:
     """What a default job makes of the table, asked with its first row as a record."""
     table.to_csv(path := service.folder / "table.csv", index=False)
-    service.train(service.upload_files(path), name="blend")
+    service.model_of(service.submit(service.upload_files(path), name="blend"), wait=900)
     service.call("PUT", "/v1/models/blend/aliases/production", json={"version": 1})
     members = service.call("GET", "/v1/models/blend")["params"].get("members", [])
     print("The blend:", ", ".join(f"{m['weight']:.2f} × {m['method']}" for m in members))

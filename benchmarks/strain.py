@@ -18,6 +18,7 @@ import pandas as pd
 import psutil
 
 from benchmarks.results import print_table, require
+from benchmarks.serving import mixed_table
 from jointfit_app.encoders import store as encoders
 from tests.support import text
 from tests.support.api import QUICK, ROW, tasks
@@ -175,7 +176,22 @@ def overrun(rows: int = 60_000) -> Rows:
         yield what, f"succeeded, with {dropped} warnings about memory"
 
 
-CASES = {case.__name__: case for case in (replies, waiters, stalls, files, frozen, overrun)}
+def progress() -> Rows:
+    with service_with(worker_concurrency=1) as service:
+        service.train(service.upload(tasks()), **QUICK)
+        mixed_table(20_000, 200).to_csv(path := service.folder / "table.csv", index=False)
+        job_id, started, seen = service.submit(service.upload_files(path)), time.monotonic(), []
+        while (job := service.job(job_id, wait=0.2))["ended_at"] is None:
+            seen.append((time.monotonic() - started, job["progress"], job["seconds_left"] or 0))
+        require(job["status"] == "succeeded", f"The job failed: {job['error']}")
+        total = time.monotonic() - started
+    for share in 0.25, 0.5, 0.75:
+        at, done, left = min(seen, key=lambda sample: abs(sample[0] - share * total))
+        found = f"progress {done:.0%}; {left:.0f} s estimated, {total - at:.0f} s were left"
+        yield f"`auto` on 20,000 rows, after {share:.0%} of its time", found
+
+
+CASES = {c.__name__: c for c in (replies, waiters, stalls, files, frozen, overrun, progress)}
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """From a request's bytes to a prediction's bytes, on the event loop when that is quicker."""
 
 from collections.abc import Callable
+from functools import partial
 from time import perf_counter, thread_time
 from typing import Any, TypeVar
 
@@ -63,9 +64,11 @@ async def predict(
     loaded, parsed = await service.models.get(ref), None
     model = loaded.model
     row_bytes = loaded.row_bytes if interval is None else interval_bytes(model.info)
-    if loaded.coalescer and loaded.credit and interval is None and len(body) <= _SMALL_BYTES:
+    if loaded.coalescer and interval is None and len(body) <= _SMALL_BYTES:
         parsed = parse_rows(service, body, row_bytes)
-        if len(parsed) == 1 and (shared := await loaded.coalescer.answer(parsed["X"], task)):
+        run = partial(compute, service, loaded, len(body))
+        if len(parsed) == 1 and (shared := await loaded.coalescer.answer(parsed["X"], task, run)):
+            count_alerts(service.metrics, loaded, shared.warnings)
             return dumps(prediction_reply(shared, loaded.id, model.info.classes, task))
 
     def work() -> bytes:

@@ -1,19 +1,21 @@
 """Scoring in one call the one-row requests that arrive together.
 
 A row through a blend is some hundreds of NumPy calls, which cost little more for sixteen rows. No
-request waits for company: a group is what one turn of the event loop has brought.
+request waits for company: a group is what has arrived while the last one was scored.
 """
 
 import asyncio
-from contextlib import suppress
-from typing import Any, NamedTuple, Self
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, NamedTuple, Self, TypeAlias
 
-from jointfit.errors import JointfitError
 from jointfit.methods.composite import BLEND
 from jointfit.model.model import Model
 from jointfit.model.predictor import Answer
 
 _MOST_ROWS = 64
+#: Runs a function, on the event loop or in a thread.
+Compute: TypeAlias = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 
 class _Waiting(NamedTuple):
@@ -29,6 +31,7 @@ class Coalescer:
         self._model, self._inputs = model, model.matcher.spaces[0]
         self._categories = {n for n, kind in self._inputs.kinds.items() if kind == "category"}
         self._waiting: list[_Waiting] = []
+        self._scoring: asyncio.Task[None] | None = None
 
     @classmethod
     def of(cls, model: Model) -> Self | None:
@@ -41,15 +44,13 @@ class Coalescer:
             return None
         return cls(model)
 
-    async def answer(self, X: Any, task: str) -> Answer | None:
-        """None if the request is to be answered on its own, as it is for any warning or error."""
+    async def answer(self, X: Any, task: str, compute: Compute) -> Answer | None:
+        """None if it is to be answered on its own, as after a warning or error in its group."""
         if type(X) is not list or len(X) != 1 or not self._stands_alone(X[0]):
             return None
-        loop = asyncio.get_running_loop()
-        if not self._waiting or len(self._waiting) == _MOST_ROWS:
-            self._waiting = []
-            loop.call_soon(self._score, self._waiting)
-        self._waiting.append(own := _Waiting(X[0], task, loop.create_future()))
+        self._waiting.append(own := _Waiting(X[0], task, asyncio.Future()))
+        if self._scoring is None or self._scoring.done():
+            self._scoring = asyncio.create_task(self._score_all(compute))
         return await own.answer
 
     def _stands_alone(self, row: Any) -> bool:
@@ -59,19 +60,22 @@ class Coalescer:
         texts = (name for name, cell in row.items() if type(cell) is str)
         return all(name in self._categories or self._inputs.place(name) < 0 for name in texts)
 
-    def _score(self, group: list[_Waiting]) -> None:
-        if group is self._waiting:
-            self._waiting = []
-        whole = None
-        try:
-            if len(group) > 1:
-                with suppress(JointfitError):
-                    whole = self._model.answer([w.row for w in group], [w.task for w in group])
-        finally:
+    async def _score_all(self, compute: Compute) -> None:
+        while group := self._waiting[:_MOST_ROWS]:
+            del self._waiting[:_MOST_ROWS]
+            try:
+                answers = await compute(partial(self._score, group))
+            except Exception:  # Whoever caused it meets it again, alone.
+                answers = None
             for k, waiting in enumerate(group):
                 if not waiting.answer.cancelled():
-                    own = None if whole is None or whole.warnings else _row_of(whole, k)
-                    waiting.answer.set_result(own)
+                    waiting.answer.set_result(answers[k] if answers else None)
+
+    def _score(self, group: list[_Waiting]) -> list[Answer] | None:
+        if len(group) == 1:
+            return [self._model.answer([group[0].row], group[0].task)]
+        whole = self._model.answer([own.row for own in group], [own.task for own in group])
+        return None if whole.warnings else [_row_of(whole, k) for k in range(len(group))]
 
 
 def _row_of(whole: Answer, k: int) -> Answer:

@@ -35,9 +35,9 @@ def blend(classes=False, **more):
     return train(tasks, "blend", params={"members": MEMBERS}, report=False)
 
 
-def replies(model, requests, coalescer):
+def replies(model, requests, coalescer, credit=3):
     """Each one's reply or error, when all are sent at once."""
-    loaded = Loaded("id", None, None, model, 0, 1, coalescer, credit=3)
+    loaded = Loaded("id", None, None, model, 0, 1, coalescer, credit)
     service = SimpleNamespace(
         models=SimpleNamespace(get=lambda ref: asyncio.sleep(0, loaded)),
         settings=SimpleNamespace(max_reply_bytes=1000),
@@ -65,13 +65,13 @@ def assert_as_alone(model, requests, together):
         assert found == alone
 
 
-@pytest.mark.parametrize("classes", [False, True])
-def test_rows_of_any_tasks_share_calls_of_bounded_size(classes, monkeypatch):
+@pytest.mark.parametrize(("classes", "credit"), [(False, 0), (True, 3)])
+def test_rows_of_any_tasks_share_calls_of_bounded_size(classes, credit, monkeypatch):
     model, sizes, answer = blend(classes), [], Model.answer
     monkeypatch.setattr(
         Model, "answer", lambda self, X, *a, **k: sizes.append(len(X)) or answer(self, X, *a, **k)
     )
-    together = replies(model, USUAL, Coalescer.of(model))
+    together = replies(model, USUAL, Coalescer.of(model), credit)
     assert sizes == [64, 6]
     assert_as_alone(model, USUAL, together)
 
@@ -90,6 +90,7 @@ def test_rows_of_any_tasks_share_calls_of_bounded_size(classes, monkeypatch):
 def test_an_odd_row_changes_no_other_reply(odd):
     model, requests = blend(), [USUAL[0], *odd, USUAL[1]]
     assert_as_alone(model, requests, replies(model, requests, Coalescer.of(model)))
+    assert_as_alone(model, odd[:1], replies(model, odd[:1], Coalescer.of(model)))
 
 
 def test_a_cheap_model_and_one_that_reads_dates_are_left_alone():
