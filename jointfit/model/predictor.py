@@ -127,7 +127,7 @@ class Predictor:
         check_level(level)
         if (conformal := self.conformal) is None:
             raise no_intervals()
-        found = []
+        found: list[Array] = []
         for rows in groups:
             own, labels = output[rows.places], self.blend.labels_of(rows)
             if isinstance(conformal, Sets):

@@ -12,7 +12,7 @@ from jointfit.model.model import Model
 from jointfit.model.spread import Rows, Spread
 from jointfit.reading.matching import Matched
 from jointfit.schemas import Coverage
-from jointfit.types import Bools, Floats, Ints
+from jointfit.types import Array, Bools, Floats, Ints
 
 _LEVELS = (0.5, 0.8, 0.9, 0.95)
 #: At most so many rows fit the spread, and so many are predicted again as of an unknown task.
@@ -92,7 +92,7 @@ class Backtest:
             frame = groups[0].frame if len(groups) == 1 else None
         return Rows(self.output, self.task, labels[self.task], frame)
 
-    def _chances(self, probabilities: Floats) -> Floats:
+    def _chances(self, probabilities: Floats | Bools) -> Array:
         return probabilities[np.arange(len(self.rows)), self.labels.astype(np.int64)]
 
     def _as_unseen(self) -> "Backtest | None":
