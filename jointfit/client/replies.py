@@ -141,4 +141,7 @@ class RowExplanations(_RowReply):
 
 
 # The names of the first release.
-Alias, Dataset, Model, Predictions = RemoteAlias, RemoteDataset, RemoteModel, RowPredictions
+Alias = RemoteAlias
+Dataset = RemoteDataset
+Model = RemoteModel
+Predictions = RowPredictions

@@ -6,7 +6,7 @@ from html import escape
 from typing import Any, TypeAlias
 
 #: Called with the share of the work that is done, and a word on what is going on.
-Show: TypeAlias = Callable[[float, str], object]
+Show: TypeAlias = Callable[[float, str], None]
 
 
 @contextmanager

@@ -67,7 +67,7 @@ def of_scores(scores: Scores) -> pd.DataFrame:
 
 
 def of_coefficients(coefficients: Coefficients) -> pd.DataFrame:
-    rows = []
+    rows: list[dict[str, Any]] = []
     for output in coefficients.outputs:
         parts = {"weight": output, "standard_error": output.standard_errors}
         parts |= {"common": output.common, "deviation": output.deviation}

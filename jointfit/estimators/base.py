@@ -216,8 +216,8 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
         if hasattr(self, "n_features_in_"):
             X, task = named_columns.numbers_and_task(self, X, task)
         else:
-            names = self._task_columns.get(task) if np.ndim(task) == 0 else None
-            X = inputs.checked(named_columns.selected(X, names))
+            columns = self._task_columns.get(task) if np.ndim(task) == 0 else None
+            X = inputs.checked(named_columns.selected(X, columns))
         if task is None and len(self.tasks_) > 1:
             raise InputError(
                 f"The model has {len(self.tasks_)} tasks, so pass `task`. scikit-learn's scorers, "

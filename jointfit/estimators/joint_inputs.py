@@ -96,7 +96,7 @@ def _table(estimator: Any, X: Any) -> Any:
     """A pandas frame with names, or else a matrix. The index counts only where it is named."""
     if not is_frame(X := _from_records(X)) or not has_names(X):
         return _cells(X)
-    options = [getattr(estimator, option, None) for option in COLUMN_OPTIONS]
+    options: list[Any] = [getattr(estimator, option, None) for option in COLUMN_OPTIONS]
     named = [name for own in options for name in (own if np.ndim(own) else [own])]
     X = named_columns.with_levels(as_pandas(X), [*named, "task"])
     return X.set_axis(list(map(str, X.columns)), axis=1)

@@ -118,7 +118,7 @@ def likely_codes(values: Floats) -> list[str]:
             if not _is_code(ordered[-k]):
                 break
             others = values[(sign * values < sign * ordered[-k]) & ~np.isin(values, found)]
-            repeated = np.count_nonzero(values == ordered[-k]) > 1
+            repeated = bool(np.count_nonzero(values == ordered[-k]) > 1)
             if len(others) >= _FEWEST_OTHERS and _lies_apart(ordered[-k], others, repeated):
                 found += ordered[-k:].tolist()
         distinct = distinct[~np.isin(distinct, found)]
