@@ -36,7 +36,7 @@ class Factor:
     def codes(self, X: Matrix, task: int | Ints) -> Ints:
         """(n,) each row's level; -1 if it is unknown."""
         if self.column == TASK:
-            return np.zeros(X.shape[0], np.int64) + task
+            return np.full(X.shape[0], task, np.int64)
         return level_codes(X, self.column, len(self.effects) - 1)
 
 
