@@ -18,6 +18,7 @@ import pandas as pd
 
 from benchmarks.panels import PANELS, Panel
 from benchmarks.results import print_table, require
+from benchmarks.tables import TABLES, Table
 from jointfit.data.dataset import Dataset
 from jointfit.model.model import Model
 from jointfit.reading.options import Limits, ReadOptions, Source
@@ -28,13 +29,15 @@ from jointfit.training.updates import update
 
 #: The latest share of the training dates arrives as an update.
 NEWER = 0.05
+#: Grouped tables without a date, of which every fifth training row arrives as an update.
+UNDATED = ("sacramento", "churn", "contraception", "compute-jobs")
 
 
-def uploaded(rows: pd.DataFrame) -> Dataset:
+def uploaded(rows: pd.DataFrame, problem: str = "regression", **options: Any) -> Dataset:
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         rows.to_csv(file.name, index=False)
         source = Source("rows.csv", Path(file.name))
-        return read_files([source], ReadOptions(problem="regression"), Limits())
+        return read_files([source], ReadOptions(problem=problem, **options), Limits())
 
 
 def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
@@ -80,6 +83,22 @@ def measured(panel: Panel, updates: bool) -> dict[str, float]:
     return found
 
 
+def undated_update(table: Table) -> list[str]:
+    """The stale and the updated model's test loss, and the update's time, each ÷ a new job's."""
+    train, test = table.split(0)
+    is_newer = np.arange(len(train)) % 5 == 0
+    whole, rows, newer, test = (
+        uploaded(own, table.problem, categorical_columns=table.categories.split())
+        for own in (train, train[~is_newer], train[is_newer], test)
+    )
+    (model, seconds), earlier = timed(default_job, whole), default_job(rows)
+    updated, taken = timed(update, earlier, [rows], newer)
+    job, *others = (
+        own.evaluate(test).overall[model.report.metric] for own in (model, earlier, updated.model)
+    )
+    return [*(f"{loss / job:.3f}" for loss in others), f"{taken / seconds:.2f}"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*")
@@ -93,6 +112,9 @@ def main() -> None:
     ]
     means = found.iloc[:, 1:].apply(geometric_mean).map("{:.2f}".format)
     print_table(["Panel", *found], [*rows, ["Geometric mean", "", *means]])
+    if options.updates and not options.words:
+        header = ["Table", "Stale loss ÷ job's", "Updated loss ÷ job's", "Update's time ÷ job's"]
+        print_table(header, [[name, *undated_update(TABLES[name])] for name in UNDATED])
 
 
 if __name__ == "__main__":
