@@ -39,7 +39,7 @@ class HistoryMethod(Method[NoParams]):
         fit = Fit(ConstantHead(np.zeros(len(tasks) + 1)), loss=loss)
         if not tasks.has_start:
             warning = f"With no time column, `{self.name}` predicts each task's mean label."
-            overall = np.nanmean(tasks.y)
+            overall = float(np.nanmean(tasks.y))
             means = np.append(_means(tasks, overall), overall)
             fit = Fit(ConstantHead(means), warnings=(warning,), loss=loss)
         yield from [fit] * len(candidates)

@@ -78,7 +78,7 @@ def months(days: Floats) -> Floats:
     """Calendar months since 1970, with the part of the last that has passed."""
     month = np.floor(days).astype("M8[D]").astype("M8[M]")
     start, end = _first_days(month), _first_days(month + np.timedelta64(1, "M"))
-    return month.astype(np.int64) + (days - start) / (end - start)
+    return (days - start) / (end - start) + month.astype(np.int64).astype(np.float64)
 
 
 def day_of_month(days: Floats) -> Ints:

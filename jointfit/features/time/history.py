@@ -89,7 +89,8 @@ class LevelAndSeason(History):
 
     @classmethod
     def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        own = {name: arrays[name] for name in ("widths", "slope_widths", "distances", "weights")}
+        names = ("widths", "slope_widths", "distances", "weights")
+        own: dict[str, Any] = {name: arrays[name] for name in names}
         rule, priors = Rule(**settings["rule"], **own), dict(settings["priors"])
         tables = {k: arrays[f"season_{k}"] for k in priors}
         seasons = Seasons(Calendar(**settings["calendar"]), rule.positive, tables, priors)

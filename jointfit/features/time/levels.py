@@ -125,7 +125,7 @@ def _prior(series: Series) -> tuple[float, float]:
     """The weight at which a task's mean is half trusted, by moments, and the mean of all."""
     y, weights = series.y, series.weights
     overall, means = np.average(y, weights=weights), series.task_means(y, weights)[series.task]
-    n_tasks = np.count_nonzero(np.diff(series.offsets))
+    n_tasks = int(np.count_nonzero(np.diff(series.offsets)))
     within = weights @ (y - means) ** 2 / max(len(y) - n_tasks, 1)
     between = (weights @ (means - overall) ** 2 - (n_tasks - 1) * within) / weights.sum()
     if n_tasks < 2 or not within:
@@ -210,7 +210,7 @@ class _Origins:
         n_tasks = len(np.unique(series.task[rows]))
         count = min((np.ptp(series.days[rows]) / distance + 1) * np.sqrt(n_tasks), len(rows))
         G, g = (A.T * weights) @ A / error, (weights * errors) @ A / error
-        unexplained = max(1 - g @ np.linalg.solve(G + 1e-6 * np.eye(J + S), g), 1e-4)
+        unexplained = max(1 - float(g @ np.linalg.solve(G + 1e-6 * np.eye(J + S), g)), 1e-4)
         H = count / unexplained * G + _PULL * np.eye(J + S)
         R = np.linalg.cholesky(H).T
         target = R @ usual + np.linalg.solve(R.T, count / unexplained * g)
@@ -258,9 +258,12 @@ class _Origins:
             ]
         )
         widths = np.minimum(rule.widths, series.span + rule.step)
-        usual = np.exp(np.log(widths) @ rule.weights[0, : len(widths)])
+        usual = float(np.exp(np.log(widths) @ rule.weights[0, : len(widths)]))
         reach = np.maximum(np.diff(ends) / n_points, max(usual, 1.2 * rule.step))
-        points, task = np.linspace(*ends.T, n_points, axis=1), np.repeat(tasks, n_points)
+        points, task = (
+            np.linspace(ends[:, 0], ends[:, 1], n_points, axis=1),
+            np.repeat(tasks, n_points),
+        )
         first, end = (series.after(task, (points + side * reach).ravel()) for side in (-1, 1))
         past = self._mean((np.minimum(first, end - 1), end)).reshape(points.shape)
         filled = []

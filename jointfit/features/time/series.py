@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from jointfit.types import Floats, Ints
+from jointfit.types import Array, Floats, Ints
 
 #: For each window, its first row and the row after its last.
 Windows: TypeAlias = tuple[Ints, Ints]
@@ -55,7 +55,7 @@ class Series:
         return self.after(self.task, end - width * (1 + 1e-9)), self.after(self.task, end)
 
     def _key(self, task: Ints, days: Floats) -> Floats:
-        return 2 * task + np.clip((days - self._start) / (self.span or 1), -0.25, 1.25)
+        return np.clip((days - self._start) / (self.span or 1), -0.25, 1.25) + 2.0 * task
 
     @cached_property
     def _start(self) -> float:
@@ -108,6 +108,6 @@ class Smoother:
         return self._unit[self._series.task] * (xv - x * v) / spread / span, span * (self._x - x)
 
 
-def ratio(top: Floats, bottom: Floats) -> Floats:
+def ratio(top: Array, bottom: Array) -> Floats:
     """Zero where `bottom` is."""
     return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom > 0)

@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jointfit.errors import JointfitWarning
 from jointfit.features.time.calendar import Calendar
+from jointfit.training.updates import update
 from tests.support.panels import as_tasks, panel
-from tests.support.training import dataset, related, reloaded, train
+from tests.support.training import dataset, outputs, related, reloaded, train
 
 BACKTEST = {"params": {"methods": ["seasonal", "pooled", "last_period", "boost"]}}
 
@@ -140,3 +141,19 @@ def test_a_date_that_is_only_a_feature_warns_well_beyond_training():
     assert not model.answer([{"date": "2032-03-01"}], "shop 0").warnings
     (warning,) = model.answer([{"date": "2033-07-01"}], "shop 0").warnings
     assert "well beyond the training dates, which end on 2031-12-01" in warning
+
+
+@pytest.mark.parametrize(("classes", "width"), [(0, 3), (3, 3), (0, (3, 4))])
+@pytest.mark.parametrize("times", [[0, 0, 0, 1, 1, 1], [0, 1, 2], list(range(9))], ids=len)
+def test_a_few_dates_are_enough_to_train_and_update(times, classes, width):
+    tasks, newer = (
+        [
+            task | {"time": [later + time for time in times]}
+            for task in related(classes, rows=len(times), width=width, seed=later)
+        ]
+        for later in (0, 10)
+    )
+    model = update(train(tasks), [dataset(tasks)], dataset(newer)).model
+    assert model.report.validation.scheme == "time"
+    assert model.report.update.n_new == 3 * len(times)
+    assert np.isfinite(outputs(model, newer[0]["X"], "a", time=20)).all()
