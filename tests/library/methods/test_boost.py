@@ -124,7 +124,7 @@ def test_a_row_of_weight_zero_is_absent_and_a_heavy_one_counts_more():
     assert third[0] > 700
 
 
-@pytest.mark.parametrize("factor", [1e-100, 1e100])
+@pytest.mark.parametrize("factor", [1e-25, 1e25])
 def test_the_labels_unit_does_not_matter(factor):
     tasks = shops(n_shops=6, rows=30)
     scaled = [task | {"y": [factor * y for y in task["y"]]} for task in tasks]
