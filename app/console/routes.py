@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, Response
-from fastapi.responses import FileResponse
 from pydantic import BaseModel
 
 from jointfit.reading.options import ReadOptions
@@ -22,7 +21,7 @@ _TYPES = {
     ".svg": "image/svg+xml",
 }
 _FILES = {
-    path.relative_to(_STATIC).as_posix(): path
+    path.relative_to(_STATIC).as_posix(): (path.read_bytes(), _TYPES[path.suffix])
     for path in _STATIC.rglob("*")
     if path.suffix in _TYPES
 }
@@ -60,5 +59,5 @@ async def forms() -> dict[str, Any]:
 async def file(name: str) -> Response:
     if name not in _FILES:
         raise not_found("file", name)
-    path = _FILES[name]
-    return FileResponse(path, media_type=_TYPES[path.suffix], headers=_HEADERS)
+    content, media_type = _FILES[name]
+    return Response(content, media_type=media_type, headers=_HEADERS)

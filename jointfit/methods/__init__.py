@@ -1,6 +1,7 @@
 """The table of methods. Validation, search, OpenAPI, the commands and the console all read it."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any
 
 from jointfit.methods.base import Method
@@ -54,6 +55,7 @@ def names_where(able: Callable[[Method[Any]], bool]) -> str:
     return ", ".join(f"`{name}`" for name, method in METHODS.items() if able(method))
 
 
+@cache
 def describe() -> list[MethodInfo]:
     composites = [
         MethodInfo(

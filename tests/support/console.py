@@ -1,8 +1,6 @@
 """Finding things in the console as a user does: by their role and their name."""
 
 from contextlib import contextmanager
-from itertools import cycle
-from urllib.parse import urlsplit
 
 from playwright.sync_api import expect
 
@@ -11,17 +9,8 @@ PATIENCE_MS = 60_000
 
 
 def open_window(browser, service):
-    """Its calls go to each API process in turn, as through a load balancer."""
     window = browser.new_context(base_url=service.url, viewport={"width": 1200, "height": 900})
     window.set_default_timeout(PATIENCE_MS)
-    turns = cycle(service.apis)
-
-    def forward(route):
-        url = urlsplit(route.request.url)
-        route.continue_(url=url._replace(netloc=urlsplit(next(turns).url).netloc).geturl())
-
-    if len(service.apis) > 1:
-        window.route("**/v1/**", forward)
     return window
 
 

@@ -1,6 +1,8 @@
 """The console in Chromium, against a real service: with --console-deployed, two API processes."""
 
 import shutil
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,22 @@ from tests.support.commands import CUSTOMERS, saved, table, unique
 from tests.support.console import PATIENCE_MS, open_window, watched_tab
 from tests.support.fixtures import SLOTS
 from tests.support.needs import need
+from tests.support.servers import Nginx, system_program
+
+TO_EACH_IN_TURN = """location / {
+    proxy_pass http://apis;
+    proxy_set_header Host $http_host;
+    client_max_body_size 0;
+}"""
+
+
+@contextmanager
+def two_apis_behind_nginx(folder, postgres, redis):
+    need(system_program("nginx"), "nginx is not installed")
+    with deployment.deployed(folder, postgres, redis, apis=2, **SLOTS) as running:
+        servers = "".join(f"server {api.url.removeprefix('http://')};" for api in running.apis)
+        with Nginx(f"upstream apis {{ {servers} }}", TO_EACH_IN_TURN) as nginx:
+            yield SimpleNamespace(url=nginx.url, apis=running.apis, db=running.db)
 
 
 @pytest.fixture(scope="session")
@@ -21,8 +39,7 @@ def start_service(request, tmp_path_factory):
         folder = tmp_path_factory.mktemp("console")
         if not request.config.getoption("--console-deployed"):
             return deployment.embedded(folder, **SLOTS)
-        servers = map(request.getfixturevalue, ["postgres", "redis"])
-        return deployment.deployed(folder, *servers, apis=2, **SLOTS)
+        return two_apis_behind_nginx(folder, *map(request.getfixturevalue, ["postgres", "redis"]))
 
     return start
 

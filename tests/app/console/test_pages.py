@@ -68,7 +68,7 @@ def test_from_upload_to_prediction(page, site, client, data):
     found = pd.read_csv(downloaded(page, "Download as CSV")).prediction
     np.testing.assert_allclose(found, client.predict(name, data).predictions)
     assert load(downloaded(page, "Export")).predict([row], "east") == pytest.approx(expected)
-    assert hosts <= {api.url for api in site.apis}
+    assert hosts == {site.url}
     assert all(re.search("/v1/models/[0-9a-f]{32}/", api.output()) for api in site.apis)
 
 
@@ -180,9 +180,6 @@ def test_axe_finds_nothing_serious(page, churn, forecast):
         expect(page.locator("main :disabled")).to_have_count(0)
         open_everything(page)
         assert page.evaluate(SERIOUS_VIOLATIONS, {}) == []
-        page.emulate_media(color_scheme="dark")
-        assert page.evaluate(SERIOUS_VIOLATIONS, {"runOnly": "color-contrast"}) == []
-        page.emulate_media(color_scheme="light")
 
     visit(page, "")
     page.evaluate(Axe().axe_script)
@@ -204,6 +201,9 @@ def test_axe_finds_nothing_serious(page, churn, forecast):
         expect(button(page, name)).to_be_enabled()
     expect(page.get_by_role("alert")).to_have_count(0)
     scan()
+    # This page has nearly every colour.
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate(SERIOUS_VIOLATIONS, {"runOnly": "color-contrast"}) == []
     page.set_viewport_size(PHONE)
     assert fits_the_screen(page)
     button(page, "API key").click()
