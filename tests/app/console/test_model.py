@@ -107,6 +107,7 @@ def test_a_phone_shows_gains_verdicts_and_probabilities_whole(page, churn):
     button(page, "Predict for the file").click()
     expect(button(page, "Download as CSV")).to_be_visible()
     button(page, "Predict").click()
+    expect(page.locator(".answer")).to_be_in_viewport()
     gain = card(page, "Each task's gain").locator("tbody tr").first
     for part in (
         gain.get_by_text("±"),
