@@ -76,7 +76,7 @@ def _measure(name: str, seeds: range) -> tuple[list[list[str]], list[str]]:
             for peer, value in found.items():
                 scores[peer].append(value)
     peers = {peer: float(np.mean(values)) for peer, values in scores.items()}
-    seconds, chosen = defaultdict(list), Counter[str]()
+    seconds, chosen = defaultdict(list), Counter()
     with embedded_client() as client, PeakMemory() as memory:
         for seed in seeds:
             draw = _draw(name, seed)
@@ -90,10 +90,9 @@ def _measure(name: str, seeds: range) -> tuple[list[list[str]], list[str]]:
                 outputs = predictions(client, model, draw, ranking=case.measure == "AUC, %")
                 scores[method].append(score(case.measure, draw.test, outputs))
                 if method == "auto":
-                    extras = [
-                        k for k in ("self_training", "nonlinear_features") if model.params.get(k)
-                    ]
-                    chosen[" + ".join([model.method, *extras])] += 1
+                    members = model.params.get("members", [{"method": model.method, "weight": 1}])
+                    for member in members:
+                        chosen[member["method"]] += member["weight"] / len(seeds)
 
     sign, digits = (-1, 3) if case.measure == "RMSE" else (1, 1)
     rivals = [peer for peer in ("separate", "pooled", "boosted") if peer in peers]
@@ -113,7 +112,7 @@ def _measure(name: str, seeds: range) -> tuple[list[list[str]], list[str]]:
         )
     return rows, [
         name,
-        ", ".join(f"{choice} ({count})" for choice, count in chosen.most_common()),
+        ", ".join(f"{method} {mean:.2f}" for method, mean in chosen.most_common() if mean),
         ", ".join(f"`{m}` {np.median(s):.0f} ({max(s):.0f})" for m, s in seconds.items()),
         f"{memory.bytes / 1e9:.2f}",
     ]
@@ -135,7 +134,7 @@ def main() -> None:
     print()
     peers = "Separate / pooled / boosted"
     print_table(["Case", peers, "Method", "Score", "Over the best peer"], accuracy)
-    print_table(["Case", "`auto` chose (draws)", "Median (most) seconds", "Peak GB"], costs)
+    print_table(["Case", "`auto`'s mean weights", "Median (most) seconds", "Peak GB"], costs)
 
 
 if __name__ == "__main__":
