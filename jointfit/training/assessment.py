@@ -131,7 +131,8 @@ def make_report(
 def _beats_featureless(tasks: Tasks, folds: Folds, scorer: Scorer, model: Floats) -> bool:
     """Whether the model clearly beats the best guess that ignores the features.
 
-    That guess is each task's mean label or class shares, shrunk towards those of all tasks.
+    That guess is each task's mean label or class shares, shrunk towards those of all tasks, or
+    else equal shares. Among few labels those win, as a fold lacks the classes that it holds out.
     """
     labels = tasks.class_shares() if tasks.n_classes else np.nan_to_num(tasks.y)[:, None]
     weights = (
@@ -151,6 +152,8 @@ def _beats_featureless(tasks: Tasks, folds: Folds, scorer: Scorer, model: Floats
         for guess, prior in zip(guesses, priors, strict=True):
             means = (sums + prior * overall) / (counts + prior)
             guess[part == fold] = means[scorer.row_task[part == fold]]
+    if tasks.n_classes:
+        guesses = np.concatenate([guesses, np.full_like(guesses[:1], 1 / tasks.n_classes)])
     guesses *= exposure[folds.scored]
     metric, scorer = metrics_for(tasks.n_classes)[0], scorer.as_one_task()
     merits = [scorer.merit(metric, guess if tasks.n_classes else guess[:, 0]) for guess in guesses]

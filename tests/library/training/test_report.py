@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from jointfit.schemas import TrainSpec
@@ -35,6 +36,17 @@ def test_noise_claims_no_gain(seed):
     tasks = [t | {"y": rng.permutation(t["y"]).tolist()} for t in related(2, NAMES[:6], rows=16)]
     report = train(tasks, seed=seed).report
     assert not report.sharing_helped
+    assert report.summary.startswith("No gain can be claimed")
+
+
+def test_a_model_at_chance_does_not_blame_sharing(pytestconfig):
+    table = pd.read_csv(pytestconfig.rootpath / "examples" / "requests.csv")
+    tasks = [
+        {"name": name, "X": rows[["text"]].to_dict("records"), "y": rows.label.tolist()}
+        for name, rows in table.groupby("task")
+    ]
+    report = train(tasks).report
+    assert report.independent.overall["log_loss"] > np.log(3)
     assert report.summary.startswith("No gain can be claimed")
 
 
