@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from jointfit.data.dataset import Dataset
+from jointfit.errors import InputError
 from jointfit.model.intake import UnknownTask
 from jointfit.reading.options import Limits, ReadOptions, Source
 from jointfit.reading.preview import preview
 from jointfit.reading.read import read_body, read_files
 from jointfit.training import additions, updates
+from jointfit.training.merging import is_mostly_repeated
 from jointfit.wording import alert_kinds
 from jointfit_app.child.opening import open_model
 from jointfit_app.models.rendering import dumps, prediction_reply, write_csv
@@ -73,10 +75,28 @@ def predict_files(
     return answer.warnings, alert_kinds(answer.warnings)
 
 
-def evaluate(model_paths: list[str], dataset_path: str, unknown_task: UnknownTask) -> str:
-    """A second model is the one to compare with."""
+def evaluate(
+    model_paths: list[str],
+    dataset_path: str,
+    trained_on: list[bool],
+    source_paths: list[list[str]],
+    unknown_task: UnknownTask,
+) -> str:
+    """A second model is the one to compare with.
+
+    Args:
+        trained_on: for each model, whether this is known to be one of its own data sets.
+        source_paths: for each model, data sets of its own to look for these rows in.
+    """
     model, *versus = map(open_model, model_paths)
-    found = model.evaluate(Dataset.load(dataset_path), *versus, unknown_task=unknown_task)
+    dataset = Dataset.load(dataset_path)
+    found = model.evaluate(dataset, *versus, unknown_task=unknown_task)
+    for who, known, paths in zip(("The model", "`versus`"), trained_on, source_paths, strict=False):
+        if known or any(_repeats(path, dataset) for path in paths):
+            found.warnings.append(
+                f"{who} was trained on some or all of these rows, so it looks better here than it "
+                "is. Evaluate on rows that it has not seen."
+            )
     return found.model_dump_json()
 
 
@@ -88,6 +108,13 @@ def check_addition(model_path: str, dataset_path: str, replace: bool) -> None:
 
 def check_update(model_path: str, dataset_path: str) -> None:
     updates.check_update(open_model(model_path), Dataset.load(dataset_path))
+
+
+def _repeats(source_path: str, dataset: Dataset) -> bool:
+    try:
+        return is_mostly_repeated(Dataset.load(source_path), dataset)
+    except InputError:  # Rows that lack its columns are not its rows.
+        return False
 
 
 def _sources(files: list[list[str]]) -> list[Source]:

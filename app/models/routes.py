@@ -1,6 +1,5 @@
 """The routes that show, export, evaluate and delete models."""
 
-from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
 
@@ -12,7 +11,6 @@ from starlette.concurrency import run_in_threadpool
 
 from jointfit.model.coefficients import linear_member
 from jointfit.schemas import Coefficients, Report, Scores
-from jointfit_app.datasets import store as datasets
 from jointfit_app.encoders import store as encoders
 from jointfit_app.http.downloads import BINARY, BYTES, file_response
 from jointfit_app.http.errors import ApiError, problems
@@ -21,6 +19,7 @@ from jointfit_app.http.paths import TASK_PATH
 from jointfit_app.http.scratch import scratch_directory
 from jointfit_app.http.uploads import JSON
 from jointfit_app.models import store
+from jointfit_app.models.evaluating import copy_out
 from jointfit_app.models.names import ModelName
 from jointfit_app.models.reply_size import NUMBER_BYTES, check_reply
 from jointfit_app.models.schemas import (
@@ -35,8 +34,6 @@ from jointfit_app.models.schemas import (
 )
 from jointfit_app.models.tables import ModelRow
 from jointfit_app.service import ServiceDep
-from jointfit_app.storage import blobs
-from jointfit_app.storage.db import Database
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
 
@@ -133,30 +130,16 @@ async def evaluate_model(
     """Score the model on a data set's labelled rows, and say how far each column has drifted.
 
     With `versus`, also the paired gain over that model. Rows of a task that a model lacks are left
-    out with a warning, unless `unknown_task` is `shared`.
+    out with a warning, unless `unknown_task` is `shared`. Rows that a model was trained on get
+    a warning too.
     """
     refs = [ref] if body.versus is None else [ref, body.versus]
     async with scratch_directory() as directory:
-        models, data = [directory / f"{k}.npz" for k in range(len(refs))], directory / "dataset.npz"
-        await run_in_threadpool(_copy_out, service.db, refs, body.dataset_id, models, data)
+        files = await run_in_threadpool(copy_out, service.db, refs, body.dataset_id, directory)
         scores = await service.in_child(
-            "evaluate",
-            model_paths=list(map(str, models)),
-            dataset_path=str(data),
-            unknown_task=body.unknown_task or unknown_task,
+            "evaluate", **files, unknown_task=body.unknown_task or unknown_task
         )
     return Response(scores, media_type=JSON)
-
-
-def _copy_out(
-    db: Database, refs: list[str], dataset_id: str, models: list[Path], data: Path
-) -> None:
-    with db.session() as session:
-        rows = [store.resolve(session, ref) for ref in refs]
-        data_row = datasets.get(session, dataset_id)
-    for row, path in zip(rows, models, strict=True):
-        blobs.copy_to(db, row.blob_id, path)
-    blobs.copy_to(db, data_row.blob_id, data)
 
 
 @router.get(

@@ -1,13 +1,15 @@
-"""Where a model's training rows are, so that an update can fit it to them again."""
+"""Where a model's training rows are, for an update to refit and for an evaluation to recognise."""
 
 from collections.abc import Mapping
+from itertools import accumulate
 
-from sqlalchemy import select
+from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
 from jointfit.errors import ConflictError
 from jointfit_app.datasets.store import DatasetRow
 from jointfit_app.models.tables import ModelRow, SourceRow
+from jointfit_app.storage.blobs import Blob
 
 
 def inherit(session: Session, model: ModelRow, parent: ModelRow, blob_id: str | None) -> None:
@@ -42,6 +44,20 @@ def source_blobs(
             )
         found.append((source.dataset_id, blob_id))
     return found
+
+
+def is_source(session: Session, model: ModelRow, dataset_id: str) -> bool:
+    return any(source.dataset_id == dataset_id for source in _sources(session, model))
+
+
+def small_blobs(session: Session, model: ModelRow, most_bytes: int) -> list[str]:
+    """Those of the model's sources that are still stored, smallest first, up to a total size."""
+    sources = _sources(session, model)
+    stored = select(DatasetRow.blob_id).where(DatasetRow.id.in_([s.dataset_id for s in sources]))
+    wanted = or_(Blob.id.in_(stored), Blob.id.in_([source.blob_id for source in sources]))
+    found = session.execute(select(Blob.id, Blob.size).where(wanted).order_by(Blob.size)).all()
+    totals = accumulate(row.size for row in found)
+    return [row.id for row, total in zip(found, totals, strict=True) if total <= most_bytes]
 
 
 def _sources(session: Session, model: ModelRow) -> list[SourceRow]:

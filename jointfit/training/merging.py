@@ -11,6 +11,9 @@ from jointfit.reading.joining import join
 from jointfit.reading.matching import Matcher
 from jointfit.types import Array, Bools, Ints
 
+#: Past this chance that a row equals another, equal rows say little of where they came from.
+_COMMON_CHANCE = 0.1
+
 
 @dataclass(frozen=True)
 class Merged:
@@ -37,13 +40,7 @@ def merge(earlier: Dataset, newer: Dataset) -> Merged:
     rows = join(earlier, newer)
     assert rows.order is not None
     is_newer, labelled = rows.order >= earlier.n_rows, ~np.isnan(rows.labels.y)
-    newer = Matcher.of(earlier).with_roles(newer)
-    # Groups without names were given new codes, and absent weights ones.
-    place = hashed(rows.row_task, -1) + hashed(rows.time, -2)
-    place += hashed(rows.group if "group" in rows.levels else None, -3)
-    weights = None if earlier.weight is None or newer.weight is None else rows.weight
-    inputs = place + hashed(rows.exposure, -4) + hashed(weights, -5)
-    inputs += np.concatenate([frame_hashes(frame) for frame in rows.frames])
+    place, inputs = _keys(rows, earlier, newer)
 
     repeated, confirmed = _paired(inputs + hashed(rows.labels.y, -6), is_newer, ~is_newer)
     unmatched = ~is_newer & ~confirmed
@@ -65,6 +62,26 @@ def merge(earlier: Dataset, newer: Dataset) -> Merged:
     return Merged(dataset, is_new, int(repeated.sum()), int(correcting.sum()))
 
 
+def is_mostly_repeated(earlier: Dataset, newer: Dataset) -> bool:
+    """Whether most labelled `newer` rows, of the tasks that `earlier` has, are among its rows.
+
+    Where columns have few values, new observations equal old ones about as often as the old equal
+    each other. If that is common, only exactly the same rows count.
+    """
+    rows = join(earlier, newer)
+    assert rows.order is not None
+    keys = _keys(rows, earlier, newer)[1] + hashed(rows.labels.y, -6)
+    counted = ~np.isnan(rows.labels.y) & (rows.row_task < len(earlier.task_names))
+    is_newer = rows.order >= earlier.n_rows
+    old, new = keys[counted & ~is_newer], keys[counted & is_newer]
+    if not len(old) or not len(new):
+        return False
+    chance = 1 - np.count_nonzero(np.unique(old, return_counts=True)[1] == 1) / len(old)
+    if chance > _COMMON_CHANCE:
+        return np.array_equal(np.sort(old), np.sort(new))
+    return bool(np.isin(new, old).mean() > 0.5)
+
+
 def with_added_tasks(earlier: Dataset, added: Dataset) -> Dataset:
     """A model's rows after `add_tasks`. A replaced task keeps its place, and not its rows."""
     places = {name: t for t, name in enumerate([*earlier.task_names, *added.task_names])}
@@ -78,6 +95,17 @@ def with_added_tasks(earlier: Dataset, added: Dataset) -> Dataset:
     rows = join(replace(earlier, task_names=tuple(names)), replace(added, task_names=tuple(others)))
     rows = rows.take_tasks(np.array(list(places.values())))
     return replace(rows, task_names=tuple(places), order=None)
+
+
+def _keys(rows: Dataset, earlier: Dataset, newer: Dataset) -> tuple[Array, Array]:
+    """Hashes of their joined `rows`: of the task, time and group, and of all but the label."""
+    newer = Matcher.of(earlier).with_roles(newer)
+    # Groups without names were given new codes, and absent weights ones.
+    place = hashed(rows.row_task, -1) + hashed(rows.time, -2)
+    place += hashed(rows.group if "group" in rows.levels else None, -3)
+    weights = None if earlier.weight is None or newer.weight is None else rows.weight
+    inputs = place + hashed(rows.exposure, -4) + hashed(weights, -5)
+    return place, inputs + np.concatenate([frame_hashes(frame) for frame in rows.frames])
 
 
 def _is_series(data: Dataset) -> bool:

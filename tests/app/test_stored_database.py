@@ -18,8 +18,10 @@ STORED = sorted([*FOLDER.glob("*.db"), *FOLDER.glob("*.dump")])
 
 
 def assert_holds(found, expected, place):
-    """A later release may add fields, and another BLAS may round differently."""
-    if isinstance(expected, dict):
+    """A later release may add fields and warnings, and another BLAS may round differently."""
+    if place.endswith("evaluate.warnings"):
+        assert set(expected) <= set(found), place
+    elif isinstance(expected, dict):
         for key, value in expected.items():
             assert_holds(found[key], value, f"{place}.{key}")
     elif isinstance(expected, list):

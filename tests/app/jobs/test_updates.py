@@ -60,6 +60,24 @@ def test_an_update_makes_a_version_a_data_set_and_a_report(service, name):
     assert change["previous"]["overall"] == pytest.approx(scores["overall"])
 
 
+def test_evaluating_on_rows_that_a_version_learned_from_is_warned_of(service, first, name):
+    def flattered(ref, dataset, **more):
+        body = {"dataset_id": dataset, **more}
+        warnings = service.call("POST", f"/v1/models/{ref}/evaluate", json=body)["warnings"]
+        return [text.partition(" was trained on")[0] for text in warnings]
+
+    old, newer = f"{name}@1", service.upload(tasks(1))
+    service.model_of(submit(service, name, newer))
+    assert flattered(name, first, versus=old) == ["The model", "`versus`"]
+    assert flattered(name, service.upload(tasks(1)), versus=old) == ["The model"]
+    assert flattered(name, service.upload(tasks(2)), versus=old) == []
+    added = tasks(5, n_tasks=1, prefix="added")
+    service.model_of(service.call("POST", f"/v1/models/{name}/tasks", json={"tasks": added})["id"])
+    assert flattered(name, service.upload(added)) == ["The model"]
+    service.http.delete(f"/v1/datasets/{first}").raise_for_status()
+    assert flattered(old, newer) == []
+
+
 def test_concurrent_updates_and_additions_lose_no_rows_when_a_fit_is_killed(service, name):
     newer = [service.upload(tasks(seed, n_rows=seed)) for seed in (1, 2, 3, 4)]
     with held(service), ThreadPoolExecutor(4) as pool:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from jointfit.errors import ConflictError, InputError
 from jointfit.training.additions import add_tasks
-from jointfit.training.merging import merge
+from jointfit.training.merging import is_mostly_repeated, merge
 from jointfit.training.updates import check_update, update
 from tests.support.panels import as_tasks, panel
 from tests.support.text import requests, toy_encoder
@@ -199,3 +199,16 @@ def test_a_model_keeps_its_text_encoder():
     updated = reloaded(update(reloaded(model), [dataset(tasks)], dataset(newer)).model)
     assert updated.info.text_encoders == ["toy"]
     assert updated.evaluate(dataset(newer)).overall["accuracy"] > 0.8
+
+
+def test_rows_that_are_alike_by_chance_are_not_taken_for_a_models_own():
+    def drawn(seed, levels, n=200):
+        rng = np.random.default_rng(seed)
+        X, y = rng.integers(levels, size=200), rng.integers(2, size=200)
+        return dataset([numbers(X[:n].tolist(), y[:n].tolist())])
+
+    assert is_mostly_repeated(drawn(0, 10**6), drawn(0, 10**6, n=20))
+    assert not is_mostly_repeated(drawn(0, 10**6, n=20), drawn(0, 10**6))
+    assert is_mostly_repeated(drawn(0, 3), drawn(0, 3))
+    for levels in 3, 60, 10**6:
+        assert not is_mostly_repeated(drawn(0, levels), drawn(1, levels))
