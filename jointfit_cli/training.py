@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -36,17 +35,15 @@ from jointfit_cli.terminal import (
     count,
     heading,
     note,
-    printable,
     say,
     show_json,
     some,
 )
+from jointfit_cli.uploading import dataset_name, relation, staged
 
 if TYPE_CHECKING:
     from jointfit.client import Client, Dataset, Job, Model
     from jointfit.schemas import Report
-
-_SETTLED = {"problem", "feature_space", "index_base"}
 
 
 @with_flag_groups
@@ -66,9 +63,9 @@ def train(
     relations = {name: path for name, path in (("edges", edges), ("order", order)) if path}
     if twice := relations.keys() & fields.get("params", {}).keys():
         raise InputError(f"Give --{min(twice)} or the parameter of that name, not both.")
-    with _data(files, dataset_id, read, worker=not no_wait) as (client, dataset, keep):
+    with staged(files, dataset_id, read, worker=not no_wait) as (client, dataset, keep):
         for name, path in relations.items():
-            fields["params"] = fields.get("params", {}) | {name: _relation(name, path, dataset)}
+            fields["params"] = fields.get("params", {}) | {name: relation(name, path, dataset)}
         submitted = client.submit(dataset, **fields)
         keep()
         if no_wait:
@@ -90,7 +87,7 @@ def update(
 ) -> None:
     """Refit a model, with its settings, to its rows and newer ones."""
     # The upload is not kept: the job holds its rows, and the merged data set will.
-    with _data(files, dataset_id, read, like=model, worker=not no_wait) as (client, dataset, _):
+    with staged(files, dataset_id, read, like=model, worker=not no_wait) as (client, dataset, _):
         submitted = client.submit_update(model, dataset)
         if no_wait:
             _show_queued(submitted, as_json)
@@ -112,7 +109,7 @@ def add_tasks(
     as_json: AsJson = False,
 ) -> None:
     """Add tasks to a model; the others' predictions do not change."""
-    with _data(files, dataset_id, read, like=model, worker=not no_wait) as (client, dataset, keep):
+    with staged(files, dataset_id, read, like=model, worker=not no_wait) as (client, dataset, keep):
         submitted = client.submit_tasks(model, dataset, replace=replace)
         keep()
         if no_wait:
@@ -142,7 +139,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a model on labelled rows, and show which columns have drifted."""
-    with _data(files, dataset_id, read, like=model) as (client, dataset, _):
+    with staged(files, dataset_id, read, like=model) as (client, dataset, _):
         scores = client.evaluate(model, dataset, versus, unknown_task=unknown_task)
     warn(scores.warnings)
     if as_json:
@@ -166,7 +163,7 @@ def upload(
 ) -> None:
     """Store a data set, and show how its columns were read."""
     with input_files(files) as paths, connect() as client:
-        dataset = client.upload(paths, name=name or _name(paths), **read.fields())
+        dataset = client.upload(paths, name=name or dataset_name(paths), **read.fields())
     if as_json:
         show_json(dataset)
     else:
@@ -186,81 +183,6 @@ def cancel(job: JobId, as_json: AsJson = False) -> None:
     with connect() as client:
         cancelled = client.cancel(job)
     confirm(as_json, cancelled, f"Job {cancelled.id} is cancelled.")
-
-
-def _relation(name: str, path: Path, dataset: Dataset) -> object:
-    """The parameter `edges` or `order`, from a file."""
-    from jointfit.reading.options import Source
-    from jointfit.reading.relations import read_edges, read_order
-
-    read, warnings = read_edges if name == "edges" else read_order, list[str]()
-    with input_files([path]) as paths:
-        if len(paths) != 1:
-            raise InputError(f"--{name} takes one file, not a folder.")
-        value = read(Source(path.name, paths[0]), [task.name for task in dataset.tasks], warnings)
-    warn(warnings)
-    return value
-
-
-def _name(paths: list[Path]) -> str:
-    return some([printable(path.name)[:60] for path in paths], 1)
-
-
-@contextmanager
-def _data(
-    files: list[Path] | None,
-    dataset_id: str | None,
-    read: ReadFlags,
-    *,
-    like: str | None = None,
-    worker: bool = False,
-) -> Iterator[tuple[Client, Dataset, Callable[[], object]]]:
-    """A client, the data set, and `keep`: unless that is called, an upload is deleted again.
-
-    Args:
-        like: a model, which settles what the flags leave open.
-    """
-    if bool(files) == bool(dataset_id):
-        raise InputError("Name the files to read, or else a stored data set with --dataset.")
-    if dataset_id and (options := read.fields().keys() - {"problem"}):
-        raise InputError(f"`{min(options)}` applies to files, not to a stored data set.")
-    with input_files(files or []) as paths, connect(worker=worker) as client, ExitStack() as undo:
-        if dataset_id:
-            dataset = client.dataset(dataset_id)
-        else:
-            dataset = _upload(client, paths, read, like)
-            undo.callback(client.delete_dataset, dataset)
-        note(f"Read {views.size(dataset)}.")
-        for line in views.columns_by_kind(dataset):
-            note(f"  {line}")
-        warn(dataset.warnings)
-        yield client, dataset, undo.pop_all
-
-
-def _upload(client: Client, paths: list[Path], read: ReadFlags, like: str | None) -> Dataset:
-    """Files for the model `like` have its task and label columns, unless they lack those."""
-    from jointfit.client import ServiceError
-
-    given = {"name": _name(paths), **read.fields()}
-    if like is None:
-        return client.upload(paths, **given)
-    model = client.model(like)
-    given = model.model_dump(include=_SETTLED) | given
-    named: dict[str, list[str]] = {"task": [], "label": []}
-    with suppress(ServiceError):
-        for column in client.dataset(model.dataset_id).columns if model.dataset_id else ():
-            named.get(column["kind"], []).append(column["name"])
-    labels: dict[str, Any] = {"label_columns": named["label"]} if named["label"] else {}
-    task = {"task_column": named["task"][0]} if named["task"] and not read.task_names else {}
-    attempts, refusals = [roles | given for roles in (labels | task, labels, task, {})], []
-    for options in (own for k, own in enumerate(attempts) if own not in attempts[:k]):
-        try:
-            return client.upload(paths, **options)
-        except ServiceError as error:
-            if error.code not in ("invalid_input", "no_labels"):
-                raise
-            refusals.append(error)
-    raise refusals[0]
 
 
 def _follow(client: Client, job: Job, *, cancel: bool) -> Model:

@@ -12,7 +12,7 @@ from jointfit.methods.composite import AUTO, COMPOSITES
 from jointfit.methods.dirty import Dirty
 from jointfit.methods.gmtl import GMTL
 from jointfit.methods.graph import Graph
-from jointfit.methods.history import LastPeriod, Seasonal
+from jointfit.methods.history import LastPeriodMethod, Seasonal
 from jointfit.methods.independent import Independent
 from jointfit.methods.mtda import MTDA
 from jointfit.methods.mtfl import MTFL
@@ -35,7 +35,7 @@ METHODS: Mapping[str, Method[Any]] = {
         Independent(),
         Pooled(),
         Seasonal(),
-        LastPeriod(),
+        LastPeriodMethod(),
         Dirty(),
         RMTFL(),
         RMTL(),

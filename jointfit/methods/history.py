@@ -62,7 +62,7 @@ class Seasonal(HistoryMethod):
         return TimeUse("shared", start="always")
 
 
-class LastPeriod(HistoryMethod):
+class LastPeriodMethod(HistoryMethod):
     name = "last_period"
     summary = "Each task's label in the same period last year, or else its last label."
     shares = False

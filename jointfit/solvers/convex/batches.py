@@ -13,7 +13,7 @@ from scipy import sparse
 from jointfit.types import Floats, Ints, Matrix
 
 
-class Batch(ABC):
+class DesignBatch(ABC):
     """`work` is about the nanoseconds of one product with a single slot."""
 
     n_tasks: int
@@ -41,7 +41,7 @@ class Batch(ABC):
         """(tasks, height, height) XXᵀ, without the column of ones."""
 
 
-class DenseBatch(Batch):
+class DenseBatch(DesignBatch):
     def __init__(self, X: Floats, source: Ints, intercept: bool) -> None:
         """`source` is (tasks, height): the row of X in each place, or -1 for padding."""
         self.n_tasks, self.height = source.shape
@@ -72,7 +72,7 @@ class DenseBatch(Batch):
         return X @ X.mT
 
 
-class SparseBatch(Batch):
+class SparseBatch(DesignBatch):
     """One block-diagonal matrix, in which each task has only the columns that its rows use."""
 
     def __init__(self, X: Matrix, source: Ints, intercept: bool) -> None:

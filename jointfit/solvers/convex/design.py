@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 from scipy import sparse
 
-from jointfit.solvers.convex.batches import Batch, DenseBatch, SparseBatch
+from jointfit.solvers.convex.batches import DenseBatch, DesignBatch, SparseBatch
 from jointfit.types import Floats, Ints, Matrix
 
 #: A batch of this many cells stays in the processor's cache between two products.
@@ -33,7 +33,7 @@ class Design:
         row_cells = X.nnz / max(X.shape[0], 1) if is_sparse else X.shape[1]
         self.n_features = X.shape[1]
         self.intercept, self.dense = intercept, not is_sparse
-        self.batches: list[Batch] = []
+        self.batches: list[DesignBatch] = []
         self._tasks = list(_cut(sizes, row_cells + 1))
         sources = []
         for tasks in self._tasks:

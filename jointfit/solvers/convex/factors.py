@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from jointfit.solvers.convex.batches import Batch
+from jointfit.solvers.convex.batches import DesignBatch
 from jointfit.solvers.convex.design import Design, joined
 from jointfit.solvers.convex.intercepts import Intercepts
 from jointfit.solvers.newton import LinearMap
@@ -25,7 +25,7 @@ class Factors:
     def __init__(self, design: Design, intercepts: Intercepts, slots: int, constant: bool) -> None:
         """With `constant`, H never changes, so each XᵀHX is formed once."""
         self._design, self._intercepts, self._slots = design, intercepts, slots
-        self._grams: dict[Batch, Floats] | None = {} if constant else None
+        self._grams: dict[DesignBatch, Floats] | None = {} if constant else None
         product, factorisation = 30_000.0, 0.0
         for batch in design.batches:
             side = batch.width if _is_tall(batch) else batch.height
@@ -59,7 +59,7 @@ class Factors:
         solvers = [self._by_mean_row(batch, part, rho) for batch, part in parts]
         return self._tied(lambda force: joined(solvers, design.split(force), len(force)))
 
-    def _by_mean_row(self, batch: Batch, h: Floats, rho: float) -> LinearMap:
+    def _by_mean_row(self, batch: DesignBatch, h: Floats, rho: float) -> LinearMap:
         """A diagonal, plus the mean row: by far the stiffest direction of uncentred data."""
         total = np.maximum(h.sum(axis=1, keepdims=True), 1e-300)
         mean = batch.adjoint(h) / total**0.5
@@ -70,24 +70,24 @@ class Factors:
         along /= np.sqrt(1 + _dots(along, mean))
         return lambda force: scale * force - along * _dots(along, force)
 
-    def _precision(self, batch: Batch, rho: float) -> Floats:
+    def _precision(self, batch: DesignBatch, rho: float) -> Floats:
         precision = np.full(batch.width, rho)
         if self._design.intercept:
             precision[-1] = self._intercepts.precision
         return precision
 
-    def _gram(self, batch: Batch, h: Floats) -> Floats:
+    def _gram(self, batch: DesignBatch, h: Floats) -> Floats:
         if self._grams is None:
             return batch.gram(h)
         if batch not in self._grams:
             self._grams[batch] = batch.gram(h)
         return self._grams[batch]
 
-    def _by_features(self, batch: Batch, h: Floats, rho: float) -> LinearMap:
+    def _by_features(self, batch: DesignBatch, h: Floats, rho: float) -> LinearMap:
         inverse = _inverse(self._gram(batch, h).copy(), self._precision(batch, rho))
         return lambda force: inverse @ force
 
-    def _by_rows(self, batch: Batch, h: Floats, rho: float) -> LinearMap:
+    def _by_rows(self, batch: DesignBatch, h: Floats, rho: float) -> LinearMap:
         """Woodbury's identity, so that only rows × rows is inverted."""
         root = np.sqrt(h)
         outer = root * root.mT
@@ -136,7 +136,7 @@ def _dots(a: Floats, b: Floats) -> Floats:
     return np.einsum("tik,tik->tk", a, b)[:, None]
 
 
-def _is_tall(batch: Batch) -> bool:
+def _is_tall(batch: DesignBatch) -> bool:
     return batch.height >= 0.6 * batch.width
 
 

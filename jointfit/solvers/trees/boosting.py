@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.losses import Loss
-from jointfit.solvers.trees.effects import Intercepts
+from jointfit.solvers.trees.effects import RandomIntercepts
 from jointfit.solvers.trees.forest import Forest
 from jointfit.types import Array, Floats, Ints, Matrix
 
@@ -41,7 +41,7 @@ class Effects:
         self.loss, self.targets, self.weights, self.scores = loss, targets, weights, start.copy()
         self.row_curvature = float(self.derivatives(0.0)[1].mean()) or 1.0
         self.factors = [
-            Intercepts(
+            RandomIntercepts(
                 codes, n_levels, targets.shape[1], 5 * self.row_curvature, None if k else traits
             )
             for k, (codes, n_levels) in enumerate(factors)

@@ -21,7 +21,7 @@ def level_sums(codes: Ints, values: Floats, n_levels: int) -> Floats:
     return np.column_stack([np.bincount(places, own, n_levels + 1) for own in values.T])
 
 
-class Intercepts:
+class RandomIntercepts:
     """Random intercepts for one factor, fitted a Newton step at a time beside the trees.
 
     Given each level's (levels, p) `traits`, they are shrunk towards a ridge regression on those.

@@ -50,7 +50,7 @@ def test_cached_models_predict_while_postgresql_is_down(tmp_path):
         api.call("POST", "/v1/models/cold/tasks/a/predict", json=body)
 
 
-class Source:
+class FakeDatabase:
     """Stands for the database, and for the clock of `jointfit_app.storage.ttl_cache`."""
 
     def __init__(self, monkeypatch):
@@ -68,7 +68,7 @@ class Source:
 
 
 def test_a_value_is_shared_renewed_and_outlives_the_database_by_the_grace(monkeypatch):
-    source = Source(monkeypatch)
+    source = FakeDatabase(monkeypatch)
 
     async def scenario():
         values = TtlCache(source, grace=600)
@@ -87,7 +87,7 @@ def test_a_value_is_shared_renewed_and_outlives_the_database_by_the_grace(monkey
 
 
 def test_a_hanging_database_delays_only_the_first_requests(monkeypatch):
-    source = Source(monkeypatch)
+    source = FakeDatabase(monkeypatch)
     monkeypatch.setattr(ttl_cache, "_PATIENCE_SECONDS", 0.05)
 
     async def scenario():
@@ -103,7 +103,7 @@ def test_a_hanging_database_delays_only_the_first_requests(monkeypatch):
 
 
 def test_what_was_deleted_does_not_come_back_in_an_outage(monkeypatch):
-    source = Source(monkeypatch)
+    source = FakeDatabase(monkeypatch)
 
     async def scenario():
         values = TtlCache(source, grace=600)
