@@ -33,6 +33,8 @@ class Access:
         self._db = db
         self._local_hash = local_key and store.secret_hash(local_key.encode())
         self._keyring = TtlCache(self._read_keyring, settings.outage_grace_seconds)
+        #: Of the keys that were once admitted. Hashing would be 4% of a prediction's cost.
+        self._digests: dict[bytes, str] = {}
 
     async def admit(self, method: str, path: str, headers: dict[bytes, bytes]) -> None:
         if not needs_key(method, path):
@@ -49,10 +51,11 @@ class Access:
         scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() != b"bearer":
             raise _unauthorised("key_required", "Send an API key, as Authorization: Bearer KEY.")
-        digest = store.secret_hash(secret.strip())
+        digest = self._digests.get(secret := secret.strip()) or store.secret_hash(secret)
         predict_only = False if digest == self._local_hash else keyring.predict_only.get(digest)
         if predict_only is None:
             raise _unauthorised("invalid_key", "This API key is unknown, or has been revoked.")
+        self._digests[secret] = digest
         if predict_only and not _ANY_KEY.fullmatch(f"{method} {path}"):
             raise ApiError(403, "key_not_allowed", "This API key may only predict.")
 

@@ -6,6 +6,7 @@ It is one plain ASGI layer because it stands in the way of each prediction.
 import asyncio
 import logging
 import re
+from collections.abc import Awaitable
 from random import getrandbits
 from time import perf_counter
 
@@ -37,6 +38,8 @@ class Gate:
         self._service = service
         self._root = service.settings.root_path
         self._stalls = StallTimer(service.settings.body_timeout_seconds)
+        #: No route refuses a body of this size.
+        self._any_body = min(service.settings.max_upload_bytes, service.settings.max_json_bytes)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -48,12 +51,14 @@ class Gate:
         if self._root:
             send = self._below_root(scope, send)
         method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
-        given = headers.get(b"x-request-id", b"")
-        request_id = given.decode() if _CALLERS_ID.fullmatch(given) else f"{getrandbits(64):016x}"
+        if (given := headers.get(b"x-request-id")) and _CALLERS_ID.fullmatch(given):
+            request_id = given.decode()
+        else:
+            request_id = getrandbits(64).to_bytes(8).hex()
         scope["request_id"] = request_id
         status = 0
 
-        async def send_marked(message: Message) -> None:
+        def send_marked(message: Message) -> Awaitable[None]:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
@@ -62,7 +67,7 @@ class Gate:
                     (b"x-request-id", request_id.encode()),
                     (b"x-content-type-options", b"nosniff"),
                 ]
-            await send(message)
+            return send(message)
 
         log_request_as(request_id)
         try:
@@ -99,22 +104,24 @@ class Gate:
         return send_prefixed
 
     def _limited(self, receive: Receive, path: str, headers: dict[bytes, bytes]) -> Receive:
-        settings = self._service.settings
-        setting = "max_upload_bytes" if _UPLOAD.fullmatch(path) else "max_json_bytes"
-        limit = getattr(settings, setting)
-        if int(headers.get(b"content-length", 0)) > limit:
-            raise too_large("The body", limit, setting)
+        if (declared := int(headers.get(b"content-length", 0))) > self._any_body:
+            self._check_size(path, declared)
         seen, more = 0, True
 
         async def guarded() -> Message:
             nonlocal seen, more
             message = await (self._stalls.receive(receive) if more else receive())
             seen, more = seen + len(message.get("body", b"")), message.get("more_body", False)
-            if seen > limit:
-                raise too_large("The body", limit, setting)
+            if seen > self._any_body:
+                self._check_size(path, seen)
             return message
 
         return guarded
+
+    def _check_size(self, path: str, size: int) -> None:
+        setting = "max_upload_bytes" if _UPLOAD.fullmatch(path) else "max_json_bytes"
+        if size > (limit := getattr(self._service.settings, setting)):
+            raise too_large("The body", limit, setting)
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
         method, path = scope["method"], scope["path"]

@@ -3,7 +3,6 @@
 import re
 from urllib.parse import unquote
 
-from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from jointfit_app.http.downloads import JsonBytes
@@ -28,18 +27,16 @@ class PredictShortcut:
         self._service = service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        response = await self._answer(scope, receive) if scope.get("method") == "POST" else None
-        await (response or self._app)(scope, receive, send)
-
-    async def _answer(self, scope: Scope, receive: Receive) -> Response | None:
-        service, path, query = self._service, scope["path"], scope["query_string"]
-        if (match := _PREDICT.fullmatch(path)) and query in _QUERIES:
+        service, respond = self._service, self._app
+        path = scope["path"] if scope.get("method") == "POST" else ""
+        query = scope.get("query_string")
+        if path.endswith("/predict") and query in _QUERIES and (match := _PREDICT.fullmatch(path)):
             scope["route"] = _ROUTES["predict_task"]
             body = await read_body(receive, service.settings.max_json_bytes)
             ref, task = match[1], unquote(match[2])
-            return JsonBytes(await answering.predict(service, ref, task, _QUERIES[query], body))
-        if (match := _INFER.fullmatch(path)) and not query:
+            respond = JsonBytes(await answering.predict(service, ref, task, _QUERIES[query], body))
+        elif not query and (match := _INFER.fullmatch(path)):
             scope["route"] = _ROUTES["v2_model_infer"]
             loaded = await service.models.get(match[1])
-            return await inference.answer(service, loaded, scope, receive)
-        return None
+            respond = await inference.answer(service, loaded, scope, receive)
+        await respond(scope, receive, send)

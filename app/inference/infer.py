@@ -31,6 +31,7 @@ from jointfit_app.service import Service
 JSON_LENGTH = "Inference-Header-Content-Length"
 _JSON_LENGTH_KEY = JSON_LENGTH.lower().encode()
 _GZIP_OR_DEFLATE = 32 + zlib.MAX_WBITS
+_NO_BYTES = memoryview(b"")
 _USUAL = RequestParameters()
 _EVERY_OUTPUT = [RequestedOutput(name="predictions"), RequestedOutput(name="probabilities")]
 
@@ -41,13 +42,9 @@ def infer(
     settings = service.settings
     if (encoding := headers.get(b"content-encoding", b"identity")) != b"identity":
         body = _decompressed(body, encoding.decode("latin-1"), settings.max_json_bytes)
-    data, end = memoryview(body), len(body)
-    if (length := headers.get(_JSON_LENGTH_KEY)) is not None:
-        if not (length.isdigit() and len(length) < 19 and int(length) <= end):
-            raise InputError(f"{JSON_LENGTH} must be a length within the body's {end} bytes.")
-        end = int(length)
-    request = validated(InferenceRequest, parse_json(data[:end]))
-    inputs = _inputs(request, data[end:])
+    head, binary = _parts(body, headers.get(_JSON_LENGTH_KEY))
+    request = validated(InferenceRequest, parse_json(head))
+    inputs = _inputs(request, binary)
     X, tasks = tensors.read_numbers(*inputs["X"]), tensors.read_texts(*inputs["task"])
     check_reply(len(X), loaded.row_bytes, settings.max_reply_bytes)
     parameters = request.parameters or _USUAL
@@ -59,6 +56,15 @@ def infer(
     answer = predictor.answer(predictor.intake.rows(X, task, parameters.unknown_task))
     count_alerts(service.metrics, loaded, answer.warnings)
     return _reply(loaded, request, answer, parameters.binary_data_output)
+
+
+def _parts(body: bytes, length: bytes | None) -> tuple[bytes | memoryview, memoryview]:
+    """The JSON, of the `length` that a header gives, and the binary tensors after it."""
+    if length is None:
+        return body, _NO_BYTES
+    if not (length.isdigit() and len(length) < 19 and int(length) <= len(body)):
+        raise InputError(f"{JSON_LENGTH} must be a length within the body's {len(body)} bytes.")
+    return memoryview(body)[: int(length)], memoryview(body)[int(length) :]
 
 
 def _decompressed(body: bytes, encoding: str, limit: int) -> bytes:

@@ -1,5 +1,6 @@
 """The Open Inference Protocol's routes. A model's name there is any reference to a model."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Request, Response
@@ -65,7 +66,7 @@ async def answer(service: Service, loaded: Loaded, scope: Scope, receive: Receiv
     settings, headers = service.settings, dict(scope["headers"])
     body = await read_body(receive, settings.max_json_bytes)
     size = settings.max_json_bytes if b"content-encoding" in headers else len(body)
-    return await compute(service, loaded, size, lambda: infer(loaded, headers, body, service))
+    return await compute(service, loaded, size, partial(infer, loaded, headers, body, service))
 
 
 async def _by_ref(ref: Ref, service: ServiceDep) -> Loaded:

@@ -15,7 +15,7 @@ from jointfit_app.inference.schemas import Datatype, InputTensor
 
 #: Binary tensors are little-endian, in row order. Each BYTES element follows its length.
 _LENGTH = struct.Struct("<I")
-_NUMBERS = {bool, int, float}
+_FLOAT = np.dtype(np.float64)
 
 
 @cache
@@ -27,19 +27,21 @@ def _dtype(datatype: Datatype) -> np.dtype[Any]:
 def read_numbers(tensor: InputTensor, raw: memoryview | None) -> Floats:
     if tensor.datatype == "BYTES" or len(tensor.shape) != 2:
         raise InputError(f"`{tensor.name}` must be numbers, with the shape [rows, features].")
-    dtype, count = _dtype(tensor.datatype), math.prod(tensor.shape)
-    if count == 0:
+    if 0 in (shape := tensor.shape):
         raise InputError(f"`{tensor.name}` is empty.")
     if raw is not None:
-        _check_size(tensor, len(raw), count * dtype.itemsize, "bytes")
-        return np.frombuffer(raw, dtype).astype(np.float64).reshape(tensor.shape)
-    numbers, types = _from_json(tensor)
-    if not types <= _NUMBERS:
-        raise InputError(f"`{tensor.name}` must hold only numbers, in rows of equal length.")
-    values = np.fromiter(numbers, np.float64, count).reshape(tensor.shape)
+        dtype = _dtype(tensor.datatype)
+        _check_size(tensor, len(raw), math.prod(shape) * dtype.itemsize, "bytes")
+        return np.frombuffer(raw, dtype).astype(np.float64).reshape(shape)
+    cells = _from_json(tensor)
+    try:
+        values: Floats = np.ndarray(shape, _FLOAT, struct.pack(f"{len(cells)}d", *cells))
+    except struct.error:
+        message = f"`{tensor.name}` must hold only numbers, in rows of equal length."
+        raise InputError(message) from None
     if tensor.datatype in ("FP16", "FP32"):
         with np.errstate(over="ignore"):  # The model refuses what becomes infinite.
-            return values.astype(dtype).astype(np.float64)
+            return values.astype(_dtype(tensor.datatype)).astype(np.float64)
     return values
 
 
@@ -47,9 +49,9 @@ def read_texts(tensor: InputTensor, raw: memoryview | None) -> list[str]:
     if tensor.datatype != "BYTES":
         raise InputError(f"`{tensor.name}` must have the datatype BYTES.")
     if raw is None:
-        texts, types = _from_json(tensor)
-        if not types <= {str}:
-            raise InputError(f"`{tensor.name}` must hold only strings.")
+        for text in (texts := _from_json(tensor)):
+            if type(text) is not str:
+                raise InputError(f"`{tensor.name}` must hold only strings.")
         return texts
     texts, end = [], 0
     try:
@@ -65,14 +67,16 @@ def read_texts(tensor: InputTensor, raw: memoryview | None) -> list[str]:
     return texts
 
 
-def _from_json(tensor: InputTensor) -> tuple[list[Any], set[type]]:
-    """The values in row order, and their types."""
+def _from_json(tensor: InputTensor) -> list[Any]:
+    """The values in row order, whatever their types."""
     if (values := tensor.data) is None:
         raise InputError(f"`{tensor.name}` has neither `data` nor `binary_data_size`.")
-    while (types := set(map(type, values))) == {list} and len(set(map(len, values))) == 1:
+    while values and type(first := values[0]) is list:
+        if not all(type(row) is list and len(row) == len(first) for row in values):
+            break
         values = list(chain.from_iterable(values))
     _check_size(tensor, len(values), math.prod(tensor.shape), "values")
-    return values, types
+    return values
 
 
 def _check_size(tensor: InputTensor, found: int, expected: int, unit: str) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
@@ -13,7 +14,6 @@ from jointfit_app.metrics import Metrics
 from jointfit_app.models import store
 from jointfit_app.models.coalescing import Coalescer
 from jointfit_app.models.reply_size import prediction_bytes
-from jointfit_app.models.tables import ModelRow
 from jointfit_app.settings import Settings
 from jointfit_app.storage import blobs
 from jointfit_app.storage.db import Database
@@ -37,6 +37,15 @@ class Loaded:
     credit: int = 0
 
 
+class _Resolved(NamedTuple):
+    """What a reference stands for. A table's row is slow to read for each prediction."""
+
+    id: str
+    name: str | None
+    version: int | None
+    blob_id: str
+
+
 class ModelCache:
     """Models never change, so only what a reference stands for has to be asked again."""
 
@@ -49,10 +58,13 @@ class ModelCache:
 
     async def get(self, ref: str) -> Loaded:
         row = await self._refs.get(ref)
-        if (loaded := self._models.get(row.id)) is not None:
+        try:
+            loaded = self._models[row.id]
+        except KeyError:
+            self._metrics.cache_misses.inc()
+        else:
             self._metrics.cache_hits.inc()
             return loaded
-        self._metrics.cache_misses.inc()
         try:
             return await self._load_once(row)
         except ConflictError:
@@ -67,12 +79,12 @@ class ModelCache:
         self._models.pop(model_id, None)
         self._measure()
 
-    async def _load_once(self, row: ModelRow) -> Loaded:
+    async def _load_once(self, row: _Resolved) -> Loaded:
         if (task := self._loading.get(row.id)) is None:
             task = self._loading[row.id] = asyncio.create_task(self._load(row))
         return await asyncio.shield(task)
 
-    async def _load(self, row: ModelRow) -> Loaded:
+    async def _load(self, row: _Resolved) -> Loaded:
         try:
             loaded = await asyncio.to_thread(self._read, row)
         finally:
@@ -95,11 +107,12 @@ class ModelCache:
         self._metrics.cache_bytes.set(self._models.currsize)
         self._metrics.cache_models.set(len(self._models))
 
-    def _resolve(self, ref: str) -> ModelRow:
+    def _resolve(self, ref: str) -> _Resolved:
         with self._db.session() as session:
-            return store.resolve(session, ref)
+            row = store.resolve(session, ref)
+            return _Resolved(row.id, row.name, row.version, row.blob_id)
 
-    def _read(self, row: ModelRow) -> Loaded:
+    def _read(self, row: _Resolved) -> Loaded:
         with blobs.reader(self._db, row.blob_id) as file:
             model = load(file, files_in(self._db))
         sizes = model.nbytes, prediction_bytes(model.info)

@@ -133,6 +133,11 @@ def stored_values(X: Matrix) -> Array:
     return X if isinstance(X, np.ndarray) else X.data
 
 
+def all_true(flags: Array) -> bool:
+    """`flags.all()`, at a tenth of its cost for one row. Each prediction makes several checks."""
+    return 0 not in flags.tobytes("A")
+
+
 def dense_columns(X: Matrix, columns: Sequence[int] | Array) -> Array:
     return X[:, columns].toarray() if sparse.issparse(X) else X[:, columns]
 

@@ -9,11 +9,13 @@ from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
 from jointfit.data.frame import (
     Frame,
     Strings,
+    all_true,
     columns_where,
     dense_columns,
     name_key,
@@ -93,7 +95,7 @@ class Numbers(ColumnEncoder):
 
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
         X = selected(frame.numbers, self.columns)
-        if not len(self.gappy) and not np.count_nonzero(np.isnan(stored_values(X))):
+        if not len(self.gappy) and all_true(np.isfinite(stored_values(X))):
             return X
         X, flags = _filled(X, self.means)
         return joined([X, flags[:, self.gappy]])
@@ -179,7 +181,7 @@ class Category(ColumnEncoder):
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
         level, n = self._level(frame, warnings), len(frame)
         if len(self.levels) <= 16 or n == 1 or n * len(self.levels) <= _FEW_CELLS:
-            return (level[:, None] == np.arange(len(self.levels))).astype(np.float64)
+            return self._features[level]
         rows = np.flatnonzero(level >= 0)
         return sparse.csr_array((np.ones(len(rows)), (rows, level[rows])), (n, len(self.levels)))
 
@@ -190,8 +192,8 @@ class Category(ColumnEncoder):
         if len(values) > len(codes):  # A block of rows holds few of a large column's values.
             used, codes = np.unique(codes, return_inverse=True)
             codes, values = codes - (used[:1] < 0), [values[k] for k in used if k >= 0]
-        places = [self._place(value) for value in values]
-        level = np.array([*places, self._places.get(None, -1)])[codes]
+        places = list(map(self._place, values))
+        level = np.array([*places, self._places.get(None, -1)]).take(codes)
         if -1 in places and len(unseen := np.unique(codes[(level < 0) & (codes >= 0)])):
             named = listed([values[k] for k in unseen], "value")
             message = f"The model learned nothing about the {named} of {quoted(strings.name)}."
@@ -201,6 +203,12 @@ class Category(ColumnEncoder):
     def _place(self, value: str) -> int:
         place = self._places.get(name_key(value))
         return self._by_meaning.get(_meaning(value), -1) if place is None else place
+
+    @cached_property
+    def _features(self) -> Floats:
+        """Each level's row of indicators, and then zeros. The rows are views of one vector."""
+        width = len(self.levels)
+        return sliding_window_view(np.eye(1, 2 * width, width)[0], width)[::-1]
 
     @cached_property
     def _places(self) -> dict[str | None, int]:
@@ -226,8 +234,11 @@ class Codes(Category):
         return [inputs.name(inputs.n_numbers + self.column)]
 
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
-        level = self._level(frame, warnings)
-        return np.where(level < 0, np.nan, level)[:, None]
+        return self._features.take(self._level(frame, warnings), 0)
+
+    @cached_property
+    def _features(self) -> Floats:
+        return np.append(np.arange(len(self.levels)), np.nan)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -328,9 +339,10 @@ def selected(X: Matrix, columns: Ints) -> Matrix:
 def joined(blocks: Sequence[Matrix]) -> Matrix:
     if len(blocks) == 1:
         return blocks[0]
-    if all(isinstance(X, np.ndarray) for X in blocks):
-        return np.concatenate(blocks, axis=1)
-    return sparse.hstack([sparse.csr_array(X) for X in blocks], format="csr")
+    for block in blocks:
+        if not isinstance(block, np.ndarray):
+            return sparse.hstack([sparse.csr_array(X) for X in blocks], format="csr")
+    return np.concatenate(blocks, 1)
 
 
 def summed_by(X: Matrix, places: Ints, width: int) -> Matrix:

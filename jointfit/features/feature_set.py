@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.archive import grouped, prefixed
-from jointfit.data.frame import Frame, columns_where, stored_values
+from jointfit.data.frame import Frame, all_true, columns_where, stored_values
 from jointfit.errors import InputError
 from jointfit.features import scaling
 from jointfit.features.columns import (
@@ -159,8 +160,8 @@ class FeatureSet:
 
     def apply(self, frame: Frame, inputs: Signature, warnings: list[str]) -> Matrix:
         if self.shift is None or self.scale is None:
-            X = frame.numbers
-            if (missing := np.isnan(stored_values(X))).any():
+            values = stored_values(X := frame.numbers)
+            if not all_true(np.isfinite(values)) and (missing := np.isnan(values)).any():
                 names = listed([inputs.name(j) for j in columns_where(X, missing)], "column")
                 raise InputError(f"With `preprocess: none` no value may be missing, as in {names}.")
             return X
@@ -172,8 +173,16 @@ class FeatureSet:
             else:
                 texts.append(X if self.text_weight == 1 else self.text_weight * X)
         if table:
-            table = [scaling.apply_scaling(joined(table), self.shift, self.scale, self.dense)]
-        return joined(table + texts)
+            table = [scaling.apply_scaling(joined(table), *self._scaling)]
+        return joined(table + texts) if texts else table[0]
+
+    @cached_property
+    def _scaling(self) -> tuple[Floats, Floats, bool]:
+        """A dense table's are shaped as a row, which spares one row the cost of broadcasting."""
+        shift, scale = self.shift, self.scale
+        assert shift is not None
+        assert scale is not None
+        return (shift[None], scale[None], True) if self.dense else (shift, scale, False)
 
     def origin(self, width: int) -> Floats | None:
         """The `width` features of a row that is zero before scaling."""

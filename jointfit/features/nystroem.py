@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import exprel
 
+from jointfit.features.columns import joined
 from jointfit.stage import Stage
 from jointfit.types import Floats, Matrix
 
@@ -58,11 +59,11 @@ class Nystroem(Stage):
         return (self.landmarks**2).sum(axis=1)
 
     def transform(self, X: Matrix) -> Matrix:
-        distances = _squared_distances(X, self.landmarks, self._squares)
-        added = _kernel(distances, self.bandwidths) @ self.whitening
-        if sparse.issparse(X):
-            return sparse.hstack([X, sparse.csr_array(added)], format="csr")
-        return np.concatenate([X, added], axis=1)
+        return joined([X, self.similarities(X) @ self.whitening])
+
+    def similarities(self, X: Matrix) -> Floats:
+        """k(x, landmarks), before whitening."""
+        return _kernel(_squared_distances(X, self.landmarks, self._squares), self.bandwidths)
 
     def contributions(self, X: Matrix, weights: Floats) -> Matrix:
         """What each column adds to the added features times `weights`, (n, added), from a row of 0.
@@ -82,9 +83,12 @@ class Nystroem(Stage):
 
 
 def _squared_distances(X: Matrix, landmarks: Floats, their_squares: Floats) -> Floats:
-    norms = (X * X).sum(axis=1)[:, None] + their_squares
-    return np.maximum(norms - 2 * (X @ landmarks.T), 0)
+    squares = np.vecdot(X, X) if isinstance(X, np.ndarray) else (X * X).sum(axis=1)
+    return np.maximum(squares[:, None] + their_squares - (X + X).dot(landmarks.T), 0.0)
 
 
 def _kernel(distances: Floats, bandwidths: list[float]) -> Floats:
-    return np.add.reduce([np.exp(distances / -width) for width in bandwidths]) / len(bandwidths)
+    total = np.exp(distances / -bandwidths[0])
+    for width in bandwidths[1:]:
+        total += np.exp(distances / -width)
+    return total / len(bandwidths)

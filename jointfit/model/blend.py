@@ -110,14 +110,10 @@ class Blend:
 
     def output(self, groups: Sequence[Matched], warnings: list[str]) -> Floats:
         """(n,) predictions or (n, classes) probabilities, in the order that the rows came."""
-        outputs = []
-        for group in groups:
-            if len(group.frame) <= self._block_rows:
-                outputs.append(self._output(group, warnings))
-            else:
-                blocks = [self._output(rows, warnings) for rows in self.blocks(group)]
-                outputs.append(np.concatenate(blocks))
-        return in_order(groups, outputs)
+        if len(groups) == 1 and groups[0].frame.numbers.shape[0] <= self._block_rows:
+            return self._output(groups[0], warnings)
+        outputs = [[self._output(rows, warnings) for rows in self.blocks(own)] for own in groups]
+        return in_order(groups, list(map(np.concatenate, outputs)))
 
     def blocks(self, rows: Matched) -> Iterator[Matched]:
         """`rows`, in pieces whose working memory is bounded."""
@@ -129,14 +125,15 @@ class Blend:
 
     def weighted(
         self, rows: Matched, warnings: list[str]
-    ) -> Iterator[tuple[Member, float | Floats, Matrix]]:
+    ) -> list[tuple[Member, float | Floats, Matrix]]:
         """Each member that has a say in these rows, its weight or (n, 1) weights, and its input."""
         encoded: dict[Encoder, Matrix] = {}
-        for member, weight in zip(self.members, self._weights(rows.task), strict=True):
-            if not isinstance(weight, float) or weight:
-                if member.encoder not in encoded:
-                    encoded[member.encoder] = member.encoder.encode(rows, warnings)
-                yield member, weight, encoded[member.encoder]
+        found = []
+        for member, weight in self._voices(rows.task):
+            if (X := encoded.get(encoder := member.encoder)) is None:
+                X = encoded[encoder] = encoder.encode(rows, warnings)
+            found.append((member, weight, X))
+        return found
 
     def _output(self, rows: Matched, warnings: list[str]) -> Floats:
         total: Floats | None = None
@@ -153,18 +150,29 @@ class Blend:
         assert total is not None
         return output_of(total, self.calibration, self.floor)
 
-    def _weights(self, task: int | Ints) -> Sequence[float | Floats]:
-        usual, borrowed = self._usual_weights, self.borrowed_weights
-        if borrowed is None or self.task_labels is None or borrowed == usual:
+    def _voices(self, task: int | Ints) -> Sequence[tuple[Member, float | Floats]]:
+        """The members that have a say, and their weights. A task without labels has others."""
+        usual, borrowed = self._usual_voices, self._borrowed_voices
+        if borrowed is None or self.task_labels is None:
             return usual
+        if isinstance(task, int):
+            return usual if task != UNSEEN and self.task_labels.item(task) else borrowed
         bare = (task == UNSEEN) | (self.task_labels[task] == 0)
         if bare.all() or not bare.any():
             return borrowed if bare.all() else usual
-        return [np.where(bare, b, u)[:, None] for b, u in zip(borrowed, usual, strict=True)]
+        weights = zip(self.members, self.borrowed_weights or (), strict=True)
+        return [(m, np.where(bare, weight, m.weight)[:, None]) for m, weight in weights]
 
     @cached_property
-    def _usual_weights(self) -> list[float]:
-        return [member.weight for member in self.members]
+    def _usual_voices(self) -> list[tuple[Member, float]]:
+        return [(member, member.weight) for member in self.members if member.weight]
+
+    @cached_property
+    def _borrowed_voices(self) -> list[tuple[Member, float]] | None:
+        """None unless they differ from the usual."""
+        weights = zip(self.members, self.borrowed_weights or (), strict=False)
+        voices = [(member, weight) for member, weight in weights if weight]
+        return voices if voices and voices != self._usual_voices else None
 
     @cached_property
     def _block_rows(self) -> int:

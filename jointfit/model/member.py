@@ -1,13 +1,16 @@
 """One fitted method, with all that takes matched rows to its scores."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
+from jointfit.features.columns import joined
 from jointfit.features.encoder import Encoder
 from jointfit.features.nystroem import Nystroem
 from jointfit.losses.calibration import Calibration
 from jointfit.methods import METHODS
 from jointfit.methods.base import Fit
+from jointfit.parts.linear import LinearHead
 from jointfit.schemas import MemberInfo
 from jointfit.types import Floats, Ints, Matrix
 
@@ -44,8 +47,21 @@ class Member:
 
     def scores(self, X: Matrix, task: int | Ints) -> Floats:
         """(n, outputs) for encoded rows."""
-        scores, time = self.fit.head.score_rows(self.mapped(X), task), self.encoder.time
+        if self.feature_map is None or self._whitening_head is None:
+            scores = self.fit.head.score_rows(self.mapped(X), task)
+        else:
+            inputs = joined([X, self.feature_map.similarities(X)])
+            scores = self._whitening_head.score_rows(inputs, task)
+        time = self.encoder.time
         return scores + time.start(X)[:, None] if time and time.starts else scores
+
+    @cached_property
+    def _whitening_head(self) -> LinearHead | None:
+        """Linear weights take in the feature map's whitening, which is most of a row's work."""
+        head, features = self.fit.head, self.feature_map
+        if features is None or not isinstance(head, LinearHead):
+            return None
+        return head.behind(features.whitening)
 
     def take_tasks(self, order: Ints) -> Self:
         fit = self.fit

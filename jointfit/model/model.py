@@ -83,7 +83,7 @@ class Model:
     def nbytes(self) -> int:
         """About how much memory the model holds while it serves, besides its text encoders."""
         arrays = sum(array.nbytes for array in storage.contents(self._stored)[1].values())
-        return 2 * arrays + 200 * len(self.info.tasks)
+        return 2 * arrays + (200 + 300 * len(self.blend.members)) * len(self.info.tasks)
 
     def predict(
         self, X: Any, task: Any = None, *, unknown_task: UnknownTask = "error", **given: Any

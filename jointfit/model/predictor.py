@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jointfit.data.frame import all_true
 from jointfit.display import result_frames
 from jointfit.display.result_frames import RowKeys
 from jointfit.errors import InputError
@@ -140,7 +141,7 @@ class Predictor:
 
 
 def _finite(rows: Floats) -> Floats:
-    if np.count_nonzero(np.isfinite(rows)) < rows.size:
+    if not all_true(np.isfinite(rows)):
         row = int(np.nonzero(~np.isfinite(rows))[0][0])
         raise InputError(f"Row {row} has numbers too large to compute with.")
     return rows

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from jointfit.data.frame import Strings, dense_columns, name_key
+from jointfit.data.frame import Strings, all_true, dense_columns, name_key
 from jointfit.features.feature_set import holds_counts
 from jointfit.features.scaling import is_dense
 from jointfit.reading.matching import Matched, Matcher
@@ -86,16 +86,15 @@ class Histograms(Stage):
     def check(self, rows: Matched, warnings: list[str]) -> None:
         """Every prediction passes through here, so usual rows leave after a few comparisons."""
         X, (least, most), strings = rows.frame.numbers, self._limits, rows.frame.strings
-        usual = not len(least)
-        if not usual and isinstance(X, np.ndarray):
-            x = X[0] if len(X) == 1 else X  # Broadcasting would double the cost of a row.
-            usual = np.count_nonzero((least <= x) & (most >= x)) == X.size
+        usual = not least.size or (
+            isinstance(X, np.ndarray) and all_true(least <= X) and all_true(most >= X)
+        )
         for k in self._whole_strings:
             codes = strings[k].codes
             usual = usual and (codes[0] if len(codes) == 1 else codes.min(initial=0)) >= 0
         if not usual:
             warnings += self._alerts(rows)
-        if len(least) and rows.inputs.dates:
+        if rows.inputs.dates and least.size:
             warnings += self._later_dates(rows)
 
     def drift(self, groups: Sequence[Matched], task: str | None) -> Iterator[Drift]:
@@ -119,8 +118,8 @@ class Histograms(Stage):
 
     @cached_property
     def _limits(self) -> tuple[Floats, Floats]:
-        """A column that never varied moves no prediction, so nothing in it is far."""
-        margin = np.where(self.high > self.low, _FAR * (self.high - self.low), np.inf)
+        """Each (1, numbers). A column that never varied moves no prediction, so has no limits."""
+        margin = np.where(self.high > self.low, _FAR * (self.high - self.low), np.inf)[None]
         return np.minimum(self.low, 1e300) - margin, np.maximum(self.high, -1e300) + margin
 
     @cached_property
@@ -128,7 +127,7 @@ class Histograms(Stage):
         return np.flatnonzero(~self.gappy[len(self.low) :]).tolist()
 
     def _alerts(self, rows: Matched) -> Iterator[Alert]:
-        X, (least, most), inputs = rows.frame.numbers, self._limits, rows.inputs
+        X, ((least,), (most,)), inputs = rows.frame.numbers, self._limits, rows.inputs
         held, d, gaps = self._held(rows), len(least), []
         if d:
             cells = sparse.coo_array(X) if sparse.issparse(X) else None

@@ -59,13 +59,17 @@ class ColumnHead(Head):
         return np.concatenate([np.arange(self.starts[t], self.starts[t + 1]) for t in order])
 
     def scores(self, X: Matrix, task: int) -> Floats:
-        columns = self.columns(task)
-        own = X @ self.weights(task) + self.intercepts[columns]
+        weights, intercepts = self._terms(task)
+        own = X.dot(weights) + intercepts
         if own.shape[1] == self.n_outputs:
             return own
         scores = np.full((len(own), self.n_outputs), -np.inf)
-        scores[:, self.column_class[columns]] = own
+        scores[:, self.column_class[self.columns(task)]] = own
         return scores
+
+    def _terms(self, task: int) -> tuple[Floats, Floats]:
+        """The task's weights, and its intercepts as a row."""
+        return self.weights(task), self.intercepts[None, self.columns(task)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +108,30 @@ class LinearHead(ColumnHead):
     def weights(self, task: int) -> Floats:
         return self._by_column[self.columns(task)].T
 
+    def _terms(self, task: int) -> tuple[Floats, Floats]:
+        if (terms := self._views.get(task)) is None:
+            terms = self._views[task] = super()._terms(task)
+        return terms
+
+    @cached_property
+    def _views(self) -> dict[int, tuple[Floats, Floats]]:
+        """Slicing out a task's terms costs more than scoring a row with them."""
+        return {}
+
+    @cached_property
+    def _column_of(self) -> Ints:
+        """(tasks, outputs), with -1 for a class that the task lacks."""
+        column = np.full((len(self.starts) - 1, self.n_outputs), -1)
+        output = self.column_class if self.n_outputs > 1 else 0
+        column[self.column_task, output] = np.arange(len(self.column_task))
+        return column
+
+    def behind(self, linear_map: Floats) -> Self:
+        """The head for rows whose last features have yet to be multiplied by `linear_map`."""
+        d = len(self.W) - linear_map.shape[1]
+        W, common = (np.vstack([own[:d], linear_map @ own[d:]]) for own in (self.W, self.W_common))
+        return replace(self, W=W, W_common=common)
+
     def common_weights(self) -> tuple[Floats, Floats]:
         return self.W_common, self.intercepts_common
 
@@ -112,12 +140,9 @@ class LinearHead(ColumnHead):
 
     def score_rows(self, X: Matrix, task: int | Ints) -> Floats:
         if isinstance(task, int):
-            return super().score_rows(X, task)
-        column = np.full((len(self.starts) - 1, self.n_outputs), -1)
-        output = self.column_class if self.n_outputs > 1 else 0
-        column[self.column_task, output] = np.arange(len(self.column_task))
+            return super().score_rows(X, task) if task == UNSEEN else self.scores(X, task)
         scores = np.empty((len(task), self.n_outputs))
-        for k, chosen in enumerate(column[task].T):
+        for k, chosen in enumerate(self._column_of[task].T):
             own = _row_dots(X, self.W, chosen) + self.intercepts[chosen]
             scores[:, k] = np.where(chosen < 0, -np.inf, own)
         if (unseen := task == UNSEEN).any():

@@ -34,10 +34,11 @@ class Factor:
     seen_as: Floats
 
     def codes(self, X: Matrix, task: int | Ints) -> Ints:
-        """(n,) each row's level; -1 if it is unknown."""
+        """(n,) each row's place in the tables."""
         if self.column == TASK:
-            return np.full(X.shape[0], task, np.int64)
-        return level_codes(X, self.column, len(self.effects) - 1)
+            return task if isinstance(task, np.ndarray) else np.array([task]).repeat(X.shape[0])
+        # NaN too takes the last row.
+        return np.fmin(_column(X, self.column), len(self.effects) - 1.0).astype(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,20 +70,24 @@ class BoostedHead(Head):
 
     def score_rows(self, X: Matrix, task: int | Ints) -> Floats:
         codes = [factor.codes(X, task) for factor in self.factors]
-        scores = self.intercepts + self.forest.scores(self.tree_inputs(X, codes))
+        scores = self.forest.scores(self.tree_inputs(X, codes)) + self.intercepts[None]
         return scores + self.effects(X, codes)
 
     def effects(self, X: Matrix, codes: Sequence[Ints]) -> Floats:
         """(n, outputs) all but the intercepts and the trees."""
-        total = self.traits.centred(X) @ self.traits.weights if len(self.traits.columns) else 0.0
-        for factor, own in zip(self.factors, codes, strict=True):
-            total = total + factor.effects.take(own, 0)
-        return np.asarray(total)
+        total = self.factors[0].effects.take(codes[0], 0)
+        if len(self.traits.columns):
+            total += self.traits.centred(X) @ self.traits.weights
+        for k in range(1, len(codes)):
+            total += self.factors[k].effects.take(codes[k], 0)
+        return total
 
     def tree_inputs(self, X: Matrix, codes: Sequence[Ints]) -> Matrix:
         """The rows as the trees take them. `codes` are those of each factor."""
-        added = [f.seen_as.take(own, 0) for f, own in zip(self.factors, codes, strict=True)]
-        return joined([selected(X, self.columns), *added])
+        blocks = [selected(X, self.columns)]
+        for k, factor in enumerate(self.factors):
+            blocks.append(factor.seen_as.take(codes[k], 0))
+        return joined(blocks)
 
     def reference_scores(self) -> Floats:
         return self.intercepts + expected_scores(self.forest)
@@ -131,7 +136,10 @@ class BoostedHead(Head):
 _TREE_ARRAYS = [field.name for field in fields(Forest) if field.name != "n_outputs"]
 
 
-def level_codes(X: Matrix, column: int, n_levels: float = np.inf) -> Ints:
-    """A category's column as whole numbers, with -1 for NaN and from `n_levels` on."""
-    values = X[:, column] if isinstance(X, np.ndarray) else dense_columns(X, [column])[:, 0]
-    return np.where(values < n_levels, values, -1).astype(np.int64)
+def level_codes(X: Matrix, column: int) -> Ints:
+    """A category's column as whole numbers, with -1 for NaN."""
+    return np.fmax(_column(X, column), -1).astype(np.int64)
+
+
+def _column(X: Matrix, column: int) -> Floats:
+    return X[:, column] if isinstance(X, np.ndarray) else dense_columns(X, [column])[:, 0]

@@ -21,7 +21,7 @@ _THREE_DECIMALS = re.compile(r"-?\d{1,3}\.\d{3}")
 
 
 def is_frame(value: Any) -> bool:
-    return hasattr(type(value), "columns")
+    return type(value) is not list and hasattr(type(value), "columns")
 
 
 def has_names(frame: Any) -> bool:

@@ -243,7 +243,7 @@ class Matcher(Stage):
         return 0 if self.shared or task == UNSEEN else task
 
     def inputs(self, task: int) -> Signature:
-        return self.spaces[self.space(task)]
+        return self.spaces[0 if self.shared else self.space(task)]
 
     def input_width(self, task: int) -> int | None:
         """Of an unnamed row; None if only records will do."""
@@ -310,8 +310,8 @@ class Matcher(Stage):
         if self.missing:
             spared = [j for j in map(inputs.place, inputs.kinds) if j < inputs.n_numbers]
             frame = self.missing.in_frame(frame, spared)
-        own = roles and _taken(roles, places)
-        return Matched(frame, task, space, inputs, layout, places, **own)
+        matched = Matched(frame, task, space, inputs, layout, places)
+        return matched._replace(**_taken(roles, places)) if roles else matched
 
     def _carried(self, rows: Any, given: Mapping[str, Any], context: Context) -> dict[str, Any]:
         n = _count(rows)
@@ -348,6 +348,9 @@ class Matcher(Stage):
         return Context(_OPTIONS, _LIMITS, self, warnings=warnings)
 
     def _from_rows(self, rows: Any, chosen: Ints | None, task: int, context: Context) -> Frame:
+        if not isinstance(rows, (list, Table)):
+            X = rows if chosen is None else rows[chosen]
+            return self._from_unnamed(X, task, "`X`", context)
         inputs = self.inputs(task)
         if isinstance(rows, Table):
             rows = rows if chosen is None else rows.take(chosen)
@@ -356,10 +359,6 @@ class Matcher(Stage):
                 own = rows.columns[-rows.width :]
                 X = np.column_stack([numbers(rows, c, "number", context, {}) for c in own])
                 return self._from_unnamed(X, task, "`X`", context)
-        elif not isinstance(rows, list):
-            return self._from_unnamed(
-                rows if chosen is None else rows[chosen], task, "`X`", context
-            )
         if inputs.names is None:
             raise InputError(
                 "The model's columns have no names, so it cannot match records or a data frame's "
@@ -371,8 +370,8 @@ class Matcher(Stage):
         return inputs.from_records(records, self._needed(task), context)
 
     def _from_unnamed(self, X: Matrix, task: int, where: str, context: Context) -> Frame:
-        inputs, width = self.inputs(task), self.input_width(task)
-        if width is None:
+        inputs, layout = self.inputs(task), self._layout(task)
+        if (width := inputs.unnamed_width if layout is None else self.input_width(task)) is None:
             raise InputError(
                 f"{where} has no column names, and the model needs them: not all its columns are "
                 "numbers. Send records, or a file with a header."
@@ -384,7 +383,7 @@ class Matcher(Stage):
                 f"{where} has {X.shape[1]} features, and the model needs {width}.",
                 code="wrong_width",
             )
-        frame = inputs.from_numbers(X, self._layout(task))
+        frame = inputs.from_numbers(X, layout)
         for name in self.percentages.intersection(inputs.names or ()) if self.percentages else ():
             # Numbers without names are fractions as a matter of course, unless they are large.
             cells = dense_columns(frame.numbers, [inputs.place(name)])[:, 0]

@@ -7,12 +7,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from jointfit.data.frame import all_true
 from jointfit.errors import InputError
 from jointfit.reading.dataframes import frame_records, has_names, is_frame
 from jointfit.types import Array, Floats, Matrix
 from jointfit.wording import quoted
 
 _KEYS = {"csr": ("indptr", "indices"), "coo": ("row", "col")}
+_FLOAT = np.dtype(np.float64)
+_JSON_TYPES = {list, dict, str, float, int, bool, type(None)}
+#: A dict is a Mapping, but far quicker to recognise by its own name.
+_RECORD = (dict, Mapping)
 
 
 def parse_matrix(X: Any) -> Matrix | list[Mapping[str, Any]]:
@@ -20,9 +25,10 @@ def parse_matrix(X: Any) -> Matrix | list[Mapping[str, Any]]:
     if type(X) is np.ndarray:
         return _from_rows(X)
     if isinstance(X, (list, tuple)):
-        if X and type(X[0]) is not list and isinstance(X[0], Mapping):
-            if (i := next((i for i, r in enumerate(X) if not isinstance(r, Mapping)), 0)) > 0:
-                raise InputError(f"Row 0 of `X` is a record, and row {i} is not.")
+        if X and type(X[0]) is not list and isinstance(X[0], _RECORD):
+            for i, row in enumerate(X):
+                if not isinstance(row, _RECORD):
+                    raise InputError(f"Row 0 of `X` is a record, and row {i} is not.")
             return list(X)
         return _from_rows(X)
     if isinstance(X, Mapping):
@@ -54,17 +60,27 @@ def checked_sparse(X: Matrix) -> Matrix:
 
 
 def _from_rows(rows: Any) -> Floats:
-    try:
-        X = np.asarray(rows)
-    except ValueError:
-        X = np.empty(0, dtype=object)
-    if X.ndim != 2 or X.dtype.kind not in "fiub":
-        X = _from_odd_rows(rows.tolist() if isinstance(rows, np.ndarray) else rows)
-    X = X.astype(np.float64, copy=False)
-    if np.count_nonzero(np.isfinite(X)) < X.size:  # Quicker than `all` for a row.
+    X = _as_array(rows)
+    if X.ndim != 2 or X.dtype is not _FLOAT:
+        if X.ndim != 2 or X.dtype.kind not in "fiub":
+            X = _from_odd_rows(rows.tolist() if isinstance(rows, np.ndarray) else rows)
+        X = X.astype(_FLOAT, copy=False)
+    if not all_true(np.isfinite(X)):
         i, j = np.argwhere(~np.isfinite(X))[0]
         raise _not_a_number(i, j, X[i, j])
     return X
+
+
+def _as_array(values: Any) -> Array:
+    """With no dimensions if `values` are ragged, or are lists that hold more than numbers."""
+    try:
+        if type(values) is list and values and type(values[0]) in _JSON_TYPES:
+            # Adding them up finds any text. NumPy would make every cell as long as the longest.
+            for row in values if type(values[0]) is list else [values]:
+                sum(row, 0.0)
+        return np.asarray(values)
+    except (ValueError, TypeError, OverflowError):
+        return np.empty(())
 
 
 def _from_odd_rows(rows: Any) -> Floats:
@@ -122,10 +138,7 @@ def _from_parts(X: Mapping[str, Any]) -> Matrix:
 
 
 def _vector(X: Mapping[str, Any], key: str, kinds: str) -> Array:
-    try:
-        vector = np.asarray(X[key])
-    except ValueError:
-        vector = np.empty((0, 0))
+    vector = _as_array(X[key])
     if vector.ndim != 1 or (len(vector) and vector.dtype.kind not in kinds):
         wanted = "numbers" if "f" in kinds else "whole numbers"
         raise InputError(f"The `{key}` of `X` must be a list of {wanted}.")

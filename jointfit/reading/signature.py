@@ -1,7 +1,7 @@
 """The columns that a model was trained on, and how new rows are matched to them."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,7 +18,10 @@ from jointfit.types import Array, Ints, Matrix
 from jointfit.wording import listed
 
 _DENSE_RECORDS = 256
-_PLAIN = {"number": is_plain, "boolean": lambda cell: type(cell) is bool}
+_PLAIN: dict[str, Callable[[Any], bool]] = {
+    "number": is_plain,
+    "boolean": lambda cell: type(cell) is bool,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,24 +123,30 @@ class Signature:
     ) -> Frame:
         """`records` are given by their numbers, for messages."""
         n, d, ids = len(records), self.n_numbers, list(records)
+        # The parser would leave plain numbers as they are, and most requests hold little else.
+        is_ready = self._ready
+        if context.trained and (percentages := context.trained.percentages):
+            is_ready = {j: own for j, own in is_ready.items() if self.name(j) not in percentages}
         cells: defaultdict[int, dict[int, Any]] = defaultdict(dict)
-        keys, places = None, list[int]()
+        flat: list[int] = []
+        values: list[float] = []
+        keys = None
         for i, record in enumerate(records.values()):
             if keys != (keys := list(record)):
-                self.require(needed, places := self.places(keys), f"Record {ids[i]}")
+                places = self.places(keys)
+                if len(places) < self.width or -1 in places:
+                    self.require(needed, places, f"Record {ids[i]}")
             for j, cell in zip(places, record.values(), strict=True):
-                cells[j][i] = cell
-        cells.pop(-1, None)
-        percentages = context.trained.percentages if context.trained else ()
-        flat, values, others = list[int](), list[float](), {}
+                if j in is_ready and is_ready[j](cell):
+                    flat.append(i * d + j)
+                    values.append(cell)
+                elif j >= 0:
+                    cells[j][i] = cell
+        if cells and min(cells) < d:  # One cell for the parser takes its whole column there.
+            flat, values = _handed_over(flat, values, d, cells)
+        others = {}
         for j, own in cells.items():
-            name, kind = self._typed[j]
-            # The parser would leave these as they are, and most requests hold little else.
-            if kind in _PLAIN and name not in percentages and all(map(_PLAIN[kind], own.values())):
-                flat += range(j, n * d, d) if len(own) == n else [i * d + j for i in own]
-                values += own.values()
-                continue
-            others[j] = Column(name, list(map(own.get, range(n))))
+            others[j] = Column(self._typed[j][0], list(map(own.get, range(n))))
             if len(own) < n:
                 context.unpack(8 * (n - len(own)), "`X`")
                 others[j].absent = np.isin(np.arange(n), list(own), invert=True)
@@ -191,6 +200,11 @@ class Signature:
         return folded
 
     @cached_property
+    def _ready(self) -> dict[int, Callable[[Any], bool]]:
+        """For each column of numbers or booleans, whether a cell needs no parsing."""
+        return {j: _PLAIN[kind] for j, (_, kind) in enumerate(self._typed) if kind in _PLAIN}
+
+    @cached_property
     def _typed(self) -> list[tuple[str, Any]]:
         return [(name, self.kinds.get(name, "number")) for name in self.names or ()]
 
@@ -199,6 +213,20 @@ class Signature:
         return tuple(
             Strings(*own, *(given.get(j) or (np.broadcast_to(-1, n), ()))) for j, own in columns
         )
+
+
+def _handed_over(
+    flat: list[int], values: list[float], d: int, cells: Mapping[int, dict[int, Any]]
+) -> tuple[list[int], list[float]]:
+    """Move the values of the columns that are in `cells` to it, and return the others."""
+    kept = list[int](), list[float]()
+    for place, value in zip(flat, values, strict=True):
+        if (j := place % d) in cells:
+            cells[j][place // d] = value
+        else:
+            kept[0].append(place)
+            kept[1].append(value)
+    return kept
 
 
 def _is_bloated(dense: int, given: int) -> bool:

@@ -66,7 +66,7 @@ def row_keys(X: Any, task: Any, column: str = "task", only: str | None = None) -
     """The index of `X`, and in their own type `task`, the tasks in `column`, or the `only` one."""
     if task is None and (task := _cells_in(X, column)) is None:
         task = only
-    if not isinstance(task, str | list) and np.iterable(task):
+    if not isinstance(task, (str, list)) and np.iterable(task):
         # A copy, and without an index of its own, by which pandas would align it.
         task = task.array.copy() if hasattr(task, "array") else as_cells(task)
     return RowKeys(X.index if hasattr(X, "iloc") else None, task)

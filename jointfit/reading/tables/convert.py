@@ -72,7 +72,8 @@ def strings(
 ) -> tuple[list[Array], list[str]]:
     """Each piece's codes, -1 where it has no value, and the values. Categories ignore case."""
     places: dict[str, int] = {}
-    coded, values = [], list[str]()
+    values: list[str] = []
+    coded = []
     for table, column in pieces:
         codes, cells = table.distinct(column)
         own = []

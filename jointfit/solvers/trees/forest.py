@@ -20,22 +20,25 @@ _TREES_A_TABLE = 1024
 #: Rows are scored in blocks that take about this many masks, which keeps them within the cache.
 _BLOCK_MASKS = 1 << 18
 #: A missing value sorts as the largest number.
-_MISSING = np.finfo(np.float64).max
-_LARGEST = np.nextafter(_MISSING, 0)
+_MISSING = np.array(np.finfo(np.float64).max)
+_LARGEST = np.array(np.nextafter(_MISSING, 0))
 
 
 class _Table(NamedTuple):
     """A column's value leaves the bits `masks[k]`, where `edges[k]` is the first edge not below it.
 
     An edge is the complex number column + value·i. NumPy orders those by column and then by value,
-    so one search serves all `columns`. `values[starts + n]` are the trees' n-th leaves, from 1.
+    so one search serves all `columns`, whose edges of value 0 are the (columns, 1) `origins`.
+    `values[starts + n]` are the trees' n-th leaves, from 1. `one` has the masks' type.
     """
 
     columns: Ints
+    origins: Array
     edges: Array
     masks: Array
     values: Floats
     starts: Ints
+    one: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,16 +88,16 @@ class Forest:
         n, d = X.shape
         if n > (step := _BLOCK_MASKS // (d * min(len(self.feature), _TREES_A_TABLE) + d + 1) + 1):
             return np.vstack([self.scores(X[start : start + step]) for start in range(0, n, step)])
-        total, keys = np.zeros((n, self.n_outputs)), np.empty((d, n), np.complex128)
-        keys.real = np.arange(d)[:, None]
         X = X if isinstance(X, np.ndarray) else X.toarray()
-        np.fmin(np.minimum(X.T, _LARGEST), _MISSING, out=keys.imag)
-        for columns, edges, masks, values, starts in self._tables:
-            alive = np.bitwise_and.reduce(masks.take(edges.searchsorted(keys.take(columns, 0)), 0))
-            found = values.take(starts + np.bitwise_count(alive ^ (alive - 1)))
-            rounds = len(starts) // self.n_outputs
-            total += np.add.reduce(found.reshape(n, self.n_outputs, rounds), 2)
-        return total
+        by_column, total = np.fmin(np.minimum(X, _LARGEST), _MISSING).T, None
+        for columns, origins, edges, masks, values, starts, one in self._tables:
+            keys = origins.repeat(n, 1)
+            keys.imag = by_column if len(columns) == d else by_column.take(columns, 0)
+            alive = np.bitwise_and.reduce(masks.take(edges.searchsorted(keys), 0))
+            found = values.take(starts + np.bitwise_count(alive ^ (alive - one)).astype(np.int64))
+            own = np.add.reduce(found.reshape(n, self.n_outputs, starts.size // self.n_outputs), 2)
+            total = own if total is None else total + own
+        return np.zeros((n, self.n_outputs)) if total is None else total
 
     def goes_left(self, nodes: Ints, values: Floats) -> Bools:
         """(values, nodes) for nodes of one column, given by their ascending flat places."""
@@ -135,8 +138,9 @@ class Forest:
                 masks[:, trees] = np.bitwise_and.reduceat(each, first, axis=1)
                 keys.append(column + 1j * np.fmin(edges, _MISSING))
                 rows.append(masks.take(order, axis=1))
-            leaves = values[start : start + step].ravel(), order * L - 1
-            tables.append(_Table(columns, np.concatenate(keys), np.concatenate(rows), *leaves))
+            splits = columns, columns[:, None] + 0j, np.concatenate(keys), np.concatenate(rows)
+            leaves = values[start : start + step].ravel(), order[None] * L - 1
+            tables.append(_Table(*splits, *leaves, np.ones((), kept.dtype)))
         return tables
 
     def _edges(self, nodes: Ints) -> Floats:

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -62,3 +64,25 @@ def test_labels_decide_the_problem_and_come_back_as_sent(labels, problem, classe
     assert read.problem() == problem
     assert repr(found) == repr(classes)
     assert [None if np.isnan(k) else found[int(k)] for k in y] == labels
+
+
+_ONE_LONG_TEXT = [0] * 5000 + ["x" * 2000]
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        [_ONE_LONG_TEXT],
+        _ONE_LONG_TEXT,
+        [[_ONE_LONG_TEXT]],
+        {"format": "coo", "shape": [1, 1], "row": _ONE_LONG_TEXT, "col": [], "data": []},
+    ],
+)
+def test_a_long_text_among_numbers_is_refused_in_little_memory(X):
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError):
+            parse_matrix(X)
+        assert tracemalloc.get_traced_memory()[1] < 2**20
+    finally:
+        tracemalloc.stop()
