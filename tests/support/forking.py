@@ -90,18 +90,20 @@ def _fork_on_request(requests):
             os._exit(0)
         answer, tell = os.pipe()
         if (middle := os.fork()) == 0:
-            # Set before the second fork, so that the name is there as soon as the process is.
-            request = json.loads(message)
-            Path("/proc/self/comm").write_text(request["words"][-1] or "-")
             if (pid := os.fork()) == 0:
+                # Only this process takes the name: a test that kills by name must spare `middle`.
+                request = json.loads(message)
+                Path("/proc/self/comm").write_text(request["words"][-1] or "-")
                 requests.close()
+                os.close(tell)
                 return request, fds
             os.write(tell, str(pid).encode())
             os._exit(0)
-        os.waitpid(middle, 0)
-        requests.send(os.read(answer, 32))
-        for fd in answer, tell, *fds:
+        for fd in tell, *fds:
             os.close(fd)
+        os.waitpid(middle, 0)
+        with os.fdopen(answer, "rb") as pipe:  # It ends when the fork has its name.
+            requests.send(pipe.read())
 
 
 def _become(request, fds):

@@ -3,9 +3,10 @@
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection
 
+import psutil
 import pytest
 
 from jointfit import Client
@@ -117,7 +118,8 @@ def test_limits_and_crashes_fail_the_job_and_not_the_worker(start):
         running(service, job_id)
         while service.job(job_id)["status"] == "running":
             for child in fit_children(worker):
-                child.kill()
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()
     assert "3 attempts: the child process was killed" in failure(job_id)
     assert service.train(small, **PLAIN)
 
