@@ -85,12 +85,18 @@ class Sets(Conformal):
 
 @dataclass(frozen=True, eq=False)
 class Intervals(Conformal):
-    """`lowest` and `highest` are the ends of the labels' scale, where it evidently has them."""
+    """Bounds at so many spreads from the prediction.
+
+    Attributes:
+        lowest, highest: the ends of the labels' scale, where it evidently has them.
+        last_times: (T + 1,) the time of each task's last label, and of the last of all; or None.
+    """
 
     kind = "conformal_intervals"
     spread: Spread
     lowest: float | None
     highest: float | None
+    last_times: Floats | None = None
 
     def bounds(self, rows: Rows, level: float) -> Floats:
         """(n, 2) lower and upper. They hold the prediction, if that lies on the labels' scale."""
@@ -109,7 +115,9 @@ class Intervals(Conformal):
         return bounds
 
     def take_tasks(self, order: Ints) -> Self:
-        return replace(self, spread=self.spread.take_tasks(order))
+        if (times := self.last_times) is not None:
+            times = times[np.minimum(np.append(order, -1), len(times) - 1)]
+        return replace(self, spread=self.spread.take_tasks(order), last_times=times)
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         (settings, arrays), (spread, own) = super().dump(), self.spread.dump()
@@ -118,7 +126,15 @@ class Intervals(Conformal):
     @classmethod
     def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
         spread = Spread.restore(settings["spread"], grouped(arrays)["spread"])
-        return cls(arrays["scores"], arrays["unseen"], **{**settings, "spread": spread})
+        own = {**settings, "spread": spread, "last_times": arrays.get("last_times")}
+        return cls(arrays["scores"], arrays["unseen"], **own)
+
+
+def time_ahead(last_times: Floats | None, task: Ints, time: Floats | None) -> Floats:
+    """How long after its task's last label each row is; 0 if it is not, or has no time."""
+    if last_times is None or time is None:
+        return np.zeros(len(task))
+    return np.fmax(time - last_times[task], 0)
 
 
 def _beyond(scores: Floats, level: float) -> int:

@@ -12,7 +12,14 @@ from jointfit.display import result_frames
 from jointfit.display.result_frames import RowKeys
 from jointfit.errors import InputError
 from jointfit.model.blend import Blend
-from jointfit.model.conformal import Conformal, Intervals, Sets, check_level, no_intervals
+from jointfit.model.conformal import (
+    Conformal,
+    Intervals,
+    Sets,
+    check_level,
+    no_intervals,
+    time_ahead,
+)
 from jointfit.model.explanation import Explainer, Explanation
 from jointfit.model.intake import Batch, Intake, in_place
 from jointfit.model.profile import Profile
@@ -136,7 +143,8 @@ class Predictor:
                 found.append(conformal.members(own, predicted, labels == 0, level))
             elif isinstance(conformal, Intervals):
                 task = np.broadcast_to(rows.task, len(own))
-                found.append(conformal.bounds(Rows(own, task, labels, rows.frame), level))
+                ahead = time_ahead(conformal.last_times, task, rows.time)
+                found.append(conformal.bounds(Rows(own, task, labels, rows.frame, ahead), level))
         return in_order(groups, found)
 
 

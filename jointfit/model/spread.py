@@ -1,8 +1,9 @@
 """A model of how large a prediction's error is likely to be, below it and above it.
 
 The log of the mean absolute error is additive: curves in the prediction and in a few columns, an
-effect for the task, and a term that falls as the task's labels grow. It is fitted as a gamma
-regression, in which each curve's shrinkage is estimated too, so that most stay flat.
+effect for the task, a term that falls as the task's labels grow, and one that rises with the time
+since its last label. It is fitted as a gamma regression, in which each curve's shrinkage is
+estimated too, so that most stay flat.
 """
 
 from collections.abc import Sequence
@@ -27,19 +28,30 @@ _STEPS, _DAMPING, _BLOCK_ROWS = 10, 0.8, 8192
 _PREDICTION_PRIOR, _COLUMN_PRIOR = 0.2, 0.002
 #: The numbers of weights of its own that a task may in effect have.
 _FREEDOMS = (1, 2, 4, 8, 16, 32)
+#: The variance that drift may add over the usual time ahead, as a multiple of the noise's.
+_DRIFTS = (0, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16)
 
 
 class Rows(NamedTuple):
-    """Predicted rows. `labels` counts those of each row's task; `frame` is for shared columns."""
+    """Predicted rows.
+
+    Attributes:
+        labels: how many each row's task has.
+        frame: the rows themselves, where tasks share their columns.
+        ahead: the time since the task's last label; 0 without a time column.
+    """
 
     predicted: Floats
     task: Ints
     labels: Ints
     frame: Frame | None
+    ahead: Floats
 
     def take(self, rows: Bools | Ints | slice) -> "Rows":
         frame = None if self.frame is None else self.frame.take(rows)
-        return Rows(self.predicted[rows], self.task[rows], self.labels[rows], frame)
+        return Rows(
+            self.predicted[rows], self.task[rows], self.labels[rows], frame, self.ahead[rows]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +66,7 @@ class Spread(Stage):
         task_effects: (T + 1,), ending in 0 for a task never seen.
         variety, freedom: with n labels a task's error variance is 1 + ρ / (1 + nρ / freedom) times
             the noise's, where ρ is `variety`. That is exact for so many random effects.
+        drift: the variance grows by this share for each unit of time ahead, as in a random walk.
     """
 
     knots: list[float]
@@ -65,6 +78,7 @@ class Spread(Stage):
     task_effects: Floats
     variety: float
     freedom: float
+    drift: float = 0.0
 
     @classmethod
     def fit(cls, rows: Rows, errors: Floats, n_tasks: int, unseen: float) -> tuple[Self, Floats]:
@@ -84,8 +98,11 @@ class Spread(Stage):
         X -= (centre := X.mean(axis=0))
         rough = sizes / np.exp(_regress(X[:, curve < 2], curve[curve < 2], sizes).left_out)
         options = (spread._with_size(rows.labels, unseen, freedom) for freedom in _FREEDOMS)
-        spread = min(options, key=lambda own: _misfit(rough, own._size_term(rows.labels)))
-        offset = spread._size_term(rows.labels)
+        spread = min(options, key=lambda own: _misfit(rough, own._offset(rows)))
+        if usual := float(rows.ahead.mean()):
+            options = (replace(spread, drift=drift / usual) for drift in _DRIFTS)
+            spread = min(options, key=lambda own: _misfit(rough, own._offset(rows)))
+        offset = spread._offset(rows)
         both = _regress(X, curve, sizes / np.exp(offset), rows.task, n_tasks)
         weights, intercepts = np.tile(both.weights[:, None], 2), np.full(2, both.intercept)
         logs = offset + both.left_out
@@ -105,7 +122,7 @@ class Spread(Stage):
         if (n := len(rows.task)) > _BLOCK_ROWS:
             starts = range(0, n, _BLOCK_ROWS)
             return np.vstack([self.of(rows.take(slice(k, k + _BLOCK_ROWS))) for k in starts])
-        shared = self.task_effects[rows.task] + self._size_term(rows.labels)
+        shared = self.task_effects[rows.task] + self._offset(rows)
         X = np.hstack(self._blocks(rows))
         logs = (X - self.centre[: X.shape[1]]) @ self.weights[: X.shape[1]] + self.intercepts
         return np.exp(logs + shared[:, None])
@@ -127,6 +144,9 @@ class Spread(Stage):
         if rows.frame is not None:
             blocks += [_features(rows.frame, *curve) for curve in self.curves]
         return blocks
+
+    def _offset(self, rows: Rows) -> Floats:
+        return self._size_term(rows.labels) + np.log1p(self.drift * rows.ahead) / 2
 
     def _size_term(self, labels: Ints) -> Floats:
         return np.log1p(self.variety / (1 + labels * self.variety / self.freedom)) / 2

@@ -146,7 +146,7 @@ class Training:
         cross = CrossChoice(held_out, folds, plan) if plan.report else None
         folds = cross.folds if cross else folds
         output = cross.output(self._portfolio.choose) if cross else held_out.output(choice)
-        backtest = Backtest(model, self._dataset, self._y, np.flatnonzero(folds.scored), output)
+        backtest = Backtest.of_folds(model, self._dataset, self._y, folds, output)
         if cross:
             is_auto = self._spec.method == AUTO
             report = make_report(self._tasks, plan, held_out, cross, output, choice, is_auto)

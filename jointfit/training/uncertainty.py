@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from jointfit.data.dataset import Dataset
 from jointfit.data.tasks import UNSEEN
-from jointfit.model.conformal import Conformal, Intervals, Sets, order_statistics
+from jointfit.model.conformal import Conformal, Intervals, Sets, order_statistics, time_ahead
 from jointfit.model.model import Model
 from jointfit.model.spread import Rows, Spread
 from jointfit.reading.matching import Matched
 from jointfit.schemas import Coverage
+from jointfit.training.folds import Folds
 from jointfit.types import Array, Bools, Floats, Ints
 
 _LEVELS = (0.5, 0.8, 0.9, 0.95)
@@ -32,6 +34,7 @@ class Backtest:
     Attributes:
         rows: their ascending numbers. `y` has all the data set's labels, as `Dataset.targets` does.
         output: predictions or probabilities.
+        ahead: how long after its task's last known label each row lay, where rows have a time.
     """
 
     model: Model
@@ -39,6 +42,21 @@ class Backtest:
     y: Floats
     rows: Ints
     output: Floats
+    ahead: Floats | None = None
+
+    @classmethod
+    def of_folds(
+        cls, model: Model, dataset: Dataset, y: Floats, folds: Folds, output: Floats
+    ) -> Self:
+        """`output` is for the rows that `folds` score."""
+        ahead = np.zeros(len(y))
+        for fold in folds.numbers if folds.scheme == "time" and dataset.time is not None else ():
+            last, own = (
+                _last_times(dataset, folds.training(fold) & ~np.isnan(y)),
+                folds.held_out(fold),
+            )
+            ahead[own] = time_ahead(last, dataset.row_task, dataset.time)[own]
+        return cls(model, dataset, y, np.flatnonzero(folds.scored), output, ahead[folds.scored])
 
     def conformal(self) -> Conformal:
         own = self._at_most(_MOST_ROWS)
@@ -60,7 +78,8 @@ class Backtest:
         return found
 
     def take(self, chosen: Bools | Ints) -> "Backtest":
-        return replace(self, rows=self.rows[chosen], output=self.output[chosen])
+        ahead = None if self.ahead is None else self.ahead[chosen]
+        return replace(self, rows=self.rows[chosen], output=self.output[chosen], ahead=ahead)
 
     @cached_property
     def labels(self) -> Floats:
@@ -90,7 +109,8 @@ class Backtest:
         if matcher.shared and not matcher.layouts:
             groups = matched_rows(self.model, self.dataset, self.rows)
             frame = groups[0].frame if len(groups) == 1 else None
-        return Rows(self.output, self.task, labels[self.task], frame)
+        ahead = np.zeros(len(self.rows)) if self.ahead is None else self.ahead
+        return Rows(self.output, self.task, labels[self.task], frame, ahead)
 
     def _chances(self, probabilities: Floats | Bools) -> Array:
         return probabilities[np.arange(len(self.rows)), self.labels.astype(np.int64)]
@@ -130,7 +150,8 @@ class Backtest:
             none = np.zeros_like(unseen.task)
             rows = unseen._predicted._replace(task=none + UNSEEN, labels=none)
             nothing = np.sort(spread.scaled(rows, blind))
-        return Intervals(order_statistics(scores, self.weights), nothing, spread, *_ends(y))
+        last = _last_times(self.dataset, ~np.isnan(self.y)) if spread.drift else None
+        return Intervals(order_statistics(scores, self.weights), nothing, spread, *_ends(y), last)
 
     def _outcomes(self, conformal: Conformal, level: float) -> Floats:
         """(3, n) whether each label was held, how wide that took, and the row's weight."""
@@ -145,11 +166,18 @@ class Backtest:
         return np.array([held, width, self.weights], np.float64)
 
 
-def recalibrated(model: Model, previous: Model, new_rows: Dataset | None) -> Model:
+def recalibrated(model: Model, rows: Dataset, previous: Model, new_rows: Dataset | None) -> Model:
     """`model`, with intervals or sets that follow the errors of its `previous` version.
 
-    `new_rows` are rows that `model` has been fitted to and `previous` has never seen.
+    `model` has been fitted to `rows`, of which `previous` has never seen the `new_rows`.
     """
+    conformal = _followed(model, previous, new_rows)
+    if isinstance(conformal, Intervals) and conformal.last_times is not None:
+        conformal = replace(conformal, last_times=_last_times(rows, ~np.isnan(rows.labels.y)))
+    return model.with_conformal(conformal)
+
+
+def _followed(model: Model, previous: Model, new_rows: Dataset | None) -> Conformal | None:
     info = model.info
     same_columns = model.matcher.shared and _columns(model) == _columns(previous)
     conformal = model.conformal
@@ -158,32 +186,42 @@ def recalibrated(model: Model, previous: Model, new_rows: Dataset | None) -> Mod
         order = np.array([places.get(name, UNSEEN) for name in info.tasks])
         conformal = previous.conformal.take_tasks(order)
     if new_rows is None:
-        return model.with_conformal(conformal)
+        return conformal
     data = previous.matcher.with_roles(new_rows)
     y = data.targets(info.problem, info.classes)[0]
     usable = ~np.isnan(y) & np.isin(data.task_names, previous.info.tasks)[data.row_task]
     usable &= True if data.weight is None else data.weight > 0
     rows = np.flatnonzero(usable)
     if not len(rows) or previous.info.classes != info.classes:
-        return model.with_conformal(conformal)
+        return conformal
     rows = rows[drawn(len(rows), _MOST_ROWS)]
     output = previous.blend.output(matched_rows(previous, data, rows), [])
     backtest = Backtest(model, data, y, rows, output)
     if conformal is None:
-        return model.with_conformal(backtest.conformal())
+        return backtest.conformal()
+    if isinstance(conformal, Intervals) and data.time is not None:
+        ahead = time_ahead(conformal.last_times, backtest.task, data.time[rows])
+        backtest = replace(backtest, ahead=ahead)
     earlier = conformal.scores
     worth = np.full(len(earlier), min(max(_KEPT_SCORES - len(rows), 0) / len(earlier), 1))
     weights = np.append(backtest.weights / backtest.weights.mean(), worth)
     scores = np.append(backtest.scores(conformal), earlier)[weights > 0]
-    return model.with_conformal(
-        replace(conformal, scores=order_statistics(scores, weights[weights > 0]))
-    )
+    return replace(conformal, scores=order_statistics(scores, weights[weights > 0]))
 
 
 def matched_rows(model: Model, dataset: Dataset, rows: Ints) -> list[Matched]:
     """These ascending rows, of tasks that the model has."""
     some = dataset.take(rows)
     return model.matcher.match_dataset(some, _numbers(model, some), [])
+
+
+def _last_times(dataset: Dataset, rows: Bools) -> Floats | None:
+    """(T + 1,) the latest time among each task's `rows`, or else among all of them."""
+    if dataset.time is None:
+        return None
+    last = np.full(len(dataset.task_names) + 1, np.nan)
+    np.fmax.at(last, dataset.row_task[rows], dataset.time[rows])
+    return np.where(np.isnan(last), np.fmax.reduce(last), last)
 
 
 def _numbers(model: Model, dataset: Dataset) -> Ints:

@@ -79,7 +79,7 @@ def update(
     training = Training(rows, spec, encoders=model.text_encoders)
     refitted = training.refit(blend, bool(info.calibrated), within(progress, 0.05, 0.9))
     new_rows = rows.take(tested.rows) if tested else None
-    refitted = recalibrated(refitted, model, new_rows)
+    refitted = recalibrated(refitted, rows, model, new_rows)
 
     present = set(info.tasks)
     change = UpdateReport(

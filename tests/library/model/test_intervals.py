@@ -10,6 +10,7 @@ from jointfit.errors import ConflictError, InputError
 from jointfit.model.conformal import order_statistics
 from jointfit.training.additions import add_tasks
 from jointfit.training.uncertainty import recalibrated
+from jointfit.training.updates import update
 from tests.support.training import dataset, related, reloaded, train
 
 SIZES = [3] * 60 + [60] * 20
@@ -109,11 +110,34 @@ def test_an_update_follows_the_previous_versions_errors_on_the_new_rows():
     old, new = drawn([60] * 10, 0), drawn([40] * 10, 1, noise=0.6)
     previous = train(old, "bayes", params={"loss": "gamma"})
     refitted = train(old[::-1], "bayes", params={"loss": "gamma"}, report=False)
-    later, updated = drawn([200] * 10, 2, noise=0.6), recalibrated(refitted, previous, dataset(new))
+    later = drawn([200] * 10, 2, noise=0.6)
+    updated = recalibrated(refitted, dataset(old), previous, dataset(new))
     assert tried(previous, later)[1].mean() < 0.6
     assert tried(reloaded(updated), later)[1].mean() == pytest.approx(0.9, abs=0.04)
-    from_nothing = recalibrated(refitted, refitted, dataset(new))
+    from_nothing = recalibrated(refitted, dataset(old), refitted, dataset(new))
     assert tried(from_nothing, later)[1].mean() == pytest.approx(0.9, abs=0.04)
+
+
+def test_intervals_widen_with_the_time_ahead_only_if_errors_do():
+    def tasks(series, times):
+        X = [{"t": int(t)} for t in times]
+        return [{"name": str(k), "X": X, "y": y[times]} for k, y in enumerate(series)]
+
+    def at(model, time):
+        answer = model.answer([{"t": time}] * 30, model.info.tasks, interval=0.9)
+        return np.subtract(answer.upper, answer.lower).mean()
+
+    steps, options = np.random.default_rng(0).normal(size=(30, 100)), {"time_column": "t"}
+    walks, past = steps.cumsum(axis=1), np.arange(80)
+    noise = train(tasks(steps, past), "seasonal", options=options, report=True)
+    assert at(noise, 95) / at(noise, 80) < 1.2
+    model = reloaded(train(tasks(walks, past), "seasonal", options=options, report=True))
+    # A random walk's deviation after 16 steps is four times that after one.
+    assert 2.5 < at(model, 95) / at(model, 80) < 5
+
+    earlier, newer = (dataset(tasks(walks, own), **options) for own in (past, np.arange(80, 95)))
+    updated = update(model, [earlier], newer).model
+    assert at(updated, 95) == pytest.approx(at(model, 80), rel=0.3)
 
 
 def test_what_cannot_be_calibrated_says_what_to_do():
