@@ -49,6 +49,12 @@ class Params(BaseParams):
         "last, or so many units of a time that is a plain number.",
         exclude_if=lambda value: value is None,
     )
+    time_features: bool = Field(
+        True,
+        description="With a time column: add its trend, cycles, recent level and usual season to "
+        "the other columns.",
+        exclude_if=bool,
+    )
 
 
 class SelfTraining(Params):

@@ -121,5 +121,10 @@ def dated_entries(usual: Sequence[Entry], tasks: Tasks) -> Iterator[Entry]:
             trees = {"n_leaves": 8} | ({"n_trees": _FEW_TREES} if is_bare else {})
             yield Entry(rank, method, params | recent | (trees if method == "boost" else {}))
     if not tasks.n_classes:
+        if tasks.shared and len(tasks) > 1 and not is_bare:
+            # The others start from the recent level, which ages. This one follows the columns.
+            timeless = {"covariance": "diagonal", "time_features": False}
+            log = {"loss": name} if (name := log_loss_for(tasks)) else {}
+            yield Entry(3, "bayes", log | timeless)
         yield Entry(1, "seasonal", {})
         yield Entry(3, "last_period", {})

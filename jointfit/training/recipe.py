@@ -38,7 +38,8 @@ class Recipe:
 
     @classmethod
     def of(cls, method: Method[Any], params: Params) -> Self:
-        text, time = params.text_features or WORDS, method.time_use(params)
+        text = params.text_features or WORDS
+        time = method.time_use(params) if params.time_features else None
         return cls(
             replace(method.encoding(params), text=text, text_weight=params.text_weight, time=time),
             isinstance(params, SelfTraining) and params.self_training,

@@ -235,6 +235,8 @@ def _check_params(
             raise InputError("`half_life` needs a data set with a `time_column`. Leave it out.")
         if recipe.half_life and not method.takes_weights:
             raise InputError(f"`{method.name}` cannot weigh rows. Leave out `half_life`.")
+        if not (params.time_features or method.uses_features):
+            raise InputError(f"`{method.name}` uses only the time. Leave out `time_features`.")
         if recipe.self_training and problem == "regression":
             raise InputError("`self_training` is for classification. Leave it out.")
         if (

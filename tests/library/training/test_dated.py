@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from jointfit.errors import JointfitWarning
+from jointfit.errors import InputError, JointfitWarning
 from jointfit.features.time.calendar import Calendar
 from jointfit.training.updates import update
 from tests.support.panels import as_tasks, panel
@@ -123,6 +123,36 @@ def test_recent_rows_can_weigh_more():
     model = train(tasks, "pooled", params={"ridge": 1.0, "half_life": [10, 1000]})
     assert model.info.params["half_life"] == 10
     assert model.predict([[1.0], [-1.0]], "a", time=200) == pytest.approx([1, -1], abs=0.25)
+
+
+def test_without_time_features_the_time_changes_no_prediction():
+    plain = related()
+    dated = [task | {"time": list(range(18))} for task in plain]
+    params = {"ridge": 1.0, "time_features": False}
+    model = reloaded(train(dated, "pooled", params=params, report=True))
+    expected = train(plain, "pooled", params={"ridge": 1.0}).predict(plain[0]["X"], "a")
+    assert model.report.validation.scheme == "time"
+    assert_allclose(model.predict(plain[0]["X"], "a", time=20), expected)
+    with pytest.raises(InputError, match="uses only the time"):
+        train(dated, "seasonal", params={"time_features": False})
+
+
+def test_a_default_job_follows_a_column_that_moves_the_level():
+    """Sales are proportional to a slow index, which turns upwards after the training rows."""
+    rng, time = np.random.default_rng(0), np.arange(60)
+    rows = []
+    for name, size in enumerate(np.geomspace(20, 2000, 12)):
+        index = np.exp(0.6 * np.cos(time / 13 + rng.normal(0, 0.2)))
+        sales = size * index * rng.lognormal(0, 0.03, len(time))
+        rows.append(pd.DataFrame({"task": f"t{name}", "t": time, "x": np.log(index), "y": sales}))
+    table = pd.concat(rows)
+    tasks = [
+        {"name": name, "X": own[["x"]].to_numpy(), "y": own.y.tolist(), "time": own.t.tolist()}
+        for name, own in table[table.t < 42].groupby("task")
+    ]
+    model, later = reloaded(train(tasks)), table[(table.t >= 52) & (table.task == "t11")]
+    predicted = model.predict(later[["x"]].to_numpy(), "t11", time=later.t.tolist())
+    assert np.abs(predicted / later.y - 1).mean() < 0.1
 
 
 @pytest.mark.parametrize("classes", [0, 2])
