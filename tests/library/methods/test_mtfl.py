@@ -88,9 +88,11 @@ def test_an_added_ridge_matches_cvxpy(penalty, n_classes, ridge):
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
-@pytest.mark.parametrize("d", [6, 60])
-def test_nearly_free_intercepts(n_classes, d):
-    check(random_tasks(n_classes, sizes=(14, 16, 20), d=d), intercept_ridge=1e-9)
+@pytest.mark.parametrize(
+    ("sizes", "d"), [((14, 16, 20), 6), ((8, 9, 10), 30)], ids=["tall", "wide"]
+)
+def test_nearly_free_intercepts(n_classes, sizes, d):
+    check(random_tasks(n_classes, sizes=sizes, d=d), intercept_ridge=1e-9)
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
