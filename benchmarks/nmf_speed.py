@@ -85,7 +85,7 @@ def _factorise(own: list[OwnTask], tol: float, max_iter: int) -> Factorisation:
 
 def _classify(own: list[OwnTask], factors: Factorisation) -> None:
     problem = RegMVMT(
-        [TaskViews(task.X, task.labelled, task.outputs) for task in own],
+        [TaskViews(task.X, task.labelled, task.outputs, task.weights) for task in own],
         [task.labels for task in own],
         factors.W,
         factors.Z,
