@@ -111,7 +111,10 @@ class Encoder(Stage):
 
     def encode(self, rows: Matched, warnings: list[str]) -> Matrix:
         features, frame = self.spaces[rows.space], rows.frame
-        if rows.layout is not None:
+        if rows.named is not None:
+            if features.imputes(rows.inputs):  # Or else the absent values are zero already.
+                frame = _masked(frame, rows.named.toarray(), True)
+        elif rows.layout is not None:
             held = _held([rows.layout], rows.inputs)
             frame = _masked(frame, held, features.imputes(rows.inputs))
         X = features.apply(frame, rows.inputs, warnings)

@@ -1,6 +1,6 @@
 """A model's first stage: rows in any form, matched to the columns that it was trained on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -22,6 +22,7 @@ from jointfit.reading.tables import Column, Context, Table
 from jointfit.reading.tables.context import KIND_OPTIONS
 from jointfit.reading.tables.convert import numbers
 from jointfit.reading.tables.role_columns import carried, no_exposure
+from jointfit.reading.unseen_columns import named_columns
 from jointfit.stage import Stage
 from jointfit.types import Array, Floats, Ints, Matrix
 from jointfit.wording import listed, quoted
@@ -44,6 +45,8 @@ class Matched(NamedTuple):
         space: which of the model's feature spaces `inputs` is; 0 where tasks share one.
         layout: the columns that these tasks hold, unless that is all of them.
         places: where the rows stand among all that were matched.
+        named: (rows, columns) the keys of each record, where those of tasks never seen differ.
+            `layout` is then the columns that all of them hold.
         exposure, time, time_offset: as in `Dataset`, where the model was trained with them. The
             time is NaN in a row that lacks it.
     """
@@ -57,6 +60,7 @@ class Matched(NamedTuple):
     exposure: Floats | None = None
     time: Floats | None = None
     time_offset: Floats | None = None
+    named: sparse.csr_array | None = None
 
     @property
     def local_time(self) -> Floats | None:
@@ -64,7 +68,7 @@ class Matched(NamedTuple):
 
     def take(self, rows: slice | Ints) -> "Matched":
         task = self.task if isinstance(self.task, int) else self.task[rows]
-        own = _taken({role: getattr(self, role) for role in _CARRIED}, rows)
+        own = _taken({role: getattr(self, role) for role in (*_CARRIED, "named")}, rows)
         return self._replace(frame=self.frame.take(rows), task=task, places=_ALL, **own)
 
 
@@ -84,7 +88,7 @@ def in_order(groups: Sequence[Matched], results: Sequence[Matrix]) -> Matrix:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Matcher(Stage):
-    """Tasks are given by number. `UNSEEN` is a task never seen, with all the shared columns.
+    """Tasks are given by number. `UNSEEN` is a task never seen, which may hold any column.
 
     Attributes:
         spaces: the columns of all tasks when `shared`, else of each.
@@ -166,14 +170,16 @@ class Matcher(Stage):
         context = self._context([] if warnings is None else warnings)
         roles = self._carried(rows, given, context) if self.carried_columns else {}
         if isinstance(task, int):
-            return [self._matched(self._from_rows(rows, None, task, context), task, task, roles)]
+            own = self._matched(self._from_rows(rows, None, task, context), task, task, roles)
+            return [own if task != UNSEEN else self._unseen(own, rows, context.warnings)]
         if (n := _count(rows)) != len(task):
             raise InputError(f"There are {n} rows but {len(task)} task names.")
         groups, matched = groups_of(self._arrangements(task)), []
         for places in groups:
             first = int(task[places[0]])
             frame = self._from_rows(rows, places if len(groups) > 1 else None, first, context)
-            matched.append(self._matched(frame, first, task[places], roles, places))
+            own = self._matched(frame, first, task[places], roles, places)
+            matched.append(own if first != UNSEEN else self._unseen(own, rows, context.warnings))
         return matched or self.match(X, 0)
 
     def match_dataset(self, dataset: Dataset, tasks: Ints, warnings: list[str]) -> list[Matched]:
@@ -197,7 +203,10 @@ class Matcher(Stage):
                 places = np.concatenate([np.arange(*dataset.offsets[k : k + 2]) for k in group])
                 frame = frame.take(places) if len(group) > 1 else dataset.frame(t)
             frame = self._from_frame(dataset, frame, t, first, warnings)
-            matched.append(self._matched(frame, first, row_task[places], roles, places))
+            own = self._matched(frame, first, row_task[places], roles, places)
+            if first == UNSEEN:
+                own = self._unseen(own, dataset.own_frame(t), warnings)
+            matched.append(own)
         return matched
 
     def extended(self, dataset: Dataset, n_tasks: int, warnings: list[str]) -> Self:
@@ -312,6 +321,22 @@ class Matcher(Stage):
             frame = self.missing.in_frame(frame, spared)
         matched = Matched(frame, task, space, inputs, layout, places)
         return matched._replace(**_taken(roles, places)) if roles else matched
+
+    def _unseen(self, rows: Matched, given: Any, warnings: list[str]) -> Matched:
+        """The rows of a task never seen, which holds the columns that `given` names."""
+        if not self.layouts or rows.inputs.names is None or not len(rows.frame):
+            return rows
+        headers: Iterable[Iterable[str]]
+        if isinstance(given, list):
+            headers = (given[i] for i in np.arange(len(given))[rows.places])
+        elif isinstance(given, Table) and not given.positional:
+            headers = [given.feature_names()]
+        elif isinstance(given, Frame) and given.names is not None:
+            headers = [given.columns()]
+        else:
+            return rows
+        layout, named = named_columns(headers, rows.inputs, self.layouts, warnings)
+        return rows._replace(layout=layout, named=named)
 
     def _carried(self, rows: Any, given: Mapping[str, Any], context: Context) -> dict[str, Any]:
         n = _count(rows)

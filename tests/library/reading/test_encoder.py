@@ -1,6 +1,7 @@
 """`preprocess: auto`, and how rows at prediction are matched to the columns of training."""
 
 import io
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from jointfit.data.dataset import Dataset
 from jointfit.errors import InputError
+from jointfit.reading.options import Limits, Source
 from jointfit.training.additions import add_tasks
 from tests.support.training import dataset, encoded_rows, reloaded, train
 
@@ -153,6 +155,35 @@ def test_tasks_may_hold_different_columns():
         assert_allclose(model.predict(task["X"], task["name"]), task["y"], atol=0.05)
         assert_allclose(model.predict(records, task["name"]), task["y"], atol=0.05)
     assert model.evaluate(dataset(tasks[::-1])).overall["rmse"] < 0.05
+
+
+@pytest.mark.parametrize("method", ["pooled", "bayes", "boost"])
+def test_a_task_never_seen_holds_the_columns_that_its_rows_name(method, tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=200), "year": rng.integers(2000, 2021, 200)})
+    table["colour"] = rng.choice(["red", "blue"], 200)
+    y = table.x + 0.1 * (table.year - 2010)
+    tasks = [
+        {"name": "a", "X": table[["x", "year"]].to_dict("records"), "y": y.tolist()},
+        {"name": "b", "X": table[["x", "colour"]].to_dict("records"), "y": table.x.tolist()},
+    ]
+    model = reloaded(train(tasks, method))
+    ask = partial(model.answer, task="new", unknown_task="shared")
+    records = [{"x": 1}, {"x": 1, "year": 2015}, {"x": 1, "colour": "red"}]
+    alone = [ask([record]).predictions[0] for record in records]
+    assert alone == pytest.approx([1, 1.5, 1], abs=0.3)
+    for record, expected in zip(records, alone, strict=True):
+        frame, file = pd.DataFrame([record]), Source("a.csv", tmp_path / "a.csv")
+        frame.to_csv(file.path, index=False)
+        from_file = model.answer_files([file], Limits(), task="new", unknown_task="shared")
+        for answer in ask([record]), ask(frame), from_file:
+            assert (answer.predictions, answer.warnings) == (pytest.approx([expected]), [])
+        labelled = dataset([{"name": "new", "X": [record], "y": [expected]}])
+        assert model.evaluate(labelled, unknown_task="shared").overall["rmse"] < 1e-9
+    mixed = ask([records[1], *records], task=["a", "new", "other", "new"])
+    assert (mixed.predictions[1:], mixed.warnings) == (pytest.approx(alone), [])
+    assert "lack the column 'x'" in ask([{"year": 2015}]).warnings[0]
+    assert "lack the columns 'x', 'year' and 'colour'" in ask([{"z": 1}]).warnings[0]
 
 
 def test_a_stored_data_set_opens_whole():

@@ -1,0 +1,34 @@
+"""Which columns a task never seen holds, where the model's tasks differ in theirs."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+import numpy as np
+from scipy import sparse
+
+from jointfit.reading.signature import Signature
+from jointfit.types import Ints
+from jointfit.wording import Alert, listed
+
+
+def named_columns(
+    headers: Iterable[Iterable[str]],
+    inputs: Signature,
+    layouts: Sequence[Ints],
+    warnings: list[str],
+) -> tuple[Ints, sparse.csr_array | None]:
+    """`Matched.layout` and `Matched.named`, from a table's one header or each record's keys."""
+    columns, ends = list[int](), [0]
+    for names in headers:
+        columns += (j for j in inputs.places(names) if j >= 0)
+        ends.append(len(columns))
+    layout = np.flatnonzero(np.bincount(columns, minlength=1) == len(ends) - 1)
+    expected = reduce(np.intersect1d, layouts) if columns else np.arange(inputs.width)
+    if lacking := [inputs.name(j) for j in np.setdiff1d(expected, layout) if j >= 0]:
+        names = listed(lacking, "column")
+        said = f"Rows of a task never seen lack the {names}. Check the names, or add the values."
+        warnings.append(Alert(said, "new_gap", names))
+    if len(columns) == len(layout) * (len(ends) - 1):
+        return layout, None
+    shape = len(ends) - 1, inputs.width
+    return layout, sparse.csr_array((np.ones(len(columns), bool), columns, ends), shape=shape)
