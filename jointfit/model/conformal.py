@@ -13,7 +13,7 @@ import numpy as np
 
 from jointfit.archive import grouped, prefixed
 from jointfit.errors import ConflictError, InputError
-from jointfit.model.spread import Rows, Spread
+from jointfit.model.spread import PredictedRows, Spread
 from jointfit.stage import Stage
 from jointfit.types import Array, Bools, Floats, Ints
 from jointfit.wording import figure
@@ -98,7 +98,7 @@ class Intervals(Conformal):
     highest: float | None
     last_times: Floats | None = None
 
-    def bounds(self, rows: Rows, level: float) -> Floats:
+    def bounds(self, rows: PredictedRows, level: float) -> Floats:
         """(n, 2) lower and upper. They hold the prediction, if that lies on the labels' scale."""
         self._require(level)
         reach = wider = _reach(self.scores, level)

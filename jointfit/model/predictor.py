@@ -23,7 +23,7 @@ from jointfit.model.conformal import (
 from jointfit.model.explanation import Explainer, Explanation
 from jointfit.model.intake import Batch, Intake, in_place
 from jointfit.model.profile import Profile
-from jointfit.model.spread import Rows
+from jointfit.model.spread import PredictedRows
 from jointfit.parts.base import by_task
 from jointfit.reading.matching import Matched, Matcher, in_order
 from jointfit.report.metrics import Decision
@@ -144,7 +144,9 @@ class Predictor:
             elif isinstance(conformal, Intervals):
                 task = np.broadcast_to(rows.task, len(own))
                 ahead = time_ahead(conformal.last_times, task, rows.time)
-                found.append(conformal.bounds(Rows(own, task, labels, rows.frame, ahead), level))
+                found.append(
+                    conformal.bounds(PredictedRows(own, task, labels, rows.frame, ahead), level)
+                )
         return in_order(groups, found)
 
 

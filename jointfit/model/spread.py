@@ -32,7 +32,7 @@ _FREEDOMS = (1, 2, 4, 8, 16, 32)
 _DRIFTS = (0, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16)
 
 
-class Rows(NamedTuple):
+class PredictedRows(NamedTuple):
     """Predicted rows.
 
     Attributes:
@@ -47,9 +47,9 @@ class Rows(NamedTuple):
     frame: Frame | None
     ahead: Floats
 
-    def take(self, rows: Bools | Ints | slice) -> "Rows":
+    def take(self, rows: Bools | Ints | slice) -> "PredictedRows":
         frame = None if self.frame is None else self.frame.take(rows)
-        return Rows(
+        return PredictedRows(
             self.predicted[rows], self.task[rows], self.labels[rows], frame, self.ahead[rows]
         )
 
@@ -81,7 +81,9 @@ class Spread(Stage):
     drift: float = 0.0
 
     @classmethod
-    def fit(cls, rows: Rows, errors: Floats, n_tasks: int, unseen: float) -> tuple[Self, Floats]:
+    def fit(
+        cls, rows: PredictedRows, errors: Floats, n_tasks: int, unseen: float
+    ) -> tuple[Self, Floats]:
         """Also each error divided by the spread that the other rows would have given it.
 
         `unseen` is the mean squared error in a task never seen, as a multiple of that in these.
@@ -118,7 +120,7 @@ class Spread(Stage):
         )
         return fitted, errors / (unit * np.exp(logs))
 
-    def of(self, rows: Rows) -> Floats:
+    def of(self, rows: PredictedRows) -> Floats:
         if (n := len(rows.task)) > _BLOCK_ROWS:
             starts = range(0, n, _BLOCK_ROWS)
             return np.vstack([self.of(rows.take(slice(k, k + _BLOCK_ROWS))) for k in starts])
@@ -127,7 +129,7 @@ class Spread(Stage):
         logs = (X - self.centre[: X.shape[1]]) @ self.weights[: X.shape[1]] + self.intercepts
         return np.exp(logs + shared[:, None])
 
-    def scaled(self, rows: Rows, errors: Floats) -> Floats:
+    def scaled(self, rows: PredictedRows, errors: Floats) -> Floats:
         return errors / np.where(errors < 0, *self.of(rows).T)
 
     def take_tasks(self, order: Ints) -> Self:
@@ -135,7 +137,7 @@ class Spread(Stage):
         known = np.minimum(np.append(order, -1), len(self.task_effects) - 1)
         return replace(self, task_effects=self.task_effects[known])
 
-    def _blocks(self, rows: Rows) -> list[Floats]:
+    def _blocks(self, rows: PredictedRows) -> list[Floats]:
         p = rows.predicted
         power = np.empty((len(p), 0))
         if self.least is not None:
@@ -145,7 +147,7 @@ class Spread(Stage):
             blocks += [_features(rows.frame, *curve) for curve in self.curves]
         return blocks
 
-    def _offset(self, rows: Rows) -> Floats:
+    def _offset(self, rows: PredictedRows) -> Floats:
         return self._size_term(rows.labels) + np.log1p(self.drift * rows.ahead) / 2
 
     def _size_term(self, labels: Ints) -> Floats:

@@ -10,7 +10,7 @@ from jointfit.data.dataset import Dataset
 from jointfit.data.tasks import UNSEEN
 from jointfit.model.conformal import Conformal, Intervals, Sets, order_statistics, time_ahead
 from jointfit.model.model import Model
-from jointfit.model.spread import Rows, Spread
+from jointfit.model.spread import PredictedRows, Spread
 from jointfit.reading.matching import Matched
 from jointfit.schemas import Coverage
 from jointfit.training.folds import Folds
@@ -103,14 +103,14 @@ class Backtest:
         return self if len(self.rows) <= n else self.take(drawn(len(self.rows), n, odds))
 
     @cached_property
-    def _predicted(self) -> Rows:
+    def _predicted(self) -> PredictedRows:
         matcher, frame, labels = self.model.matcher, None, self.model.blend.task_labels
         assert labels is not None
         if matcher.shared and not matcher.layouts:
             groups = matched_rows(self.model, self.dataset, self.rows)
             frame = groups[0].frame if len(groups) == 1 else None
         ahead = np.zeros(len(self.rows)) if self.ahead is None else self.ahead
-        return Rows(self.output, self.task, labels[self.task], frame, ahead)
+        return PredictedRows(self.output, self.task, labels[self.task], frame, ahead)
 
     def _chances(self, probabilities: Floats | Bools) -> Array:
         return probabilities[np.arange(len(self.rows)), self.labels.astype(np.int64)]

@@ -24,7 +24,7 @@ _LEAST_FACTOR = 0.01
 _PERIODS = (4, 7, 12, 24, 52)
 
 
-class Profile(NamedTuple):
+class SeasonalProfile(NamedTuple):
     """One way to sort times into slots.
 
     Attributes:
@@ -42,29 +42,29 @@ class Profile(NamedTuple):
     smooth: bool = False
 
 
-def profiles(calendar: Calendar) -> Iterator[Profile]:
+def profiles(calendar: Calendar) -> Iterator[SeasonalProfile]:
     cycles, step = calendar.cycles, calendar.step
     if calendar.notation == "number" and calendar.is_series:
-        yield from (Profile("steps", n, n * step, 5 * n * step) for n in _PERIODS)
+        yield from (SeasonalProfile("steps", n, n * step, 5 * n * step) for n in _PERIODS)
     if "day" in cycles:
         n_slots = int(np.clip(round(1 / step), 24, 96)) if calendar.is_series else 24
-        yield Profile("hour", n_slots, 1, 60)
+        yield SeasonalProfile("hour", n_slots, 1, 60)
     if "week" in cycles:
-        yield Profile("weekday", 7, WEEK, YEAR)
+        yield SeasonalProfile("weekday", 7, WEEK, YEAR)
     if "day" in cycles and "week" in cycles:
-        yield Profile("hour of weekend", 3 * 24, 1, 120)
+        yield SeasonalProfile("hour of weekend", 3 * 24, 1, 120)
     if "year" in cycles:
         is_fine = step < MONTH / 1.5 or "week" in cycles
-        yield Profile("month", 12, YEAR, 5 * YEAR, smooth=is_fine)
+        yield SeasonalProfile("month", 12, YEAR, 5 * YEAR, smooth=is_fine)
         if is_fine:
-            yield Profile("week of year", 52, YEAR / 4, 5 * YEAR)
+            yield SeasonalProfile("week of year", 52, YEAR / 4, 5 * YEAR)
     if "year" in cycles and "week" in cycles:
         # Holidays fall on a date, or on such as the last Monday in May.
-        yield Profile("day of year", 12 * 31, 3 * WEEK, 10 * YEAR, by_task=False)
-        yield Profile("weekday of month", 12 * 35, 3 * WEEK, 10 * YEAR, by_task=False)
+        yield SeasonalProfile("day of year", 12 * 31, 3 * WEEK, 10 * YEAR, by_task=False)
+        yield SeasonalProfile("weekday of month", 12 * 35, 3 * WEEK, 10 * YEAR, by_task=False)
 
 
-def _position(profile: Profile, days: Floats, step: float) -> Floats:
+def _position(profile: SeasonalProfile, days: Floats, step: float) -> Floats:
     """Slots since 1970: its remainder by `n_slots` is the slot, and its quotient the turn."""
     name, date = profile.name, np.floor(days)
     if name == "steps":
@@ -216,7 +216,7 @@ class _Cells:
 class _Layout:
     """All about a profile's fit that the labels do not change."""
 
-    def __init__(self, profile: Profile, series: Series, step: float) -> None:
+    def __init__(self, profile: SeasonalProfile, series: Series, step: float) -> None:
         self.profile, self._task = profile, series.task
         self._position = _position(profile, series.days, step)
         turn, slot = np.divmod(np.floor(self._position).astype(np.int64), profile.n_slots)
@@ -237,7 +237,7 @@ class _Layout:
         return _looked_up(self.profile, table, self._task, self._position)
 
 
-def _looked_up(profile: Profile, table: Floats, task: Ints, position: Floats) -> Floats:
+def _looked_up(profile: SeasonalProfile, table: Floats, task: Ints, position: Floats) -> Floats:
     row, n = task if len(table) > 1 else 0, profile.n_slots
     if not profile.smooth:
         return table[row, (position % n).astype(np.int64) % n]
