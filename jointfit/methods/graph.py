@@ -82,6 +82,7 @@ class Graph(LinkedMethod[GraphParams]):
             degree = 2 * sum(edge[2] for edge in ties) / len({n for e in ties for n in e[:2]})
             shrinkages = self.shrinkages(tasks, params, "lambda_sparse", EntryNorm())
             return self.crossed(tasks, params, ridge / degree * np.logspace(3, -1, 5), shrinkages)
+        alone: list[dict[str, float]]
         if params.lambda_sparse == 0:
             alone = [{"ridge": ridge * share} for share in np.logspace(2, -3, 11)]
         else:

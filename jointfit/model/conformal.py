@@ -41,7 +41,7 @@ def order_statistics(scores: Floats, weights: Floats | None = None) -> Floats:
     """The sorted scores; or as many evenly spaced ones as they are worth, up to `MOST_SCORES`."""
     order = np.argsort(scores)
     mass = np.ones(len(scores)) if weights is None else weights[order] / weights.mean()
-    n = min(round(mass.sum() ** 2 / (mass @ mass)), MOST_SCORES)
+    n = min(round(float(mass.sum() ** 2 / (mass @ mass))), MOST_SCORES)
     ranks = np.arange(1, n + 1) * (len(scores) + 1) / (n + 1) - 0.5
     return scores[order[np.minimum(np.cumsum(mass).searchsorted(ranks), len(scores) - 1)]]
 

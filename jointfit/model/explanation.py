@@ -146,8 +146,8 @@ class Explainer:
         if not self.n_classes:
             base, mixes = self._amounts(voices)
         elif self.n_classes == 2:
-            (start, slopes), sign = self._log_odds(voices), 1 if self.positive else -1
-            base, mixes = sign * start[:, 0], [sign * slope for slope in slopes]
+            (odds, slopes), sign = self._log_odds(voices), 1 if self.positive else -1
+            base, mixes = sign * odds[:, 0], [sign * slope for slope in slopes]
         else:
             base, mixes, own = self._likeliest(voices, self.blend.output([rows], []))
 

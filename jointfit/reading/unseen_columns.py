@@ -24,7 +24,7 @@ def named_columns(
         ends.append(len(columns))
     layout = np.flatnonzero(np.bincount(columns, minlength=1) == len(ends) - 1)
     expected = reduce(np.intersect1d, layouts) if columns else np.arange(inputs.width)
-    if lacking := [inputs.name(j) for j in np.setdiff1d(expected, layout) if j >= 0]:
+    if lacking := [inputs.name(j) for j in np.setdiff1d(expected, layout).tolist() if j >= 0]:
         names = listed(lacking, "column")
         said = f"Rows of a task never seen lack the {names}. Check the names, or add the values."
         warnings.append(Alert(said, "new_gap", names))

@@ -143,8 +143,8 @@ class Backtest:
             return Sets(scores, np.sort(unseen._chances(unseen.output)) if unseen else nothing)
         errors, y = self.labels - self.output, self.y[~np.isnan(self.y)]
         blind = unseen.labels - unseen.output if unseen else self.labels - y.mean()
-        ratio = (np.abs(blind).mean() / (np.abs(errors).mean() or 1e-300)) ** 2
-        ratio = float(np.clip(ratio, _LEAST_UNSEEN, 1e6))
+        times = np.abs(blind).mean() / (np.abs(errors).mean() or 1e-300)
+        ratio = float(np.clip(times**2, _LEAST_UNSEEN, 1e6))
         spread, scores = Spread.fit(self._predicted, errors, len(self.model.info.tasks), ratio)
         if unseen:
             none = np.zeros_like(unseen.task)

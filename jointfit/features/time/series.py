@@ -108,6 +108,6 @@ class Smoother:
         return self._unit[self._series.task] * (xv - x * v) / spread / span, span * (self._x - x)
 
 
-def ratio(top: Array, bottom: Array) -> Floats:
+def ratio(top: Array, bottom: Array | float) -> Floats:
     """Zero where `bottom` is."""
     return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom > 0)

@@ -67,7 +67,7 @@ def _check_depth(text: bytes, file: str, context: Context) -> None:
         inside = (quotes + np.cumsum(chunk == ord('"'), dtype=np.int32)) & 1
         steps = np.isin(chunk, list(b"[{")).astype(np.int32) - np.isin(chunk, list(b"]}"))
         depths = depth + np.cumsum(steps * (1 - inside))
-        context.check("max_json_depth", depths.max(), file)
+        context.check("max_json_depth", int(depths.max()), file)
         depth, quotes = int(depths[-1]), int(inside[-1])
 
 

@@ -29,7 +29,7 @@ class WorkingSet:
         while True:
             used = self._blocks.any(axis=(0, 1, 2))
             size = max(size, 3 * int(used.sum()) // 2)
-            pressure = np.max([each.pressure(self._G) for each in penalties], axis=0)
+            pressure = np.stack([each.pressure(self._G) for each in penalties]).max(axis=0)
             chosen = np.sort(np.argsort(np.where(used, -np.inf, -pressure))[:size])
             start = (list(self._blocks[..., chosen]), self._G[..., chosen]) if used.any() else None
             solver = ADMM(problem.on(problem.data.X[:, chosen]), start)

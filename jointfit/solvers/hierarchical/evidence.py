@@ -84,7 +84,7 @@ class Evidence:
         # Many levels average out their probes' errors. Words do not: rows tie them together.
         n_probes = 4 if rows.roles.wide else min(1 + 2000 // (K * len(self.beta) + 1), 4)
         shape = len(self.beta), K, n_probes
-        self._probes = np.random.default_rng(seed).choice([-1.0, 1.0], shape)
+        self._probes = np.random.default_rng(seed).choice(np.array([-1.0, 1.0]), shape)
         self._counts = np.full(
             rows.Z.shape[1], float(len(rows.batches.tasks) * data.target.shape[1])
         )

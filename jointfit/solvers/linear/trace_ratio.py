@@ -49,7 +49,8 @@ class Scatter:
 
     def traces(self, A: Floats, ridge: float) -> tuple[float, float]:
         """This task's terms of the numerator and the denominator."""
-        return np.vdot(A, self.between @ A), np.vdot(A, (self.total + ridge)[:, None] * A)
+        between, total = self.between @ A, (self.total + ridge)[:, None] * A
+        return float(np.vdot(A, between)), float(np.vdot(A, total))
 
     def on_features(self, A: Floats) -> Floats:
         """(d, ·) directions A, as weights on X's columns."""

@@ -91,9 +91,9 @@ def prior_rows(codes: Ints, n_levels: int, centred: Floats, weights: Floats) -> 
     mass = level_sums(codes, weights[:, None], n_levels)[:-1, 0]
     sums = level_sums(codes, centred * weights[:, None], n_levels)[:-1]
     seen, n, total = mass > 0, len(codes), weights.sum()
-    between = float((sums[seen] ** 2 / mass[seen, None]).sum())
-    noise = (float(weights @ (centred**2).sum(axis=1)) - between) / max(n - seen.sum(), 1)
-    spread = (between - (seen.sum() - 1) * noise) / max(total - mass @ mass / total, total / n)
+    between, n_seen = float((sums[seen] ** 2 / mass[seen, None]).sum()), int(seen.sum())
+    noise = (float(weights @ (centred**2).sum(axis=1)) - between) / max(n - n_seen, 1)
+    spread = (between - (n_seen - 1) * noise) / np.maximum(total - mass @ mass / total, total / n)
     return float(np.clip(noise / spread if spread > 0 else np.inf, total / n / 2, 50 * total / n))
 
 
