@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize, sparse, stats
+from scipy import linalg, optimize, stats
 from scipy.special import expit
 
 from jointfit.solvers.hierarchical.evidence import Evidence
@@ -30,7 +30,7 @@ def covariance(tasks, common, S):
     Z = [np.c_[np.ones(len(t["X"])), t["X"]] for t in tasks]
     U = np.vstack(Z)
     shared = (U * np.repeat(common[:2], [1, len(S) - 1])) @ U.T
-    return shared + sparse.block_diag([z @ S @ z.T for z in Z]).toarray()
+    return shared + linalg.block_diag(*(z @ S @ z.T for z in Z))
 
 
 def prior_of(model, width):
