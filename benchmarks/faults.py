@@ -187,7 +187,7 @@ def main():
             "Models stored": found.models,
             "Models equal to an undisturbed fit, bit for bit": found.equal,
         }
-        rows = [[what, f"{n} of {jobs}"] for what, n in counts.items()]
+        rows = [[what, f"{n:,} of {jobs:,}"] for what, n in counts.items()]
         rows += [
             ["Kinds of job", ", ".join(f"{n} × {kind}" for kind, n in found.kinds.items())],
             ["Replies with status 500", f"{found.replies[500]} of {found.replies.total():,}"],
