@@ -56,18 +56,18 @@ class Service:
         async with self._quick_turns if quick else self._child_turns:
             spare = not self._child_turns.available_tokens
             return await anyio.to_thread.run_sync(
-                self._call, function, arguments, spare, limiter=self._child_threads
+                self._call, function, arguments, quick, spare, limiter=self._child_threads
             )
 
     def close(self) -> None:
         self.children.close()
         self.db.close()
 
-    def _call(self, function: str, arguments: dict[str, Any], spare: bool) -> Any:
+    def _call(self, function: str, arguments: dict[str, Any], quick: bool, spare: bool) -> Any:
         try:
-            with self.children.borrow() as child:
+            with self.children.borrow(urgent=quick) as child:
                 if spare:  # With every slot taken, quick work would have to wait for a start.
-                    self.children.warm_next()
+                    self.children.reserve()
                 return child.call(
                     f"{_CHILD_MODULE}:{function}",
                     arguments,

@@ -95,7 +95,7 @@ def answered(service: Deployment, path: str, body: object, status: int) -> str:
     return f"{status}; the API grew by {growth(service, ask):,.0f} MB"
 
 
-def waiters(count: int = 1000, seconds: float = 5) -> Rows:
+def waiters(count: int = 1000, seconds: float = 30) -> Rows:
     with service_with() as service, held(service):
         dataset = service.upload(tasks())
         jobs = [service.submit(dataset, **QUICK) for _ in range(count)]

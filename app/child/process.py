@@ -2,10 +2,10 @@
 
 import json
 import os
-import queue
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -190,25 +190,35 @@ class ChildPool:
     def __init__(self, size: int, preload: Sequence[str] = (), **options: Any) -> None:
         self._children = [Child(preload, **options) for _ in range(size)]
         # Last in, first out: the child that has just finished is the warmest.
-        self._idle: queue.LifoQueue[Child] = queue.LifoQueue()
+        self._idle = self._children[::-1]
+        self._returned = threading.Condition()
+        #: The child that urgent work goes to, and other work only if no other is idle.
+        self._reserved: Child | None = None
         self._closed = False
-        for child in reversed(self._children):
-            self._idle.put(child)
 
     def warm(self, count: int | None = None) -> None:
         """Start the first `count` children, or all, before any is borrowed."""
         for child in self._children[:count]:
             child.start()
 
-    def warm_next(self) -> None:
-        """Start the child that will be borrowed next, if one is idle."""
-        with suppress(queue.Empty):
-            self._give_back(self._idle.get_nowait())
+    def reserve(self) -> None:
+        """Start a child for urgent work, unless one is kept for it already."""
+        if self._reserved is None:
+            with self.borrow(urgent=True):
+                pass
 
     @contextmanager
-    def borrow(self) -> Iterator[Child]:
-        """Wait for an idle child, and have it until the block ends."""
-        child = self._idle.get()
+    def borrow(self, urgent: bool = False) -> Iterator[Child]:
+        """Wait for an idle child, and have it until the block ends.
+
+        The first child that `urgent` work gets is kept for such work, which so finds it warm.
+        """
+        with self._returned:
+            self._returned.wait_for(lambda: self._idle)
+            child = max(reversed(self._idle), key=lambda own: (own is self._reserved) == urgent)
+            self._idle.remove(child)
+            if urgent and self._reserved is None:
+                self._reserved = child
         try:
             yield child
         finally:
@@ -218,10 +228,12 @@ class ChildPool:
         try:
             child.close() if self._closed else child.refresh()
         finally:
-            self._idle.put(child)
+            with self._returned:
+                self._idle.append(child)
+                self._returned.notify()
 
     def close(self) -> None:
         """End the idle children now, and each busy one when it is given back."""
         self._closed = True
-        for child in list(self._idle.queue):
+        for child in list(self._idle):
             child.close()

@@ -23,7 +23,7 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.25
 #: Proxies close a stream that is silent for long.
 _KEEPALIVE_SECONDS = 15
 #: Of all streams together. With many, each is told of progress less often, but of the end at once.
-_EVENTS_A_SECOND = 400
+_EVENTS_A_SECOND = 100
 _UNFINISHED = select(JobRow.id, JobRow.status, JobRow.progress, JobRow.retries).where(
     JobRow.status.in_(UNFINISHED)
 )
@@ -102,7 +102,8 @@ class JobWatcher:
             while not self._is_last(job):
                 if not self._is_last(feed.job):
                     pause = max(self._pause(), self._followers / _EVENTS_A_SECOND)
-                    await asyncio.wait([feed.woken], timeout=pause)
+                    # All streams wake at the same moments, which costs less than one by one.
+                    await asyncio.wait([feed.woken], timeout=pause - monotonic() % pause)
                 if feed.job is not job:
                     job, spoke = feed.job, monotonic()
                     yield _event(job)

@@ -2,6 +2,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import closing
 
 import psutil
 import pytest
@@ -153,3 +154,16 @@ def test_a_pool_lends_each_child_to_one_borrower_and_ends_them_all():
         pool.close()
         assert [is_gone(process) for process in processes] == [False, True]
     assert is_gone(processes[0])
+
+
+def test_a_pool_keeps_the_child_of_urgent_work_for_it():
+    with closing(ChildPool(4)) as pool:
+        with pool.borrow() as warm:
+            pass
+        with pool.borrow(urgent=True) as reserved:
+            assert reserved is warm
+        for _ in range(2):
+            with pool.borrow() as one, pool.borrow() as other:
+                assert reserved not in (one, other)
+            with pool.borrow(urgent=True) as child:
+                assert child is reserved
