@@ -43,7 +43,10 @@ class _Deadline:
         return connection
 
     def enforce(self, exchange: PQGen[Any], connection: "_TimedConnection") -> PQGen[Any]:
-        """Pass on psycopg's exchange, which is resumed ten times a second, ready or not."""
+        """Pass on psycopg's exchange, which is resumed ten times a second, ready or not.
+
+        Older versions of psycopg than pyproject.toml allows do not resume it, and would hang.
+        """
         heard, limit = monotonic(), self._seconds + self._extra.get()
         try:
             awaited = next(exchange)

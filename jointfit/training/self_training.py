@@ -66,7 +66,8 @@ def _propagate(
     K = K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean()
     ridge = _RIDGE * (np.trace(K) / len(K) or 1.0)
     known, unknown = slice(n_labelled), slice(n_labelled, None)
-    inverse = linalg.inv(K + ridge * np.eye(len(K)), assume_a="pos")[unknown]
+    upper, _ = linalg.lapack.dpotri(linalg.cholesky(K + ridge * np.eye(len(K))))
+    inverse = (upper + np.triu(upper, 1).T)[unknown]
     own = np.diag(inverse[:, unknown])[:, None]
 
     if first is None:

@@ -11,7 +11,8 @@ from jointfit_app.storage.migration import REVISIONS
 from tests.app.stored.make import RECORDS
 from tests.support.api import problem
 from tests.support.deployment import embedded
-from tests.support.faults import expire_leases
+from tests.support.faults import expire_leases, fit_children, held
+from tests.support.servers import wait_until
 
 FOLDER = Path(__file__).with_name("stored")
 STORED = sorted([*FOLDER.glob("*.db"), *FOLDER.glob("*.dump")])
@@ -52,10 +53,12 @@ def test_a_stored_database_answers_as_it_did_and_finishes_its_jobs(path, tmp_pat
         url["database_url"] = request.getfixturevalue("postgres").restore(path.read_bytes())
     with embedded(tmp_path, worker_concurrency=1, **url) as service:
         expire_leases(service)
-        assert service.http.get("/v1/models").status_code == 401
-        service.http.headers.update(expected["headers"])
-        for verb, route, body, reply in expected["calls"]:
-            assert_holds(service.call(verb, route, json=body), reply, route)
+        wait_until(lambda: fit_children(service.apis[0]), "the worker's child")
+        with held(service):  # An unfinished job would give `sales` a new version.
+            assert service.http.get("/v1/models").status_code == 401
+            service.http.headers.update(expected["headers"])
+            for verb, route, body, reply in expected["calls"]:
+                assert_holds(service.call(verb, route, json=body), reply, route)
         for job_id in expected["unfinished_jobs"]:
             assert service.model_of(job_id)
 

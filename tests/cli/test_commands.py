@@ -26,7 +26,7 @@ def model(jointfit, data):
 
 
 def read(text):
-    return pd.read_csv(io.StringIO(text), dtype={"task": str})
+    return pd.read_csv(io.StringIO(text), dtype={"task": str}, float_precision="round_trip")
 
 
 def test_train_prints_the_comparison_and_commands_that_work(jointfit, tmp_path):
