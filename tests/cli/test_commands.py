@@ -258,7 +258,7 @@ def test_intervals_explanations_and_comparisons(jointfit, data, model):
     jointfit("export", model, "-o", "model.npz").ok()
     for ref in model, "model.npz":
         out = read(jointfit("predict", ref, data, "--interval", 0.8, "--keep-column", "y").ok().out)
-        assert out["y"].equals(pd.read_csv(data)["y"])
+        assert out["y"].equals(pd.read_csv(data, float_precision="round_trip")["y"])
         assert out["y"].between(out["lower"], out["upper"]).mean() >= 0.8
         parts = read(jointfit("explain", ref, data).ok().out)
         total = parts["base"] + parts.filter(like="contribution_").sum(axis=1)
