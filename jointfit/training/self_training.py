@@ -7,10 +7,11 @@ score that it gets from all the *other* rows, which ridge regression gives in cl
 from dataclasses import replace
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.special import softmax
 
 from jointfit.data.tasks import Tasks
+from jointfit.solvers.matrices import shifted_inverse
 from jointfit.types import Floats, Matrix
 
 ROUNDS = 8
@@ -66,8 +67,7 @@ def _propagate(
     K = K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean()
     ridge = _RIDGE * (np.trace(K) / len(K) or 1.0)
     known, unknown = slice(n_labelled), slice(n_labelled, None)
-    upper, _ = linalg.lapack.dpotri(linalg.cholesky(K + ridge * np.eye(len(K))))
-    inverse = (upper + np.triu(upper, 1).T)[unknown]
+    inverse = shifted_inverse(K, ridge)(np.eye(len(K))[:, unknown]).T
     own = np.diag(inverse[:, unknown])[:, None]
 
     if first is None:
