@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -322,6 +322,10 @@ class Matcher(Stage):
         matched = Matched(frame, task, space, inputs, layout, places)
         return matched._replace(**_taken(roles, places)) if roles else matched
 
+    @cached_property
+    def _common_columns(self) -> Ints:
+        return reduce(np.intersect1d, self.layouts)
+
     def _unseen(self, rows: Matched, given: Any, warnings: list[str]) -> Matched:
         """The rows of a task never seen, which holds the columns that `given` names."""
         if not self.layouts or rows.inputs.names is None or not len(rows.frame):
@@ -335,7 +339,7 @@ class Matcher(Stage):
             headers = [given.columns()]
         else:
             return rows
-        layout, named = named_columns(headers, rows.inputs, self.layouts, warnings)
+        layout, named = named_columns(headers, rows.inputs, self._common_columns, warnings)
         return rows._replace(layout=layout, named=named)
 
     def _carried(self, rows: Any, given: Mapping[str, Any], context: Context) -> dict[str, Any]:
