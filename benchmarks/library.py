@@ -3,11 +3,11 @@
 from typing import Any
 
 from benchmarks.data import Collection, Draw, as_tasks
+from jointfit.api_types import TrainSpec
 from jointfit.data.dataset import Dataset
 from jointfit.model.model import Model
 from jointfit.reading.options import ReadOptions
 from jointfit.reading.read import read_tasks
-from jointfit.schemas import TrainSpec
 from jointfit.training.job import Training
 
 

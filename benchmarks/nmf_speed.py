@@ -15,13 +15,13 @@ from benchmarks import data
 from benchmarks.results import print_table, require
 from benchmarks.speed.measure import peak_allocated
 from jointfit.data.tasks import Tasks
-from jointfit.losses.squared import SquaredOnClasses
 from jointfit.methods.base import FitContext
 from jointfit.methods.mtnmf import MTNMF, MTNMFParams
 from jointfit.methods.support.taskwise import OwnTask, own_tasks
 from jointfit.solvers.factorisation.nmf import Factorisation, TaskRows, factorise
 from jointfit.solvers.factorisation.regmvmt import RegMVMT
 from jointfit.solvers.factorisation.views import TaskViews
+from jointfit.targets.losses.squared import SquaredOnClasses
 
 HEADER = ("Work", "Measured")
 K = 20

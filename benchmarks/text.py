@@ -20,11 +20,11 @@ import pandas as pd
 from benchmarks.data import DATA, OUT
 from benchmarks.results import print_table
 from jointfit import fetch_encoder
+from jointfit.api_types import TrainSpec
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.errors import ConflictError
 from jointfit.reading.options import ReadOptions
 from jointfit.reading.read import read_frame
-from jointfit.schemas import TrainSpec
 from jointfit.training.job import Training
 
 _INTENT_LABELS, _REVIEW_LABELS = 20, 200

@@ -10,7 +10,7 @@ from jointfit_cli.flags import AsJson
 from jointfit_cli.terminal import confirm, note, show_json, table
 
 if TYPE_CHECKING:
-    from jointfit.schemas import TextEncoderInfo
+    from jointfit.api_types import TextEncoderInfo
 
 app = typer.Typer(
     help="Add, list and delete text encoders.", no_args_is_help=True, rich_markup_mode=None

@@ -14,7 +14,7 @@ from jointfit_cli.terminal import heading, printable, say, some, table
 from jointfit_cli.views import long_table, settings, show_members
 
 if TYPE_CHECKING:
-    from jointfit.schemas import (
+    from jointfit.api_types import (
         Drift,
         Gain,
         Importance,

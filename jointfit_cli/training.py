@@ -42,8 +42,8 @@ from jointfit_cli.terminal import (
 from jointfit_cli.uploading import dataset_name, relation, staged
 
 if TYPE_CHECKING:
+    from jointfit.api_types import Report
     from jointfit.client import Client, Dataset, Job, Model
-    from jointfit.schemas import Report
 
 
 @with_flag_groups

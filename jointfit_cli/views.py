@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from jointfit_cli.terminal import cell, count, heading, say, some, table
 
 if TYPE_CHECKING:
+    from jointfit.api_types import Scores
     from jointfit.client import Dataset, Job, Model
-    from jointfit.schemas import Scores
 
 _ITEMS_SHOWN = 4
 

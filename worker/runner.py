@@ -13,8 +13,8 @@ from typing import Any
 from sqlalchemy.exc import IntegrityError
 
 import jointfit_app.storage.tables  # noqa: F401  A blob is spared only for the tables that are known.
+from jointfit.api_types import ModelInfo
 from jointfit.errors import JointfitError, LimitError
-from jointfit.schemas import ModelInfo
 from jointfit.types import Progress
 from jointfit_app.child.process import Child, ChildDiedError, ChildPool
 from jointfit_app.jobs.transitions import JobQueue, Lease

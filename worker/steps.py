@@ -9,11 +9,11 @@ from typing import IO, Any, TypeVar
 
 from sqlalchemy import select
 
+from jointfit.api_types import TrainSpec
 from jointfit.data.dataset import Dataset
 from jointfit.embedding.text_encoder import EncoderStore, TextEncoder
 from jointfit.errors import FormatError
 from jointfit.model.model import Model, load
-from jointfit.schemas import TrainSpec
 from jointfit.training.job import Plan, Training, add_tasks
 from jointfit.training.updates import update
 from jointfit.types import within

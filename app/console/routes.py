@@ -6,8 +6,8 @@ from typing import Any
 from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
+from jointfit.api_types import TrainSpec
 from jointfit.reading.options import ReadOptions
-from jointfit.schemas import TrainSpec
 from jointfit_app.http.errors import not_found
 from jointfit_app.models.schemas import FileOptions
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from fastapi import APIRouter
 from sqlalchemy import select
 
-from jointfit.schemas import TextEncoderInfo
+from jointfit.api_types import TextEncoderInfo
 from jointfit_app.encoders import store
 from jointfit_app.encoders.tables import EncoderRow
 from jointfit_app.http.errors import problems

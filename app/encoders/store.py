@@ -11,10 +11,10 @@ from typing import IO
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
+from jointfit.api_types import TextEncoderInfo
 from jointfit.embedding.runtime import EncoderFiles
 from jointfit.embedding.text_encoder import EncoderStore, TextEncoder, read_files
 from jointfit.errors import ConflictError
-from jointfit.schemas import TextEncoderInfo
 from jointfit.types import Progress, no_progress
 from jointfit.wording import listed, quoted
 from jointfit_app.encoders.tables import EncoderRow, EncoderUse

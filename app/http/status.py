@@ -7,9 +7,9 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel
 
+from jointfit.api_types import MethodInfo
 from jointfit.errors import FormatError, InputError
 from jointfit.methods import describe
-from jointfit.schemas import MethodInfo
 from jointfit_app.http.errors import unavailable
 from jointfit_app.http.paging import Page, PagingDep
 from jointfit_app.jobs.metrics import JobCollector

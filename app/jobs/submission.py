@@ -7,8 +7,8 @@ from typing import Any
 from sqlalchemy.exc import IntegrityError
 from starlette.concurrency import run_in_threadpool
 
+from jointfit.api_types import ModelInfo, TrainSpec
 from jointfit.data.summary import DatasetSummary
-from jointfit.schemas import ModelInfo, TrainSpec
 from jointfit.training.job import check
 from jointfit.training.request import encoders_used
 from jointfit.training.text_forms import TextForms

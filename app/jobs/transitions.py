@@ -16,7 +16,7 @@ from typing import Any
 from sqlalchemy import bindparam, case, delete, exists, func, select, update
 from sqlalchemy.orm import Session
 
-from jointfit.schemas import ModelInfo
+from jointfit.api_types import ModelInfo
 from jointfit_app.datasets.store import DatasetRow
 from jointfit_app.http import idempotency
 from jointfit_app.http.errors import ApiError

@@ -7,9 +7,9 @@ each of many dimensions. Every route whose reply is built in memory says here wh
 import json
 from collections.abc import Iterable
 
+from jointfit.api_types import ModelInfo
 from jointfit.errors import LimitError
 from jointfit.model.model import Model
-from jointfit.schemas import ModelInfo
 
 #: About the longest that a number is in JSON, with its comma.
 NUMBER_BYTES = 24

@@ -9,8 +9,8 @@ from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 from starlette.concurrency import run_in_threadpool
 
+from jointfit.api_types import Coefficients, Report, Scores
 from jointfit.model.coefficients import linear_member
-from jointfit.schemas import Coefficients, Report, Scores
 from jointfit_app.encoders import store as encoders
 from jointfit_app.http.downloads import BINARY, BYTES, file_response
 from jointfit_app.http.errors import ApiError, problems

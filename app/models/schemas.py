@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 from fastapi import Path, Query
 from pydantic import BaseModel, ConfigDict, Field
 
+from jointfit.api_types import MemberInfo, ModelInfo
 from jointfit.data.summary import InputColumn
-from jointfit.losses.base import Link
 from jointfit.reading.options import TextEncoding
-from jointfit.schemas import MemberInfo, ModelInfo
+from jointfit.targets.losses.base import Link
 from jointfit.types import Label, Problem
 from jointfit.validation import Checked
 from jointfit_app.datasets.schemas import Files

@@ -11,7 +11,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 from sqlalchemy.orm.exc import ObjectDeletedError
 
-from jointfit.schemas import ModelInfo
+from jointfit.api_types import ModelInfo
 from jointfit_app.encoders.tables import EncoderUse
 from jointfit_app.http.errors import ApiError, not_found
 from jointfit_app.models.tables import AliasRow, ModelRow, NameRow, SourceRow

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from benchmarks import data
+from jointfit.api_types import TrainSpec
 from jointfit.model.model import Model
 from jointfit.reading.options import ReadOptions
 from jointfit.reading.read import read_tasks
-from jointfit.schemas import TrainSpec
 from jointfit.training.job import Training
 
 SPAM, SENTIMENT, MIXED = "Spam, private", "Sentiment, private", "Text and images"

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
+from jointfit.api_types import Coefficients, MethodInfo, Report, Scores, TextEncoderInfo
 from jointfit.client import payloads
 from jointfit.client.errors import JobError
 from jointfit.client.payloads import PathLike, files_body, json_body, rows_body, task_name
@@ -27,7 +28,6 @@ from jointfit.errors import InputError
 from jointfit.reading.dataframes import is_frame
 from jointfit.reading.labelled_rows import BESIDE_ROWS, options_like
 from jointfit.reading.task_names import tasks_meant
-from jointfit.schemas import Coefficients, MethodInfo, Report, Scores, TextEncoderInfo
 from jointfit.types import Floats
 
 #: A reply, or the id in it. For a model also `name`, `name@3` or `name@production`.

@@ -6,11 +6,11 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
+from jointfit.api_types import ModelInfo
 from jointfit.display import result_frames
 from jointfit.display.result_frames import RowKeys
 from jointfit.reading.dataframes import is_frame
 from jointfit.reading.task_names import column_of_tasks, row_keys, spells
-from jointfit.schemas import ModelInfo
 from jointfit.types import FeatureSpace, Label, Problem
 
 

@@ -9,7 +9,7 @@ from jointfit.display import markup, result_frames
 from jointfit.wording import figure
 
 if TYPE_CHECKING:
-    from jointfit.schemas import Coefficients, ModelInfo, Report, Scores
+    from jointfit.api_types import Coefficients, ModelInfo, Report, Scores
 
 _NAMES_SHOWN, _LONGEST_VALUE, _TOP_COLUMNS = 8, 60, 8
 

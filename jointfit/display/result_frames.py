@@ -13,7 +13,7 @@ from jointfit.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from jointfit.schemas import Coefficients, Comparison, Report, Scores
+    from jointfit.api_types import Coefficients, Comparison, Report, Scores
 
 ReportPart: TypeAlias = Literal["tasks", "overall", "search", "importance", "coverage"]
 

@@ -11,10 +11,10 @@ from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
+from jointfit.api_types import Pooling, TextEncoderInfo
 from jointfit.embedding.runtime import EncoderFiles, extra_module, shared_runtime
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.errors import InputError, JointfitError
-from jointfit.schemas import Pooling, TextEncoderInfo
 from jointfit.types import TEXT_FORMS
 from jointfit.wording import quoted
 

@@ -14,9 +14,9 @@ from weakref import WeakValueDictionary
 import numpy as np
 from cachetools import LRUCache
 
+from jointfit.api_types import Pooling, TextEncoderInfo
 from jointfit.data.tasks import groups_of
 from jointfit.errors import InputError, JointfitError
-from jointfit.schemas import Pooling, TextEncoderInfo
 from jointfit.types import Array, Progress
 
 #: Tokens in one run of the graph. More are no faster, and attention's memory grows with them.

@@ -6,10 +6,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from jointfit.api_types import TextEncoderInfo
 from jointfit.archive import File, read_archive, write_archive
 from jointfit.embedding.runtime import EncoderFiles, Runtime, shared_runtime
 from jointfit.errors import FormatError
-from jointfit.schemas import TextEncoderInfo
 from jointfit.types import Array, Progress, no_progress
 from jointfit.wording import quoted
 

@@ -13,20 +13,20 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from jointfit.api_types import ModelInfo
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError, UnknownTaskError
 from jointfit.estimators import inputs, named_columns, old_pickles
 from jointfit.features.encoder import Encoder, Encoding
+from jointfit.heads.base import by_task
 from jointfit.methods.base import Fit, FitContext, Method, Params
 from jointfit.model.blend import Blend
 from jointfit.model.member import Member
 from jointfit.model.model import Model
-from jointfit.parts.base import by_task
 from jointfit.reading.matching import Matcher
 from jointfit.reading.signature import Signature
-from jointfit.schemas import ModelInfo
+from jointfit.selection.search import tune
 from jointfit.training.recipe import Recipe, fit_member
-from jointfit.training.search import tune
 from jointfit.types import Array, Floats, Ints, Matrix
 from jointfit.wording import listed, quoted
 

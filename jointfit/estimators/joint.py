@@ -11,6 +11,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from jointfit.api_types import Coefficients, Metric, Report, TrainSpec
 from jointfit.archive import File
 from jointfit.display.progress_bar import progress_bar
 from jointfit.embedding.text_encoder import TextEncoder
@@ -22,7 +23,6 @@ from jointfit.model.predictor import Answer
 from jointfit.reading.options import ReadOptions
 from jointfit.reading.read import read_arrays
 from jointfit.reading.task_names import known_task
-from jointfit.schemas import Coefficients, Metric, Report, TrainSpec
 from jointfit.training.job import Training
 from jointfit.types import FeatureSpace, Floats, Label, Preprocess
 

@@ -13,10 +13,10 @@ from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
 from jointfit.estimators import inputs
 from jointfit.estimators.base import TaskClassifier, TaskEstimator
+from jointfit.heads.feature_space import FeatureSpace, LearnedFeatures
+from jointfit.heads.linear import LinearHead
 from jointfit.methods.base import Fit
 from jointfit.methods.mtfl import MTFL
-from jointfit.parts.feature_space import FeatureSpace, LearnedFeatures
-from jointfit.parts.linear import LinearHead
 from jointfit.types import Floats, Ints, Matrix
 
 

@@ -5,9 +5,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, cast
 
 from jointfit.estimators.base import TaskClassifier
+from jointfit.heads.semantic_space import SemanticSpace
 from jointfit.methods.base import Fit
 from jointfit.methods.mtnmf import MTNMF, MTNMFParams
-from jointfit.parts.semantic_space import SemanticSpace
 
 _DEFAULTS = MTNMFParams()
 

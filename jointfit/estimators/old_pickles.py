@@ -2,20 +2,22 @@
 
 Those pickles hold the library's own objects, named by the modules that they then lived in. Later
 ones hold an export instead. Besides the aliases below, they name `jointfit.estimators.mtfl` and
-`.mtnmf`, `jointfit.methods.base.Fit` and `jointfit.schemas.Diagnostics`.
+`.mtnmf`, and `jointfit.methods.base.Fit`.
 """
 
 import sys
 from dataclasses import replace
 from typing import Any
 
-import jointfit.parts
+import jointfit.api_types
+import jointfit.heads
 from jointfit.features import nystroem
-from jointfit.losses import loss_named
+from jointfit.heads import feature_space, linear, semantic_space
 from jointfit.methods.base import Fit
-from jointfit.parts import feature_space, linear, semantic_space
+from jointfit.targets.losses import loss_named
 
-sys.modules["jointfit.stages"] = jointfit.parts
+sys.modules["jointfit.schemas"] = jointfit.api_types
+sys.modules["jointfit.stages"] = jointfit.heads
 for _module in (feature_space, linear, nystroem, semantic_space):
     sys.modules[f"jointfit.stages.{_module.__name__.rpartition('.')[2]}"] = _module
 

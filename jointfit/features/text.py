@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from jointfit.api_types import TextEncoderInfo
 from jointfit.data.frame import Frame, Strings
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.features.columns import ColumnEncoder, Text
 from jointfit.reading.signature import Signature
-from jointfit.schemas import TextEncoderInfo
 from jointfit.types import Array, Bools, Floats, Ints, Matrix
 
 #: Character n-grams are taken from the start of a text, up to here.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
+from jointfit.api_types import MethodInfo
 from jointfit.methods.base import Method
 from jointfit.methods.bayes import Bayes
 from jointfit.methods.boost import Boost
@@ -23,7 +24,6 @@ from jointfit.methods.rmtfl import RMTFL
 from jointfit.methods.rmtl import RMTL
 from jointfit.methods.temporal import Temporal
 from jointfit.methods.tsvm import TSVM
-from jointfit.schemas import MethodInfo
 
 METHODS: Mapping[str, Method[Any]] = {
     method.name: method

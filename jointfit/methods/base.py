@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Generic, TypeVar, get_args
 
 from pydantic import ConfigDict, Field
 
+from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import Tasks
 from jointfit.features.encoder import Encoding
 from jointfit.features.time.columns import TimeUse
-from jointfit.losses import Loss, loss_name
-from jointfit.parts.base import Head, Space
-from jointfit.schemas import Diagnostics
+from jointfit.heads.base import Head, Space
+from jointfit.targets.losses import Loss, loss_name
 from jointfit.types import Array, Floats, Problem, Progress, no_progress
 from jointfit.validation import Checked
 

@@ -7,14 +7,12 @@ from itertools import groupby
 import numpy as np
 from pydantic import Field
 
+from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import Tasks
-from jointfit.losses import LossName, loss_name, loss_named
-from jointfit.losses.data_fit import DataFit
+from jointfit.heads.linear import ColumnHead, LinearHead, append_columns
+from jointfit.heads.sparse_linear import SparseLinearHead, is_worth_sparse
 from jointfit.methods.base import Fit, FitContext, Method, NonlinearFeatures, SelfTraining
 from jointfit.methods.support.ridge import convergence_warnings, tolerance
-from jointfit.parts.linear import ColumnHead, LinearHead, append_columns
-from jointfit.parts.sparse_linear import SparseLinearHead, is_worth_sparse
-from jointfit.schemas import Diagnostics
 from jointfit.solvers.hierarchical.effects import (
     LINEAR,
     MAX_FULL_FEATURES,
@@ -28,6 +26,8 @@ from jointfit.solvers.hierarchical.evidence import Covariance, Evidence, Varianc
 from jointfit.solvers.hierarchical.mode import Mode
 from jointfit.solvers.hierarchical.sample import on_fewer_columns, sample_for_evidence
 from jointfit.solvers.hierarchical.standard_errors import standard_errors
+from jointfit.targets.losses import LossName, loss_name, loss_named
+from jointfit.targets.losses.data_fit import DataFit
 from jointfit.types import Array, Floats, Ints
 
 

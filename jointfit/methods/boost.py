@@ -9,19 +9,19 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
+from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import UNSEEN, Tasks
 from jointfit.features.columns import joined
 from jointfit.features.encoder import Encoding
 from jointfit.features.time.columns import TimeUse
-from jointfit.losses import Loss, LossName, loss_name, loss_named
+from jointfit.heads.base import Head
+from jointfit.heads.trees import TASK, BoostedHead, Factor, level_codes
 from jointfit.methods.base import Fit, FitContext, Method, Params
-from jointfit.parts.base import Head
-from jointfit.parts.trees import TASK, BoostedHead, Factor, level_codes
-from jointfit.schemas import Diagnostics
 from jointfit.solvers.trees.boosting import Boosting, Effects
 from jointfit.solvers.trees.effects import level_means, prior_rows
 from jointfit.solvers.trees.forest import MAX_LEAVES, Forest
-from jointfit.solvers.trees.traits import Traits
+from jointfit.solvers.trees.task_covariates import TaskCovariates
+from jointfit.targets.losses import Loss, LossName, loss_name, loss_named
 from jointfit.types import Floats, Ints, Matrix, Problem
 
 #: A category with more levels than this is treated as the task is.
@@ -166,7 +166,9 @@ class _Growth(Head):
         intercepts = loss.constant(targets, tasks.weights, tasks.base_score)
         start = tasks.with_base_score(np.tile(intercepts, (len(targets), 1)))
         crossed = list(zip(codes, sizes, strict=True))
-        traits, by_task = Traits.find(tasks, columns if params.effects else columns[:0], by_column)
+        traits, by_task = TaskCovariates.find(
+            tasks, columns if params.effects else columns[:0], by_column
+        )
         shrunk = crossed if params.effects else []
         effects = Effects(loss, targets, tasks.weights, start, shrunk, by_task)
         self.state: dict[str, Any] = {}

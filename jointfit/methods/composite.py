@@ -4,8 +4,8 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from jointfit.losses import LossName
 from jointfit.methods.base import BaseParams
+from jointfit.targets.losses import LossName
 from jointfit.validation import Checked
 
 AUTO, BLEND = "auto", "blend"

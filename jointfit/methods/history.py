@@ -8,9 +8,9 @@ import numpy as np
 from jointfit.data.tasks import Tasks
 from jointfit.features.time.columns import TimeUse
 from jointfit.features.time.series import ratio
-from jointfit.losses import loss_named
+from jointfit.heads.constant import ConstantHead
 from jointfit.methods.base import Fit, FitContext, Method, Params
-from jointfit.parts.constant import ConstantHead
+from jointfit.targets.losses import loss_named
 from jointfit.types import Floats
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.tasks import Tasks
+from jointfit.heads.linear import ColumnHead, LinearHead, TaskwiseHead, append_columns
+from jointfit.heads.sparse_linear import SparseLinearHead, is_worth_sparse
 from jointfit.methods.base import Fit, FitContext
 from jointfit.methods.support.ridge import RidgeMethod, RidgeParams, ridge_fits
-from jointfit.parts.linear import ColumnHead, LinearHead, TaskwiseHead, append_columns
-from jointfit.parts.sparse_linear import SparseLinearHead, is_worth_sparse
 from jointfit.solvers.matrices import n_stored
 from jointfit.types import Floats, Ints
 

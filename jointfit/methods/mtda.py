@@ -7,8 +7,9 @@ from typing import cast
 import numpy as np
 from pydantic import Field
 
+from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import Tasks
-from jointfit.losses.squared import SquaredOnClasses
+from jointfit.heads.neighbours import NeighbourHead, Neighbours
 from jointfit.methods.base import Fit, FitContext, Params
 from jointfit.methods.support.grids import (
     check_components,
@@ -19,10 +20,9 @@ from jointfit.methods.support.grids import (
     sizes_between,
 )
 from jointfit.methods.support.taskwise import OwnTask, TaskwiseMethod, own_tasks
-from jointfit.parts.neighbours import NeighbourHead, Neighbours
-from jointfit.schemas import Diagnostics
 from jointfit.solvers.linear.trace_ratio import Scatter, maximise_ratio
 from jointfit.solvers.task_threads import one_blas_thread
+from jointfit.targets.losses.squared import SquaredOnClasses
 from jointfit.types import Floats
 
 _SCREENING_TOL = 1e-3

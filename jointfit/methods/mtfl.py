@@ -9,6 +9,8 @@ from pydantic import Field
 
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
+from jointfit.heads.feature_space import FeatureSpace, LearnedFeatures, SelectedFeatures
+from jointfit.heads.linear import LinearHead
 from jointfit.methods.base import Fit, FitContext, NonlinearFeatures, SelfTraining
 from jointfit.methods.support.convex import (
     ConvexMethod,
@@ -18,8 +20,6 @@ from jointfit.methods.support.convex import (
 )
 from jointfit.methods.support.grids import rounded
 from jointfit.methods.support.workspace import Workspace
-from jointfit.parts.feature_space import FeatureSpace, LearnedFeatures, SelectedFeatures
-from jointfit.parts.linear import LinearHead
 from jointfit.penalties.base import Penalty, SharedMean, SquaredNorm
 from jointfit.penalties.norms import FeatureNorm, TraceNorm, principal_directions
 from jointfit.solvers.convex.fixed_metric import Metric

@@ -8,9 +8,10 @@ from typing import cast
 import numpy as np
 from pydantic import Field, PositiveFloat
 
+from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import Tasks
-from jointfit.losses import ClassLossName, loss_named
-from jointfit.losses.base import ClassLoss
+from jointfit.heads.linear import ColumnHead, append_columns
+from jointfit.heads.semantic_space import SemanticSpace
 from jointfit.methods.base import Fit, FitContext, SelfTraining
 from jointfit.methods.support.grids import (
     affordable,
@@ -31,12 +32,11 @@ from jointfit.methods.support.taskwise import (
     linear_head,
     own_tasks,
 )
-from jointfit.parts.linear import ColumnHead, append_columns
-from jointfit.parts.semantic_space import SemanticSpace
-from jointfit.schemas import Diagnostics
 from jointfit.solvers.factorisation.nmf import SCREENING_STEPS, Factorisation, TaskRows, factorise
 from jointfit.solvers.factorisation.regmvmt import Classifier, RegMVMT
 from jointfit.solvers.factorisation.views import TaskViews
+from jointfit.targets.losses import ClassLossName, loss_named
+from jointfit.targets.losses.base import ClassLoss
 from jointfit.types import Floats, Problem, Progress
 from jointfit.wording import listed
 

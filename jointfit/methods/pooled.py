@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from jointfit.data.tasks import Tasks
+from jointfit.heads.linear import PooledHead
 from jointfit.methods.base import Fit, FitContext
 from jointfit.methods.support.ridge import RidgeMethod, RidgeParams, ridge_fits
-from jointfit.parts.linear import PooledHead
 from jointfit.types import Floats, Ints
 
 

@@ -11,11 +11,11 @@ from scipy import sparse
 
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
+from jointfit.heads.linear import LinearHead
 from jointfit.methods.base import Fit, FitContext
 from jointfit.methods.support.convex import labelled_rows
 from jointfit.methods.support.linked import LinkedMethod, LinkedParams, as_ridge
 from jointfit.methods.support.task_names import require_known
-from jointfit.parts.linear import LinearHead
 from jointfit.penalties.base import Penalty
 from jointfit.penalties.fused import SparseGroupLasso, TotalVariation
 from jointfit.penalties.norms import EntryNorm, FeatureNorm

@@ -7,15 +7,15 @@ from typing import TypeVar, cast
 import numpy as np
 from pydantic import Field
 
+from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import Tasks
-from jointfit.losses.squared import SquaredOnClasses
+from jointfit.heads.linear import ColumnHead, append_columns
 from jointfit.methods.base import Fit, FitContext, Params
 from jointfit.methods.support.grids import filled_in, multiples, row_spread
 from jointfit.methods.support.taskwise import OwnTask, TaskwiseMethod, linear_head, own_tasks
-from jointfit.parts.linear import ColumnHead, append_columns
-from jointfit.schemas import Diagnostics
 from jointfit.solvers.linear.svm import SVM, Separator
 from jointfit.solvers.task_threads import one_blas_thread
+from jointfit.targets.losses.squared import SquaredOnClasses
 
 #: The most rounds of swaps at one weight, when screening and when not.
 _SCREENING_ROUNDS, _ROUNDS = 2, 100

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import UNSEEN
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.features.encoder import Encoder
-from jointfit.losses import Loss
-from jointfit.losses.calibration import Calibration
 from jointfit.methods.composite import BLEND
 from jointfit.model.member import Member
 from jointfit.reading.matching import Matched, in_order
-from jointfit.schemas import Diagnostics
+from jointfit.targets.calibration import Calibration
+from jointfit.targets.losses import Loss
 from jointfit.types import Floats, Ints, Matrix
 
 #: Rows are scored in blocks, so that no dense array on the way has many more cells than this.

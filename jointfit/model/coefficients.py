@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from jointfit.api_types import Coefficients, ModelInfo, Output, Weights
 from jointfit.errors import ConflictError
 from jointfit.methods import METHODS
 from jointfit.model.blend import Blend
 from jointfit.model.member import Member
 from jointfit.reading.matching import Matcher
-from jointfit.schemas import Coefficients, ModelInfo, Output, Weights
 from jointfit.types import Floats, Label
 
 

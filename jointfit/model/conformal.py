@@ -13,7 +13,7 @@ import numpy as np
 
 from jointfit.archive import grouped, prefixed
 from jointfit.errors import ConflictError, InputError
-from jointfit.model.spread import PredictedRows, Spread
+from jointfit.model.residual_scale import PredictedRows, ResidualScale
 from jointfit.stage import Stage
 from jointfit.types import Array, Bools, Floats, Ints
 from jointfit.wording import figure
@@ -93,7 +93,7 @@ class Intervals(Conformal):
     """
 
     kind = "conformal_intervals"
-    spread: Spread
+    spread: ResidualScale
     lowest: float | None
     highest: float | None
     last_times: Floats | None = None
@@ -125,7 +125,7 @@ class Intervals(Conformal):
 
     @classmethod
     def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        spread = Spread.restore(settings["spread"], grouped(arrays)["spread"])
+        spread = ResidualScale.restore(settings["spread"], grouped(arrays)["spread"])
         own = {**settings, "spread": spread, "last_times": arrays.get("last_times")}
         return cls(arrays["scores"], arrays["unseen"], **own)
 

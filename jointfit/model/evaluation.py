@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jointfit.api_types import Metric, ModelInfo, Scores, Versus
 from jointfit.data.dataset import Dataset
 from jointfit.data.labels import find_label
 from jointfit.errors import InputError
 from jointfit.model.intake import UnknownTask
 from jointfit.model.predictor import Predictor
 from jointfit.report.comparison import compare
-from jointfit.report.metrics import Decision, Scorer, metrics_for
 from jointfit.report.summary import against_model
-from jointfit.schemas import Metric, ModelInfo, Scores, Versus
+from jointfit.targets.metrics import Decision, Scorer, metrics_for
 from jointfit.types import Bools, Floats
 from jointfit.wording import distinct, listed
 

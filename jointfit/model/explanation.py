@@ -13,11 +13,11 @@ from jointfit.display import result_frames
 from jointfit.display.result_frames import RowKeys
 from jointfit.errors import ConflictError, LimitError
 from jointfit.features.columns import joined, summed_by
-from jointfit.losses.base import Link
-from jointfit.losses.calibration import Calibration
 from jointfit.model.blend import Blend
 from jointfit.model.member import Member
 from jointfit.reading.matching import Matched, Matcher, in_order
+from jointfit.targets.calibration import Calibration
+from jointfit.targets.losses.base import Link
 from jointfit.types import Floats, Ints, Label, Matrix
 
 _MOST = 20_000_000
@@ -52,7 +52,7 @@ class Explanation:
         return result_frames.of_explanation(self, self.keys)
 
 
-class _Voice(NamedTuple):
+class WeightedMember(NamedTuple):
     """A member's say in some rows: (n, 1) weights, its input, and (n, outputs) scores."""
 
     member: Member
@@ -141,7 +141,7 @@ class Explainer:
             time = member.encoder.time
             start = time.shift[-2:].sum() if time and time.starts else 0.0
             reference = np.broadcast_to(_reference(member) + start, scores.shape)
-            voices.append(_Voice(member, weight * np.ones((n, 1)), X, scores, reference))
+            voices.append(WeightedMember(member, weight * np.ones((n, 1)), X, scores, reference))
         own = np.zeros(n)
         if not self.n_classes:
             base, mixes = self._amounts(voices)
@@ -168,7 +168,7 @@ class Explainer:
             total += summed_by(exposure * sum(mixes), place[-1:], width)
         return base, joined([total, own[:, None]])
 
-    def _amounts(self, voices: Sequence[_Voice]) -> tuple[Floats, list[Floats]]:
+    def _amounts(self, voices: Sequence[WeightedMember]) -> tuple[Floats, list[Floats]]:
         """The base, and how much of it each unit of a member's score is worth."""
         if self.link == "log":
             return voices[0].reference[:, 0], [voices[0].weight]
@@ -185,7 +185,7 @@ class Explainer:
             base, mixes = np.where(low, raised, base), [kept * mix for mix in mixes]
         return base[:, 0], mixes
 
-    def _log_odds(self, voices: Sequence[_Voice]) -> tuple[Floats, list[Floats]]:
+    def _log_odds(self, voices: Sequence[WeightedMember]) -> tuple[Floats, list[Floats]]:
         """The (n, outputs) calibrated scores at the reference, and each member's slope."""
         outer = self.blend.calibration or Calibration()
         base, slopes = np.full_like(voices[0].scores, outer.bias), []
@@ -197,7 +197,7 @@ class Explainer:
         return base, slopes
 
     def _likeliest(
-        self, voices: Sequence[_Voice], probabilities: Floats
+        self, voices: Sequence[WeightedMember], probabilities: Floats
     ) -> tuple[Floats, list[Floats], Floats]:
         """For the log of the largest probability, by its mean slope on the way from the reference.
 

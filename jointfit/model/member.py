@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+from jointfit.api_types import MemberInfo
 from jointfit.features.columns import joined
 from jointfit.features.encoder import Encoder
 from jointfit.features.nystroem import Nystroem
-from jointfit.losses.calibration import Calibration
+from jointfit.heads.linear import LinearHead
 from jointfit.methods import METHODS
 from jointfit.methods.base import Fit
-from jointfit.parts.linear import LinearHead
-from jointfit.schemas import MemberInfo
+from jointfit.targets.calibration import Calibration
 from jointfit.types import Floats, Ints, Matrix
 
 

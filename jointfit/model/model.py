@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jointfit.api_types import Coefficients, ModelInfo, Report, Scores
 from jointfit.archive import File, write_archive
 from jointfit.data.dataset import Dataset
 from jointfit.data.summary import InputColumn
@@ -25,7 +26,6 @@ from jointfit.model.profile import Profile
 from jointfit.reading.matching import Matcher
 from jointfit.reading.options import Limits, Source
 from jointfit.reading.task_names import row_keys
-from jointfit.schemas import Coefficients, ModelInfo, Report, Scores
 from jointfit.types import Array, Floats
 from jointfit.wording import listed
 

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from jointfit.api_types import ModelInfo
 from jointfit.data.frame import all_true
 from jointfit.display import result_frames
 from jointfit.display.result_frames import RowKeys
 from jointfit.errors import InputError
+from jointfit.heads.base import by_task
 from jointfit.model.blend import Blend
 from jointfit.model.conformal import (
     Conformal,
@@ -23,11 +25,9 @@ from jointfit.model.conformal import (
 from jointfit.model.explanation import Explainer, Explanation
 from jointfit.model.intake import Batch, Intake, in_place
 from jointfit.model.profile import Profile
-from jointfit.model.spread import PredictedRows
-from jointfit.parts.base import by_task
+from jointfit.model.residual_scale import PredictedRows
 from jointfit.reading.matching import Matched, Matcher, in_order
-from jointfit.report.metrics import Decision
-from jointfit.schemas import ModelInfo
+from jointfit.targets.metrics import Decision
 from jointfit.types import Array, Floats, Label
 from jointfit.wording import distinct
 

@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from jointfit.api_types import Drift
 from jointfit.data.frame import Strings, all_true, dense_columns, name_key
 from jointfit.features.feature_set import holds_counts
 from jointfit.features.scaling import is_dense
 from jointfit.reading.matching import Matched, Matcher
 from jointfit.reading.signature import Signature
-from jointfit.schemas import Drift
 from jointfit.stage import Stage
 from jointfit.types import Array, Bools, Floats, Ints
 from jointfit.wording import Alert, figure, listed, quoted

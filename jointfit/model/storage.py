@@ -5,20 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jointfit.api_types import Diagnostics, ModelInfo
 from jointfit.archive import File, read_archive
 from jointfit.embedding.text_encoder import EncoderStore, TextEncoder, files_among
 from jointfit.errors import FormatError
-from jointfit.losses import loss_named, loss_names
+from jointfit.heads import embedding_space  # noqa: F401  No method imports this kind of stage.
 from jointfit.methods import METHODS
 from jointfit.methods.base import Fit
 from jointfit.model.blend import Blend
 from jointfit.model.conformal import Conformal
 from jointfit.model.member import Member
 from jointfit.model.profile import Profile
-from jointfit.parts import embedding_space  # noqa: F401  No method imports this kind of stage.
 from jointfit.reading.matching import Matcher
-from jointfit.schemas import Diagnostics, ModelInfo
 from jointfit.stage import Stage
+from jointfit.targets.losses import loss_named, loss_names
 from jointfit.types import Array
 
 FORMAT = "jointfit model"

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from jointfit.api_types import ModelInfo
 from jointfit.data.frame import name_key
 from jointfit.reading.dataframes import column_names, is_frame
 from jointfit.reading.tables.context import KIND_OPTIONS
-from jointfit.schemas import ModelInfo
 
 #: The options that do not apply where labels and tasks come beside the rows.
 BESIDE_ROWS = dict.fromkeys(["task_column", "task_names", "label_columns"])

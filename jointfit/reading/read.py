@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jointfit.api_types import ModelInfo
 from jointfit.data.dataset import Dataset
 from jointfit.errors import InputError
 from jointfit.reading.dataframes import column_cells, frame_table, has_names, is_frame
@@ -23,7 +24,6 @@ from jointfit.reading.tables.context import Context
 from jointfit.reading.tables.for_prediction import to_rows
 from jointfit.reading.tables.for_training import to_dataset
 from jointfit.reading.task_names import tasks_meant
-from jointfit.schemas import ModelInfo
 from jointfit.wording import quoted
 
 _DEFAULT_LIMITS = Limits()

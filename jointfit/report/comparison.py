@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import stdtrit
 
-from jointfit.report.metrics import Estimate, Scorer, with_nulls
-from jointfit.schemas import Comparison, TaskGain, Verdict
+from jointfit.api_types import Comparison, TaskGain, Verdict
+from jointfit.targets.metrics import Estimate, Scorer, with_nulls
 
 
 def verdicts(gain: Estimate, scorer: Scorer) -> list[Verdict]:

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from jointfit.api_types import Loading, Report, SharedFeature
+from jointfit.heads.linear import LinearHead
 from jointfit.methods.base import Fit
-from jointfit.parts.linear import LinearHead
-from jointfit.schemas import Loading, Report, SharedFeature
 from jointfit.types import Floats, Matrix
 
 _FEATURES_SHOWN = 10

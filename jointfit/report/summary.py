@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from jointfit.schemas import Comparison, Report, Scores
+from jointfit.api_types import Comparison, Report, Scores
 from jointfit.wording import figure, listed
 
 _RELATIONS = {"better": "beats", "worse": "loses to", "unclear": "cannot be told apart from"}

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from jointfit.report.metrics import LOSSES, metrics_for
-from jointfit.schemas import Metric, Report, UpdateReport, Validation
+from jointfit.api_types import Metric, Report, UpdateReport, Validation
+from jointfit.targets.metrics import LOSSES, metrics_for
 from jointfit.wording import figure, listed
 
 _EARLIER = " The rest of this report is from the last full training. "

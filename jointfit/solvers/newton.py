@@ -10,8 +10,8 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from jointfit.losses.base import Slope
-from jointfit.losses.data_fit import DataFit
+from jointfit.targets.losses.base import Derivatives
+from jointfit.targets.losses.data_fit import DataFit
 from jointfit.types import Floats, Ints
 
 LinearMap: TypeAlias = Callable[[Floats], Floats]
@@ -62,13 +62,13 @@ class NewtonStep:
 
     change: Floats
     scores: Floats
-    slope: Slope
+    slope: Derivatives
     products: int
 
 
 def newton_direction(
     scorer: LinearScores,
-    slope: Slope,
+    slope: Derivatives,
     descent: Floats,
     prior: LinearMap,
     precondition: LinearMap,
@@ -114,7 +114,7 @@ def newton_step(
     loss: DataFit,
     scorer: LinearScores,
     scores: Floats,
-    slope: Slope,
+    slope: Derivatives,
     descent: Floats,
     prior: LinearMap,
     precondition: LinearMap,
@@ -142,7 +142,7 @@ def minimise(
     loss: DataFit,
     scorer: LinearScores,
     penalty: Floats | float,
-    preconditioner: Callable[[Slope], LinearMap],
+    preconditioner: Callable[[Derivatives], LinearMap],
     start: Floats,
     tol: float,
     problems: Problems = ONE_PROBLEM,

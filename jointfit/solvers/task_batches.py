@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from jointfit.losses.data_fit import DataFit
+from jointfit.targets.losses.data_fit import DataFit
 from jointfit.types import Floats, Ints, Matrix
 
 #: Rows of padding that cost about as much as one more batch does in calls.

@@ -5,6 +5,7 @@ from dataclasses import replace as replaced
 
 import numpy as np
 
+from jointfit.api_types import ModelInfo
 from jointfit.data.dataset import Dataset
 from jointfit.data.labels import find_label
 from jointfit.data.summary import DatasetSummary
@@ -16,7 +17,6 @@ from jointfit.methods.base import FitContext
 from jointfit.methods.composite import BLEND
 from jointfit.model.model import Model
 from jointfit.reading.matching import Matcher
-from jointfit.schemas import ModelInfo
 from jointfit.training.corpus import embedded, lacking_text
 from jointfit.training.dated import with_new_tasks
 from jointfit.training.encoded import encoded_tasks

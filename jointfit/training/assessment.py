@@ -10,27 +10,27 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from jointfit.api_types import Comparison, Report, SearchPoint
 from jointfit.data.tasks import Tasks
 from jointfit.methods import METHODS
 from jointfit.report.comparison import compare, verdicts
-from jointfit.report.metrics import LOSSES, Scorer, metrics_for, with_nulls
 from jointfit.report.summary import Character, summarise
-from jointfit.schemas import Comparison, Report, SearchPoint
-from jointfit.training.folds import Folds
-from jointfit.training.held_out import Choice, HeldOut
-from jointfit.training.plan import Family, Plan, Role
-from jointfit.training.search import MIN_HELD_OUT
+from jointfit.selection.folds import Folds
+from jointfit.selection.out_of_fold import Choice, OutOfFoldPredictions
+from jointfit.selection.plan import CandidatePath, Plan, Role
+from jointfit.selection.search import MIN_HELD_OUT
+from jointfit.targets.metrics import LOSSES, Scorer, metrics_for, with_nulls
 from jointfit.types import Floats
 
 
-class CrossChoice:
+class NestedSelection:
     """Held-out outputs of a rule of choice, each row's from what other rows chose.
 
     Attributes:
         folds, held_out: with only the rows that get an output.
     """
 
-    def __init__(self, held_out: HeldOut, folds: Folds, plan: Plan) -> None:
+    def __init__(self, held_out: OutOfFoldPredictions, folds: Folds, plan: Plan) -> None:
         first, part, kept = folds.halves(), folds.part[folds.scored], plan.kept or (None, None)
         rounds = [(first, kept[0], ~first), (~first, kept[1], first)]
         later = [k for k in folds.numbers if np.count_nonzero(part < k) >= MIN_HELD_OUT]
@@ -43,13 +43,13 @@ class CrossChoice:
         self._choosers = [held_out.keep(rows, places) for rows, places, _ in rounds]
         self._rows = [rows[scored] for *_, rows in rounds]
 
-    def output(self, choose: Callable[[HeldOut], Choice]) -> Floats:
+    def output(self, choose: Callable[[OutOfFoldPredictions], Choice]) -> Floats:
         output, *others = (self.held_out.output(choose(own)) for own in self._choosers)
         for rows, other in zip(self._rows[1:], others, strict=True):
             output[rows] = other[rows]
         return output
 
-    def best(self, wanted: Callable[[Family], bool]) -> Floats | None:
+    def best(self, wanted: Callable[[CandidatePath], bool]) -> Floats | None:
         """Of the best candidate among the families that are `wanted`, if there are any."""
         if not all(half.numbers(wanted) for half in self._choosers):
             return None
@@ -59,8 +59,8 @@ class CrossChoice:
 def make_report(
     tasks: Tasks,
     plan: Plan,
-    held_out: HeldOut,
-    cross: CrossChoice,
+    held_out: OutOfFoldPredictions,
+    cross: NestedSelection,
     model: Floats,
     chosen: Choice,
     automatic: bool,
@@ -161,7 +161,9 @@ def _beats_featureless(tasks: Tasks, folds: Folds, scorer: Scorer, model: Floats
     return verdicts(gain, scorer)[-1] == "better"
 
 
-def _search_points(plan: Plan, held_out: HeldOut, chosen: Choice) -> Iterator[SearchPoint]:
+def _search_points(
+    plan: Plan, held_out: OutOfFoldPredictions, chosen: Choice
+) -> Iterator[SearchPoint]:
     """Every candidate that ran on all folds, and one unscored point for a family that did not."""
     sign = -1 if held_out.metric in LOSSES else 1
     members = {pick.place for pick in chosen.picks if pick.weight}

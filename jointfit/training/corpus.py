@@ -9,13 +9,13 @@ from functools import cached_property
 
 import numpy as np
 
+from jointfit.api_types import TrainSpec
 from jointfit.archive import read_archive, write_archive
 from jointfit.data.dataset import Dataset
 from jointfit.data.summary import DatasetSummary
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.features.text import MOST_CHARACTERS, distinct_texts, text_columns
 from jointfit.model.blend import Blend
-from jointfit.schemas import TrainSpec
 from jointfit.training.request import encoders_used
 from jointfit.training.text_forms import TextForms
 from jointfit.types import Progress, within

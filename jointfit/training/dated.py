@@ -19,7 +19,7 @@ from jointfit.features.time.calendar import Calendar
 from jointfit.features.time.columns import TimeFeatures
 from jointfit.features.time.history import History, LastPeriod, LevelAndSeason
 from jointfit.features.time.series import Series
-from jointfit.training.folds import Folds
+from jointfit.selection.folds import Folds
 from jointfit.types import Bools, Floats, Ints, Label
 
 #: So many classes have their recent share followed.

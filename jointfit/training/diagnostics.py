@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jointfit.parts.trees import BoostedHead
-from jointfit.schemas import HeldOutSample, Importance, ReliabilityBin, Report
-from jointfit.training.folds import Folds
+from jointfit.api_types import HeldOutSample, Importance, ReliabilityBin, Report
+from jointfit.heads.trees import BoostedHead
+from jointfit.selection.folds import Folds
 from jointfit.training.uncertainty import Backtest, drawn, matched_rows
 
 _ROWS_SHOWN, _BINS, _BIN_ROWS = 1000, 10, 20

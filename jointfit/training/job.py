@@ -6,11 +6,11 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from jointfit.api_types import ModelInfo, Report, TrainSpec
 from jointfit.data.dataset import Dataset
 from jointfit.data.tasks import Tasks
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.features.encoder import Encoder, Encoding
-from jointfit.losses.calibration import Calibration
 from jointfit.methods import METHODS
 from jointfit.methods.base import FitContext
 from jointfit.methods.composite import AUTO, BLEND, COMPOSITES
@@ -21,23 +21,23 @@ from jointfit.model.profile import Profile
 from jointfit.reading.matching import Matched, Matcher
 from jointfit.reading.tables.doubts import CODE_ADVICE
 from jointfit.report.insight import add_insight
-from jointfit.report.metrics import Decision
-from jointfit.schemas import ModelInfo, Report, TrainSpec
+from jointfit.selection.folds import SplitSpec, make_folds
+from jointfit.selection.out_of_fold import Choice, OutOfFoldPredictions, Pick
+from jointfit.selection.plan import CandidatePath, Plan
+from jointfit.selection.portfolio import Portfolio
+from jointfit.selection.search import MIN_HELD_OUT, Search, run_to_end
+from jointfit.targets.calibration import Calibration
+from jointfit.targets.metrics import Decision
 from jointfit.training.additions import add_tasks, check_addition
-from jointfit.training.assessment import CrossChoice, make_report
-from jointfit.training.copies import Copies
+from jointfit.training.assessment import NestedSelection, make_report
 from jointfit.training.corpus import Corpus
 from jointfit.training.dated import Dated
 from jointfit.training.diagnostics import add_diagnostics
+from jointfit.training.duplicates import Duplicates
 from jointfit.training.encoded import encoded_tasks
-from jointfit.training.folds import Structure, make_folds
-from jointfit.training.held_out import Choice, HeldOut, Pick
 from jointfit.training.leaks import leak_warnings
-from jointfit.training.plan import Family, Plan
-from jointfit.training.portfolio import Portfolio
 from jointfit.training.recipe import fit_member
 from jointfit.training.request import check
-from jointfit.training.search import MIN_HELD_OUT, Search, run_to_end
 from jointfit.training.uncertainty import Backtest
 from jointfit.types import Progress, no_progress, within
 from jointfit.wording import listed
@@ -61,7 +61,7 @@ class Training:
         encoders: Sequence[TextEncoder] = (),
     ) -> None:
         self._summary = dataset.summary()
-        self._copies = Copies.of(dataset, drop_repeats=spec.preprocess == "auto")
+        self._copies = Duplicates.of(dataset, drop_repeats=spec.preprocess == "auto")
         self._dataset = dataset = self._copies.dataset
         self._matcher, self._memory_limit = Matcher.of(dataset), memory_limit
         self._spec = check(spec, self._summary, [encoder.info.name for encoder in encoders])
@@ -115,7 +115,7 @@ class Training:
     def refit(self, like: Blend, calibrated: bool, progress: Progress = no_progress) -> Model:
         """Fit each of a blend's members once, keeping its settings, weights and calibration."""
         self.corpus.embed(within(progress, 0, share := self.corpus.share))
-        families = [Family(method=m.method, candidates=[m.params]) for m in like.members]
+        families = [CandidatePath(method=m.method, candidates=[m.params]) for m in like.members]
         picks = [Pick((k, 0), m.weight, m.calibration) for k, m in enumerate(like.members)]
         plan, choice = Plan(version=2, families=families), Choice(picks, like.calibration)
         blend = self._fit(plan, choice, within(progress, share, 1 - share))
@@ -140,10 +140,12 @@ class Training:
         profile = Profile.of(self._matched, self._matcher.shared)
         return Model(info, self._matcher, blend, profile=profile)
 
-    def _assessed(self, model: Model, plan: Plan, held_out: HeldOut, choice: Choice) -> Model:
+    def _assessed(
+        self, model: Model, plan: Plan, held_out: OutOfFoldPredictions, choice: Choice
+    ) -> Model:
         """With what the held-out rows say of it: its intervals, and the report if one is wanted."""
         folds, report = self._search.folds, None
-        cross = CrossChoice(held_out, folds, plan) if plan.report else None
+        cross = NestedSelection(held_out, folds, plan) if plan.report else None
         folds = cross.folds if cross else folds
         output = cross.output(self._portfolio.choose) if cross else held_out.output(choice)
         backtest = Backtest.of_folds(model, self._dataset, self._y, folds, output)
@@ -226,7 +228,7 @@ class Training:
     def _search(self) -> Search:
         data, spec, is_auto = self._dataset, self._spec, self._spec.method == AUTO
         assert spec.metric is not None
-        structure = Structure(data.time, data.group, data.fold, self._copies.original)
+        structure = SplitSpec(data.time, data.group, data.fold, self._copies.original)
         if self._dated is not None:
             structure = replace(structure, horizon=self._dated.horizon_share)
         folds = make_folds(

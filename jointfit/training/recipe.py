@@ -13,12 +13,12 @@ from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
 from jointfit.features.encoder import Encoder, Encoding
 from jointfit.features.nystroem import Nystroem
-from jointfit.losses.calibration import Calibration
+from jointfit.heads.embedding_space import EmbeddingSpace
 from jointfit.methods import METHODS
 from jointfit.methods.base import FitContext, Method, NonlinearFeatures, Params, SelfTraining
 from jointfit.methods.bayes import Bayes, BayesParams
 from jointfit.model.member import Member
-from jointfit.parts.embedding_space import EmbeddingSpace
+from jointfit.targets.calibration import Calibration
 from jointfit.training.dated import by_recency
 from jointfit.training.self_training import self_train
 from jointfit.types import WORDS, Floats

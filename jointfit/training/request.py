@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from jointfit.api_types import TrainSpec
 from jointfit.data.labels import find_label
 from jointfit.data.summary import DatasetSummary
 from jointfit.errors import InputError
-from jointfit.losses import loss_named
 from jointfit.methods import METHODS, names_where
 from jointfit.methods.base import Method
 from jointfit.methods.composite import AUTO, BLEND, COMPOSITES, AutoParams, BlendParams
-from jointfit.report.metrics import metrics_for
-from jointfit.schemas import TrainSpec
-from jointfit.training.candidates import expand
+from jointfit.selection.candidates import expand
+from jointfit.selection.search import MIN_HELD_OUT
+from jointfit.targets.losses import loss_named
+from jointfit.targets.metrics import metrics_for
 from jointfit.training.recipe import Recipe
-from jointfit.training.search import MIN_HELD_OUT
 from jointfit.training.text_forms import TextForms
 from jointfit.types import TEXT_FORMS, Problem
 from jointfit.wording import listed, quoted

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from jointfit.api_types import TrainSpec
 from jointfit.data.summary import DatasetSummary
 from jointfit.errors import InputError
 from jointfit.features.encoder import Encoding
 from jointfit.methods.base import Method
-from jointfit.schemas import TrainSpec
-from jointfit.training import auto
+from jointfit.selection import auto
 from jointfit.training.recipe import Encode
 from jointfit.types import CHARACTERS, NO_TEXT, TEXT_FORMS, WORDS
 from jointfit.wording import ADD_ENCODER, listed, quoted

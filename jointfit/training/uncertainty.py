@@ -6,14 +6,14 @@ from typing import Self
 
 import numpy as np
 
+from jointfit.api_types import Coverage
 from jointfit.data.dataset import Dataset
 from jointfit.data.tasks import UNSEEN
 from jointfit.model.conformal import Conformal, Intervals, Sets, order_statistics, time_ahead
 from jointfit.model.model import Model
-from jointfit.model.spread import PredictedRows, Spread
+from jointfit.model.residual_scale import PredictedRows, ResidualScale
 from jointfit.reading.matching import Matched
-from jointfit.schemas import Coverage
-from jointfit.training.folds import Folds
+from jointfit.selection.folds import Folds
 from jointfit.types import Array, Bools, Floats, Ints
 
 _LEVELS = (0.5, 0.8, 0.9, 0.95)
@@ -145,7 +145,9 @@ class Backtest:
         blind = unseen.labels - unseen.output if unseen else self.labels - y.mean()
         times = np.abs(blind).mean() / (np.abs(errors).mean() or 1e-300)
         ratio = float(np.clip(times**2, _LEAST_UNSEEN, 1e6))
-        spread, scores = Spread.fit(self._predicted, errors, len(self.model.info.tasks), ratio)
+        spread, scores = ResidualScale.fit(
+            self._predicted, errors, len(self.model.info.tasks), ratio
+        )
         if unseen:
             none = np.zeros_like(unseen.task)
             rows = unseen._predicted._replace(task=none + UNSEEN, labels=none)

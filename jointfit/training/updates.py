@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jointfit.api_types import Scores, TrainSpec, UpdateReport
 from jointfit.data.dataset import Dataset
 from jointfit.data.summary import DatasetSummary
 from jointfit.errors import InputError
-from jointfit.losses.calibration import Calibration
 from jointfit.methods import METHODS
 from jointfit.methods.composite import BLEND
 from jointfit.model.blend import Blend
@@ -20,7 +20,7 @@ from jointfit.model.model import Model
 from jointfit.reading.joining import matched_newer
 from jointfit.reading.task_names import known_task
 from jointfit.report.update import after_update
-from jointfit.schemas import Scores, TrainSpec, UpdateReport
+from jointfit.targets.calibration import Calibration
 from jointfit.training.additions import require_known_labels
 from jointfit.training.job import Training
 from jointfit.training.merging import Merged, merge, with_added_tasks

@@ -9,9 +9,9 @@ from functools import cache
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
+from jointfit.api_types import TrainSpec
 from jointfit.reading.options import ReadOptions
 from jointfit.reading.read import read_tasks
-from jointfit.schemas import TrainSpec
 from jointfit.training.job import Training, check
 from jointfit_app.access import store as keys
 from jointfit_app.models.store import insert_model

@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from jointfit import load
+from jointfit.api_types import TrainSpec
 from jointfit.features.encoder import Encoder, Encoding
 from jointfit.reading.matching import Matcher, in_order
 from jointfit.reading.options import ReadOptions
 from jointfit.reading.read import read_tasks
-from jointfit.schemas import TrainSpec
 from jointfit.training.job import Training
 
 

@@ -11,14 +11,14 @@ from scipy import sparse
 
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
-from jointfit.losses import DualLossName, loss_name, loss_named
+from jointfit.heads.linear import LinearHead, append_columns
 from jointfit.methods.base import Fit, FitContext, Method, Params
 from jointfit.methods.support.grids import rounded
 from jointfit.methods.support.workspace import TOO_LARGE, Workspace
-from jointfit.parts.linear import LinearHead, append_columns
 from jointfit.solvers.convex.fixed_metric import Metric, fit_new_tasks
 from jointfit.solvers.convex.labelled import Labelled
 from jointfit.solvers.convex.stopping import Stopping
+from jointfit.targets.losses import DualLossName, loss_name, loss_named
 from jointfit.types import Floats, within
 
 _SCREENING = Stopping(tol=1e-3, max_iter=60)

@@ -14,6 +14,7 @@ from scipy.sparse.linalg import splu
 
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
+from jointfit.heads.linear import LinearHead
 from jointfit.methods.base import Fit, FitContext
 from jointfit.methods.support.convex import (
     ConvexMethod,
@@ -22,7 +23,6 @@ from jointfit.methods.support.convex import (
     with_new_tasks,
 )
 from jointfit.methods.support.grids import rounded
-from jointfit.parts.linear import LinearHead
 from jointfit.penalties.base import Penalty
 from jointfit.penalties.fused import SparseGroupLasso
 from jointfit.penalties.graph import GraphPenalty

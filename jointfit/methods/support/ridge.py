@@ -6,16 +6,16 @@ from itertools import groupby
 import numpy as np
 from pydantic import Field
 
+from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import Tasks
-from jointfit.losses import LossName, loss_named
-from jointfit.losses.base import row_worth
-from jointfit.losses.data_fit import DataFit
+from jointfit.heads.base import Head
 from jointfit.methods.base import Fit, FitContext, Method, NonlinearFeatures, SelfTraining
 from jointfit.methods.support.grids import rounded
-from jointfit.parts.base import Head
-from jointfit.schemas import Diagnostics
 from jointfit.solvers.linear.ridge import RidgePath
 from jointfit.solvers.matrices import squared_norm
+from jointfit.targets.losses import LossName, loss_named
+from jointfit.targets.losses.base import row_worth
+from jointfit.targets.losses.data_fit import DataFit
 from jointfit.types import Floats, Ints
 
 

@@ -9,11 +9,11 @@ from scipy import sparse
 
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
-from jointfit.losses.base import row_worth
+from jointfit.heads.linear import ColumnHead, LinearHead, TaskwiseHead
 from jointfit.methods.base import Method, P
 from jointfit.methods.support.grids import check_components
-from jointfit.parts.linear import ColumnHead, LinearHead, TaskwiseHead
 from jointfit.solvers.matrices import n_stored
+from jointfit.targets.losses.base import row_worth
 from jointfit.types import Bools, Floats, Ints, Matrix, Problem
 
 #: The share of nonzero cells from which BLAS on a dense matrix is quicker, at little more memory.

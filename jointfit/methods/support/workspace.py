@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
+from jointfit.heads.linear import LinearHead
 from jointfit.methods.base import Fit
-from jointfit.parts.linear import LinearHead
 from jointfit.penalties.base import Penalty, SquaredNorm
 from jointfit.penalties.outputs import Outputs
-from jointfit.schemas import Diagnostics
 from jointfit.solvers.convex.admm import ADMM
 from jointfit.solvers.convex.alternation import alternate
 from jointfit.solvers.convex.compression import Compression, compress_rows

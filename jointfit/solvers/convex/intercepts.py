@@ -5,10 +5,10 @@ The free value is always the mean of the tasks' intercepts β, so only β is kep
 
 import numpy as np
 
-from jointfit.losses.base import Slope, total_weight
-from jointfit.losses.data_fit import DataFit
 from jointfit.penalties.outputs import Outputs
 from jointfit.solvers.newton import LinearMap, newton_step
+from jointfit.targets.losses.base import Derivatives, total_weight
+from jointfit.targets.losses.data_fit import DataFit
 from jointfit.types import Floats, Ints
 
 # A class that is never seen has no best intercept. This keeps Newton's system regular there.
@@ -51,7 +51,9 @@ class Intercepts:
         slack = np.maximum(outputs.counts, 1) / (self.precision * _TIE) - outputs.sum(response)
         return lambda beta: outputs.spread(outputs.sum(beta) / slack).reshape(beta.shape)
 
-    def refit(self, loss: DataFit, scores: Floats, beta: Floats) -> tuple[Floats, Floats, Slope]:
+    def refit(
+        self, loss: DataFit, scores: Floats, beta: Floats
+    ) -> tuple[Floats, Floats, Derivatives]:
         """The best β for the weights behind `scores`, with the scores and slope that it gives.
 
         Each output's residuals then sum to zero, which a dual bound needs.

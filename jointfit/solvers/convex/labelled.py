@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.tasks import Tasks
-from jointfit.losses import Loss
 from jointfit.penalties.outputs import Outputs
+from jointfit.targets.losses import Loss
 from jointfit.types import Array, Floats, Ints, Matrix
 
 

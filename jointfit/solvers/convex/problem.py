@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jointfit.losses.base import Slope
-from jointfit.losses.data_fit import DataFit
 from jointfit.penalties.base import Penalty
 from jointfit.penalties.outputs import Outputs
 from jointfit.solvers.convex.design import Design
 from jointfit.solvers.convex.intercepts import Intercepts
 from jointfit.solvers.convex.labelled import Labelled
+from jointfit.targets.losses.base import Derivatives
+from jointfit.targets.losses.data_fit import DataFit
 from jointfit.types import Floats, Matrix
 
 _EPS = float(np.finfo(np.float64).eps)
@@ -82,7 +82,7 @@ class LinearProblem:
         beta = np.zeros((len(self.design.intercept_at), self.loss.target.shape[1]))
         return self._evaluate(np.zeros(self.shape), beta)[3]
 
-    def _evaluate(self, W: Floats, beta: Floats) -> tuple[Floats, Floats, Slope, Floats]:
+    def _evaluate(self, W: Floats, beta: Floats) -> tuple[Floats, Floats, Derivatives, Floats]:
         """The best intercepts for W, and there the scores, the slope and minus the gradient."""
         design = self.design
         theta = design.gather(W)

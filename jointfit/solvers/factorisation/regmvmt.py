@@ -15,11 +15,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jointfit.losses.base import ClassLoss, row_worth
 from jointfit.solvers.factorisation.coupled_views import CoupledViews, Views, ViewWeights
 from jointfit.solvers.factorisation.views import TaskViews
 from jointfit.solvers.matrices import scaled_rows
 from jointfit.solvers.task_threads import one_blas_thread
+from jointfit.targets.losses.base import ClassLoss, row_worth
 from jointfit.types import Floats
 
 _MAX_STEPS = 2000

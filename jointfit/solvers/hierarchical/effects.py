@@ -14,9 +14,9 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.tasks import Tasks
-from jointfit.losses.data_fit import DataFit
 from jointfit.solvers.matrices import SideBySide, as_dense, own_columns
 from jointfit.solvers.task_batches import TaskBatches
+from jointfit.targets.losses.data_fit import DataFit
 from jointfit.types import Array, Bools, Floats, Ints, Matrix
 
 #: Up to this many features, S is learned as a full matrix.

@@ -13,9 +13,9 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from jointfit.losses.data_fit import DataFit
 from jointfit.solvers.hierarchical.effects import CROSSED, INTERCEPT, SLOPES, ArrangedRows
 from jointfit.solvers.hierarchical.gaussian import Elimination, Posterior, TaskBases
+from jointfit.targets.losses.data_fit import DataFit
 from jointfit.types import Array, Floats
 
 Covariance: TypeAlias = Literal["full", "diagonal", "isotropic"]

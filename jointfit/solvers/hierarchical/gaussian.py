@@ -13,11 +13,11 @@ from functools import cached_property
 
 import numpy as np
 
-from jointfit.losses.base import Slope
 from jointfit.solvers.hierarchical.effects import ArrangedRows, by_class
 from jointfit.solvers.matrices import cholesky, lower_inverse
 from jointfit.solvers.newton import newton_direction
 from jointfit.solvers.task_batches import BlockDiagonal
+from jointfit.targets.losses.base import Derivatives
 from jointfit.types import Floats
 
 
@@ -218,7 +218,7 @@ class Posterior:
         self.solved = np.zeros_like(force) if start is None else start
         if start is not None:
             force -= unexplained.adjoint(h * unexplained.forward(start)) + prior * start
-        slope = Slope(np.broadcast_to(0.0, (len(h), force.shape[1])), h)
+        slope = Derivatives(np.broadcast_to(0.0, (len(h), force.shape[1])), h)
         self.solved = (
             self.solved
             + newton_direction(

@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from jointfit.losses.base import Slope
 from jointfit.solvers.hierarchical.effects import ArrangedRows
 from jointfit.solvers.hierarchical.evidence import Variances
 from jointfit.solvers.hierarchical.gaussian import Elimination, TaskBases
 from jointfit.solvers.newton import LinearMap, minimise
+from jointfit.targets.losses.base import Derivatives
 from jointfit.types import Floats
 
 #: A factorisation serves as a preconditioner until the rows' curvatures have moved by this share.
@@ -61,7 +61,7 @@ class Mode:
         exact = self.bases.adjoint(residual)
         return exact if self.rows.A is None else np.vstack([exact, self.rows.A.adjoint(residual)])
 
-    def _eliminate(self, slope: Slope) -> Elimination:
+    def _eliminate(self, slope: Derivatives) -> Elimination:
         """All classes share one factorisation, at their mean curvature."""
         if self.rows.data.quadratic:
             h, unit = self.rows.weights, self.variances.noise
@@ -72,7 +72,7 @@ class Mode:
             last = self._latest = Elimination(self.bases, h, unit, self._of_w)
         return last
 
-    def _preconditioner(self, slope: Slope) -> LinearMap:
+    def _preconditioner(self, slope: Derivatives) -> LinearMap:
         rows, size, elimination = self.rows, self.bases.size, self._eliminate(slope)
         if rows.A is None:
             return elimination.solve
@@ -107,7 +107,7 @@ class Mode:
         return found
 
 
-def class_curvatures(slope: Slope) -> Floats:
+def class_curvatures(slope: Derivatives) -> Floats:
     """(rows, outputs) curvatures that stand in for the Hessian, one output at a time.
 
     A softmax's scores sum to zero, and its diagonal understates the curvature that they meet.

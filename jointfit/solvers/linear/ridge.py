@@ -11,11 +11,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from jointfit.losses.base import Slope
-from jointfit.losses.data_fit import DataFit
 from jointfit.solvers.matrices import SideBySide, as_dense, n_stored, own_columns, principal_axes
 from jointfit.solvers.newton import LinearMap, LinearScores, Problems, minimise
 from jointfit.solvers.task_batches import BlockDiagonal, TaskBatches
+from jointfit.targets.losses.base import Derivatives
+from jointfit.targets.losses.data_fit import DataFit
 from jointfit.types import Array, Floats, Ints, Matrix
 
 #: The order of eigenproblem past which conjugate gradients alone are quicker.
@@ -73,7 +73,7 @@ class RidgePath(ABC):
         if not len(data.target):
             return np.zeros((len(self.position), intercepts.shape[1])), intercepts, True
 
-        def preconditioner(slope: Slope) -> LinearMap:
+        def preconditioner(slope: Derivatives) -> LinearMap:
             solve = self._inverse(slope.diagonal(), 2 * penalty)
             return solve if slope.coupling is None else self._shift_free(solve, slope)
 
@@ -87,7 +87,7 @@ class RidgePath(ABC):
         """`data`, with its rows in the order that `solve` takes."""
         return data
 
-    def _shift_free(self, solve: LinearMap, slope: Slope) -> LinearMap:
+    def _shift_free(self, solve: LinearMap, slope: Derivatives) -> LinearMap:
         """The softmax ignores what is added to all of a task's classes, so its best is zero."""
         has = np.zeros((self._problems.count, slope.curvature.shape[1]))
         rows, classes = np.nonzero(slope.curvature)

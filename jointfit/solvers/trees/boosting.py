@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jointfit.losses import Loss
 from jointfit.solvers.trees.effects import RandomIntercepts
 from jointfit.solvers.trees.forest import Forest
+from jointfit.targets.losses import Loss
 from jointfit.types import Array, Floats, Ints, Matrix
 
 #: Steps that the intercepts take before the first tree, and for a task that is added.

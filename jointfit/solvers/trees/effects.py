@@ -6,7 +6,7 @@ code -1 picks.
 
 import numpy as np
 
-from jointfit.losses import Loss
+from jointfit.targets.losses import Loss
 from jointfit.types import Floats, Ints
 
 #: A level's mean is taken from the other folds, so that a row never sees its own label.

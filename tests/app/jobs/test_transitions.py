@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy import select, update
 
 import jointfit_app.storage.tables  # noqa: F401
-from jointfit.schemas import Diagnostics, ModelInfo
+from jointfit.api_types import Diagnostics, ModelInfo
 from jointfit_app.http.errors import ApiError
 from jointfit_app.http.idempotency import Claim
 from jointfit_app.jobs import sweeper

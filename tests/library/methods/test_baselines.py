@@ -5,13 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from jointfit.losses import Loss, loss_named
-from jointfit.losses.data_fit import DataFit
-from jointfit.losses.logistic import Logistic
+from jointfit.heads import sparse_linear
 from jointfit.methods import METHODS
 from jointfit.methods.base import FitContext
 from jointfit.methods.support.ridge import RidgeParams
-from jointfit.parts import sparse_linear
+from jointfit.targets.losses import Loss, loss_named
+from jointfit.targets.losses.data_fit import DataFit
+from jointfit.targets.losses.logistic import Logistic
 from tests.support.convex import random_tasks
 from tests.support.glm import FAMILIES, amounts, glm
 from tests.support.training import related, train

@@ -7,16 +7,16 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse
 
-from jointfit.losses import loss_named
-from jointfit.losses.data_fit import DataFit
+from jointfit.heads import sparse_linear
 from jointfit.methods.base import FitContext
 from jointfit.methods.bayes import Bayes, BayesParams
-from jointfit.parts import sparse_linear
 from jointfit.solvers.hierarchical import standard_errors
 from jointfit.solvers.hierarchical.effects import CROSSED, INTERCEPT, LINEAR, ArrangedRows, Roles
 from jointfit.solvers.hierarchical.evidence import Evidence
 from jointfit.solvers.hierarchical.mode import Mode
 from jointfit.solvers.hierarchical.sample import on_fewer_columns
+from jointfit.targets.losses import loss_named
+from jointfit.targets.losses.data_fit import DataFit
 from tests.support.convex import random_tasks
 from tests.support.glm import FAMILIES, amounts, glm
 from tests.support.training import reloaded, train

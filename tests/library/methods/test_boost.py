@@ -4,10 +4,10 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from jointfit.losses import loss_named
 from jointfit.solvers.trees.boosting import Boosting, Effects
 from jointfit.solvers.trees.effects import level_means
 from jointfit.solvers.trees.shapley import expected_scores, shapley_values
+from jointfit.targets.losses import loss_named
 from jointfit.training.additions import add_tasks
 from tests.support.tables import shops
 from tests.support.training import dataset, outputs, reloaded, train

@@ -5,8 +5,8 @@ import pytest
 from jointfit.errors import InputError
 from jointfit.methods.base import FitContext
 from jointfit.methods.gmtl import GMTL, GMTLParams
+from jointfit.selection.search import tune
 from jointfit.solvers.convex import grouping
-from jointfit.training.search import tune
 from tests.support.convex import KINDS, assert_optimal, planted, random_tasks
 
 

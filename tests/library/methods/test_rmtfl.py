@@ -5,7 +5,7 @@ import pytest
 
 from jointfit.methods.base import FitContext
 from jointfit.methods.rmtfl import RMTFL
-from jointfit.training.search import tune
+from jointfit.selection.search import tune
 from tests.support import convex
 
 

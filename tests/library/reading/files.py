@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jointfit.schemas import TrainSpec
+from jointfit.api_types import TrainSpec
 from jointfit.training.job import Training
 
 CLEAN = "task,a,b,y\nZürich,1.5,20,3.5\nBern,2.25,30,4.5\nZürich,3.5,45,6\nBern,4,55,7.5\n"

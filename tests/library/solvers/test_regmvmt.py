@@ -4,11 +4,11 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from jointfit.losses import loss_named
 from jointfit.methods.support.taskwise import own_tasks
 from jointfit.solvers.factorisation import coupled_views
 from jointfit.solvers.factorisation.regmvmt import RegMVMT
 from jointfit.solvers.factorisation.views import TaskViews
+from jointfit.targets.losses import loss_named
 from tests.support.heterogeneous import own_features, stored
 
 K, RIDGE = 3, 0.4

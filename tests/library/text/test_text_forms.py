@@ -9,12 +9,12 @@ from numpy.testing import assert_allclose
 from sklearn.feature_extraction.text import CountVectorizer
 
 from jointfit import InputError, load
+from jointfit.api_types import TrainSpec
 from jointfit.archive import read_archive, write_archive
 from jointfit.embedding.runtime import Runtime
 from jointfit.errors import FormatError
 from jointfit.features.text import Characters
 from jointfit.model.storage import FORMAT, FORMAT_VERSION
-from jointfit.schemas import TrainSpec
 from jointfit.training import corpus
 from jointfit.training.additions import add_tasks
 from jointfit.training.job import Training

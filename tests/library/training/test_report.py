@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jointfit.schemas import TrainSpec
-from jointfit.training import search
+from jointfit.api_types import TrainSpec
+from jointfit.selection import search
 from jointfit.training.job import Plan, Training
 from tests.support.training import dataset, exported, related, train
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from jointfit.api_types import TrainSpec
 from jointfit.errors import InputError, LimitError
-from jointfit.schemas import TrainSpec
 from jointfit.training.job import Training, check
 from tests.support.training import dataset, related
 

@@ -1,0 +1,102 @@
+"""What a search will try, as JSON that any worker can act on."""
+
+from typing import Any, Literal, Self, TypeAlias
+
+from pydantic import BaseModel, ValidationError
+
+from jointfit.errors import FormatError
+from jointfit.methods import METHODS
+from jointfit.methods.base import Params
+from jointfit.targets.losses import Loss, loss_named
+from jointfit.training.recipe import Recipe
+
+#: A family's number, and a candidate's number within it.
+CandidateId: TypeAlias = tuple[int, int]
+#: What a family may be needed for, besides the model's predictions: as one of the report's
+#: baselines, as the linear member that gives coefficients, or for the encoder that the user named.
+Role: TypeAlias = Literal[
+    "independent", "pooled", "boosted", "last_period", "self_trained", "linear", "named_encoder"
+]
+
+
+class CandidatePath(BaseModel):
+    """Candidates of one method that are fitted as one warm-started path.
+
+    Attributes:
+        rank: where held-out scores tie within noise, the family of lowest rank is preferred. None
+            for one that is only there for its `roles`.
+        member: which of the members that the user listed it is a candidate for.
+    """
+
+    method: str
+    candidates: list[dict[str, Any]]
+    rank: int | None = 0
+    roles: list[Role] = []
+    member: int = 0
+
+    def params(self, k: int) -> Params:
+        return METHODS[self.method].params(**self.candidates[k])
+
+    def loss(self, k: int, n_classes: int) -> Loss:
+        """Methods with no choice of loss give scores like those of the squared one."""
+        return loss_named(self.candidates[k].get("loss", "squared"), n_classes)
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe.of(METHODS[self.method], self.params(0))
+
+    @property
+    def is_linear(self) -> bool:
+        return METHODS[self.method].linear and not self.candidates[0].get("nonlinear_features")
+
+    @property
+    def grows(self) -> bool:
+        """Whether each candidate goes on from the last, so that the path can be cut short."""
+        return METHODS[self.method].grows is not None and len(self.candidates) > 1
+
+
+class Trial(BaseModel):
+    """Some candidates of families with one recipe, by family, on one fold or on two in step.
+
+    `share` is about its part of the whole job's work.
+    """
+
+    folds: list[int]
+    candidates: dict[int, list[int]]
+    share: float = 0.0
+
+
+class Plan(BaseModel):
+    """The trials so far. A plan with none fits its one family's middle candidate.
+
+    Attributes:
+        small: the search is too quick to be worth spreading over workers.
+        racing: these trials cover the first folds, and decide what the other folds try.
+        kept: after a race, the candidates that each half of the held-out rows left in it.
+    """
+
+    version: Literal[2]
+    families: list[CandidatePath]
+    trials: list[Trial] = []
+    report: bool = False
+    small: bool = True
+    racing: bool = False
+    kept: tuple[list[CandidateId], list[CandidateId]] | None = None
+
+    @property
+    def n_trials(self) -> int:
+        return len(self.trials)
+
+    @property
+    def shares(self) -> list[float]:
+        return [trial.share for trial in self.trials]
+
+    def dump(self) -> bytes:
+        return self.model_dump_json().encode()
+
+    @classmethod
+    def parse(cls, text: bytes) -> Self:
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError as error:
+            raise FormatError("This search was planned by another release.") from error

@@ -1,0 +1,229 @@
+"""Metrics for every task and overall at once, with jackknife standard errors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from jointfit.api_types import Metric, Scores, TaskScores
+from jointfit.types import Array, Bools, Floats, Ints, Label
+
+LOSSES: tuple[Metric, ...] = ("rmse", "mae", "log_loss")
+#: A probability is taken as at least this, so that one row cannot make the log loss infinite.
+_LEAST_PROBABILITY = 1e-15
+
+
+def metrics_for(n_classes: int) -> tuple[Metric, ...]:
+    """The metrics that fit a problem, its default first. Regression has 0 classes."""
+    if not n_classes:
+        return ("rmse", "mae")
+    ranking: tuple[Metric, ...] = ("roc_auc", "average_precision") if n_classes == 2 else ()
+    return ("log_loss", "accuracy", "balanced_accuracy", *ranking)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """How probabilities become a class: with two classes, by a threshold on the positive one."""
+
+    positive: int = 1
+    threshold: float = 0.5
+
+    @classmethod
+    def of(cls, classes: Sequence[Label], positive: Label | None, threshold: float | None) -> Self:
+        if positive is None or threshold is None:
+            return cls()
+        return cls(classes.index(positive), threshold)
+
+    def classes(self, probabilities: Floats) -> Ints:
+        if probabilities.shape[1] != 2:
+            return probabilities.argmax(axis=1)
+        is_positive = probabilities[:, self.positive] >= self.threshold
+        return (is_positive == self.positive).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A metric, or a difference of two, and its jackknife replicates.
+
+    `values` is (1 + blocks, T + 1). Row 0 uses every row, and each later one leaves out a block.
+    The last column is the overall value. NaN marks a value that is undefined.
+    """
+
+    values: Floats
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.values - other.values)
+
+    @property
+    def overall(self) -> float:
+        return float(self.values[0, -1])
+
+    @cached_property
+    def errors(self) -> Floats:
+        """(T + 1,) standard errors."""
+        replicates = self.values[1:]
+        if len(replicates) < 2:
+            return np.full(self.values.shape[1], np.nan)
+        return np.sqrt((len(replicates) - 1) * replicates.var(axis=0))
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Scores outputs against the labels `y`.
+
+    An output is (n,) predictions for regression, and (n, classes) probabilities otherwise. A label
+    past the last class is one that the model does not know, and so always gets wrong. `fold` is
+    each row's, if the outputs come from a cross-validation. A row counts as often as its weight.
+    """
+
+    y: Floats
+    row_task: Ints
+    n_tasks: int
+    n_classes: int
+    decision: Decision
+    block: Ints
+    fold: Ints | None = None
+    weights: Floats | None = None
+
+    @cached_property
+    def n_blocks(self) -> int:
+        return int(self.block.max(initial=0)) + 1
+
+    @cached_property
+    def blocks_by_task(self) -> Ints:
+        """(T + 1,) how many blocks each standard error rests on."""
+        return (self._counts[1:] < self._counts[0] * (1 - 1e-12)).sum(axis=0)
+
+    @cached_property
+    def _counts(self) -> Floats:
+        return self._sums(np.ones(len(self.y)))
+
+    def keep(self, mask: Bools | slice) -> "Scorer":
+        block = np.unique(self.block[mask], return_inverse=True)[1]
+        fold = None if self.fold is None else self.fold[mask]
+        weights = None if self.weights is None else self.weights[mask]
+        y, row_task = self.y[mask], self.row_task[mask]
+        return replace(self, y=y, row_task=row_task, block=block, fold=fold, weights=weights)
+
+    def as_one_task(self) -> "Scorer":
+        """For the overall value alone, of a metric that is taken over all rows."""
+        return replace(self, row_task=np.zeros_like(self.row_task), n_tasks=1)
+
+    def row_losses(self, output: Floats) -> Floats:
+        """Each row's squared error or log loss, times its weight."""
+        if not self.n_classes:
+            return self._weighted((output - self.y) ** 2)
+        y = self.y.astype(np.int64)
+        known = y < self.n_classes
+        p = np.where(known, output[np.arange(len(y)), y * known], 0)
+        return self._weighted(-np.log(np.maximum(p, _LEAST_PROBABILITY)))
+
+    def merit(self, metric: Metric, output: Floats) -> Estimate:
+        """The metric, negated if it is a loss, so that more is always better."""
+        values = self.estimate(metric, output).values
+        return Estimate(-values if metric in LOSSES else values)
+
+    def estimate(self, metric: Metric, output: Floats) -> Estimate:
+        with np.errstate(all="ignore"):
+            return Estimate(self._values(metric, output))
+
+    def scores(self, names: list[str], output: Floats) -> Scores:
+        """Every metric that fits the problem."""
+        estimates = {m: self.estimate(m, output) for m in metrics_for(self.n_classes)}
+        columns = {m: with_nulls(e.values[0]) for m, e in estimates.items()}
+        counts = np.bincount(self.row_task, minlength=self.n_tasks).tolist()
+        return Scores(
+            overall={m: column[-1] for m, column in columns.items()},
+            standard_errors={m: with_nulls(e.errors[-1:])[0] for m, e in estimates.items()},
+            tasks=[
+                TaskScores(name=name, n=n, metrics={m: column[t] for m, column in columns.items()})
+                for t, (name, n) in enumerate(zip(names, counts, strict=True))
+            ],
+        )
+
+    def _values(self, metric: Metric, output: Floats) -> Floats:
+        if metric in ("rmse", "log_loss"):
+            mean = self._totals(self.row_losses(output)) / self._counts
+            return mean if self.n_classes else np.sqrt(np.maximum(mean, 0))
+        if metric == "mae":
+            return self._sums(np.abs(output - self.y)) / self._counts
+        y = self.y.astype(np.int64)
+        if metric in ("roc_auc", "average_precision"):
+            return self._ranking(metric, output[:, self.decision.positive])
+        correct = self.decision.classes(output) == y
+        if metric == "accuracy":
+            return self._sums(correct) / self._counts
+        recalls, present = np.zeros((2, *self._counts.shape))
+        for label in np.unique(y):
+            total = self._sums(y == label)
+            has = total > 1e-12 * total[0]
+            recalls += self._sums(correct & (y == label)) / np.where(has, total, 1)
+            present += has
+        return recalls / present
+
+    def _weighted(self, rows: Array) -> Array:
+        return rows if self.weights is None else rows * self.weights
+
+    def _sums(self, rows: Floats | Bools) -> Floats:
+        return self._totals(self._weighted(rows))
+
+    def _totals(self, rows: Floats) -> Floats:
+        """Sums of `rows`, in the layout of `Estimate.values`."""
+        shape = (self.n_blocks, self.n_tasks)
+        cells = np.bincount(self.block * self.n_tasks + self.row_task, rows, shape[0] * shape[1])
+        by_block = np.column_stack([cells.reshape(shape), cells.reshape(shape).sum(axis=1)])
+        total = by_block.sum(axis=0)
+        return np.vstack([total, total - by_block])
+
+    @cached_property
+    def _comparable(self) -> Ints:
+        """Codes, rising with the task, of the rows that `roc_auc` ranks against each other.
+
+        A fold that happens to hold more positives was trained on fewer, and so scores lower. Pairs
+        from two folds would put a useless model below chance. They are used only if nearly all
+        tasks are too small to have others.
+        """
+        if self.fold is None:
+            return self.row_task
+        width, is_positive = self.fold.max(initial=0) + 1, self.y == self.decision.positive
+        cell = self.row_task * width + self.fold
+        mixed = np.intersect1d(cell[is_positive], cell[~is_positive])
+        at_all = np.intersect1d(self.row_task[is_positive], self.row_task[~is_positive])
+        return cell if len(np.unique(mixed // width)) >= 0.2 * len(at_all) else self.row_task
+
+    def _ranking(self, metric: Metric, scores: Floats) -> Floats:
+        """Each task's area under its curve, and their mean over the tasks that have one."""
+        cell = self._comparable if metric == "roc_auc" else self.row_task
+        order = np.lexsort((-scores, cell))
+        cell, block = cell[order], self.block[order]
+        is_positive = self.y[order] == self.decision.positive
+        weight = 1.0 if self.weights is None else self.weights[order]
+        is_new = (np.diff(cell, prepend=-1) != 0) | (np.diff(scores[order], prepend=0) != 0)
+        tie, tie_cell, tie_task = np.cumsum(is_new) - 1, cell[is_new], self.row_task[order][is_new]
+
+        def running(counts: Array) -> tuple[Array, Array]:
+            """For each tie, its cell's count so far and in all."""
+            totals = np.bincount(tie_cell, counts)
+            return np.cumsum(counts) - (np.cumsum(totals) - totals)[tie_cell], totals[tie_cell]
+
+        values = np.empty((1 + self.n_blocks, self.n_tasks + 1))
+        for row, left_out in zip(values, range(-1, self.n_blocks), strict=True):
+            positives = np.bincount(tie, weight * (is_positive & (block != left_out)))
+            negatives = np.bincount(tie, weight * (~is_positive & (block != left_out)))
+            (hits, P), (false_alarms, N) = running(positives), running(negatives)
+            if metric == "roc_auc":
+                area, most = negatives * (hits - positives / 2), negatives * P
+            else:
+                area = positives * hits / np.where(positives > 0, hits + false_alarms, 1)
+                most = positives * (N > 0)
+            won, possible = (np.bincount(tie_task, own, self.n_tasks) for own in (area, most))
+            row[:-1] = np.where(possible > 0, won / possible, np.nan)
+            row[-1] = row[:-1][possible > 0].sum() / np.count_nonzero(possible)
+        return values
+
+
+def with_nulls(values: Floats) -> list[float | None]:
+    """For JSON, which has no NaN."""
+    return np.where(np.isfinite(values), values, np.array(None)).tolist()
