@@ -12,10 +12,11 @@ from jointfit.data.frame import Frame, columns_where, stored_values
 from jointfit.data.labels import Labels
 from jointfit.data.summary import ColumnSummary, DatasetSummary, TaskSummary
 from jointfit.types import Array, FeatureSpace, Floats, Ints, Label, Problem
+from jointfit.upgrades import upgrade_dataset
 from jointfit.wording import quoted
 
 FORMAT = "jointfit data set"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _NUMBERS_LISTED = 1000
 _SETTINGS = (
@@ -229,11 +230,10 @@ class Dataset:
     @classmethod
     def load(cls, file: File) -> Self:
         manifest, arrays = read_archive(file, FORMAT, FORMAT_VERSION)
+        upgrade_dataset(manifest, arrays)
         groups = grouped(arrays)
         stored: dict[str, Any] = {name: manifest[name] for name in _SETTINGS if name in manifest}
         stored |= {name: arrays.get(name) for name in _ARRAYS}
-        if "time" in arrays and "time_kind" not in manifest["reading"]:
-            stored["reading"] = _with_time_kind(manifest, arrays["time"])
         return cls(
             task_names=tuple(manifest["tasks"]),
             frames=tuple(
@@ -274,14 +274,6 @@ _ENCODED = {
 def on_local_clock(time: Floats | None, offset: Floats | None) -> Floats | None:
     """`time` by the clock as written, which gives the weekday, hour and season."""
     return time if time is None or offset is None else time + offset
-
-
-def _with_time_kind(manifest: Mapping[str, Any], time: Floats) -> dict[str, Any]:
-    """Format 1 did not say whether times were dates. Their seconds are large, or whole days."""
-    is_date = np.abs(time).max() > 1e8 or (time.any() and not (time % 86_400).any())
-    names = [own["name"] for own in manifest["other_columns"] if own["kind"] == "time"]
-    options = manifest["reading"].get("options", {}) | ({"time_column": names[0]} if names else {})
-    return manifest["reading"] | {"time_kind": "date" if is_date else "number", "options": options}
 
 
 def _names(frame: Frame, found: Array) -> list[str]:

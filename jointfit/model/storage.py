@@ -20,9 +20,10 @@ from jointfit.reading.matching import Matcher
 from jointfit.stage import Stage
 from jointfit.targets.losses import loss_named, loss_names
 from jointfit.types import Array
+from jointfit.upgrades import upgrade_model
 
 FORMAT = "jointfit model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Stored(NamedTuple):
@@ -93,7 +94,8 @@ def read(file: File, store: EncoderStore | None = None) -> Stored:
     """`store` has the text encoders whose files the archive lacks."""
     manifest, arrays = read_archive(file, FORMAT, FORMAT_VERSION)
     try:
-        model = _restored(manifest if "members" in manifest else _from_format_1(manifest), arrays)
+        upgrade_model(manifest, arrays)
+        model = _restored(manifest, arrays)
     except FormatError:
         raise
     except (KeyError, IndexError, TypeError, ValueError) as error:
@@ -148,26 +150,3 @@ def _restored(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> Store
     return Stored(
         info, stages["matcher"], blend, report, stages.get("profile"), stages.get("conformal")
     )
-
-
-def _from_format_1(manifest: Mapping[str, Any]) -> dict[str, Any]:
-    """Format 1 held one method, and its encoder also matched the columns."""
-    info, stages = manifest["info"], dict(manifest["stages"])
-    both = stages.pop("encoder")
-    settings, spaces = both["settings"], both["settings"]["encodings"]
-    matching = settings | {"spaces": [space["inputs"] for space in spaces]}
-    encoding = settings | {"spaces": spaces, "encoding": {"nonnegative": settings["nonnegative"]}}
-    member = {name: info[name] for name in ("method", "params", "fit")} | {
-        "weight": 1.0,
-        "loss": info["params"].get("loss") or "squared",
-        "encoder": 0,
-        "state": {"arrays": manifest["state"]},
-        "stages": stages,
-    }
-    return {
-        "info": info,
-        "stages": {"matcher": both | {"kind": "matcher", "settings": matching}},
-        "encoders": [both | {"settings": encoding}],
-        "members": [member],
-        "floor": None,
-    }
