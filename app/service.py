@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 _CHILD_MODULE = "jointfit_app.child.file_work"
 #: The library loads each format's reader at its first file. Most files need this one.
-_CSV_READER = "jointfit.reading.formats.delimited"
+_CSV_READER = "jointfit.io.formats.delimited"
 _CHILD_SETTINGS = {"memory_limit": "PARSE_MEMORY_BYTES", "time_limit": "PARSE_SECONDS"}
 
 

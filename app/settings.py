@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 from pydantic import Field, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from jointfit.reading.options import Limits
+from jointfit.io.options import Limits
 from jointfit_app.storage.db import Database
 
 PREFIX = "JOINTFIT_"

@@ -21,9 +21,9 @@ from benchmarks.results import print_table, require
 from benchmarks.tables import TABLES, Table
 from jointfit.api_types import TrainSpec
 from jointfit.data.dataset import Dataset
+from jointfit.io.options import Limits, ReadOptions, Source
 from jointfit.model.model import Model
-from jointfit.reading.options import Limits, ReadOptions, Source
-from jointfit.reading.read import read_files
+from jointfit.schema.read import read_files
 from jointfit.training.job import Training
 from jointfit.training.updates import update
 

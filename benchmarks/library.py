@@ -5,9 +5,9 @@ from typing import Any
 from benchmarks.data import Collection, Draw, as_tasks
 from jointfit.api_types import TrainSpec
 from jointfit.data.dataset import Dataset
+from jointfit.io.options import ReadOptions
 from jointfit.model.model import Model
-from jointfit.reading.options import ReadOptions
-from jointfit.reading.read import read_tasks
+from jointfit.schema.read import read_tasks
 from jointfit.training.job import Training
 
 

@@ -42,7 +42,7 @@ def test_error(model: Model, draw: Draw) -> float:
 
 
 def learned_D(model: Model) -> Floats:
-    root = model.transform(np.eye(model.matcher.input_width(0)), model.info.tasks[0])
+    root = model.transform(np.eye(model.schema.input_width(0)), model.info.tasks[0])
     return root @ root.T
 
 

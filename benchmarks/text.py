@@ -23,8 +23,8 @@ from jointfit import fetch_encoder
 from jointfit.api_types import TrainSpec
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.errors import ConflictError
-from jointfit.reading.options import ReadOptions
-from jointfit.reading.read import read_frame
+from jointfit.io.options import ReadOptions
+from jointfit.schema.read import read_frame
 from jointfit.training.job import Training
 
 _INTENT_LABELS, _REVIEW_LABELS = 20, 200

@@ -45,7 +45,7 @@ def delete_unused() -> None:
 
 
 def delete_unread_languages() -> None:
-    from jointfit.reading.dates import LANGUAGES
+    from jointfit.io.dates import LANGUAGES
 
     for path in PACKAGES.glob("babel/locale-data/*.dat"):
         if path.stem not in ("root", *LANGUAGES):

@@ -103,8 +103,8 @@ def _write(
 
 
 def _from_export(file: str, paths: list[Path], explains: bool, options: dict[str, Any]) -> Found:
+    from jointfit.io.options import Limits, Source
     from jointfit.model.model import load
-    from jointfit.reading.options import Limits, Source
 
     with Path(file).open("rb") as opened:
         model = load(opened)

@@ -22,8 +22,8 @@ _SETTLED = {"problem", "feature_space", "index_base"}
 
 def relation(name: str, path: Path, dataset: Dataset) -> object:
     """The parameter `edges` or `order`, from a file."""
-    from jointfit.reading.options import Source
-    from jointfit.reading.relations import read_edges, read_order
+    from jointfit.io.options import Source
+    from jointfit.schema.relations import read_edges, read_order
 
     read, warnings = read_edges if name == "edges" else read_order, list[str]()
     with input_files([path]) as paths:

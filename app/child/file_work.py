@@ -8,10 +8,10 @@ from typing import Any
 
 from jointfit.data.dataset import Dataset
 from jointfit.errors import InputError
+from jointfit.io.options import Limits, ReadOptions, Source
 from jointfit.model.intake import UnknownTask
-from jointfit.reading.options import Limits, ReadOptions, Source
-from jointfit.reading.preview import preview
-from jointfit.reading.read import read_body, read_files
+from jointfit.schema.preview import preview
+from jointfit.schema.read import read_body, read_files
 from jointfit.training import additions, updates
 from jointfit.training.merging import is_mostly_repeated
 from jointfit.wording import alert_kinds

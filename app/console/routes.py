@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
 from jointfit.api_types import TrainSpec
-from jointfit.reading.options import ReadOptions
+from jointfit.io.options import ReadOptions
 from jointfit_app.http.errors import not_found
 from jointfit_app.models.schemas import FileOptions
 

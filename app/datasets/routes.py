@@ -4,8 +4,8 @@ from fastapi import APIRouter, Request, Response
 from sqlalchemy import select
 from starlette.concurrency import run_in_threadpool
 
-from jointfit.reading.options import ReadOptions
-from jointfit.reading.preview import Preview
+from jointfit.io.options import ReadOptions
+from jointfit.schema.preview import Preview
 from jointfit_app.datasets import store
 from jointfit_app.datasets.creation import create_dataset
 from jointfit_app.datasets.schemas import (

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from jointfit.data.summary import DatasetSummary
-from jointfit.reading.options import ReadOptions
+from jointfit.io.options import ReadOptions
 from jointfit.types import FeatureSpace, Label, Problem
 from jointfit.validation import Checked
 from jointfit_app.http.matrix import Matrix

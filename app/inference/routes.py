@@ -117,7 +117,7 @@ _add_model_routes("/models/{ref}/versions/{version}", "v2_version", Depends(_by_
 
 def _metadata(loaded: Loaded) -> ModelMetadata:
     info = loaded.model.info
-    width = loaded.model.matcher.input_width(0) if info.feature_space == "shared" else None
+    width = loaded.model.schema.input_width(0) if info.feature_space == "shared" else None
     outputs = [
         TensorMetadata(name="predictions", datatype=label_datatype(info.classes), shape=[-1])
     ]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, model_validator
 
 from jointfit.api_types import TrainSpec
-from jointfit.reading.options import ReadOptions
+from jointfit.io.options import ReadOptions
 from jointfit.validation import Checked
 from jointfit_app.datasets.schemas import TaskBody
 from jointfit_app.jobs.tables import JobKind, JobStatus

@@ -28,7 +28,7 @@ class Coalescer:
     """For use on the event loop only."""
 
     def __init__(self, model: Model) -> None:
-        self._model, self._inputs = model, model.matcher.spaces[0]
+        self._model, self._inputs = model, model.schema.spaces[0]
         self._categories = {n for n, kind in self._inputs.kinds.items() if kind == "category"}
         self._waiting: list[_Waiting] = []
         self._scoring: asyncio.Task[None] | None = None
@@ -36,11 +36,11 @@ class Coalescer:
     @classmethod
     def of(cls, model: Model) -> Self | None:
         """None where little would be saved, or where one row could sway how another is read."""
-        matcher = model.matcher
-        if model.info.method not in (BLEND, "boost") or not matcher.shared:
+        schema = model.schema
+        if model.info.method not in (BLEND, "boost") or not schema.shared:
             return None
-        kinds = {*matcher.spaces[0].kinds.values()}
-        if matcher.carried_columns or matcher.percentages or kinds - {"category", "boolean"}:
+        kinds = {*schema.spaces[0].kinds.values()}
+        if schema.carried_columns or schema.percentages or kinds - {"category", "boolean"}:
             return None
         return cls(model)
 

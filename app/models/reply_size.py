@@ -38,9 +38,9 @@ def explanation_bytes(model: Model, one_task: bool) -> int:
 
     The classes' probabilities count too: they are held on the way, though not sent.
     """
-    width = max(inputs.width for inputs in model.matcher.spaces)
-    if not one_task and not model.matcher.shared:
-        width += len({name for inputs in model.matcher.spaces for name in inputs.names or ()})
+    width = max(inputs.width for inputs in model.schema.spaces)
+    if not one_task and not model.schema.shared:
+        width += len({name for inputs in model.schema.spaces for name in inputs.names or ()})
     return text_bytes(model.info.classes or [0]) + NUMBER_BYTES * (
         width + 4 + len(model.info.classes or ())
     )

@@ -109,13 +109,13 @@ async def get_inputs(
     name = model.info.tasks[0] if task is None else task
 
     def describe() -> Inputs:
-        width = model.matcher.input_width(model.task_number(name))
-        kinds = {"time": model.matcher.reading.get("time_kind"), "exposure": "number"}
+        width = model.schema.input_width(model.task_number(name))
+        kinds = {"time": model.schema.reading.get("time_kind"), "exposure": "number"}
         carried = [
             CarriedColumn.model_validate({"role": role, "name": own or role, "kind": kinds[role]})
-            for role, own in model.matcher.carried_columns.items()
+            for role, own in model.schema.carried_columns.items()
         ]
-        columns, options = model.input_columns(name), model.matcher.upload_options()
+        columns, options = model.input_columns(name), model.schema.upload_options()
         return Inputs(
             task=name, width=width, columns=columns, carried=carried, upload_options=options
         )

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from jointfit.api_types import MemberInfo, ModelInfo
 from jointfit.data.summary import InputColumn
-from jointfit.reading.options import TextEncoding
+from jointfit.io.options import TextEncoding
 from jointfit.targets.losses.base import Link
 from jointfit.types import Label, Problem
 from jointfit.validation import Checked

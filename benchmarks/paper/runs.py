@@ -8,9 +8,9 @@ from scipy import sparse
 
 from benchmarks import data
 from jointfit.api_types import TrainSpec
+from jointfit.io.options import ReadOptions
 from jointfit.model.model import Model
-from jointfit.reading.options import ReadOptions
-from jointfit.reading.read import read_tasks
+from jointfit.schema.read import read_tasks
 from jointfit.training.job import Training
 
 SPAM, SENTIMENT, MIXED = "Spam, private", "Sentiment, private", "Text and images"

@@ -25,9 +25,9 @@ from jointfit.client.replies import (
 )
 from jointfit.client.transport import OUTAGE_SECONDS, Transport, route
 from jointfit.errors import InputError
-from jointfit.reading.dataframes import is_frame
-from jointfit.reading.labelled_rows import BESIDE_ROWS, options_like
-from jointfit.reading.task_names import tasks_meant
+from jointfit.io.dataframes import is_frame
+from jointfit.schema.labelled_rows import BESIDE_ROWS, options_like
+from jointfit.schema.task_index import tasks_meant
 from jointfit.types import Floats
 
 #: A reply, or the id in it. For a model also `name`, `name@3` or `name@production`.

@@ -11,8 +11,8 @@ import numpy as np
 import orjson
 
 from jointfit.errors import InputError
-from jointfit.reading.cells import cell_name
-from jointfit.reading.dataframes import (
+from jointfit.io.cells import cell_name
+from jointfit.io.dataframes import (
     arrow_table,
     as_cells,
     frame_columns,

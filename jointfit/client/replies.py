@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 from jointfit.api_types import ModelInfo
 from jointfit.display import result_frames
 from jointfit.display.result_frames import RowKeys
-from jointfit.reading.dataframes import is_frame
-from jointfit.reading.task_names import column_of_tasks, row_keys, spells
+from jointfit.io.dataframes import is_frame
+from jointfit.schema.task_index import column_of_tasks, row_keys, spells
 from jointfit.types import FeatureSpace, Label, Problem
 
 

@@ -21,7 +21,7 @@ FORMAT_VERSION = 3
 _NUMBERS_LISTED = 1000
 _SETTINGS = (
     *("feature_space", "problem", "index_base", "padded", "sparse_records"),
-    *("reading", "spellings", "notes", "levels", "label_places", "warnings"),
+    *("reading", "notes", "levels", "label_places", "warnings"),
 )
 _BY_ROW = ("time", "time_offset", "group", "fold", "weight", "exposure")
 _ARRAYS = ("offsets", "task_layout", *_BY_ROW)
@@ -50,7 +50,7 @@ class Dataset:
         padded: whether unnamed matrices of different widths were widened with zeros.
         sparse_records: whether a column that is absent at prediction is zero.
         reading: JSON that the readers need in order to read a model's files as they read these.
-        spellings: JSON for each column that has its own, such as the order of day and month.
+        column_formats: JSON for each column that has its own, such as the order of day and month.
         notes: for each feature column, how it was read, if that is worth saying.
         other_columns: those that are not features.
     """
@@ -77,7 +77,7 @@ class Dataset:
     padded: bool = False
     sparse_records: bool = False
     reading: Mapping[str, Any] = field(default_factory=dict)
-    spellings: Mapping[str, Any] = field(default_factory=dict)
+    column_formats: Mapping[str, Any] = field(default_factory=dict)
     notes: Mapping[str, str] = field(default_factory=dict)
     other_columns: Sequence[ColumnSummary] = ()
     warnings: Sequence[str] = ()
@@ -220,6 +220,7 @@ class Dataset:
             arrays |= prefixed(f"frame_{k}", own)
         manifest = {name: getattr(self, name) for name in _SETTINGS} | {
             "tasks": self.task_names,
+            "spellings": self.column_formats,
             "frames": frames,
             "n_layouts": len(self.layouts),
             "label_values": self.labels.values,
@@ -236,6 +237,7 @@ class Dataset:
         stored |= {name: arrays.get(name) for name in _ARRAYS}
         return cls(
             task_names=tuple(manifest["tasks"]),
+            column_formats=manifest["spellings"],
             frames=tuple(
                 Frame.restore(settings, groups[f"frame_{k}"])
                 for k, settings in enumerate(manifest["frames"])

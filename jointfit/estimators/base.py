@@ -23,8 +23,8 @@ from jointfit.methods.base import Fit, FitContext, Method, Params
 from jointfit.model.blend import Blend
 from jointfit.model.member import Member
 from jointfit.model.model import Model
-from jointfit.reading.matching import Matcher
-from jointfit.reading.signature import Signature
+from jointfit.schema.feature_columns import FeatureColumns
+from jointfit.schema.schema import Schema
 from jointfit.selection.search import tune
 from jointfit.training.recipe import Recipe, fit_member
 from jointfit.types import Array, Floats, Ints, Matrix
@@ -153,7 +153,9 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
     def _model_of(self, member: Member, widths: list[int]) -> Model:
         """Its classes are the places in `classes_`, whose labels may be any objects."""
         shared = member.encoder.shared
-        spaces = tuple(Signature(width, None, {}) for width in widths[: len(member.encoder.spaces)])
+        spaces = tuple(
+            FeatureColumns(width, None, {}) for width in widths[: len(member.encoder.spaces)]
+        )
         info = ModelInfo(
             method=member.method,
             problem=member.fit.loss.problem,
@@ -164,7 +166,7 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
             classes=list(range(len(getattr(self, "classes_", ())))) or None,
             fit=member.fit.diagnostics,
         )
-        return Model(info, Matcher(spaces=spaces, shared=shared), Blend((member,)))
+        return Model(info, Schema(spaces=spaces, shared=shared), Blend((member,)))
 
     def _params(self) -> Params:
         return inputs.validated(self._method.params, self.get_params(), self)
@@ -229,14 +231,14 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
             raise UnknownTaskError(f"The model was not fitted on {listed(unknown, 'task')}.")
         numbers = [self._numbers[name] for name in names.tolist()]
         for name, t in zip(names.tolist(), numbers, strict=True):
-            if (width := self._model.matcher.input_width(t)) != X.shape[1]:
+            if (width := self._model.schema.input_width(t)) != X.shape[1]:
                 raise InputError(
                     f"X has {X.shape[1]} features, but task {quoted(name)} has {width}."
                 )
         return compute(X, np.array(numbers)[row_name])
 
     def _output(self, X: Matrix, row_task: Ints) -> Floats:
-        return self._model.blend.output(self._model.matcher.match(X, row_task), [])
+        return self._model.blend.output(self._model.schema.align(X, row_task), [])
 
 
 class TaskClassifier(ClassifierMixin, TaskEstimator):

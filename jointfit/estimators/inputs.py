@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from jointfit.errors import InputError
-from jointfit.reading.dataframes import as_pandas, is_frame
+from jointfit.io.dataframes import as_pandas, is_frame
 from jointfit.types import Array, Floats, Ints, Matrix
 from jointfit.wording import listed, quoted
 

@@ -17,12 +17,12 @@ from jointfit.display.progress_bar import progress_bar
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.errors import InputError, UnknownTaskError, warn_of
 from jointfit.estimators import inputs, joint_inputs
+from jointfit.io.options import ReadOptions
 from jointfit.model.intake import UnknownTask
 from jointfit.model.model import Model
 from jointfit.model.predictor import Answer
-from jointfit.reading.options import ReadOptions
-from jointfit.reading.read import read_arrays
-from jointfit.reading.task_names import known_task
+from jointfit.schema.read import read_arrays
+from jointfit.schema.task_index import known_task
 from jointfit.training.job import Training
 from jointfit.types import FeatureSpace, Floats, Label, Preprocess
 

@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_array, validate_data
 
 from jointfit.errors import InputError
 from jointfit.estimators import inputs, named_columns
-from jointfit.reading.dataframes import as_pandas, frame_column, has_names, is_frame
-from jointfit.reading.read import Arrays
-from jointfit.reading.tables.context import COLUMN_OPTIONS
+from jointfit.io.context import COLUMN_OPTIONS
+from jointfit.io.dataframes import as_pandas, frame_column, has_names, is_frame
+from jointfit.schema.read import Arrays
 from jointfit.types import Array
 
 

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from jointfit.errors import InputError
 from jointfit.estimators import inputs
-from jointfit.reading.dataframes import as_pandas, is_frame
+from jointfit.io.dataframes import as_pandas, is_frame
 from jointfit.types import Matrix
 from jointfit.wording import listed, quoted
 

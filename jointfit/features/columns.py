@@ -21,8 +21,8 @@ from jointfit.data.frame import (
     name_key,
     stored_values,
 )
-from jointfit.reading.cells import cell_numeral, lacks_number
-from jointfit.reading.signature import Signature, with_indices
+from jointfit.io.cells import cell_numeral, lacks_number
+from jointfit.schema.feature_columns import FeatureColumns, with_indices
 from jointfit.stage import Stage
 from jointfit.types import Array, Floats, Ints, Matrix
 from jointfit.wording import Alert, listed, quoted
@@ -49,13 +49,13 @@ class ColumnEncoder(Stage, ABC):
         return 0
 
     @abstractmethod
-    def names(self, inputs: Signature) -> list[str]: ...
+    def names(self, inputs: FeatureColumns) -> list[str]: ...
 
     @abstractmethod
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
         """(n, features) for a frame whose columns are the model's."""
 
-    def sources(self, inputs: Signature) -> Ints:
+    def sources(self, inputs: FeatureColumns) -> Ints:
         """(features,) the input column behind each: by default the `column` of strings."""
         return np.full(len(self.names(inputs)), inputs.n_numbers + vars(self)["column"])
 
@@ -86,11 +86,11 @@ class Numbers(ColumnEncoder):
         means[self.gappy] = np.nan
         return replace(self, means=means, gappy=self.gappy[:0])
 
-    def names(self, inputs: Signature) -> list[str]:
+    def names(self, inputs: FeatureColumns) -> list[str]:
         names = [inputs.name(j) for j in self.columns.tolist()]
         return names + [f"{names[k]} is missing" for k in self.gappy]
 
-    def sources(self, inputs: Signature) -> Ints:
+    def sources(self, inputs: FeatureColumns) -> Ints:
         return np.append(self.columns, self.columns[self.gappy])
 
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
@@ -130,13 +130,13 @@ class Date(ColumnEncoder):
         mean = float(np.nanmean(dense_columns(frame.numbers, [column])))
         return cls(column, mean, [name for name in _PERIODS if varies[name]], local=True)
 
-    def names(self, inputs: Signature) -> list[str]:
+    def names(self, inputs: FeatureColumns) -> list[str]:
         parts = ["days since 1970"]
         parts += [f"{period}, {wave}" for period in self.periods for wave in ("sine", "cosine")]
         parts += ["weekend"] * ("weekday" in self.periods)
         return [f"{inputs.name(self.column)} ({part})" for part in parts]
 
-    def sources(self, inputs: Signature) -> Ints:
+    def sources(self, inputs: FeatureColumns) -> Ints:
         return np.full(len(self.names(inputs)), self.column)
 
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
@@ -174,7 +174,7 @@ class Category(ColumnEncoder):
         keys = sorted(totals, key=lambda key: (-totals[key], key or ""))
         return cls(column, [spelt[key] for key in keys if totals[key] >= least])
 
-    def names(self, inputs: Signature) -> list[str]:
+    def names(self, inputs: FeatureColumns) -> list[str]:
         name = inputs.name(inputs.n_numbers + self.column)
         return [f"{name} is missing" if v is None else f"{name}={v}" for v in self.levels]
 
@@ -230,7 +230,7 @@ class Codes(Category):
 
     kind = "category_codes"
 
-    def names(self, inputs: Signature) -> list[str]:
+    def names(self, inputs: FeatureColumns) -> list[str]:
         return [inputs.name(inputs.n_numbers + self.column)]
 
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
@@ -256,10 +256,10 @@ class Counts(ColumnEncoder):
         columns, rows = np.unique(X.indices[X.data > 0], return_counts=True)
         return cls(columns.astype(np.int64), _idf(rows, X.shape[0]))
 
-    def names(self, inputs: Signature) -> list[str]:
+    def names(self, inputs: FeatureColumns) -> list[str]:
         return [inputs.name(j) for j in self.columns.tolist()]
 
-    def sources(self, inputs: Signature) -> Ints:
+    def sources(self, inputs: FeatureColumns) -> Ints:
         return self.columns
 
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
@@ -296,7 +296,7 @@ class Text(ColumnEncoder):
         terms = vectoriser.get_feature_names_out()[kept].tolist()
         return cls(column, terms, _idf(rows[kept], len(texts)))
 
-    def names(self, inputs: Signature) -> list[str]:
+    def names(self, inputs: FeatureColumns) -> list[str]:
         name = inputs.name(inputs.n_numbers + self.column)
         return [f"{name}: {term}" for term in self.terms]
 
@@ -316,7 +316,7 @@ class Text(ColumnEncoder):
             warnings.append(Alert(message, "no_known_word", strings.name))
         return _weighted(sparse.csr_array(counts), self.idf)[codes]
 
-    def sources(self, inputs: Signature) -> Ints:
+    def sources(self, inputs: FeatureColumns) -> Ints:
         return np.full(len(self.terms), inputs.n_numbers + self.column)
 
     @cached_property

@@ -17,8 +17,9 @@ from jointfit.features.feature_set import FeatureSet, holds_counts
 from jointfit.features.scaling import is_dense
 from jointfit.features.text import Characters, Embedding, alternatives, text_columns
 from jointfit.features.time.columns import TimeFeatures, TimeUse
-from jointfit.reading.matching import Matched, Matcher
-from jointfit.reading.signature import Signature, with_indices
+from jointfit.schema.aligned import AlignedRows
+from jointfit.schema.feature_columns import FeatureColumns, with_indices
+from jointfit.schema.schema import Schema
 from jointfit.stage import Stage
 from jointfit.types import (
     CHARACTERS,
@@ -59,7 +60,7 @@ class Encoding:
 
 @dataclass(frozen=True, eq=False)
 class Encoder(Stage):
-    """`spaces` holds the features of each of a `Matcher`'s feature spaces.
+    """`spaces` holds the features of each of a `Schema`'s feature spaces.
 
     Attributes:
         shared: whether a feature means the same in every task.
@@ -80,23 +81,23 @@ class Encoder(Stage):
     def fit(
         cls,
         dataset: Dataset,
-        matcher: Matcher,
+        schema: Schema,
         preprocess: Preprocess,
         encoding: Encoding,
         text_encoder: TextEncoder | None = None,
     ) -> Self:
         """No label is used. `text_encoder` is the one that `encoding` names, if it does."""
-        frames, empty = dataset.frames, cls((), matcher.shared, preprocess, encoding)
-        if matcher.layouts and preprocess == "auto":
-            frames = (_absent_as_missing(dataset, matcher.spaces[0]),)
+        frames, empty = dataset.frames, cls((), schema.shared, preprocess, encoding)
+        if schema.layouts and preprocess == "auto":
+            frames = (_absent_as_missing(dataset, schema.spaces[0]),)
         if text_encoder is None or preprocess != "auto":
-            return replace(empty, spaces=tuple(map(empty._fit, frames, matcher.spaces)))
-        if not matcher.shared:
+            return replace(empty, spaces=tuple(map(empty._fit, frames, schema.spaces)))
+        if not schema.shared:
             texts = [(frame, text_columns(frame)) for frame in frames]
             embedding = Embedding.fit(text_encoder, texts, encoding.nonnegative)
             spaces = tuple(_embedded_alone(embedding, frame) for frame in frames)
             return replace(empty, spaces=spaces, shared=True, bridged=True)
-        (frame,), (inputs,) = frames, matcher.spaces
+        (frame,), (inputs,) = frames, schema.spaces
         held = _held(dataset.layouts or [np.arange(inputs.width)], inputs)[:, inputs.n_numbers :]
         embeddings = [
             Embedding.fit(text_encoder, [(frame, columns)], encoding.nonnegative)
@@ -109,7 +110,7 @@ class Encoder(Stage):
         """For numbers that are taken as given."""
         return cls((FeatureSet(),) * (1 if shared else n_tasks), shared)
 
-    def encode(self, rows: Matched, warnings: list[str]) -> Matrix:
+    def encode(self, rows: AlignedRows, warnings: list[str]) -> Matrix:
         features, frame = self.spaces[rows.space], rows.frame
         if rows.named is not None:
             if features.imputes(rows.inputs):  # Or else the absent values are zero already.
@@ -122,7 +123,7 @@ class Encoder(Stage):
             return X
         return joined([X, self.time.apply(rows.task, time, warnings)])
 
-    def names(self, space: int, inputs: Signature) -> list[str]:
+    def names(self, space: int, inputs: FeatureColumns) -> list[str]:
         return self.spaces[space].names(inputs) + (self.time.names() if self.time else [])
 
     def to_user_units(
@@ -136,7 +137,7 @@ class Encoder(Stage):
         units += f" Those named `{time.column} (…)` multiply what the model derives from the time."
         return np.vstack([W[: -time.width], own]), intercepts - time.shift @ own, units
 
-    def extended(self, new: Sequence[Matched]) -> Self:
+    def extended(self, new: Sequence[AlignedRows]) -> Self:
         """With features for these rows' tasks, where each task has its own."""
         if self.bridged:
             added = [_embedded_alone(self.spaces[0].embeddings[0], rows.frame) for rows in new]
@@ -174,7 +175,7 @@ class Encoder(Stage):
         return cls(spaces, settings["shared"], settings["preprocess"], encoding, bridged, time)
 
     def _fit(
-        self, frame: Frame, inputs: Signature, texts: Sequence[ColumnEncoder] = ()
+        self, frame: Frame, inputs: FeatureColumns, texts: Sequence[ColumnEncoder] = ()
     ) -> FeatureSet:
         encoding = self.encoding
         if self.preprocess == "auto" and frame.width:
@@ -200,7 +201,7 @@ def _embedded_alone(embedding: Embedding, frame: Frame) -> FeatureSet:
     return FeatureSet((replace(embedding, columns=text_columns(frame)),), np.empty(0), np.empty(0))
 
 
-def _held(layouts: Sequence[Ints], inputs: Signature) -> Array:
+def _held(layouts: Sequence[Ints], inputs: FeatureColumns) -> Array:
     """(layouts, columns) which columns each layout holds."""
     held = np.zeros((len(layouts), inputs.width), dtype=bool)
     for row, layout in zip(held, layouts, strict=True):
@@ -208,7 +209,7 @@ def _held(layouts: Sequence[Ints], inputs: Signature) -> Array:
     return held
 
 
-def _absent_as_missing(dataset: Dataset, inputs: Signature) -> Frame:
+def _absent_as_missing(dataset: Dataset, inputs: FeatureColumns) -> Frame:
     """In a table, the columns that a task lacks are missing in its rows, and not zero."""
     frame = dataset.frames[0]
     assert dataset.task_layout is not None

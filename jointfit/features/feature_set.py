@@ -24,7 +24,7 @@ from jointfit.features.columns import (
     summed_by,
 )
 from jointfit.features.text import Embedding
-from jointfit.reading.signature import Signature
+from jointfit.schema.feature_columns import FeatureColumns
 from jointfit.stage import Stage
 from jointfit.types import Array, Floats, Ints, Matrix
 from jointfit.wording import listed
@@ -54,7 +54,7 @@ class FeatureSet:
     def fit(
         cls,
         frame: Frame,
-        inputs: Signature,
+        inputs: FeatureColumns,
         texts: Sequence[ColumnEncoder],
         *,
         nonnegative: bool,
@@ -78,7 +78,7 @@ class FeatureSet:
         return features
 
     @classmethod
-    def fit_raw(cls, frame: Frame, inputs: Signature, texts: Sequence[ColumnEncoder]) -> Self:
+    def fit_raw(cls, frame: Frame, inputs: FeatureColumns, texts: Sequence[ColumnEncoder]) -> Self:
         """Only tiny numbers are scaled. A gap stays one, in the columns that have gaps here."""
         parts = [
             p.with_gaps() if isinstance(p, Numbers) else p for p in _parts(frame, inputs, Codes)
@@ -99,18 +99,18 @@ class FeatureSet:
         numbers = sum(len(part.columns) for part in self.parts if isinstance(part, Numbers))
         return all(part.scaled for part in self.parts) and numbers < scaling.WIDE
 
-    def names(self, inputs: Signature) -> list[str]:
+    def names(self, inputs: FeatureColumns) -> list[str]:
         if not self.parts:
             return [inputs.name(j) for j in range(inputs.width)]
         return [name for part in self.parts for name in part.names(inputs)]
 
-    def sources(self, inputs: Signature) -> Ints:
+    def sources(self, inputs: FeatureColumns) -> Ints:
         """(features,) the input column that each comes from."""
         if not self.parts:
             return np.arange(inputs.width)
         return np.concatenate([part.sources(inputs) for part in self.parts])
 
-    def by_column(self, terms: Matrix, frame: Frame, inputs: Signature) -> Matrix:
+    def by_column(self, terms: Matrix, frame: Frame, inputs: FeatureColumns) -> Matrix:
         """Sparse (n, inputs): the rows' (n, features) `terms`, summed by the column behind them."""
         total = summed_by(terms, self.sources(inputs), inputs.width)
         for part in (part for part in self.embeddings if len(part.columns) > 1):
@@ -119,12 +119,12 @@ class FeatureSet:
             total = total + summed_by(moved, columns, inputs.width)
         return total
 
-    def imputes(self, inputs: Signature) -> bool:
+    def imputes(self, inputs: FeatureColumns) -> bool:
         """Whether a column that a task lacks counts as missing there, rather than as zero."""
         table = bool(self.parts) and isinstance(self.parts[0], Numbers)
         return table and (self.dense or inputs.n_numbers <= scaling.NARROW)
 
-    def levels(self, inputs: Signature, most: int) -> dict[str, list[str]]:
+    def levels(self, inputs: FeatureColumns, most: int) -> dict[str, list[str]]:
         """The commonest values of each category column."""
         return {
             inputs.name(inputs.n_numbers + part.column): list(filter(None, part.levels[:most]))
@@ -132,7 +132,7 @@ class FeatureSet:
             if isinstance(part, Category)
         }
 
-    def categorical(self, inputs: Signature) -> tuple[slice, ...]:
+    def categorical(self, inputs: FeatureColumns) -> tuple[slice, ...]:
         """The features that each category column becomes."""
         ends = np.cumsum([0, *(len(part.names(inputs)) for part in self.parts if part.scaled)])
         spans = zip(self.parts, pairwise(ends.tolist()), strict=False)
@@ -158,7 +158,7 @@ class FeatureSet:
         start = len(self.shift) + sum(len(p.idf) for p in self.parts if isinstance(p, Counts))
         return start, start + sum(len(part.shift) for part in self.embeddings)
 
-    def apply(self, frame: Frame, inputs: Signature, warnings: list[str]) -> Matrix:
+    def apply(self, frame: Frame, inputs: FeatureColumns, warnings: list[str]) -> Matrix:
         if self.shift is None or self.scale is None:
             values = stored_values(X := frame.numbers)
             if not all_true(np.isfinite(values)) and (missing := np.isnan(values)).any():
@@ -227,7 +227,7 @@ class FeatureSet:
         return cls(parts, arrays.get("shift"), arrays.get("scale"), *own)
 
 
-def _parts(frame: Frame, inputs: Signature, category: type[Category]) -> list[ColumnEncoder]:
+def _parts(frame: Frame, inputs: FeatureColumns, category: type[Category]) -> list[ColumnEncoder]:
     """For all columns but text. The scaled ones come first."""
     X = frame.numbers
     dates = [inputs.place(name) for name, kind in inputs.kinds.items() if kind == "date"]
@@ -244,7 +244,7 @@ def _parts(frame: Frame, inputs: Signature, category: type[Category]) -> list[Co
     return parts
 
 
-def holds_counts(frame: Frame, inputs: Signature) -> bool:
+def holds_counts(frame: Frame, inputs: FeatureColumns) -> bool:
     """Whether the numbers are a bag of words or the like: many, whole, small and mostly zero."""
     X = frame.numbers
     n, d = X.shape

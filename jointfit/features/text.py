@@ -10,7 +10,7 @@ from jointfit.api_types import TextEncoderInfo
 from jointfit.data.frame import Frame, Strings
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.features.columns import ColumnEncoder, Text
-from jointfit.reading.signature import Signature
+from jointfit.schema.feature_columns import FeatureColumns
 from jointfit.types import Array, Bools, Floats, Ints, Matrix
 
 #: Character n-grams are taken from the start of a text, up to here.
@@ -37,7 +37,7 @@ class Characters(Text):
             word[k : k + n] for word in words for n in _LENGTHS for k in range(len(word) - n + 1)
         ]
 
-    def names(self, inputs: Signature) -> list[str]:
+    def names(self, inputs: FeatureColumns) -> list[str]:
         name = inputs.name(inputs.n_numbers + self.column)
         return [f'{name}: "{term}"' for term in self.terms]
 
@@ -73,11 +73,11 @@ class Embedding(ColumnEncoder):
     def row_cells(self) -> int:
         return len(self.shift) * max(len(self.columns), 1)
 
-    def names(self, inputs: Signature) -> list[str]:
+    def names(self, inputs: FeatureColumns) -> list[str]:
         name = ", ".join(inputs.name(inputs.n_numbers + k) for k in self.columns)
         return [f"{name} (embedding {k + 1})" for k in range(len(self.shift))]
 
-    def sources(self, inputs: Signature) -> Ints:
+    def sources(self, inputs: FeatureColumns) -> Ints:
         """The first column stands for all; see `shares`."""
         return np.full(len(self.shift), inputs.n_numbers + self.columns[0] if self.columns else 0)
 

@@ -13,7 +13,7 @@ from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.features.encoder import Encoder
 from jointfit.methods.composite import BLEND
 from jointfit.model.member import Member
-from jointfit.reading.matching import Matched, in_order
+from jointfit.schema.aligned import AlignedRows, in_order
 from jointfit.targets.calibration import Calibration
 from jointfit.targets.losses import Loss
 from jointfit.types import Floats, Ints, Matrix
@@ -91,7 +91,7 @@ class Blend:
     def explains(self) -> bool:
         return all(member.fit.head.explains for member in self.members)
 
-    def labels_of(self, rows: Matched) -> Ints:
+    def labels_of(self, rows: AlignedRows) -> Ints:
         """(n,) how many labels each row's task has."""
         assert self.task_labels is not None
         task = np.broadcast_to(rows.task, len(rows.frame))
@@ -108,14 +108,14 @@ class Blend:
             fields = {"method": BLEND, "params": {"members": members}, "fit": fit}
         return fields | {"floor": self.floor}
 
-    def output(self, groups: Sequence[Matched], warnings: list[str]) -> Floats:
+    def output(self, groups: Sequence[AlignedRows], warnings: list[str]) -> Floats:
         """(n,) predictions or (n, classes) probabilities, in the order that the rows came."""
         if len(groups) == 1 and groups[0].frame.numbers.shape[0] <= self._block_rows:
             return self._output(groups[0], warnings)
         outputs = [[self._output(rows, warnings) for rows in self.blocks(own)] for own in groups]
         return in_order(groups, list(map(np.concatenate, outputs)))
 
-    def blocks(self, rows: Matched) -> Iterator[Matched]:
+    def blocks(self, rows: AlignedRows) -> Iterator[AlignedRows]:
         """`rows`, in pieces whose working memory is bounded."""
         n, step = len(rows.frame), self._block_rows
         if n <= step:
@@ -124,7 +124,7 @@ class Blend:
             yield from (rows.take(slice(start, start + step)) for start in range(0, n, step))
 
     def weighted(
-        self, rows: Matched, warnings: list[str]
+        self, rows: AlignedRows, warnings: list[str]
     ) -> list[tuple[Member, float | Floats, Matrix]]:
         """Each member that has a say in these rows, its weight or (n, 1) weights, and its input."""
         encoded: dict[Encoder, Matrix] = {}
@@ -135,7 +135,7 @@ class Blend:
             found.append((member, weight, X))
         return found
 
-    def _output(self, rows: Matched, warnings: list[str]) -> Floats:
+    def _output(self, rows: AlignedRows, warnings: list[str]) -> Floats:
         total: Floats | None = None
         for member, weight, X in self.weighted(rows, warnings):
             scores = member.scores(X, rows.task)

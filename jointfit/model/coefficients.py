@@ -7,7 +7,7 @@ from jointfit.errors import ConflictError
 from jointfit.methods import METHODS
 from jointfit.model.blend import Blend
 from jointfit.model.member import Member
-from jointfit.reading.matching import Matcher
+from jointfit.schema.schema import Schema
 from jointfit.types import Floats, Label
 
 
@@ -17,7 +17,7 @@ def linear_member(blend: Blend) -> Member | None:
     return min(linear, key=lambda member: member.fit.loss.link == "log", default=None)
 
 
-def coefficients_of(info: ModelInfo, matcher: Matcher, blend: Blend, task: int) -> Coefficients:
+def coefficients_of(info: ModelInfo, schema: Schema, blend: Blend, task: int) -> Coefficients:
     """Weights that add up to a member's prediction, or to its calibrated log-odds."""
     if (member := linear_member(blend)) is None:
         message = f"A model of `{info.method}` is not linear, so it has no coefficients."
@@ -28,7 +28,7 @@ def coefficients_of(info: ModelInfo, matcher: Matcher, blend: Blend, task: int) 
             )
         raise ConflictError(message, code="not_linear")
     head, calibration = member.fit.head, member.calibration
-    encoder, space, own = member.encoder, matcher.space(task), head.task_weights(task)
+    encoder, space, own = member.encoder, schema.space(task), head.task_weights(task)
     assert own is not None
     W, intercepts, outputs = own
     scale, bias = (calibration.scale, calibration.bias) if calibration else (1.0, 0.0)
@@ -41,7 +41,7 @@ def coefficients_of(info: ModelInfo, matcher: Matcher, blend: Blend, task: int) 
     elif info.classes:
         labels, meaning = [info.classes[k] for k in outputs], "each class's score under a softmax"
 
-    names = encoder.names(space, matcher.inputs(task))
+    names = encoder.names(space, schema.inputs(task))
     W, intercepts, units = encoder.to_user_units(space, scale * W, scale * intercepts + bias)
     start = np.zeros((len(W), 1))
     if encoder.time and encoder.time.starts:

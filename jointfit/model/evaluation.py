@@ -29,7 +29,7 @@ def evaluate(
     """`metric` is the one to compare by, if it suits both models."""
     warnings: list[str] = []
     data = model.intake.answerable(dataset, unknown_task, warnings, "The model")
-    own = model.matcher.with_roles(data)
+    own = model.schema.conform(data)
     if not (known := ~np.isnan(own.labels.y)).any():
         raise InputError("No row of this data set is labelled, so there is nothing to score.")
     groups = model.intake.dataset(own, unknown_task, warnings)

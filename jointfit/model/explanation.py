@@ -15,7 +15,8 @@ from jointfit.errors import ConflictError, LimitError
 from jointfit.features.columns import joined, summed_by
 from jointfit.model.blend import Blend
 from jointfit.model.member import Member
-from jointfit.reading.matching import Matched, Matcher, in_order
+from jointfit.schema.aligned import AlignedRows, in_order
+from jointfit.schema.schema import Schema
 from jointfit.targets.calibration import Calibration
 from jointfit.targets.losses.base import Link
 from jointfit.types import Floats, Ints, Label, Matrix
@@ -66,9 +67,9 @@ class WeightedMember(NamedTuple):
 class Explainer:
     """For rows in these `groups`. With two classes, `positive` is the one to explain."""
 
-    matcher: Matcher
+    schema: Schema
     blend: Blend
-    groups: Sequence[Matched]
+    groups: Sequence[AlignedRows]
     n_classes: int
     positive: int
 
@@ -128,10 +129,10 @@ class Explainer:
     def _role_columns(self) -> list[str]:
         """The time's, if the model uses it, and then the exposure's."""
         dated = any(encoder.time for encoder in self.blend.encoders)
-        carried = self.matcher.carried_columns.items()
+        carried = self.schema.carried_columns.items()
         return [name or role for role, name in carried if dated or role != "time"]
 
-    def _split(self, rows: Matched, place: Ints) -> tuple[Floats, Matrix]:
+    def _split(self, rows: AlignedRows, place: Ints) -> tuple[Floats, Matrix]:
         """`place` is among `columns`: for each of the rows' own, and then for each role's."""
         n, inputs, width = len(rows.frame), rows.inputs, len(self.columns) - 1
         exposure = np.zeros((n, 1)) if rows.exposure is None else np.log(rows.exposure)[:, None]

@@ -9,11 +9,12 @@ import numpy as np
 from jointfit.data.dataset import Dataset
 from jointfit.data.tasks import UNSEEN
 from jointfit.errors import ConflictError, UnknownTaskError
+from jointfit.io.options import Limits, Source
 from jointfit.model.blend import Blend
-from jointfit.reading.kept import kept_cells
-from jointfit.reading.matching import Matched, Matcher
-from jointfit.reading.options import Limits, Source
-from jointfit.reading.task_names import known_task, tasks_meant
+from jointfit.schema.aligned import AlignedRows
+from jointfit.schema.kept import kept_cells
+from jointfit.schema.schema import Schema
+from jointfit.schema.task_index import known_task, tasks_meant
 from jointfit.types import Ints
 from jointfit.wording import listed, quoted
 
@@ -30,7 +31,7 @@ class Batch(NamedTuple):
         place: what puts the groups' rows back in the input's order, if they are not in it.
     """
 
-    groups: list[Matched]
+    groups: list[AlignedRows]
     warnings: list[str]
     tasks: list[str] | None = None
     kept: dict[str, list[Any]] | None = None
@@ -40,8 +41,8 @@ class Batch(NamedTuple):
 class Intake:
     """For a model of these `tasks`."""
 
-    def __init__(self, tasks: list[str], matcher: Matcher, blend: Blend) -> None:
-        self._tasks, self._matcher, self._blend = tasks, matcher, blend
+    def __init__(self, tasks: list[str], schema: Schema, blend: Blend) -> None:
+        self._tasks, self._schema, self._blend = tasks, schema, blend
         self._numbers = {name: t for t, name in enumerate(tasks)}
 
     def number(self, task: str, unknown_task: UnknownTask = "error") -> int:
@@ -73,20 +74,20 @@ class Intake:
         warnings: list[str] = []
         kept = kept_cells(X, keep_columns) if keep_columns else None
         if not isinstance(task, str):
-            task = tasks_meant(X, task, self._matcher.task_column, self._numbers)
+            task = tasks_meant(X, task, self._schema.task_column, self._numbers)
         if isinstance(task, str):
-            groups = self._matcher.match(X, self.number(task, unknown_task), warnings, **given)
+            groups = self._schema.align(X, self.number(task, unknown_task), warnings, **given)
             return Batch(groups, warnings, None, kept)
-        groups = self._matcher.match(X, self._numbers_of(task, unknown_task), warnings, **given)
+        groups = self._schema.align(X, self._numbers_of(task, unknown_task), warnings, **given)
         return Batch(groups, warnings, task, kept)
 
     def files(
         self, files: Sequence[Source], limits: Limits, unknown_task: UnknownTask, **options: Any
     ) -> Batch:
         # Imported late: the readers bring pandas and pyarrow, which serving rows does not need.
-        from jointfit.reading.read import read_rows
+        from jointfit.schema.read import read_rows
 
-        data = read_rows(files, limits, self._matcher.trained(self._numbers), **options)
+        data = read_rows(files, limits, self._schema.trained(self._numbers), **options)
         warnings, place = [*data.warnings], None if data.order is None else np.argsort(data.order)
         tasks = [data.task_names[t] for t in in_place(data.row_task, place)]
         groups = self.dataset(data, unknown_task, warnings)
@@ -94,9 +95,9 @@ class Intake:
 
     def dataset(
         self, data: Dataset, unknown_task: UnknownTask, warnings: list[str]
-    ) -> list[Matched]:
+    ) -> list[AlignedRows]:
         numbers = self._numbers_of(data.task_names, unknown_task)
-        return self._matcher.match_dataset(data, numbers, warnings)
+        return self._schema.align(data, numbers, warnings)
 
     def answerable(
         self, data: Dataset, unknown_task: UnknownTask, warnings: list[str], who: str

@@ -14,6 +14,7 @@ from jointfit.data.summary import InputColumn
 from jointfit.display import overviews
 from jointfit.embedding.text_encoder import EncoderStore, TextEncoder
 from jointfit.errors import ConflictError, warn_of
+from jointfit.io.options import Limits, Source
 from jointfit.methods import names_where
 from jointfit.model import evaluation, storage
 from jointfit.model.blend import Blend
@@ -23,9 +24,8 @@ from jointfit.model.explanation import Explanation
 from jointfit.model.intake import UnknownTask
 from jointfit.model.predictor import Answer, Predictor
 from jointfit.model.profile import Profile
-from jointfit.reading.matching import Matcher
-from jointfit.reading.options import Limits, Source
-from jointfit.reading.task_names import row_keys
+from jointfit.schema.schema import Schema
+from jointfit.schema.task_index import row_keys
 from jointfit.types import Array, Floats
 from jointfit.wording import listed
 
@@ -46,17 +46,17 @@ class Model:
     def __init__(
         self,
         info: ModelInfo,
-        matcher: Matcher,
+        schema: Schema,
         blend: Blend,
         report: Report | bytes | None = None,
         profile: Profile | None = None,
         conformal: Conformal | None = None,
     ) -> None:
-        self.info, self.matcher, self.blend = info, matcher, blend
+        self.info, self.schema, self.blend = info, schema, blend
         self.profile, self.conformal = profile, conformal
         # Kept as JSON: with many tasks it is large, and serving never reads it.
         self._report = report.model_dump_json().encode() if isinstance(report, Report) else report
-        self.predictor = Predictor(info, matcher, blend, profile, conformal)
+        self.predictor = Predictor(info, schema, blend, profile, conformal)
         self._intake = self.predictor.intake
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -128,7 +128,7 @@ class Model:
         """With `interval`, a level such as 0.9, also bounds for amounts or sets of classes."""
         batch = self._intake.rows(X, task, unknown_task, **given)
         answer = self.predictor.answer(batch, interval)
-        answer.keys = row_keys(X, task, self.matcher.task_column, self.info.tasks[0])
+        answer.keys = row_keys(X, task, self.schema.task_column, self.info.tasks[0])
         return answer
 
     def answer_rows(
@@ -162,7 +162,7 @@ class Model:
     ) -> Explanation:
         """What each column, and the task, adds to each row's prediction."""
         explanation = self.predictor.explanation(self._intake.rows(X, task, unknown_task, **given))
-        explanation.keys = row_keys(X, task, self.matcher.task_column, self.info.tasks[0])
+        explanation.keys = row_keys(X, task, self.schema.task_column, self.info.tasks[0])
         return explanation
 
     def explain_files(
@@ -192,9 +192,9 @@ class Model:
         of a task that a model lacks are left out, unless `unknown_task` is "shared".
         """
         if not isinstance(dataset, Dataset):
-            from jointfit.reading.read import read_labelled
+            from jointfit.schema.read import read_labelled
 
-            dataset = read_labelled(dataset, y, task, self.matcher, self.info)
+            dataset = read_labelled(dataset, y, task, self.schema, self.info)
             warn_of(dataset.warnings)
         metric = report.metric if versus and (report := self.report) else None
         other = versus.predictor if versus else None
@@ -206,17 +206,17 @@ class Model:
     def coefficients(self, task: str) -> Coefficients:
         """A linear model's weights, by column name and in the user's units."""
         number = self.task_number(task)
-        return coefficients_of(self.info, self.matcher, self.blend, number)
+        return coefficients_of(self.info, self.schema, self.blend, number)
 
     def input_columns(self, task: str) -> list[InputColumn] | None:
         """The named columns that a row of the task needs."""
         number = self.task_number(task)
-        if (columns := self.matcher.columns(number)) is None:
+        if (columns := self.schema.columns(number)) is None:
             return None
         features = min(self.blend.encoders, key=lambda encoder: encoder.bridged).spaces[
-            self.matcher.space(number)
+            self.schema.space(number)
         ]
-        levels = features.levels(self.matcher.inputs(number), _CATEGORIES_LISTED)
+        levels = features.levels(self.schema.inputs(number), _CATEGORIES_LISTED)
         return [InputColumn(name=n, kind=k, categories=levels.get(n)) for n, k in columns.items()]
 
     def task_number(self, task: str) -> int:
@@ -233,7 +233,7 @@ class Model:
     @property
     def _stored(self) -> storage.Stored:
         return storage.Stored(
-            self.info, self.matcher, self.blend, self._report, self.profile, self.conformal
+            self.info, self.schema, self.blend, self._report, self.profile, self.conformal
         )
 
 

@@ -26,7 +26,8 @@ from jointfit.model.explanation import Explainer, Explanation
 from jointfit.model.intake import Batch, Intake, in_place
 from jointfit.model.profile import Profile
 from jointfit.model.residual_scale import PredictedRows
-from jointfit.reading.matching import Matched, Matcher, in_order
+from jointfit.schema.aligned import AlignedRows, in_order
+from jointfit.schema.schema import Schema
 from jointfit.targets.metrics import Decision
 from jointfit.types import Array, Floats, Label
 from jointfit.wording import distinct
@@ -66,22 +67,22 @@ class Predictor:
     def __init__(
         self,
         info: ModelInfo,
-        matcher: Matcher,
+        schema: Schema,
         blend: Blend,
         profile: Profile | None,
         conformal: Conformal | None,
     ) -> None:
-        self.info, self.matcher, self.blend = info, matcher, blend
+        self.info, self.schema, self.blend = info, schema, blend
         self.profile, self.conformal = profile, conformal
-        self.intake = Intake(info.tasks, matcher, blend)
+        self.intake = Intake(info.tasks, schema, blend)
         self._classes = info.classes or []
         self._decision = Decision.of(self._classes, info.positive_class, info.threshold)
 
     @np.errstate(all="ignore")
-    def output(self, groups: Sequence[Matched], warnings: list[str]) -> Floats:
+    def output(self, groups: Sequence[AlignedRows], warnings: list[str]) -> Floats:
         """Predictions for regression, and otherwise probabilities."""
         if self.profile is not None:
-            self.profile.check(groups, self.matcher, warnings)
+            self.profile.check(groups, self.schema, warnings)
         return _finite(self.blend.output(groups, warnings))
 
     def answer(self, batch: Batch, interval: float | None = None) -> Answer:
@@ -109,18 +110,18 @@ class Predictor:
         parts = explainer.columns, base, _finite(terms.toarray()), explainer.link
         return Explanation(*parts, answer.predictions, answer.warnings, batch.tasks, batch.kept)
 
-    def explainer(self, groups: Sequence[Matched]) -> Explainer:
+    def explainer(self, groups: Sequence[AlignedRows]) -> Explainer:
         classes = len(self._classes), self._decision.positive
-        return Explainer(self.matcher, self.blend, groups, *classes)
+        return Explainer(self.schema, self.blend, groups, *classes)
 
-    def features(self, groups: Sequence[Matched]) -> Floats:
+    def features(self, groups: Sequence[AlignedRows]) -> Floats:
         """The rows in the shared space of the heaviest member that has one."""
         member = self.blend.with_space
         assert member is not None
         space = member.fit.space
         assert space is not None
 
-        def mapped(rows: Matched) -> Floats:
+        def mapped(rows: AlignedRows) -> Floats:
             X = member.mapped(member.encoder.encode(rows, []))
             if isinstance(rows.task, int):
                 return space.transform(X, rows.task)
@@ -130,7 +131,7 @@ class Predictor:
             features = [np.vstack(list(map(mapped, self.blend.blocks(own)))) for own in groups]
         return _finite(in_order(groups, features))
 
-    def _at_level(self, groups: Sequence[Matched], output: Floats, level: float) -> Array:
+    def _at_level(self, groups: Sequence[AlignedRows], output: Floats, level: float) -> Array:
         """(n, 2) bounds, or (n, classes) which of them each row could be."""
         check_level(level)
         if (conformal := self.conformal) is None:

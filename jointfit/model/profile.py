@@ -13,8 +13,9 @@ from jointfit.api_types import Drift
 from jointfit.data.frame import Strings, all_true, dense_columns, name_key
 from jointfit.features.feature_set import holds_counts
 from jointfit.features.scaling import is_dense
-from jointfit.reading.matching import Matched, Matcher
-from jointfit.reading.signature import Signature
+from jointfit.schema.aligned import AlignedRows
+from jointfit.schema.feature_columns import FeatureColumns
+from jointfit.schema.schema import Schema
 from jointfit.stage import Stage
 from jointfit.types import Array, Bools, Floats, Ints
 from jointfit.wording import Alert, figure, listed, quoted
@@ -52,7 +53,7 @@ class Histograms(Stage):
     counts: Ints
 
     @classmethod
-    def of(cls, groups: Sequence[Matched]) -> Self:
+    def of(cls, groups: Sequence[AlignedRows]) -> Self:
         first = groups[0]
         plain = first.inputs.n_numbers <= _WIDEST and is_dense(first.frame.numbers)
         d = first.inputs.n_numbers if plain and not holds_counts(first.frame, first.inputs) else 0
@@ -71,7 +72,7 @@ class Histograms(Stage):
         found = replace(found, edges=np.ascontiguousarray(edges.T))
         return replace(found, counts=found._counted(sample))
 
-    def widened(self, groups: Sequence[Matched]) -> Self:
+    def widened(self, groups: Sequence[AlignedRows]) -> Self:
         """With ranges and gaps that take in these rows too."""
         low, high, gappy, d = self.low, self.high, self.gappy, len(self.low)
         for rows in groups:
@@ -83,7 +84,7 @@ class Histograms(Stage):
             gappy = gappy | (held & np.array(gaps, bool))
         return replace(self, low=low, high=high, gappy=gappy)
 
-    def check(self, rows: Matched, warnings: list[str]) -> None:
+    def check(self, rows: AlignedRows, warnings: list[str]) -> None:
         """Every prediction passes through here, so usual rows leave after a few comparisons."""
         X, (least, most), strings = rows.frame.numbers, self._limits, rows.frame.strings
         usual = not least.size or (
@@ -97,7 +98,7 @@ class Histograms(Stage):
         if rows.inputs.dates and least.size:
             warnings += self._later_dates(rows)
 
-    def drift(self, groups: Sequence[Matched], task: str | None) -> Iterator[Drift]:
+    def drift(self, groups: Sequence[AlignedRows], task: str | None) -> Iterator[Drift]:
         """The total variation distance between the bins' shares, then and in these rows."""
         inputs, counts = groups[0].inputs, self._counted(groups)
         for k, (then, now) in enumerate(zip(self.counts, counts, strict=True)):
@@ -126,7 +127,7 @@ class Histograms(Stage):
     def _whole_strings(self) -> list[int]:
         return np.flatnonzero(~self.gappy[len(self.low) :]).tolist()
 
-    def _alerts(self, rows: Matched) -> Iterator[Alert]:
+    def _alerts(self, rows: AlignedRows) -> Iterator[Alert]:
         X, ((least,), (most,)), inputs = rows.frame.numbers, self._limits, rows.inputs
         held, d, gaps = self._held(rows), len(least), []
         if d:
@@ -154,7 +155,7 @@ class Histograms(Stage):
                 names,
             )
 
-    def _later_dates(self, rows: Matched) -> Iterator[Alert]:
+    def _later_dates(self, rows: AlignedRows) -> Iterator[Alert]:
         """A date that is only a feature has a straight trend, which no later rows have tested."""
         held = self._held(rows)
         for j in (j for j in rows.inputs.dates if held[j] and self.high[j] > self.low[j]):
@@ -171,24 +172,24 @@ class Histograms(Stage):
                     name,
                 )
 
-    def _name(self, inputs: Signature, k: int) -> str:
+    def _name(self, inputs: FeatureColumns, k: int) -> str:
         return inputs.name(k if k < len(self.low) else k - len(self.low) + inputs.n_numbers)
 
-    def _held(self, rows: Matched) -> Bools:
+    def _held(self, rows: AlignedRows) -> Bools:
         """Which of our columns these rows' tasks have."""
         if rows.layout is None:
             return np.ones(len(self.gappy), bool)
         ours = np.r_[: len(self.low), rows.inputs.n_numbers : rows.inputs.width]
         return np.isin(ours, rows.layout)
 
-    def _values(self, rows: Matched) -> Floats:
+    def _values(self, rows: AlignedRows) -> Floats:
         """(n, columns) numbers, texts' lengths and categories' bins; NaN where missing."""
         frame = rows.frame
         columns = [dense_columns(frame.numbers, np.arange(len(self.low)))]
         columns += map(_as_numbers, frame.strings, self.levels)
         return np.where(self._held(rows), np.column_stack(columns), np.nan)
 
-    def _counted(self, groups: Sequence[Matched]) -> Ints:
+    def _counted(self, groups: Sequence[AlignedRows]) -> Ints:
         counts, d = np.zeros((len(self.gappy), _BINS), np.int64), len(self.low)
         step = _SAMPLE_CELLS // max(len(counts), 1)
         for rows in groups:
@@ -206,7 +207,7 @@ class Histograms(Stage):
 
 @dataclass(frozen=True, eq=False)
 class Profile(Stage):
-    """`spaces` holds the histograms of each of a `Matcher`'s feature spaces.
+    """`spaces` holds the histograms of each of a `Schema`'s feature spaces.
 
     `times` are the first and the last in the time column, if there is one.
     """
@@ -217,22 +218,22 @@ class Profile(Stage):
     times: Sequence[float] = ()
 
     @classmethod
-    def of(cls, groups: Sequence[Matched], shared: bool) -> Self:
+    def of(cls, groups: Sequence[AlignedRows], shared: bool) -> Self:
         """`groups` are the training rows, in their tasks' order."""
         spaces = [groups] if shared else [[rows] for rows in groups]
         return cls(tuple(map(Histograms.of, spaces)), shared, _span(groups, ()))
 
-    def check(self, groups: Sequence[Matched], matcher: Matcher, warnings: list[str]) -> None:
+    def check(self, groups: Sequence[AlignedRows], schema: Schema, warnings: list[str]) -> None:
         """Add an `Alert` for each way in which these rows are unlike all those of training."""
         for rows in groups:
             self.spaces[rows.space].check(rows, warnings)
             if rows.time is not None and self.times and (span := self.times[1] - self.times[0]):
                 far = np.abs(rows.time - (self.times[0] + span / 2)) > (_FAR + 0.5) * span
                 if np.count_nonzero(far):
-                    name, kind = matcher.carried_columns["time"], matcher.reading["time_kind"]
+                    name, kind = schema.carried_columns["time"], schema.reading["time_kind"]
                     warnings.append(_far(name or "time", kind, rows.time[far], *self.times))
 
-    def extended(self, groups: Sequence[Matched]) -> Self:
+    def extended(self, groups: Sequence[AlignedRows]) -> Self:
         """With the rows of added tasks. Drift is still measured from the first training."""
         if self.shared:
             spaces: tuple[Histograms, ...] = (self.spaces[0].widened(groups),)
@@ -243,7 +244,7 @@ class Profile(Stage):
     def take_tasks(self, order: Ints) -> Self:
         return self if self.shared else replace(self, spaces=tuple(self.spaces[t] for t in order))
 
-    def drift(self, groups: Sequence[Matched], tasks: Sequence[str]) -> list[Drift]:
+    def drift(self, groups: Sequence[AlignedRows], tasks: Sequence[str]) -> list[Drift]:
         """The furthest first."""
         if self.shared:
             found = list(self.spaces[0].drift(groups, None))
@@ -271,13 +272,13 @@ class Profile(Stage):
 _ARRAYS = ("low", "high", "gappy", "edges", "counts")
 
 
-def _thinned(rows: Matched, step: int) -> Matched:
+def _thinned(rows: AlignedRows, step: int) -> AlignedRows:
     """One row in `step`, at random: an even stride could fall in step with the rows' order."""
     n = len(rows.frame)
     return rows.take(np.sort(np.random.default_rng(0).choice(n, -(-n // step), replace=False)))
 
 
-def _commonest(groups: Sequence[Matched], k: int) -> list[str] | None:
+def _commonest(groups: Sequence[AlignedRows], k: int) -> list[str] | None:
     if groups[0].frame.strings[k].kind != "category":
         return None
     totals = Counter[str]()
@@ -298,7 +299,7 @@ def _as_numbers(column: Strings, levels: list[str] | None) -> Floats:
     return np.array([*[np.nan] * (len(used) - len(texts)), *known], np.float64)[codes]
 
 
-def _span(groups: Sequence[Matched], earlier: Sequence[float]) -> list[float]:
+def _span(groups: Sequence[AlignedRows], earlier: Sequence[float]) -> list[float]:
     times = np.concatenate([earlier, *(rows.time for rows in groups if rows.time is not None)])
     times = times[~np.isnan(times)]
     return [float(times.min()), float(times.max())] if len(times) else []

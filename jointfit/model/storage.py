@@ -16,7 +16,7 @@ from jointfit.model.blend import Blend
 from jointfit.model.conformal import Conformal
 from jointfit.model.member import Member
 from jointfit.model.profile import Profile
-from jointfit.reading.matching import Matcher
+from jointfit.schema.schema import Schema
 from jointfit.stage import Stage
 from jointfit.targets.losses import loss_named, loss_names
 from jointfit.types import Array
@@ -30,7 +30,7 @@ class Stored(NamedTuple):
     """What a model is made of. `report` is JSON."""
 
     info: ModelInfo
-    matcher: Matcher
+    schema: Schema
     blend: Blend
     report: bytes | None
     profile: Profile | None
@@ -73,7 +73,7 @@ def contents(model: Stored) -> tuple[dict[str, Any], dict[str, Array]]:
     ]
     manifest = {
         "info": model.info.model_dump(),
-        "stages": stages("", matcher=model.matcher, calibration=blend.calibration)
+        "stages": stages("", matcher=model.schema, calibration=blend.calibration)
         | stages("profile.", profile=model.profile)
         | stages("conformal.", conformal=model.conformal),
         "encoders": [

@@ -16,7 +16,7 @@ from jointfit.methods import METHODS, names_where
 from jointfit.methods.base import FitContext
 from jointfit.methods.composite import BLEND
 from jointfit.model.model import Model
-from jointfit.reading.matching import Matcher
+from jointfit.schema.schema import Schema
 from jointfit.training.corpus import embedded, lacking_text
 from jointfit.training.dated import with_new_tasks
 from jointfit.training.encoded import encoded_tasks
@@ -73,23 +73,23 @@ def require_known_labels(
 
 def encode_addition(
     model: Model, dataset: Dataset, replace: bool = False, *, embed: bool = True
-) -> tuple[Matcher, dict[Encoder, tuple[Encoder, Tasks]], list[str]]:
-    """The matcher and each encoder with the new tasks, their rows, and warnings; or why not.
+) -> tuple[Schema, dict[Encoder, tuple[Encoder, Tasks]], list[str]]:
+    """The schema and each encoder with the new tasks, their rows, and warnings; or why not.
 
     Without `embed` the encoders that embed are left out: they take long, and refuse nothing.
     """
     info, warnings = model.info, list[str]()
-    dataset = model.matcher.with_roles(dataset)
+    dataset = model.schema.conform(dataset)
     check_addition(info, summary := dataset.summary(), replace)
     if info.floor is not None and (place := summary.labels.first_negative):
         warnings.append(
             f"{place}: the label is negative, and this model predicts nothing below 0. Train a "
             "new model on all tasks."
         )
-    matcher = model.matcher.extended(dataset, len(info.tasks), warnings)
+    schema = model.schema.extended(dataset, len(info.tasks), warnings)
     y, classes = dataset.targets(info.problem, info.classes)
     numbers = len(info.tasks) + np.arange(len(dataset.task_names))
-    matched, encoded = matcher.match_dataset(dataset, numbers, warnings), {}
+    matched, encoded = schema.align(dataset, numbers, warnings), {}
     for old in (own for own in model.blend.encoders if embed or not own.encoding.embeds):
         new = replaced(old, time=None).extended(matched)
         tasks = encoded_tasks(dataset, matched, new, y, len(classes), warnings)
@@ -97,7 +97,7 @@ def encode_addition(
             time, tasks = with_new_tasks(old.time, len(info.tasks), tasks, dataset.local_time)
             new = replaced(new, time=time)
         encoded[old] = new, tasks
-    return matcher, encoded, warnings
+    return schema, encoded, warnings
 
 
 def add_tasks(
@@ -107,7 +107,7 @@ def add_tasks(
     info, blend = model.info, model.blend
     share = 0.8 * bool(blend.text_encoders)
     with embedded(blend, dataset, within(progress, 0, share)):
-        matcher, encoded, warnings = encode_addition(model, dataset, replace)
+        schema, encoded, warnings = encode_addition(model, dataset, replace)
     progress = within(progress, share, 1 - share)
     warnings += lacking_text(blend, dataset)
     places = {name: t for t, name in enumerate([*info.tasks, *dataset.task_names])}
@@ -136,8 +136,8 @@ def add_tasks(
     profile, conformal = model.profile, model.conformal and model.conformal.take_tasks(order)
     if profile is not None:
         numbers = len(model.info.tasks) + np.arange(len(dataset.task_names))
-        profile = profile.extended(matcher.match_dataset(dataset, numbers, [])).take_tasks(order)
-    return Model(info, matcher.take_tasks(order), blend, report, profile, conformal)
+        profile = profile.extended(schema.align(dataset, numbers, [])).take_tasks(order)
+    return Model(info, schema.take_tasks(order), blend, report, profile, conformal)
 
 
 def _discarding(names: Sequence[str], labels: Ints, new: Tasks) -> Iterator[str]:

@@ -41,18 +41,18 @@ def _importance(backtest: Backtest) -> list[Importance]:
     heads = [member.fit.head for member in model.blend.members if member.weight]
     leaves = sum(head.forest.leaf_value.size for head in heads if isinstance(head, BoostedHead))
     count = int(np.clip(_LEAF_VISITS // (leaves + 1), _FEWEST_EXPLAINED, _MOST_EXPLAINED))
-    n = data.n_rows if model.matcher.shared else int(data.offsets[: _TASKS_RANKED + 1][-1])
+    n = data.n_rows if model.schema.shared else int(data.offsets[: _TASKS_RANKED + 1][-1])
     groups, ranked = matched_rows(model, data, drawn(n, count)), []
-    for own in [groups] if model.matcher.shared else ([rows] for rows in groups):
+    for own in [groups] if model.schema.shared else ([rows] for rows in groups):
         explainer = model.predictor.explainer(own)
         sizes, task = explainer.importance(), model.info.tasks[own[0].space]
-        if not model.matcher.shared:
+        if not model.schema.shared:
             sizes = sizes[:-1]
         shares = sizes / (sizes.sum() or 1)
         ranked += [
             Importance(
                 column=explainer.columns[j],
-                task=None if model.matcher.shared else task,
+                task=None if model.schema.shared else task,
                 importance=sizes[j],
                 share=shares[j],
             )

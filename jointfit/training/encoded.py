@@ -7,13 +7,13 @@ import numpy as np
 from jointfit.data.dataset import Dataset
 from jointfit.data.tasks import Tasks
 from jointfit.features.encoder import Encoder
-from jointfit.reading.matching import Matched, in_order
+from jointfit.schema.aligned import AlignedRows, in_order
 from jointfit.types import Floats
 
 
 def encoded_tasks(
     dataset: Dataset,
-    matched: Sequence[Matched],
+    matched: Sequence[AlignedRows],
     encoder: Encoder,
     y: Floats,
     n_classes: int,

@@ -18,9 +18,10 @@ from jointfit.model.blend import Blend
 from jointfit.model.member import Member
 from jointfit.model.model import Model
 from jointfit.model.profile import Profile
-from jointfit.reading.matching import Matched, Matcher
-from jointfit.reading.tables.doubts import CODE_ADVICE
 from jointfit.report.insight import add_insight
+from jointfit.schema.aligned import AlignedRows
+from jointfit.schema.data_warnings import CODE_ADVICE
+from jointfit.schema.schema import Schema
 from jointfit.selection.folds import SplitSpec, make_folds
 from jointfit.selection.out_of_fold import Choice, OutOfFoldPredictions, Pick
 from jointfit.selection.plan import CandidatePath, Plan
@@ -63,7 +64,7 @@ class Training:
         self._summary = dataset.summary()
         self._copies = Duplicates.of(dataset, drop_repeats=spec.preprocess == "auto")
         self._dataset = dataset = self._copies.dataset
-        self._matcher, self._memory_limit = Matcher.of(dataset), memory_limit
+        self._schema, self._memory_limit = Schema.of(dataset), memory_limit
         self._spec = check(spec, self._summary, [encoder.info.name for encoder in encoders])
         self.corpus = Corpus(dataset, self._summary, self._spec, encoders)
         assert self._spec.problem is not None
@@ -133,12 +134,12 @@ class Training:
             classes=list(self._classes) or None,
             calibrated=calibrated if self._classes else None,
             shared_dim=spanning.fit.space.dim if spanning and spanning.fit.space else None,
-            index_base=self._matcher.index_base,
+            index_base=self._schema.index_base,
             text_encoders=[encoder.info.name for encoder in blend.text_encoders],
             warnings=list(dict.fromkeys(self._warnings(plan, results, blend, calibrated))),
         )
-        profile = Profile.of(self._matched, self._matcher.shared)
-        return Model(info, self._matcher, blend, profile=profile)
+        profile = Profile.of(self._matched, self._schema.shared)
+        return Model(info, self._schema, blend, profile=profile)
 
     def _assessed(
         self, model: Model, plan: Plan, held_out: OutOfFoldPredictions, choice: Choice
@@ -155,7 +156,7 @@ class Training:
             report.summary += self.corpus.advice(model.blend)
             self.describe(report, model.blend)
             add_diagnostics(report, backtest, folds)
-        parts = model.matcher, model.blend, report, model.profile, backtest.conformal()
+        parts = model.schema, model.blend, report, model.profile, backtest.conformal()
         return Model(model.info, *parts)
 
     def _fit(self, plan: Plan, choice: Choice, progress: Progress) -> Blend:
@@ -176,15 +177,15 @@ class Training:
 
     def describe(self, report: Report, blend: Blend) -> None:
         """Put in the report what the blend is made of, and what its tasks share."""
-        matcher = self._matcher
+        schema = self._schema
         report.members = [member.info for member in blend.members]
         # An embedding's coordinates mean nothing to a reader.
         legible = [m for m in blend.heaviest_first if not m.encoder.encoding.embeds]
         shown = (m for m in legible if METHODS[m.method].linear or m.fit.findings)
         member = next((m for m in legible if m.fit.space), None) or next(shown, None)
         if member is not None and METHODS[member.method].shares:
-            names = cache(lambda k: member.encoder.names(k, matcher.spaces[k]))
-            add_insight(report, member.fit, lambda t: names(matcher.space(t)), self._tasks.names)
+            names = cache(lambda k: member.encoder.names(k, schema.spaces[k]))
+            add_insight(report, member.fit, lambda t: names(schema.space(t)), self._tasks.names)
 
     @cached_property
     def _usual_encoding(self) -> Encoding:
@@ -250,9 +251,9 @@ class Training:
         )
 
     @cached_property
-    def _matched(self) -> list[Matched]:
+    def _matched(self) -> list[AlignedRows]:
         numbers = np.arange(len(self._dataset.task_names))
-        return self._matcher.match_dataset(self._dataset, numbers, [])
+        return self._schema.align(self._dataset, numbers, [])
 
     def _encode(self, encoding: Encoding) -> tuple[Encoder, Tasks]:
         if encoding.time is not None and encoding not in self._encodings:
@@ -261,7 +262,7 @@ class Training:
         if encoding not in self._encodings:
             data, n_classes = self._dataset, len(self._classes)
             embedder = self.corpus.encoders.get(encoding.text)
-            encoder = Encoder.fit(data, self._matcher, self._spec.preprocess, encoding, embedder)
+            encoder = Encoder.fit(data, self._schema, self._spec.preprocess, encoding, embedder)
             tasks = encoded_tasks(data, self._matched, encoder, self._y, n_classes, [])
             time = self._dated.days if self._dated else None
             self._encodings[encoding] = encoder, replace(tasks, time=time)

@@ -7,8 +7,8 @@ import numpy as np
 from jointfit.data.dataset import Dataset
 from jointfit.data.hashes import frame_hashes, hashed
 from jointfit.features.time.calendar import Calendar
-from jointfit.reading.joining import join
-from jointfit.reading.matching import Matcher
+from jointfit.schema.joining import join
+from jointfit.schema.schema import Schema
 from jointfit.types import Array, Bools, Ints
 
 #: Past this chance that a row equals another, equal rows say little of where they came from.
@@ -85,7 +85,7 @@ def is_mostly_repeated(earlier: Dataset, newer: Dataset) -> bool:
 def with_added_tasks(earlier: Dataset, added: Dataset) -> Dataset:
     """A model's rows after `add_tasks`. A replaced task keeps its place, and not its rows."""
     places = {name: t for t, name in enumerate([*earlier.task_names, *added.task_names])}
-    added = Matcher.of(earlier).with_roles(added)
+    added = Schema.of(earlier).conform(added)
     if earlier.time is not None and added.time is None:
         reading = {**added.reading, "time_kind": earlier.reading["time_kind"]}
         added = replace(added, time=np.full(added.n_rows, earlier.time.max()), reading=reading)
@@ -99,7 +99,7 @@ def with_added_tasks(earlier: Dataset, added: Dataset) -> Dataset:
 
 def _keys(rows: Dataset, earlier: Dataset, newer: Dataset) -> tuple[Array, Array]:
     """Hashes of their joined `rows`: of the task, time and group, and of all but the label."""
-    newer = Matcher.of(earlier).with_roles(newer)
+    newer = Schema.of(earlier).conform(newer)
     # Groups without names were given new codes, and absent weights ones.
     place = hashed(rows.row_task, -1) + hashed(rows.time, -2)
     place += hashed(rows.group if "group" in rows.levels else None, -3)

@@ -12,7 +12,7 @@ from jointfit.data.tasks import UNSEEN
 from jointfit.model.conformal import Conformal, Intervals, Sets, order_statistics, time_ahead
 from jointfit.model.model import Model
 from jointfit.model.residual_scale import PredictedRows, ResidualScale
-from jointfit.reading.matching import Matched
+from jointfit.schema.aligned import AlignedRows
 from jointfit.selection.folds import Folds
 from jointfit.types import Array, Bools, Floats, Ints
 
@@ -104,9 +104,9 @@ class Backtest:
 
     @cached_property
     def _predicted(self) -> PredictedRows:
-        matcher, frame, labels = self.model.matcher, None, self.model.blend.task_labels
+        schema, frame, labels = self.model.schema, None, self.model.blend.task_labels
         assert labels is not None
-        if matcher.shared and not matcher.layouts:
+        if schema.shared and not schema.layouts:
             groups = matched_rows(self.model, self.dataset, self.rows)
             frame = groups[0].frame if len(groups) == 1 else None
         ahead = np.zeros(len(self.rows)) if self.ahead is None else self.ahead
@@ -123,7 +123,7 @@ class Backtest:
         fewer the tasks.
         """
         blend, T = self.model.blend, len(self.model.info.tasks)
-        if blend.borrowed_weights is None or not self.model.matcher.shared:
+        if blend.borrowed_weights is None or not self.model.schema.shared:
             return None
         some = self._at_most(_UNSEEN_ROWS, 1 / np.bincount(self.task)[self.task])
         groups = matched_rows(self.model, self.dataset, some.rows)
@@ -181,15 +181,15 @@ def recalibrated(model: Model, rows: Dataset, previous: Model, new_rows: Dataset
 
 def _followed(model: Model, previous: Model, new_rows: Dataset | None) -> Conformal | None:
     info = model.info
-    same_columns = model.matcher.shared and _columns(model) == _columns(previous)
+    same_columns = model.schema.shared and _columns(model) == _columns(previous)
     conformal = model.conformal
-    if conformal is None and previous.conformal and (same_columns or not model.matcher.shared):
+    if conformal is None and previous.conformal and (same_columns or not model.schema.shared):
         places = {name: t for t, name in enumerate(previous.info.tasks)}
         order = np.array([places.get(name, UNSEEN) for name in info.tasks])
         conformal = previous.conformal.take_tasks(order)
     if new_rows is None:
         return conformal
-    data = previous.matcher.with_roles(new_rows)
+    data = previous.schema.conform(new_rows)
     y = data.targets(info.problem, info.classes)[0]
     usable = ~np.isnan(y) & np.isin(data.task_names, previous.info.tasks)[data.row_task]
     usable &= True if data.weight is None else data.weight > 0
@@ -211,10 +211,10 @@ def _followed(model: Model, previous: Model, new_rows: Dataset | None) -> Confor
     return replace(conformal, scores=order_statistics(scores, weights[weights > 0]))
 
 
-def matched_rows(model: Model, dataset: Dataset, rows: Ints) -> list[Matched]:
+def matched_rows(model: Model, dataset: Dataset, rows: Ints) -> list[AlignedRows]:
     """These ascending rows, of tasks that the model has."""
     some = dataset.take(rows)
-    return model.matcher.match_dataset(some, _numbers(model, some), [])
+    return model.schema.align(some, _numbers(model, some), [])
 
 
 def _last_times(dataset: Dataset, rows: Bools) -> Floats | None:
@@ -232,7 +232,7 @@ def _numbers(model: Model, dataset: Dataset) -> Ints:
 
 
 def _columns(model: Model) -> tuple[object, ...]:
-    return model.matcher.spaces[0].n_numbers, model.matcher.spaces[0].names
+    return model.schema.spaces[0].n_numbers, model.schema.spaces[0].names
 
 
 def drawn(n: int, count: int, odds: Floats | float = 1.0) -> Ints:

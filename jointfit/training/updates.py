@@ -17,9 +17,9 @@ from jointfit.model.blend import Blend
 from jointfit.model.evaluation import scorer_for
 from jointfit.model.member import Member
 from jointfit.model.model import Model
-from jointfit.reading.joining import matched_newer
-from jointfit.reading.task_names import known_task
 from jointfit.report.update import after_update
+from jointfit.schema.joining import matched_newer
+from jointfit.schema.task_index import known_task
 from jointfit.targets.calibration import Calibration
 from jointfit.training.additions import require_known_labels
 from jointfit.training.job import Training
@@ -42,8 +42,8 @@ class Updated(NamedTuple):
 
 def check_update(model: Model, newer: Dataset) -> None:
     """Refuse rows that this model cannot take, without looking at its own."""
-    info, newer = model.info, model.matcher.with_roles(newer)
-    matched_newer(model.matcher, info.tasks, newer, [])
+    info, newer = model.info, model.schema.conform(newer)
+    matched_newer(model.schema, info.tasks, newer, [])
     summary, methods = newer.summary(), [METHODS[member.method] for member in model.blend.members]
     present = set(info.tasks)
     new = [task for task in summary.tasks if known_task(task.name, present) not in present]
@@ -94,7 +94,7 @@ def update(
         training.describe(report, refitted.blend)
     warnings += [*_news(model, refitted, change), *refitted.info.warnings]
     info = refitted.info.model_copy(update={"warnings": list(dict.fromkeys(warnings))})
-    parts = refitted.matcher, refitted.blend, report, refitted.profile, refitted.conformal
+    parts = refitted.schema, refitted.blend, report, refitted.profile, refitted.conformal
     progress(1.0)
     return Updated(Model(info, *parts), rows)
 

@@ -5,7 +5,7 @@ import pytest
 import typer
 
 from jointfit.errors import InputError
-from jointfit.reading.options import ReadOptions
+from jointfit.io.options import ReadOptions
 from jointfit_app.jobs.schemas import JobRequest
 from jointfit_cli.errors import in_flags
 from jointfit_cli.flags import JobFlags

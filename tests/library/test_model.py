@@ -11,8 +11,8 @@ from sklearn.metrics import log_loss
 from jointfit import load
 from jointfit.api_types import TrainSpec
 from jointfit.errors import ConflictError, FormatError, InputError, UnknownTaskError
-from jointfit.reading.options import ReadOptions
-from jointfit.reading.read import read_frame
+from jointfit.io.options import ReadOptions
+from jointfit.schema.read import read_frame
 from jointfit.training.additions import add_tasks
 from jointfit.training.job import Training
 from tests.support.training import dataset, exported, related, train

@@ -10,8 +10,8 @@ import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
 from jointfit.api_types import TrainSpec
-from jointfit.reading.options import ReadOptions
-from jointfit.reading.read import read_tasks
+from jointfit.io.options import ReadOptions
+from jointfit.schema.read import read_tasks
 from jointfit.training.job import Training, check
 from jointfit_app.access import store as keys
 from jointfit_app.models.store import insert_model

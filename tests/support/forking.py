@@ -30,7 +30,7 @@ _PRELOAD = [
     "jointfit_worker.steps",
     "jointfit_app.child.file_work",
     "jointfit.client",
-    "jointfit.reading.formats.delimited",
+    "jointfit.io.formats.delimited",
     "alembic.command",
     "celery.apps.worker",
     "lightgbm",

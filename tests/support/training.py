@@ -9,9 +9,10 @@ from scipy.special import expit
 from jointfit import load
 from jointfit.api_types import TrainSpec
 from jointfit.features.encoder import Encoder, Encoding
-from jointfit.reading.matching import Matcher, in_order
-from jointfit.reading.options import ReadOptions
-from jointfit.reading.read import read_tasks
+from jointfit.io.options import ReadOptions
+from jointfit.schema.aligned import in_order
+from jointfit.schema.read import read_tasks
+from jointfit.schema.schema import Schema
 from jointfit.training.job import Training
 
 
@@ -40,16 +41,16 @@ def train(tasks, method="auto", *, options=None, encoders=(), **fields):
 
 def encoded_rows(data, rows=None, preprocess="auto", **encoding):
     """`rows`, or the data set's own, as a method trained on `data` takes them."""
-    matcher, rows = Matcher.of(data), rows or data
-    encoder = Encoder.fit(data, matcher, preprocess, Encoding(**encoding))
+    schema, rows = Schema.of(data), rows or data
+    encoder = Encoder.fit(data, schema, preprocess, Encoding(**encoding))
     numbers = np.array([data.task_names.index(name) for name in rows.task_names])
-    matched = matcher.match_dataset(rows, numbers, [])
+    matched = schema.align(rows, numbers, [])
     return in_order(matched, [encoder.encode(group, []) for group in matched])
 
 
 def raw_scores(model, X, task):
     """The first member's, before its link or calibration."""
-    (rows,) = model.matcher.match(X, model.task_number(task))
+    (rows,) = model.schema.align(X, model.task_number(task))
     member = model.blend.members[0]
     return member.scores(member.encoder.encode(rows, []), rows.task)
 

@@ -7,12 +7,12 @@ from scipy import sparse
 
 from jointfit.api_types import TrainSpec
 from jointfit.errors import InputError, UnknownTaskError
+from jointfit.io.options import ReadOptions
 from jointfit.methods import mtnmf
 from jointfit.methods.base import FitContext
 from jointfit.methods.mtnmf import MTNMF, MTNMFParams
 from jointfit.model.model import load
-from jointfit.reading.options import ReadOptions
-from jointfit.reading.read import read_tasks
+from jointfit.schema.read import read_tasks
 from jointfit.training.job import Training, add_tasks
 from tests.support.heterogeneous import own_features, predicted
 from tests.support.needs import need_data

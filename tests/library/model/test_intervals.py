@@ -150,7 +150,7 @@ def test_what_cannot_be_calibrated_says_what_to_do():
     with pytest.raises(InputError, match=r"such as 0\.9"):
         few.answer(X, "a", interval=90)
     stored = load(Path(__file__).parents[1] / "stored/v1/pooled.npz")
-    rows = np.zeros((1, stored.matcher.input_width(0)))
+    rows = np.zeros((1, stored.schema.input_width(0)))
     with pytest.raises(ConflictError, match="Train it again"):
         stored.answer(rows, stored.info.tasks[0], interval=0.9)
 

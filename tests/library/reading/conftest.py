@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from jointfit.reading.matching import Matcher
-from jointfit.reading.options import Limits, ReadOptions, Source
-from jointfit.reading.read import read_files, read_rows
+from jointfit.io.options import Limits, ReadOptions, Source
+from jointfit.schema.read import read_files, read_rows
+from jointfit.schema.schema import Schema
 from tests.library.reading.files import (
     as_csv,
     dense,
@@ -36,7 +36,7 @@ def read(sources):
 def rows_of(sources):
     def rows(dataset, files, **named):
         numbers = {name: t for t, name in enumerate(dataset.task_names)}
-        return read_rows(sources(files), Limits(), Matcher.of(dataset).trained(numbers), **named)
+        return read_rows(sources(files), Limits(), Schema.of(dataset).trained(numbers), **named)
 
     return rows
 
@@ -52,16 +52,16 @@ def matched(read, rows_of):
     }
 
     def match(dataset, table, form, warnings=None):
-        matcher, warnings = Matcher.of(dataset), [] if warnings is None else warnings
+        schema, warnings = Schema.of(dataset), [] if warnings is None else warnings
         if form in ("records", "frame"):
             X = table if form == "frame" else json.loads(writers["json"](table))
-            return matcher.match(X, 0, warnings)[0]
+            return schema.align(X, 0, warnings)[0]
         if form == "data set":
             rows = read(as_csv(table))
         else:
             rows = rows_of(dataset, {"rows": writers[form](table)})
         warnings += rows.warnings
-        return matcher.match_dataset(rows, np.zeros(len(rows.task_names), int), warnings)[0]
+        return schema.align(rows, np.zeros(len(rows.task_names), int), warnings)[0]
 
     return match
 
@@ -70,7 +70,7 @@ def matched(read, rows_of):
 def encode(sources):
     def encoded(dataset, files, **named):
         numbers = {name: t for t, name in enumerate(dataset.task_names)}
-        rows = read_rows(sources(files), Limits(), Matcher.of(dataset).trained(numbers), **named)
+        rows = read_rows(sources(files), Limits(), Schema.of(dataset).trained(numbers), **named)
         X = encoded_rows(dataset, rows, "none")
         return dense(X)[np.argsort(rows.order)].tolist()
 

@@ -11,8 +11,8 @@ import pytest
 
 from jointfit.client.payloads import files_body
 from jointfit.errors import InputError
-from jointfit.reading.options import Limits, ReadOptions
-from jointfit.reading.read import Arrays, read_arrays, read_frame
+from jointfit.io.options import Limits, ReadOptions
+from jointfit.schema.read import Arrays, read_arrays, read_frame
 from tests.library.reading.files import as_csv, fit, flats, saved, values
 
 LIBRARIES = {
@@ -106,7 +106,7 @@ def test_the_types_that_only_pandas_has(upload):
         }
     )
     for dataset in (upload(frame), read_frame(frame, ReadOptions())):
-        (rows,) = fit(dataset).matcher.match(frame, 0)
+        (rows,) = fit(dataset).schema.align(frame, 0)
         for own in (dataset.frames[0], rows.frame):
             expected = [[0, 1.234, 0, 0, np.nan], [31 * 86400, 2.5, 0, 2.5, 3]]
             np.testing.assert_array_equal(own.numbers, expected)

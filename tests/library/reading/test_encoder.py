@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from jointfit.data.dataset import Dataset
 from jointfit.errors import InputError
-from jointfit.reading.options import Limits, Source
+from jointfit.io.options import Limits, Source
 from jointfit.training.additions import add_tasks
 from tests.support.training import dataset, encoded_rows, reloaded, train
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from jointfit.errors import InputError
-from jointfit.reading.joining import join
+from jointfit.schema.joining import join
 from tests.library.reading.files import as_csv, fit, flats, panel, sizes, values
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 from jointfit.data.labels import Labels
 from jointfit.errors import InputError
-from jointfit.reading.matrices import parse_matrix
+from jointfit.io.matrices import parse_matrix
 
 CSR = {
     "format": "csr",

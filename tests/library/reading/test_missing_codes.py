@@ -9,8 +9,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from jointfit.errors import InputError
-from jointfit.reading.matching import Matcher
-from jointfit.reading.missing_codes import likely_codes
+from jointfit.schema.missing_codes import likely_codes
+from jointfit.schema.schema import Schema
 from tests.library.reading.files import as_csv, fit, values
 from tests.support.training import dataset as from_tasks
 
@@ -52,7 +52,7 @@ def test_codes_are_missing_in_every_kind_of_column(read, matched, form):
 def test_codes_are_missing_in_matrices(form):
     X = form([[1.0, -200], [0, 2]])
     dataset = from_tasks([{"name": "a", "X": X, "y": [1, 2]}], missing_values=[-200])
-    (rows,) = Matcher.of(dataset).match(X, 0)
+    (rows,) = Schema.of(dataset).align(X, 0)
     for found in (values(dataset), sparse.csr_array(rows.frame.numbers).toarray()):
         assert_array_equal(found, [[1, np.nan], [0, 2]])
     assert X[0, 1] == -200

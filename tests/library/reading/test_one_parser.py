@@ -11,8 +11,8 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from jointfit.errors import InputError
-from jointfit.reading.options import Limits, ReadOptions, Source
-from jointfit.reading.read import read_files
+from jointfit.io.options import Limits, ReadOptions, Source
+from jointfit.schema.read import read_files
 from tests.library.reading.files import as_csv, fit, saved
 
 TRAINED = {

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jointfit.reading.options import Limits, ReadOptions, Source
-from jointfit.reading.preview import preview
+from jointfit.io.options import Limits, ReadOptions, Source
+from jointfit.schema.preview import preview
 
 _RNG = np.random.default_rng(0)
 GROUPED, MIXED = np.repeat(list("abcd"), 10), _RNG.choice(list("pqr"), 40)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from jointfit.errors import InputError
-from jointfit.reading.options import Limits, ReadOptions, Source
-from jointfit.reading.read import read_files
+from jointfit.io.options import Limits, ReadOptions, Source
+from jointfit.schema.read import read_files
 from tests.library.reading.files import (
     fit,
     sizes,

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from jointfit.errors import InputError, LimitError
-from jointfit.reading.options import Limits
-from jointfit.reading.read import read_body
+from jointfit.io.options import Limits
+from jointfit.schema.read import read_body
 from tests.library.reading.files import (
     CLEAN,
     saved,

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from jointfit.errors import InputError
-from jointfit.reading.options import Source
-from jointfit.reading.relations import read_edges, read_order
+from jointfit.io.options import Source
+from jointfit.schema.relations import read_edges, read_order
 
 TASKS = ["visit 1", "visit 2", "007", "NA", "Zürich"]
 EDGES = [("visit 1", "007", 0.5), ("007", "NA", 2.0), ("Zürich", "visit 2", 1.0)]

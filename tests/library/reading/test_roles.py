@@ -13,7 +13,7 @@ from jointfit.archive import read_archive, write_archive
 from jointfit.data.dataset import FORMAT, Dataset
 from jointfit.data.summary import DatasetSummary
 from jointfit.errors import InputError
-from jointfit.reading.matching import Matcher
+from jointfit.schema.schema import Schema
 from tests.library.reading.files import as_csv, flats, panel, saved, values, workbook
 from tests.support.training import dataset as from_tasks
 
@@ -58,10 +58,10 @@ def test_a_json_task_has_its_own_weights_and_exposures():
     task = {"name": "p", "X": [[1], [2]], "y": [0.5, 2], "weight": [1, 3], "exposure": [2, 4]}
     dataset = from_tasks([task])
     assert (dataset.weight.tolist(), dataset.summary().labels.whole) == ([1, 3], False)
-    (rows,) = Matcher.of(dataset).match([[5], [6]], 0, exposure=[7, 8])
+    (rows,) = Schema.of(dataset).align([[5], [6]], 0, exposure=[7, 8])
     assert rows.exposure.tolist() == [7, 8]
     with pytest.raises(InputError, match="lacks the column 'exposure'"):
-        Matcher.of(dataset).match([[5]], 0)
+        Schema.of(dataset).align([[5]], 0)
     with pytest.raises(InputError, match=r"Task 'p', row 1.*is negative"):
         from_tasks([task | {"weight": [1, -3]}])
 
@@ -178,11 +178,11 @@ def test_a_data_set_takes_the_roles_of_the_model(read):
     timed = read(as_csv(table), time_column="date", weight_column="w")
     plain = read(as_csv(table), detect_time=False)
     for ours, theirs in ((timed, plain), (plain, timed)):
-        matcher = Matcher.of(ours)
-        found = matcher.with_roles(theirs)
+        schema = Schema.of(ours)
+        found = schema.conform(theirs)
         assert_array_equal(found.time, ours.time)
         assert_array_equal(found.weight, ours.weight)
-        (rows,) = matcher.match_dataset(theirs, np.arange(3), [])
+        (rows,) = schema.align(theirs, np.arange(3), [])
         assert rows.frame.numbers.tolist() == values(ours)
 
 
@@ -229,5 +229,5 @@ def test_kept_columns_of_a_large_file_and_of_uneven_records(read, rows_of):
 def test_rows_that_hold_little_take_little_memory(read):
     keys = {f"k{j}": 1 for j in range(200)}
     dataset = read({"a.json": json.dumps([keys | {"y": 1}])}, sparse_records=True)
-    (rows,) = Matcher.of(dataset).match([{}] * 30_000 + [{"k7": 2}], 0)
+    (rows,) = Schema.of(dataset).align([{}] * 30_000 + [{"k7": 2}], 0)
     assert rows.frame.numbers.nnz == 1

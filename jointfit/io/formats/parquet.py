@@ -1,0 +1,28 @@
+"""Parquet."""
+
+import base64
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from jointfit.io.arrow_column import typed_table
+from jointfit.io.context import Context
+from jointfit.io.options import Source
+from jointfit.io.table import Table
+
+
+def read_parquet(source: Source, context: Context) -> list[Table]:
+    with pq.ParquetFile(source.path) as file:
+        meta = file.metadata
+        context.check("max_features", meta.num_columns, source.name)
+        size = sum(meta.row_group(k).total_byte_size for k in range(meta.num_row_groups))
+        context.check("max_file_bytes", size, source.name)
+        context.unpack(max(size, meta.num_rows * meta.num_columns), source.name)
+        table = typed_table(file.read(), source.name)
+    # Arrow reads categories back as such only if they are text. The writer's schema has them all.
+    if written := (meta.metadata or {}).get(b"ARROW:schema"):
+        schema = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written)))
+        coded = {field.name.strip() for field in schema if pa.types.is_dictionary(field.type)}
+        for column in table.columns:
+            column.kind = "category" if column.name in coded else column.kind
+    return [table]

@@ -1,0 +1,297 @@
+"""Tables as a data set to train on."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jointfit.data.dataset import Dataset
+from jointfit.data.frame import name_key
+from jointfit.data.labels import Labels
+from jointfit.data.summary import ColumnSummary
+from jointfit.errors import InputError
+from jointfit.io.context import (
+    COLUMN_OPTIONS,
+    KIND_OPTIONS,
+    POSITIONS,
+    ROW_ROLES,
+    Context,
+)
+from jointfit.io.formats.svmlight import rebase
+from jointfit.io.table import Table
+from jointfit.schema.assembly import build_frames
+from jointfit.schema.conform import with_detected_time, without_gaps
+from jointfit.schema.data_warnings import doubts, require_workable_scale
+from jointfit.schema.kinds import infer_kind
+from jointfit.schema.label_columns import finish_labels, read_labels
+from jointfit.schema.role_columns import role_codes, role_numbers
+from jointfit.schema.roles import assign_roles
+from jointfit.schema.stack import Block, RowTasks, Stack, row_tasks, tables_of
+from jointfit.schema.typed_features import Feature, infer_features
+from jointfit.types import Array, Bools, FeatureSpace, Ints
+from jointfit.wording import listed, quoted
+
+
+def to_dataset(tables: list[Table], context: Context) -> Dataset:
+    options = context.options
+    tables = _with_roles(tables, context)
+    index_base = rebase(tables, options.index_base)
+    several = len({column.key for table in tables for column in table.labels}) > 1 and (
+        len(options.label_columns or ()) > 1 or any(len(table.labels) > 1 for table in tables)
+    )
+    stack = Stack.of(list(_parts(tables, several)), context)
+    svmlight = np.zeros(len(stack.names), dtype=bool)
+    for block in stack.blocks:
+        svmlight[block.tasks] = block.table.svmlight
+    y = _labels(stack, several, context)
+    labels = finish_labels(y, stack.offsets, stack.names, svmlight, context)
+    roles, time_kind = _read_roles(stack, ~np.isnan(labels.y), context)
+    space = options.feature_space or _feature_space(stack)
+    column_formats, notes = roles.pop("column_formats"), {}
+
+    def typer(_: Ints, blocks: Sequence[Block]) -> dict[str, Feature]:
+        features = infer_features(blocks, context)
+        column_formats.update({f.name: f.spelling for f in features.values() if f.spelling})
+        notes.update({f.name: f.note for f in features.values() if f.note})
+        for table in tables_of(blocks):
+            bare = not table.columns and (table.matrix is None or not table.matrix.shape[1])
+            if bare and time_kind is None:
+                gone = list(table.left_out)
+                why = f" It has only {listed(gone, 'column')}, left out." if gone else ""
+                raise InputError(f"{table.file or table.locate(0)} has no features.{why}")
+        return features
+
+    frames = build_frames(stack, space, typer, context)
+    nominal = all(column.kind == "category" for table in tables for column in table.labels)
+    dataset = Dataset(
+        task_names=tuple(stack.names),
+        offsets=stack.offsets,
+        feature_space=space,
+        labels=labels,
+        problem=options.problem or ("classification" if nominal else None),
+        index_base=index_base,
+        sparse_records=options.sparse_records,
+        label_places=dict(_label_places(stack, labels)),
+        reading=_reading(tables, several, time_kind, context),
+        column_formats=column_formats,
+        notes=notes,
+        other_columns=_other_columns(tables),
+        warnings=context.warnings,
+        **frames,
+        **roles,
+    )
+    require_workable_scale(dataset, tables)
+    for doubt in doubts(dataset, tables, context):
+        context.warn(doubt)
+    if options.detect_time and not roles.keys() & {"time", "group", "fold"}:
+        return with_detected_time(dataset)
+    return dataset
+
+
+def _with_roles(tables: list[Table], context: Context) -> list[Table]:
+    """The tables that hold data, once every option has been found a column."""
+    headers = {table: table.feature_names() for table in tables}
+    matched = set().union(*(assign_roles(table, context) for table in tables))
+    kept = _without_other_sheets(tables, context)
+    for option in COLUMN_OPTIONS:
+        if absent := [name for name in context.named(option) if (option, name) not in matched]:
+            raise InputError(
+                f"`{option}` names {listed(absent, 'column')}, which the data does not have. "
+                f"{_described(kept[0], headers[kept[0]])}"
+            )
+    for table in kept:
+        if not table.labels:
+            raise InputError(
+                f"{table.file} has no labels. {_described(table, headers[table])} Give the columns "
+                "to predict in `label_columns`, by name or by position from 1 (such as 3 or 5-7), "
+                "or send the labels in a second file.",
+                code="no_labels",
+            )
+        if context.options.task_column and table.task is None:
+            raise InputError(f"{table.file} has no column {quoted(context.options.task_column)}.")
+    if len(sheets := [table.file for table in kept if table.optional and table.task]) > 1:
+        context.warn(f"Rows from {len(sheets)} sheets were joined. To choose, set `sheets`.")
+    return kept
+
+
+def _without_other_sheets(tables: list[Table], context: Context) -> list[Table]:
+    """Beside its data, a workbook often has notes, pivot tables and a codebook."""
+    main = max(tables, key=lambda table: (bool(table.labels), table.n_rows * len(table.columns)))
+    if not main.labels:
+        return tables
+    keys, kept = {column.key for column in main.columns}, []
+    for table in tables:
+        if not table.optional or table is main:
+            kept.append(table)
+        elif not table.labels or not table.columns:
+            lack = "features" if table.labels else "label column"
+            context.warn(f"{table.file} has no {lack}, and was left out.")
+        elif (
+            context.options.feature_space == "per_task"
+            or any(column.key in keys for column in table.columns)
+            or context.options.label_columns
+            or (table.labels[0].key == main.labels[0].key and bool(table.task) == bool(main.task))
+        ):
+            kept.append(table)
+        else:
+            context.warn(
+                f"{table.file} is unlike {main.file}, and was left out. To keep it, set `sheets`."
+            )
+    return kept
+
+
+def _described(table: Table, header: list[str]) -> str:
+    if header and not table.positional:
+        shown = ", ".join(map(quoted, header[:30]))
+        return f"Its columns are {shown}{' and more' * (len(header) > 30)}."
+    width = len(header) or (table.width if table.matrix is None else table.matrix.shape[1])
+    return f"It has {width:,} columns without names."
+
+
+def _parts(tables: list[Table], several: bool) -> Iterator[tuple[Table, int, RowTasks]]:
+    """Several label columns are a task each, within each task that the rows name."""
+    own = [row_tasks(table, table.name or "") for table in tables]
+    prefix = any(table.task for table in tables) or len({names[0] for _, names in own}) > 1
+    keys = [column.key for table in tables for column in table.labels]
+    prefix &= len(set(keys)) < len(keys) or any(table.task for table in tables)
+    for table, (codes, names) in zip(tables, own, strict=True):
+        for k, column in enumerate(table.labels):
+            joint = [f"{name}/{column.name}" if prefix else column.name for name in names]
+            yield table, k, (codes, joint if several else names)
+
+
+def _labels(stack: Stack, several: bool, context: Context) -> Array:
+    alike: dict[str, list[Block]] = {}
+    for block in stack.blocks:
+        alike.setdefault(block.table.labels[block.label].key * several, []).append(block)
+    read: dict[Block, Array] = {}
+    for blocks in alike.values():
+        pieces = [(block.table, block.table.labels[block.label]) for block in blocks]
+        read |= dict(zip(blocks, read_labels(pieces, context), strict=True))
+    if several and not context.options.problem and not context.options.label_map:
+        _require_one_problem(read)
+    return stack.gather([read[block] for block in stack.blocks])
+
+
+def _require_one_problem(labels: dict[Block, Array]) -> None:
+    words = [block for block, y in labels.items() if any(isinstance(v, str) for v in y[:100])]
+    amounts = [block for block, y in labels.items() if y.dtype != object and (y % 1 > 0).any()]
+    if words and amounts:
+        a, b = (quoted(own[0].table.labels[own[0].label].name) for own in (amounts, words))
+        raise InputError(
+            f"Column {a} holds amounts and column {b} classes, and a model predicts one or the "
+            "other. Give them in `label_columns` of separate data sets."
+        )
+
+
+def _feature_space(stack: Stack) -> FeatureSpace:
+    widths = np.zeros(len(stack.names), dtype=np.int64)
+    unnamed = [b for b in stack.blocks if not b.table.has_names or b.table.positional]
+    for block in unnamed:
+        table = block.table
+        width = len(table.columns) if table.matrix is None else table.matrix.shape[1]
+        widths[block.tasks] = np.maximum(widths[block.tasks], width)
+    if len(np.unique(widths[widths > 0])) < 2:
+        return "shared"
+    if not any(sparse.issparse(block.table.matrix) for block in unnamed):
+        return "per_task"
+    narrow, wide = np.argmin(np.where(widths > 0, widths, widths.max())), np.argmax(widths)
+    raise InputError(
+        f"Task {quoted(stack.names[narrow])} has {widths[narrow]:,} features and task "
+        f"{quoted(stack.names[wide])} has {widths[wide]:,}. Set `feature_space` to shared if an "
+        "index means the same in every task, or else to per_task.",
+        code="ambiguous",
+    )
+
+
+def _read_roles(
+    stack: Stack, labelled: Bools, context: Context
+) -> tuple[dict[str, Any], str | None]:
+    """The `Dataset` fields of the columns with a role, and what kind the time is."""
+    tables, time_kind = tables_of(stack.blocks), None
+    fields: dict[str, Any] = {"levels": {}, "column_formats": {}}
+    for role in ROW_ROLES:
+        if not (pieces := [(table, table.roles[role]) for table in tables if role in table.roles]):
+            continue
+        if lacking := next((table for table in tables if role not in table.roles), None):
+            raise InputError(f"{lacking.where(0)} has no {role}, and other rows have.")
+        if role in ("group", "fold"):
+            read, fields["levels"][role] = role_codes(pieces)
+        else:
+            dated = role == "time" and infer_kind(pieces, context).kind == "date"
+            kind = "date" if dated else "number"
+            read, spelling = role_numbers(role, pieces, kind, context)
+            fields["column_formats"] |= {pieces[0][1].name: spelling} if spelling else {}
+            time_kind = kind if role == "time" else time_kind
+        values = stack.by_row(dict(zip(tables, read, strict=True)))
+        if (gaps := np.isnan(values) & labelled).any():
+            block, row = stack.first(gaps)
+            where = block.table.where(row, block.table.roles[role])
+            raise InputError(f"{where}: a labelled row needs its {role}.")
+        if role == "weight" and labelled.any() and not values[labelled].any():
+            raise InputError(
+                f"Every labelled row has a weight of 0 in {quoted(pieces[0][1].name)}."
+            )
+        if zones := {table: c.utc_offsets for table, c in pieces if c.utc_offsets is not None}:
+            fields["time_offset"] = stack.by_row(zones)
+        fields[role] = without_gaps(role, values)
+    return fields, time_kind
+
+
+def _label_places(stack: Stack, labels: Labels) -> Iterator[tuple[str, str]]:
+    amounts = labels.amounts()
+    for key, found in (("first_negative", amounts < 0), ("first_zero", amounts == 0)):
+        if found.any():
+            block, row = stack.first(found)
+            yield key, block.table.where(row, block.table.labels[block.label])
+
+
+def _reading(
+    tables: list[Table], several: bool, time_kind: str | None, context: Context
+) -> dict[str, Any]:
+    """What `for_prediction` needs. A model stores it, so a key may never change its meaning.
+
+    `options` are those that name the columns that are not features. `width` is the number of
+    columns of files without a header, and `features` the positions of the features among them.
+    `label_tasks` is set where each of several label columns is a task. `time_kind` is "date" or
+    "number". `version` is absent from the first models, whose files are read as they were then.
+    """
+    kept = COLUMN_OPTIONS.keys() - KIND_OPTIONS.keys()
+    options = context.options.model_dump(include={*kept, "missing_values"}, exclude_none=True)
+    # Columns with names are matched by them, even one that was given by its position.
+    task = tables[0].task if tables[0].has_names and not tables[0].positional else None
+    if task is not None and POSITIONS.fullmatch(options.get("task_column", "").strip()):
+        options["task_column"] = task.name
+    features = {name_key(name) for table in tables for name in table.feature_names()}
+    for role, column in tables[0].roles.items():
+        # A JSON task's own `time`, `exposure` and so on are looked for under those names.
+        if column.key not in features and not (tables[0].positional or tables[0].numbered):
+            options[f"{role}_column"] = column.name
+    others = [
+        *tables[0].left_out,
+        *(c.name for c in (*tables[0].labels, *tables[0].roles.values())),
+    ]
+    given = [name for option in kept for name in context.named(option)]
+    if "task" in map(name_key, others) and "task" not in map(name_key, given):
+        options["ignore_columns"] = [*options.get("ignore_columns", ()), "task"]
+    reading = {"version": 2, "options": options, "encoding": context.options.encoding}
+    if table := next((table for table in tables if table.positional), None):
+        reading |= {"width": table.width, "features": [int(c.name) for c in table.columns]}
+    if time_kind:
+        reading["time_kind"] = time_kind
+    if "exposure" in tables[0].roles:
+        reading["exposure"] = True
+    if several:
+        reading["label_tasks"] = True
+    return reading
+
+
+def _other_columns(tables: list[Table]) -> list[ColumnSummary]:
+    found: dict[str, tuple[Any, str]] = {}
+    for table in tables:
+        roles = [("task", table.task), *(("label", c) for c in table.labels), *table.roles.items()]
+        if table.file and (table.matrix is None or table.matrix_names):
+            found |= {column.name: (role, "") for role, column in roles if column is not None}
+        found |= {name: ("ignored", why) for name, why in table.left_out.items()}
+    return [ColumnSummary(name=name, kind=kind, note=note) for name, (kind, note) in found.items()]

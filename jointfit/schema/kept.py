@@ -1,0 +1,42 @@
+"""The option `keep_columns`, for records and data frames. Files keep theirs as they are read."""
+
+from typing import Any
+
+from jointfit.data.frame import name_key
+from jointfit.errors import InputError
+from jointfit.io.dataframes import as_cells, frame_column, is_frame
+from jointfit.wording import quoted
+
+_MOST = 100
+
+
+def kept_cells(records: Any, names: Any) -> dict[str, list[Any]]:
+    """Each named column's cells, with None where a record lacks it."""
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise InputError("`keep_columns` must be a list of column names.")
+    if len(names) > _MOST:
+        raise InputError(f"`keep_columns` may name at most {_MOST} columns of records.")
+    if is_frame(records):
+        columns = {name: frame_column(records, name) for name in names}
+        if absent := [name for name in names if columns[name] is None]:
+            raise absent_column(absent[0])
+        return {name: as_cells(column) for name, column in columns.items()}
+    if not isinstance(records, list) or not all(isinstance(row, dict) for row in records):
+        raise InputError("`keep_columns` needs rows with named columns: records, or a file.")
+    wanted = {name_key(name): name for name in names}
+    found: dict[str, list[Any]] = {}
+    for i, row in enumerate(records):
+        for key, cell in row.items():
+            name = wanted.get(name_key(key))
+            if name is not None and (key == name or name not in row):
+                found[name] = found.get(name) or [None] * len(records)
+                found[name][i] = cell
+    for name in wanted.values():
+        if records and name not in found:
+            raise absent_column(name)
+    return {name: found.get(name, []) for name in wanted.values()}
+
+
+def absent_column(name: str) -> InputError:
+    message = f"`keep_columns` names {quoted(name)}, which the rows do not have."
+    return InputError(message, code="no_column")

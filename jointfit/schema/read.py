@@ -1,0 +1,151 @@
+"""Read users' tasks and files into a data set."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jointfit.api_types import ModelInfo
+from jointfit.data.dataset import Dataset
+from jointfit.errors import InputError
+from jointfit.io.arrow_column import typed_column
+from jointfit.io.context import Context
+from jointfit.io.dataframes import column_cells, frame_table, has_names, is_frame
+from jointfit.io.formats.json_files import parse_json, parse_options
+from jointfit.io.formats.task_list import task_tables
+from jointfit.io.matrices import parse_matrix
+from jointfit.io.options import Limits, ReadOptions, Source
+from jointfit.io.table import Table
+from jointfit.io.upload import read_upload
+from jointfit.schema.file_rows import to_rows
+from jointfit.schema.infer import to_dataset
+from jointfit.schema.labelled_rows import BESIDE_ROWS, options_like
+from jointfit.schema.schema import Schema
+from jointfit.schema.task_index import tasks_meant
+from jointfit.wording import quoted
+
+_DEFAULT_LIMITS = Limits()
+_LONGEST_NAME = 256
+
+
+def read_tasks(
+    tasks: list[dict[str, Any]], options: ReadOptions, limits: Limits = _DEFAULT_LIMITS
+) -> Dataset:
+    """Each task has a `name`, an `X` in any form that `parse_matrix` takes, and a `y`."""
+    for option in ("task_column", "task_names", "label_columns"):
+        if getattr(options, option):
+            raise InputError(f"`{option}` is for files. Each of `tasks` has its `name` and `y`.")
+    context = Context(options, limits)
+    return to_dataset(task_tables(tasks, "", context), context)
+
+
+def read_body(path: Path, limits: Limits) -> tuple[Dataset, str | None]:
+    """A JSON object of `tasks`, options and a `name`, which is returned beside the data set."""
+    context = Context(ReadOptions(), limits)
+    context.check("max_file_bytes", path.stat().st_size, "The body")
+    body = parse_json(path.read_bytes(), "The body", context)
+    if not isinstance(body, dict) or "tasks" not in body:
+        raise InputError("The body must be an object with `tasks`.")
+    tasks, name = body.pop("tasks"), body.pop("name", None)
+    if name is not None and (
+        not isinstance(name, str) or len(name) > _LONGEST_NAME or "\0" in name
+    ):
+        raise InputError(f"`name` must be text of up to {_LONGEST_NAME} characters, with no NUL.")
+    return read_tasks(tasks, parse_options(body), limits), name
+
+
+def read_frame(frame: Any, options: ReadOptions, limits: Limits = _DEFAULT_LIMITS) -> Dataset:
+    """The data set that the client's upload of this data frame makes."""
+    return read_files([frame], options, limits)
+
+
+def read_labelled(X: Any, y: Any, task: Any, trained: Schema, model: ModelInfo) -> Dataset:
+    """Rows to score a model on, read as its training rows were. A data frame may hold its `y`."""
+    if y is None and (task is not None or not is_frame(X)):
+        raise InputError("Give the labels in `y`, or a data frame that holds its tasks and labels.")
+    options = options_like(trained.upload_options(), model, X)
+    if y is None:
+        return read_frame(X, ReadOptions(**options))
+    options |= BESIDE_ROWS
+    task = tasks_meant(X, task, trained.task_column, set(model.tasks))
+    if not (is_frame(X) and has_names(X)) and isinstance(X := parse_matrix(X), list):
+        raise InputError("Give records as a data frame.")
+    return read_arrays([Arrays(X, y, task)], ReadOptions(**options))
+
+
+class Arrays(NamedTuple):
+    """Rows, with their labels and so on beside them.
+
+    Attributes:
+        X: a data frame, or a matrix of float64 whose columns may have `names`.
+        task: one name, or one a row. Without it, a data frame may name its own.
+    """
+
+    X: Any
+    y: Any
+    task: Any = None
+    weight: Any = None
+    names: Sequence[str] | None = None
+
+
+def read_arrays(
+    parts: Sequence[Arrays], options: ReadOptions, limits: Limits = _DEFAULT_LIMITS
+) -> Dataset:
+    """The data set of rows that are already in memory. Places in messages count from 0."""
+    tables, start = [], 0
+    for X, y, task, weight, names in parts:
+        if is_frame(X):
+            table = frame_table(X, index=False)
+        else:
+            table = Table(file="", n_rows=X.shape[0], matrix=X, matrix_names=names)
+        own = {"y": y, "weight": weight}
+        if np.ndim(task):
+            own["task"] = task
+        elif task is not None:
+            own["task"] = np.full(table.n_rows, task)
+        given = {k: typed_column(k, column_cells(v)) for k, v in own.items() if v is not None}
+        for name in [name for name, column in given.items() if len(column) != table.n_rows]:
+            n, count = table.n_rows, len(given[name])
+            raise InputError(f"X has {n:,} rows, and `{name}` has {count:,} values.")
+        table.file = f"X of task {quoted(task)}" if len(parts) > 1 else "X"
+        table.name, table.typed, table.locate = "0", True, lambda row: f"row {row}"
+        table.task, table.labels, table.roles = given.pop("task", None), [given.pop("y")], given
+        table.positions = np.arange(start, start := start + table.n_rows)
+        tables.append(table)
+    return to_dataset(tables, Context(options, limits))
+
+
+def read_files(sources: Sequence[Source | Any], options: ReadOptions, limits: Limits) -> Dataset:
+    """Each of `sources` is a file or a data frame."""
+    with tempfile.TemporaryDirectory(prefix="jointfit-") as scratch:
+        context = Context(options, limits, scratch=scratch)
+        return to_dataset(read_upload(sources, context), context)
+
+
+def read_rows(
+    sources: Sequence[Source | Any],
+    limits: Limits,
+    trained: Schema,
+    *,
+    task: str | None = None,
+    task_column: str | None = None,
+    task_names: Sequence[str] | None = None,
+    default_task: str | None = None,
+    keep_columns: Sequence[str] | None = None,
+    encoding: str | None = None,
+    variables: Sequence[str] | None = None,
+) -> Dataset:
+    """Files or data frames to predict, with their rows' `order` in the input.
+
+    `task` is that of every row, and `default_task` that of the rows that name none. Labels and
+    unknown columns are ignored.
+    """
+    given = {"encoding": encoding, "variables": variables, "sparse_records": trained.sparse_records}
+    options = parse_options({**trained.reading.get("options", {}), **given})
+    if task_column is not None or task_names:
+        options.task_column, options.task_names = task_column, list(task_names or ()) or None
+    with tempfile.TemporaryDirectory(prefix="jointfit-") as scratch:
+        context = Context(options, limits, trained, scratch, keep_columns or ())
+        return to_rows(read_upload(sources, context), context, task, default_task)
