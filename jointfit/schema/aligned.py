@@ -12,7 +12,7 @@ from jointfit.schema.feature_columns import FeatureColumns
 from jointfit.types import Floats, Ints, Matrix
 
 _ALL = slice(None)
-_CARRIED = ("exposure", "time", "time_offset")
+_CARRIED = ("exposure", "time", "time_offset", "weight")
 
 
 class AlignedRows(NamedTuple):
@@ -27,6 +27,7 @@ class AlignedRows(NamedTuple):
             `layout` is then the columns that all of them hold.
         exposure, time, time_offset: as in `Dataset`, where the model was trained with them. The
             time is NaN in a row that lacks it.
+        weight: likewise. Only intervals depend on it, so rows need not have one.
     """
 
     frame: Frame
@@ -39,6 +40,7 @@ class AlignedRows(NamedTuple):
     time: Floats | None = None
     time_offset: Floats | None = None
     named: sparse.csr_array | None = None
+    weight: Floats | None = None
 
     @property
     def local_time(self) -> Floats | None:

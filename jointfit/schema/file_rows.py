@@ -41,7 +41,7 @@ def to_rows(
         _prepare(table, names.number(task or names.of_file(table)), trained, context)
         if table.typed:  # As in records, unused cells do not show how the others are written.
             table.labels = []
-            table.roles = {k: v for k, v in table.roles.items() if k in trained.carried_columns}
+            table.roles = {k: v for k, v in table.roles.items() if k in trained.role_columns}
     kept = [
         table
         for table in tables

@@ -42,7 +42,7 @@ def role_codes(pieces: Pieces) -> tuple[list[Floats], list[str]]:
 
 
 def carried(table: Table, context: Context) -> dict[str, Any]:
-    """The `exposure`, `time` and `time_offset` of rows to predict, where the model uses them."""
+    """The `exposure`, `time`, `time_offset` and `weight` of rows to predict, if they are used."""
     trained, found = context.trained, dict[str, Any]()
     assert trained is not None
     for role, name in trained.carried_columns.items():
@@ -58,6 +58,12 @@ def carried(table: Table, context: Context) -> dict[str, Any]:
             if (gaps := np.isnan(found[role])).any():
                 where = table.where(int(np.argmax(gaps)), column)
                 raise InputError(f"{where}: the model needs each row's exposure.")
+    if (column := table.roles.get("weight")) is not None:
+        with suppress(InputError):  # Without their weights, rows get the intervals of any row.
+            known = trained.spellings.get(column.name)
+            (found["weight"],), _ = role_numbers(
+                "weight", [(table, column)], "number", context, known
+            )
     return found
 
 

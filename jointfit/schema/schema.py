@@ -92,6 +92,12 @@ class Schema(Stage):
         return {role: options.get(f"{role}_column", "") for role in used if used[role]}
 
     @cached_property
+    def role_columns(self) -> dict[str, str]:
+        """`carried_columns`, and the weight's column, which a row to predict may lack."""
+        weight = self.reading.get("options", {}).get("weight_column")
+        return self.carried_columns | ({"weight": weight} if weight else {})
+
+    @cached_property
     def task_column(self) -> str:
         """Where the rows to predict name their tasks."""
         return self.reading.get("options", {}).get("task_column", "task")
@@ -123,7 +129,7 @@ class Schema(Stage):
             raise TypeError(f"Unexpected keyword argument {min(unknown)!r}.")
         rows = frame_table(X) if is_frame(X) else parse_matrix(X)
         context = self._context([] if warnings is None else warnings)
-        roles = self._carried(rows, given, context) if self.carried_columns else {}
+        roles = self._carried(rows, given, context) if self.role_columns else {}
         if isinstance(task, int):
             own = self._matched(self._from_rows(rows, None, task, context), task, task, roles)
             return [own if task != UNSEEN else self._unseen(own, rows, context.warnings)]
@@ -142,7 +148,7 @@ class Schema(Stage):
     ) -> list[AlignedRows]:
         """The data set's task t is our `tasks[t]`. Tasks laid out alike make one group."""
         dataset, T, matched = self.conform(dataset), len(tasks), []
-        roles = {role: getattr(dataset, role) for role in self.carried_columns}
+        roles = {role: getattr(dataset, role) for role in self.role_columns}
         roles["time_offset"] = dataset.time_offset
         if roles.get("exposure", 1) is None:
             raise no_exposure("The data set", self.carried_columns["exposure"])
@@ -304,7 +310,7 @@ class Schema(Stage):
     def _carried(self, rows: Any, given: Mapping[str, Any], context: Context) -> dict[str, Any]:
         n = _count(rows)
         table = Table(file="", n_rows=n, locate=lambda row: f"Record {row}")
-        for role, name in self.carried_columns.items():
+        for role, name in self.role_columns.items():
             if (cells := given.get(role)) is not None:
                 cells = as_cells(cells) if np.ndim(np.array(cells, object)) else [cells] * n
                 if len(cells) != n:
