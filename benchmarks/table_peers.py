@@ -56,13 +56,18 @@ def _output(predicted: Floats, n_classes: int) -> Floats:
 
 
 def tuned_lightgbm(data: Prepared, **objective: Any) -> lightgbm.Booster:
-    """Tune and stop on a fifth of the rows, then refit on all."""
+    """Tune and stop on a fifth of the rows, then refit on all.
+
+    LightGBM never splits off a level with fewer rows than `cat_smooth`, so small tasks need both
+    that and `min_data_per_group` below their defaults of 10 and 100.
+    """
     X, y, fits, tried = data.X, data.y, data.fits, []
-    for leaves, per_group in product((4, 31), (3, 100)):
+    for leaves, per_group, smoothing in product((4, 31), (3, 100), (1, 10)):
         params = (objective or _objective(data.n_classes)) | {
             "learning_rate": _RATE,
             "num_leaves": leaves,
             "min_data_per_group": per_group,
+            "cat_smooth": smoothing,
             "num_threads": 1,
             "seed": data.seed,
             "verbose": -1,

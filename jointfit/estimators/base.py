@@ -26,6 +26,7 @@ from jointfit.model.model import Model
 from jointfit.schema.feature_columns import FeatureColumns
 from jointfit.schema.schema import Schema
 from jointfit.selection.search import tune
+from jointfit.solvers.task_threads import fit_threads
 from jointfit.training.recipe import Recipe, fit_member
 from jointfit.types import Array, Floats, Ints, Matrix
 from jointfit.wording import listed, quoted
@@ -41,7 +42,7 @@ class _RowTransformer(TransformerMixin):
 
 
 class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """An estimator whose parameters are its method's, `task_column` and `random_state`.
+    """An estimator whose parameters are its method's, `task_column`, `n_jobs` and `random_state`.
 
     Every method takes rows in two forms: a matrix with `task`, which is one name or one for each
     row, or a dict of matrices by task. A dict is answered with a dict. With `task_column`, a name
@@ -50,6 +51,7 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
 
     _method: ClassVar[Method[Any]]
     task_column: str | int | None
+    n_jobs: int | None
     random_state: Any
     #: Each task's column names, where tasks came as frames with columns of their own.
     _task_columns: Mapping[Any, list[str] | None] = {}
@@ -90,7 +92,9 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
         def encode(_: Encoding) -> tuple[Encoder, Tasks]:
             return encoder, tasks
 
-        member = fit_member(method, tune(method, encode, params, seed), encode, FitContext(seed))
+        with fit_threads(tasks.n_values, self.n_jobs):
+            params = tune(method, encode, params, seed)
+            member = fit_member(method, params, encode, FitContext(seed))
         fit = member.fit
         for message in fit.warnings:
             kind = UserWarning if fit.diagnostics.converged else ConvergenceWarning

@@ -55,6 +55,7 @@ class JointEstimator(BaseEstimator):
     text_encoder: TextEncoder | None = None
     unknown_task: UnknownTask = "error"
     progress: bool = False
+    n_jobs: int | None = None
     random_state: Any = 0
 
     # Where the task comes as metadata, nothing works without it: there is no need to ask for it.
@@ -91,7 +92,7 @@ class JointEstimator(BaseEstimator):
         warn_of(dataset.warnings)
         with progress_bar(self.progress) as show:
             training = Training(dataset, spec, encoders=encoders)
-            model = training.run(lambda done: show(done, "training"))
+            model = training.run(lambda done: show(done, "training"), self.n_jobs)
         warn_of(message for message in model.info.warnings if message not in dataset.warnings)
         known = set(model.info.tasks)
         values = {known_task(value, known): value for value in rows.tasks}
@@ -177,6 +178,7 @@ class JointRegressor(RegressorMixin, JointEstimator):
         text_encoder: what `jointfit.fetch_encoder` returns, to embed the text columns with.
         unknown_task: with "shared", a task never seen is answered from what the others share.
         progress: draw a bar in a terminal or a notebook.
+        n_jobs: the most threads for a large fit; -1 is all cores. A small fit uses one.
         random_state: the job's `seed`.
 
     The other parameters are the job's fields and the data set's options of the same names.

@@ -37,6 +37,7 @@ class _MTFLEstimator(TaskEstimator):
     tol: float = 1e-6
     max_iter: int = 10_000
     task_column: str | int | None = None
+    n_jobs: int | None = None
     random_state: Any = 0
 
     def _publish(self, fit: Fit) -> None:

@@ -39,6 +39,7 @@ class MTNMFClassifier(TaskClassifier):
     tol: float = _DEFAULTS.tol
     max_iter: int = _DEFAULTS.max_iter
     task_column: str | int | None = None
+    n_jobs: int | None = None
     random_state: Any = 0
 
     def _publish(self, fit: Fit) -> None:

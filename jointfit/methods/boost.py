@@ -36,6 +36,8 @@ _LEAVES_IN_ALL, _LEAVES_A_LABEL = 7000, 2
 _STRIDE, _QUICKEST_RATE = 2, 0.25
 #: With more classes than this, the trees see a level's shares of only the commonest.
 _MOST_MEANS = 8
+#: LightGBM's own `cat_smooth`, and the value that lets it split off a level of any size.
+_USUAL_SMOOTHING, _LEAST_SMOOTHING = 10.0, 1.0
 
 
 class BoostParams(Params):
@@ -59,6 +61,14 @@ class BoostParams(Params):
     )
     random_splits: bool = Field(
         False, description="Try one random threshold a column, which makes the fit smoother."
+    )
+    cat_smooth: float | None = Field(
+        None,
+        ge=0,
+        le=1e6,
+        description="The fewest rows of a task or level that the trees can split off. By default "
+        "10; a search without `effects` also tries 1 where levels are small.",
+        exclude_if=lambda value: value is None,
     )
 
 
@@ -87,14 +97,18 @@ class Boost(Method[BoostParams]):
         levels = ["categories", "hidden" if params.effects else "means"]
         most_leaves = max(_LEAVES_IN_ALL, _LEAVES_A_LABEL * int(tasks.is_labelled.sum()))
         rate, candidates = params.learning_rate, []
-        for seen, leaves in product(
-            _given(params.levels, levels), _given(params.n_leaves, [4, 16])
+        smoothings = [params.cat_smooth]
+        if self.absent(params) and not params.effects and _has_small_levels(tasks):
+            smoothings = [*_given(params.cat_smooth, [_USUAL_SMOOTHING, _LEAST_SMOOTHING])]
+        for seen, leaves, smoothing in product(
+            _given(params.levels, levels), _given(params.n_leaves, [4, 16]), smoothings
         ):
             lengths = [length for length in _LENGTHS if length / _RATE * leaves <= most_leaves]
             rounds = {min(max(round(length / rate), 1), _MOST_TREES) for length in lengths}
             values = {
                 "levels": seen,
                 "n_leaves": leaves,
+                "cat_smooth": smoothing if seen == "categories" else params.cat_smooth,
                 "loss": loss_name(params.loss, tasks.problem),
             }
             for n_trees in _given(params.n_trees, sorted(rounds)):
@@ -244,7 +258,22 @@ def _given(value: Any, otherwise: Sequence[Any]) -> Sequence[Any]:
     return otherwise if value is None else [value]
 
 
+def _has_small_levels(tasks: Tasks) -> bool:
+    """Whether a tenth of the labels are in tasks, or levels, that LightGBM would not split off.
+
+    The bound is twice its own, as a fold trains on part of a level and a node holds part of that.
+    """
+    categories = (level_codes(tasks.X, span.start) + 1 for span in tasks.categorical)
+    labelled = (codes[tasks.is_labelled] for codes in (tasks.row_task, *categories))
+    return any(
+        np.mean(np.bincount(codes)[codes] < 2 * _USUAL_SMOOTHING) > 0.1 for codes in labelled
+    )
+
+
 def _settings(params: BoostParams, seed: int) -> dict[str, Any]:
+    smoothing = _USUAL_SMOOTHING if params.cat_smooth is None else params.cat_smooth
+    # These two limits would also pass over a small level, whatever `cat_smooth` allows.
+    fewest_rows = int(np.clip(smoothing, 1, 3))
     return {
         "learning_rate": params.learning_rate,
         "num_leaves": params.n_leaves,
@@ -252,7 +281,9 @@ def _settings(params: BoostParams, seed: int) -> dict[str, Any]:
         "feature_fraction_bynode": params.column_share,
         "extra_trees": params.random_splits,
         "lambda_l2": 5,
-        "min_data_per_group": 3,
+        "cat_smooth": smoothing,
+        "min_data_per_group": fewest_rows,
+        "min_data_in_bin": fewest_rows,
         "max_bin": 127,
         "seed": seed % 2**31,
     }

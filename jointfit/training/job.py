@@ -27,6 +27,7 @@ from jointfit.selection.out_of_fold import Choice, OutOfFoldPredictions, Pick
 from jointfit.selection.plan import CandidatePath, Plan
 from jointfit.selection.portfolio import Portfolio
 from jointfit.selection.search import MIN_HELD_OUT, Search, run_to_end
+from jointfit.solvers.task_threads import fit_threads
 from jointfit.targets.calibration import Calibration
 from jointfit.targets.metrics import Decision
 from jointfit.training.additions import add_tasks, check_addition
@@ -73,10 +74,12 @@ class Training:
         self._dated = Dated(dataset, self._y, self._classes, plain) if has_time else None
         self._encodings: dict[Encoding, tuple[Encoder, Tasks]] = {}
 
-    def run(self, progress: Progress = no_progress) -> Model:
+    def run(self, progress: Progress = no_progress, n_jobs: int | None = None) -> Model:
+        """Take every step in this process, on up to `n_jobs` threads if the data is large."""
         self.corpus.embed(within(progress, 0, share := self.corpus.share))
         rest = within(progress, share, 1 - share)
-        return run_to_end(self.plan(), self.run_trial, self.advance, rest)
+        with fit_threads(self._tasks.n_values, n_jobs):
+            return run_to_end(self.plan(), self.run_trial, self.advance, rest)
 
     def plan(self) -> Plan:
         families = self._portfolio.families()

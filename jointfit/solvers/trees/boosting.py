@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from jointfit.errors import JointfitError
+from jointfit.solvers.task_threads import threads_for
 from jointfit.solvers.trees.effects import RandomIntercepts
 from jointfit.solvers.trees.forest import Forest
 from jointfit.targets.losses import Loss
@@ -83,9 +85,19 @@ class Boosting:
     def __init__(
         self, X: Matrix, categorical: Sequence[int], effects: Effects, settings: Mapping[str, Any]
     ) -> None:
-        import lightgbm  # Slow to import, and predicting does not need it.
+        try:
+            import lightgbm  # Slow to import, and predicting does not need it.
+        except OSError as error:
+            raise JointfitError(
+                f"Boosted trees need the system's OpenMP library, and LightGBM says: {error}. "
+                "Install `libgomp1` (Debian, Ubuntu), `libgomp` (Fedora, Alpine) or `libomp` "
+                "(Homebrew).",
+                code="missing_library",
+            ) from error
 
         self.effects, self.rounds = effects, 0
+        # With `deterministic` and `force_col_wise`, the trees are the same on any number.
+        self._threads = threads_for(X.size)
         self._shape = effects.scores.shape
         effects.settle()
         # LightGBM works in single precision, and its penalties count rows of curvature 1.
@@ -98,6 +110,7 @@ class Boosting:
             "deterministic": True,
             "force_col_wise": True,
             "feature_pre_filter": False,
+            "num_threads": self._threads,
             "verbose": -1,
             **settings,
         }
@@ -122,7 +135,9 @@ class Boosting:
         """(n, outputs) LightGBM's own sum over the kept rounds from `start` on."""
         if start >= self.kept_rounds or not X.shape[0]:
             return np.zeros((X.shape[0], self._shape[1]))
-        scores = self._booster.predict(_for_lightgbm(X), start_iteration=start, raw_score=True)
+        scores = self._booster.predict(
+            _for_lightgbm(X), start_iteration=start, raw_score=True, num_threads=self._threads
+        )
         return self._unit * np.reshape(scores, (X.shape[0], -1))
 
     def forest(self) -> Forest:

@@ -1,16 +1,19 @@
+import sys
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import sparse
 
+from jointfit.errors import JointfitError
 from jointfit.solvers.trees.boosting import Boosting, Effects
 from jointfit.solvers.trees.effects import level_means
 from jointfit.solvers.trees.shapley import expected_scores, shapley_values
 from jointfit.targets.losses import loss_named
 from jointfit.training.additions import add_tasks
 from tests.support.tables import shops
-from tests.support.training import dataset, outputs, reloaded, train
+from tests.support.training import dataset, outputs, related, reloaded, train
 
 FIXED = {"n_trees": 60, "n_leaves": 6}
 
@@ -139,3 +142,28 @@ def test_constant_columns_leave_the_effects():
     tasks = [{"name": str(t), "X": [[1.0]] * 10, "y": t + np.arange(10) / 100} for t in range(4)]
     model = reloaded(train(tasks, "boost", params=FIXED | {"levels": "hidden"}))
     assert model.predict([[1.0]], "3")[0] == pytest.approx(3.045, abs=0.01)
+
+
+@pytest.mark.parametrize(("n_tasks", "rows"), [(40, 9), (100, 4)])
+def test_the_boosted_baseline_splits_small_tasks(n_tasks, rows):
+    rng = np.random.default_rng(0)
+    tasks = []
+    for t in range(n_tasks):
+        X = rng.normal(size=(rows, 2))
+        y = X[:, 0] + 3 * rng.normal() + 0.3 * rng.normal(size=rows)
+        tasks.append({"name": f"t{t}", "X": X, "y": y})
+    report = train(tasks, "pooled", report=True).report
+    # Trees that cannot tell the tasks apart are left with the effects' spread of 3.
+    assert report.boosted.overall["rmse"] < 1.2
+
+
+def test_a_missing_openmp_library_is_named(monkeypatch):
+    class WithoutOpenMP:
+        def find_spec(self, name, *_):
+            if name == "lightgbm":
+                raise OSError("libgomp.so.1: cannot open shared object file")
+
+    monkeypatch.delitem(sys.modules, "lightgbm", raising=False)
+    monkeypatch.setattr(sys, "meta_path", [WithoutOpenMP(), *sys.meta_path])
+    with pytest.raises(JointfitError, match="libgomp1"):
+        train(related(), "boost", params=FIXED | {"levels": "hidden"})
