@@ -233,6 +233,13 @@ class ReliabilityBin(BaseModel):
     n: int
 
 
+class NewIdsReport(BaseModel):
+    """Scores with whole ids held out, where a feature column is an id that repeats."""
+
+    column: str
+    scores: Scores
+
+
 class UpdateReport(BaseModel):
     """What the update that made this version added."""
 
@@ -265,6 +272,7 @@ class Report(BaseModel):
         None, description="With a time column: the same period last year, or else the last label."
     )
     versus_last_period: Comparison | None = None
+    new_ids: NewIdsReport | None = Field(None, description="Where an id column's values repeat.")
     owed_to_trees: bool = Field(False, description="Most of the gain is beyond a linear model.")
     members: list[MemberInfo] = Field([], description="What the model is made of.")
     search: list[SearchPoint]

@@ -16,7 +16,7 @@ Arrays: TypeAlias = dict[str, Array]
 
 
 def upgrade_model(manifest: Manifest, arrays: Arrays) -> None:
-    steps = (_model_1_to_2,)
+    steps = (_model_1_to_2, _model_2_to_3)
     for step in steps[manifest["format_version"] - 1 :]:
         step(manifest, arrays)
 
@@ -47,6 +47,18 @@ def _model_1_to_2(manifest: Manifest, arrays: Arrays) -> None:
         members=[member],
         floor=None,
     )
+
+
+def _model_2_to_3(manifest: Manifest, arrays: Arrays) -> None:
+    _add_usual_ranges(manifest, arrays)
+
+
+def _add_usual_ranges(manifest: Manifest, arrays: Arrays) -> None:
+    """Format 2 kept only each column's whole range."""
+    if profile := manifest["stages"].get("profile"):
+        for end in ("low", "high"):
+            arrays[f"profile.usual_{end}"] = arrays[f"profile.{end}"]
+            profile["arrays"].append(f"usual_{end}")
 
 
 def _dataset_1_to_2(manifest: Manifest, arrays: Arrays) -> None:

@@ -14,14 +14,7 @@ from jointfit.display.result_frames import RowKeys
 from jointfit.errors import InputError
 from jointfit.heads.base import by_task
 from jointfit.model.blend import Blend
-from jointfit.model.conformal import (
-    Conformal,
-    Intervals,
-    Sets,
-    check_level,
-    no_intervals,
-    time_ahead,
-)
+from jointfit.model.conformal import Conformal, check_level, no_intervals
 from jointfit.model.explanation import Explainer, Explanation
 from jointfit.model.intake import Batch, Intake, in_place
 from jointfit.model.profile import Profile
@@ -97,6 +90,7 @@ class Predictor:
         if interval is not None:
             found = in_place(self._at_level(groups, whole, interval), place)
             if self._classes:
+                found[np.arange(len(found)), self._decision.classes(output)] = True
                 answer.sets = [list(compress(self._classes, row)) for row in found.tolist()]
             else:
                 answer.lower, answer.upper = _finite(found).T.tolist()
@@ -136,18 +130,12 @@ class Predictor:
         check_level(level)
         if (conformal := self.conformal) is None:
             raise no_intervals()
-        found: list[Array] = []
-        for rows in groups:
-            own, labels = output[rows.places], self.blend.labels_of(rows)
-            if isinstance(conformal, Sets):
-                predicted = self._decision.classes(own)
-                found.append(conformal.members(own, predicted, labels == 0, level))
-            elif isinstance(conformal, Intervals):
-                task = np.broadcast_to(rows.task, len(own))
-                ahead = time_ahead(conformal.last_times, task, rows.time)
-                found.append(
-                    conformal.bounds(PredictedRows(own, task, labels, rows.frame, ahead), level)
-                )
+        found = [
+            conformal.at_level(
+                PredictedRows.of(rows, output[rows.places], self.blend.labels_of(rows)), level
+            )
+            for rows in groups
+        ]
         return in_order(groups, found)
 
 

@@ -20,8 +20,10 @@ from jointfit.stage import Stage
 from jointfit.types import Array, Bools, Floats, Ints
 from jointfit.wording import Alert, figure, listed, quoted
 
-#: A value is far outside when it passes the training range by so many times that range's width.
+#: A value is far outside when it passes the training range by this many times that range's width.
 _FAR = 2
+#: A column's usual range leaves out this share of the values at each end, given so many values.
+_EXTREME_SHARE, _FEWEST_TO_TRIM = 0.001, 50
 #: A date is well beyond the last in training by this share of their range, or else by a year.
 _LATER_SHARE, _YEAR_SECONDS = 0.1, 366 * 86_400
 _WIDEST, _SAMPLE_CELLS, _SAMPLE_ROWS = 2000, 1 << 21, 20_000
@@ -43,6 +45,7 @@ class Histograms(Stage):
         levels: for each column of strings its commonest values, if it is a category. They take
             the first bins, and the last two are for other and for missing values.
         counts: (numbers + strings, 15) of a sample of the rows.
+        usual_low, usual_high: (numbers,) the range without its most extreme values.
     """
 
     low: Floats
@@ -51,18 +54,18 @@ class Histograms(Stage):
     edges: Floats
     levels: list[list[str] | None]
     counts: Ints
+    usual_low: Floats
+    usual_high: Floats
 
     @classmethod
     def of(cls, groups: Sequence[AlignedRows]) -> Self:
         first = groups[0]
         plain = first.inputs.n_numbers <= _WIDEST and is_dense(first.frame.numbers)
         d = first.inputs.n_numbers if plain and not holds_counts(first.frame, first.inputs) else 0
-        width, total = d + len(first.frame.strings), sum(len(rows.frame) for rows in groups)
-        step = -(-total // min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(width, 1))) or 1
-        sample = groups if step == 1 else [_thinned(rows, step) for rows in groups]
+        width, sample = d + len(first.frame.strings), _sample(groups)
         levels = [_commonest(sample, k) for k in range(width - d)]
         far, gappy, counts = np.full(d, np.inf), np.zeros(width, bool), np.zeros(0, np.int64)
-        found = cls(far, -far, gappy, np.empty(0), levels, counts).widened(groups)
+        found = cls(far, -far, gappy, np.empty(0), levels, counts, far, -far).widened(groups)
         values = np.vstack([found._values(rows) for rows in sample])
         ordered, known = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
         places = (np.r_[0, _DECILES, 1][:, None] * np.maximum(known - 1, 0)).astype(np.int64)
@@ -82,7 +85,14 @@ class Histograms(Stage):
             high = np.where(held[:d], np.fmax(high, np.fmax.reduce(X, initial=-np.inf)), high)
             gaps = [*np.isnan(X).any(axis=0), *((c.codes < 0).any() for c in rows.frame.strings)]
             gappy = gappy | (held & np.array(gaps, bool))
-        return replace(self, low=low, high=high, gappy=gappy)
+        ordered = np.sort(np.vstack([self._values(rows)[:, :d] for rows in _sample(groups)]), 0)
+        known = np.count_nonzero(~np.isnan(ordered), axis=0)
+        extreme = np.ceil(_EXTREME_SHARE * known).astype(np.int64) * (known >= _FEWEST_TO_TRIM)
+        least, most = np.take_along_axis(ordered, np.array([extreme, known - 1 - extreme]), 0)
+        usual = np.fmin(self.usual_low, least), np.fmax(self.usual_high, most)
+        return replace(
+            self, low=low, high=high, gappy=gappy, usual_low=usual[0], usual_high=usual[1]
+        )
 
     def check(self, rows: AlignedRows, warnings: list[str]) -> None:
         """Every prediction passes through here, so usual rows leave after a few comparisons."""
@@ -95,6 +105,8 @@ class Histograms(Stage):
             usual = usual and (codes[0] if len(codes) == 1 else codes.min(initial=0)) >= 0
         if not usual:
             warnings += self._alerts(rows)
+        if least.size and X.shape[0] > 1:
+            warnings += self._shifted(rows)
         if rows.inputs.dates and least.size:
             warnings += self._later_dates(rows)
 
@@ -119,9 +131,24 @@ class Histograms(Stage):
 
     @cached_property
     def _limits(self) -> tuple[Floats, Floats]:
-        """Each (1, numbers). A column that never varied moves no prediction, so has no limits."""
-        margin = np.where(self.high > self.low, _FAR * (self.high - self.low), np.inf)[None]
-        return np.minimum(self.low, 1e300) - margin, np.maximum(self.high, -1e300) + margin
+        """Each (1, numbers): the values beyond which one is far out for the column's spread.
+
+        The margin beyond the training range is the wider of the 10% to 90% range and that side's
+        tail, so a skewed column allows more on its long side. A wild value in training does not
+        widen the limits, and a column that never varied moves no prediction, so has none.
+        """
+        low, high = np.minimum(self.low, 1e300), np.maximum(self.high, -1e300)
+        tenth, ninth = self.edges[: len(low), [2, -3]].T
+        body, usual = ninth - tenth, self.usual_high - self.usual_low
+        with np.errstate(invalid="ignore"):
+            margin = np.where(usual > 0, 2 * _FAR * usual, np.inf)
+            wide = np.where(body > 0, body, _FAR * (high - low))
+            least = np.fmax(low - np.fmax(wide, _FAR * (tenth - low)), self.usual_low - margin)
+            most = np.fmin(high + np.fmax(wide, _FAR * (high - ninth)), self.usual_high + margin)
+        # In a column that keeps well clear of zero, a tenth of its least value is another unit.
+        least = np.where(low > high / 20, np.fmax(least, low / 10), least)
+        varies = high > low
+        return np.where(varies, least, -np.inf)[None], np.where(varies, most, np.inf)[None]
 
     @cached_property
     def _whole_strings(self) -> list[int]:
@@ -154,6 +181,23 @@ class Histograms(Stage):
                 "new_gap",
                 names,
             )
+
+    def _shifted(self, rows: AlignedRows) -> Iterator[Alert]:
+        """For each column of numbers in which no row of a batch lies within the training range."""
+        X, inputs = rows.frame.numbers, rows.inputs
+        first = X[:1].toarray()[0] if sparse.issparse(X) else X[0]
+        suspects = ~((self.low <= first) & (first <= self.high)) & (self.high > self.low)
+        for j in np.flatnonzero(suspects & self._held(rows)[: len(first)]).tolist():
+            x, low, high = dense_columns(X, [j])[:, 0], self.low[j], self.high[j]
+            x = x[~np.isnan(x)]
+            if len(x) > 1 and inputs.kind(j) != "date" and ((x < low) | (x > high)).all():
+                yield Alert(
+                    f"All {len(x):,} values of column {quoted(inputs.name(j))} lie outside its "
+                    f"range in training, {figure(low, 6)} to {figure(high, 6)}. Do not trust these "
+                    "predictions: check the column's unit, or train on rows like these.",
+                    "out_of_range",
+                    inputs.name(j),
+                )
 
     def _later_dates(self, rows: AlignedRows) -> Iterator[Alert]:
         """A date that is only a feature has a straight trend, which no later rows have tested."""
@@ -262,14 +306,20 @@ class Profile(Stage):
     def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
         numbers, levels = zip(*settings["spaces"], strict=True)
         ends = np.cumsum(numbers)[:-1], np.cumsum(np.add(numbers, list(map(len, levels))))[:-1]
-        low, high, gappy, edges, counts = (
-            np.split(arrays[name], ends[name not in ("low", "high")]) for name in _ARRAYS
+        low, high, gappy, edges, counts, *usual = (
+            np.split(arrays[name], ends[name in ("gappy", "edges", "counts")]) for name in _ARRAYS
         )
-        spaces = map(Histograms, low, high, gappy, edges, levels, counts)
+        spaces = map(Histograms, low, high, gappy, edges, levels, counts, *usual)
         return cls(tuple(spaces), settings["shared"], settings["times"])
 
 
-_ARRAYS = ("low", "high", "gappy", "edges", "counts")
+_ARRAYS = ("low", "high", "gappy", "edges", "counts", "usual_low", "usual_high")
+
+
+def _sample(groups: Sequence[AlignedRows]) -> Sequence[AlignedRows]:
+    total, width = sum(len(rows.frame) for rows in groups), min(groups[0].inputs.width, _WIDEST)
+    step = -(-total // min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(width, 1))) or 1
+    return groups if step == 1 else [_thinned(rows, step) for rows in groups]
 
 
 def _thinned(rows: AlignedRows, step: int) -> AlignedRows:
@@ -316,8 +366,10 @@ def _far(column: str, kind: str, values: Floats, low: float, high: float) -> Ale
         return _date(value) if kind == "date" else figure(value, 6)
 
     more = f" and {len(values) - 1:,} more like it" if len(values) > 1 else ""
+    inside = low <= values[0] <= high
+    where = "far from nearly all values within" if inside else "far outside"
     return Alert(
-        f"Column {quoted(column)} holds {shown(values[0])}{more}, far outside its range in "
+        f"Column {quoted(column)} holds {shown(values[0])}{more}, {where} its range in "
         f"training, {shown(low)} to {shown(high)}. Do not trust the prediction for such a row: "
         "check the value and its unit, or train on rows like it.",
         "out_of_range",

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.frame import Frame, dense_columns, name_key
+from jointfit.schema.aligned import AlignedRows
 from jointfit.stage import Stage
 from jointfit.types import Bools, Floats, Ints
 
@@ -33,25 +34,36 @@ _DRIFTS = (0, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16)
 
 
 class PredictedRows(NamedTuple):
-    """Predicted rows.
+    """Rows with their predictions, and all else that their intervals or sets depend on.
 
     Attributes:
-        labels: how many each row's task has.
-        frame: the rows themselves, where tasks share their columns.
-        ahead: the time since the task's last label; 0 without a time column.
+        predicted: (n,) predictions, or (n, classes) probabilities.
+        n_labels: how many labels each row's task had in training.
+        weight: 0 or NaN for a row that has none.
+        ahead: the time since the task's last label, or 0 where that is not known.
+        time: the rows' times, from which a model works out `ahead`.
+        frame: the rows' columns, where tasks share them.
     """
 
     predicted: Floats
     task: Ints
-    labels: Ints
-    frame: Frame | None
+    n_labels: Ints
+    weight: Floats
     ahead: Floats
+    time: Floats | None = None
+    frame: Frame | None = None
+
+    @classmethod
+    def of(cls, rows: AlignedRows, predicted: Floats, n_labels: Ints) -> Self:
+        zeros = np.zeros(len(predicted))
+        task = np.broadcast_to(rows.task, len(predicted))
+        weight = zeros if rows.weight is None else rows.weight
+        return cls(predicted, task, n_labels, weight, zeros, rows.time, rows.frame)
 
     def take(self, rows: Bools | Ints | slice) -> "PredictedRows":
         frame = None if self.frame is None else self.frame.take(rows)
-        return PredictedRows(
-            self.predicted[rows], self.task[rows], self.labels[rows], frame, self.ahead[rows]
-        )
+        arrays: list[Any] = [None if array is None else array[rows] for array in self[:-1]]
+        return PredictedRows._make([*arrays, frame])
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +79,7 @@ class ResidualScale(Stage):
         variety, freedom: with n labels a task's error variance is 1 + ρ / (1 + nρ / freedom) times
             the noise's, where ρ is `variety`. That is exact for so many random effects.
         drift: the variance grows by this share for each unit of time ahead, as in a random walk.
+        weight_range: the least and the greatest weight of a row, if the scale depends on that.
     """
 
     knots: list[float]
@@ -79,10 +92,11 @@ class ResidualScale(Stage):
     variety: float
     freedom: float
     drift: float = 0.0
+    weight_range: list[float] | None = None
 
     @classmethod
     def fit(
-        cls, rows: PredictedRows, errors: Floats, n_tasks: int, unseen: float
+        cls, rows: PredictedRows, errors: Floats, n_tasks: int, unseen: float, by_weight: bool
     ) -> tuple[Self, Floats]:
         """Also each error divided by the spread that the other rows would have given it.
 
@@ -94,12 +108,14 @@ class ResidualScale(Stage):
         knots, nothing = _knots(p, _PREDICTION_KNOTS), np.empty(0)
         logged = least if least > 0 and p.min() >= -least else None
         spread = cls(knots, logged, curves, nothing, nothing, nothing, nothing, 0.0, 1.0)
+        if by_weight:
+            spread = replace(spread, weight_range=[rows.weight.min(), rows.weight.max()])
         blocks = spread._blocks(rows)
         X, curve = np.hstack(blocks), np.repeat(range(len(blocks)), [B.shape[1] for B in blocks])
 
         X -= (centre := X.mean(axis=0))
         rough = sizes / np.exp(_regress(X[:, curve < 2], curve[curve < 2], sizes).left_out)
-        options = (spread._with_size(rows.labels, unseen, freedom) for freedom in _FREEDOMS)
+        options = (spread._with_size(rows.n_labels, unseen, freedom) for freedom in _FREEDOMS)
         spread = min(options, key=lambda own: _misfit(rough, own._offset(rows)))
         if usual := float(rows.ahead.mean()):
             options = (replace(spread, drift=drift / usual) for drift in _DRIFTS)
@@ -142,13 +158,15 @@ class ResidualScale(Stage):
         power = np.empty((len(p), 0))
         if self.least is not None:
             power = np.log1p(np.maximum(p, 0) / self.least)[:, None]
+        if self.weight_range is not None:
+            power = np.c_[power, np.log(np.clip(rows.weight, *self.weight_range))]
         blocks = [power, _ramps(p, self.knots)]
         if rows.frame is not None:
             blocks += [_features(rows.frame, *curve) for curve in self.curves]
         return blocks
 
     def _offset(self, rows: PredictedRows) -> Floats:
-        return self._size_term(rows.labels) + np.log1p(self.drift * rows.ahead) / 2
+        return self._size_term(rows.n_labels) + np.log1p(self.drift * rows.ahead) / 2
 
     def _size_term(self, labels: Ints) -> Floats:
         return np.log1p(self.variety / (1 + labels * self.variety / self.freedom)) / 2

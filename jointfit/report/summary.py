@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
-from jointfit.api_types import Comparison, Report, Scores
-from jointfit.wording import figure, listed
+from scipy.special import ndtr
+
+from jointfit.api_types import Comparison, NewIdsReport, Report, Scores
+from jointfit.wording import figure, listed, quoted
 
 _RELATIONS = {"better": "beats", "worse": "loses to", "unclear": "cannot be told apart from"}
 
@@ -46,11 +48,18 @@ def against_model(comparison: Comparison, metric: str, n: int) -> str:
     """How a model did beside another, on n rows."""
     change = f", with {_change(comparison)} in {metric}" if comparison.gain is not None else ""
     text = f"On {n:,} rows this model {_RELATIONS[comparison.verdict]} the other{change}."
-    lost = [task.name for task in comparison.tasks if task.verdict == "worse"]
-    # One task in forty seems clearly worse by chance alone.
-    if comparison.verdict != "worse" and len(lost) > len(comparison.tasks) / 20:
+    if comparison.verdict != "worse" and (lost := _clearly_worse(comparison)):
         text += f" It does clearly worse in {listed(lost, 'task')}."
     return text
+
+
+def on_new_ids(new_ids: NewIdsReport, metric: str) -> str:
+    score = new_ids.scores.overall[metric]
+    return (
+        f"Values of {quoted(new_ids.column)} repeat, like ids, and the held-out scores are for "
+        f"values that the model has seen. For new ones the {metric} is "
+        f"{'undefined' if score is None else figure(score)}."
+    )
 
 
 def _headline(report: Report, model: Character) -> str:
@@ -109,8 +118,26 @@ def _by_task(comparison: Comparison) -> str:
     scored = [task for task in comparison.tasks if task.gain is not None]
     gained = sum((task.gain or 0) > 0 for task in scored)
     clearly = sum(task.verdict == "better" for task in scored)
-    lost = sorted((task for task in scored if task.verdict == "worse"), key=lambda t: t.gain or 0)
     text = f"{gained:,} of {len(scored):,} tasks did better than alone, {clearly:,} of them clearly"
-    if not lost:
-        return f"{text}, and none did clearly worse."
-    return f"{text}. Sharing hurt {listed([task.name for task in lost], 'task')}."
+    if lost := _clearly_worse(comparison):
+        return f"{text}. Sharing hurt {listed(lost, 'task')}."
+    if any(task.verdict == "worse" for task in scored):
+        return f"{text}, and no more did clearly worse than chance explains."
+    return f"{text}, and none did clearly worse."
+
+
+def _clearly_worse(comparison: Comparison) -> list[str]:
+    """The tasks that lose, the worst first, at a false discovery rate of 5%.
+
+    Among many tasks some seem worse by chance, hence Benjamini and Hochberg's correction.
+    """
+    scored = [task for task in comparison.tasks if task.gain is not None]
+    chances = {
+        task.name: 2 * float(ndtr((task.gain or 0) / (task.standard_error or 1e-300)))
+        for task in scored
+        if task.verdict == "worse"
+    }
+    ranked = enumerate(sorted(chances.values()), 1)
+    cut = max((p for rank, p in ranked if p <= 0.05 * rank / len(scored)), default=-1)
+    lost = [task for task in scored if chances.get(task.name, 1) <= cut]
+    return [task.name for task in sorted(lost, key=lambda task: task.gain or 0)]

@@ -50,10 +50,14 @@ def infer_kind(pieces: Pieces, context: Context) -> Verdict:
     return _judge(first.name, cell_counts(pieces))
 
 
+def is_named_as_id(name: str) -> bool:
+    return _ID_NAME.fullmatch(name.strip()) is not None
+
+
 def looks_like_id(name: str, values: list[Floats], tasks: list[Any], alone: bool) -> bool:
     """Whether a column of numbers only tells rows apart. `tasks` holds each row's task."""
     head = values[0][: 2 * _ENOUGH_ROWS]
-    named = _ID_NAME.fullmatch(name.strip()) is not None
+    named = is_named_as_id(name)
     counting = len(head) == 2 * _ENOUGH_ROWS and bool((np.diff(head) == 1).all())
     if alone or not (named or (counting and not _AXIS_NAME.fullmatch(name.lower()))):
         return False
@@ -102,7 +106,7 @@ def _judge(name: str, counts: Counter[Any]) -> Verdict:
         return Verdict("text")
     else:
         verdict = Verdict("category")
-    enough = 2 if _ID_NAME.fullmatch(name.strip()) else _ENOUGH_ROWS
+    enough = 2 if is_named_as_id(name) else _ENOUGH_ROWS
     return Verdict("id") if len(filled) >= enough and total == len(sample) else verdict
 
 

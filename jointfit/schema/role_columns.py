@@ -60,7 +60,7 @@ def carried(table: Table, context: Context) -> dict[str, Any]:
                 raise InputError(f"{where}: the model needs each row's exposure.")
     if (column := table.roles.get("weight")) is not None:
         with suppress(InputError):  # Without their weights, rows get the intervals of any row.
-            known = trained.spellings.get(column.name)
+            known = trained.column_formats.get(column.name)
             (found["weight"],), _ = role_numbers(
                 "weight", [(table, column)], "number", context, known
             )

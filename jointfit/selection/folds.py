@@ -5,6 +5,8 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtr
 
 from jointfit.api_types import Validation
@@ -31,8 +33,9 @@ _DESCRIPTIONS = {
 class SplitSpec:
     """What ties rows together: for each row its time, its group or its given fold.
 
-    `copy_of` is the first row that each row is a copy of, or itself. `horizon` is the share of the
-    rows that a fold by time should hold out.
+    `copy_of` is the first row that each row is a copy of, or itself. Rows with one `source_row`
+    hold the several labels of one row of the input. `horizon` is the share of the rows that a fold
+    by time should hold out.
     """
 
     time: Floats | None = None
@@ -40,6 +43,18 @@ class SplitSpec:
     fold: Ints | None = None
     copy_of: Ints | None = None
     horizon: float = 0.5 / N_FOLDS
+    source_row: Ints | None = None
+
+    @property
+    def together(self) -> Ints | None:
+        """Codes of the rows that are held out together, if more than copies are."""
+        if self.group is not None or self.source_row is None:
+            return self.group
+        if self.copy_of is None:
+            return self.source_row
+        n = len(self.copy_of)
+        links = (np.ones(n), (self.source_row, self.source_row[self.copy_of]))
+        return connected_components(sparse.coo_array(links, (n, n)), False)[1][self.source_row]
 
 
 @dataclass(frozen=True)
@@ -112,8 +127,13 @@ def make_folds(tasks: Tasks, structure: SplitSpec, seed: int, sample: bool = Fal
         scheme, part = "fold", _codes(structure.fold) % _MAX_GIVEN_FOLDS
     elif structure.time is not None:
         scheme, part = "time", _by_time(tasks, structure.time, structure.horizon)
-    elif structure.group is not None:
-        scheme, part = "group", _by_group(tasks, _codes(structure.group), rng)
+        if structure.source_row is not None:  # Tasks may have been cut at different dates.
+            latest = np.full(len(part), -1)
+            np.maximum.at(latest, structure.source_row, part)
+            part = latest[structure.source_row]
+    elif (together := structure.together) is not None:
+        scheme = "random" if structure.group is None else "group"
+        part = _by_group(tasks, _codes(together), rng)
     elif structure.copy_of is not None:
         originals, place = np.unique(structure.copy_of, return_inverse=True)
         distinct = tasks.keep(np.isin(np.arange(len(place)), originals))
@@ -249,8 +269,10 @@ def _task_keeps_a_label(tasks: Tasks, part: Ints, by_time: bool) -> Bools:
 def _blocks(tasks: Tasks, structure: SplitSpec, scored: Bools, rng: np.random.Generator) -> Ints:
     n = int(scored.sum())
     count = 32 if n < _MANY_ROWS else 10
-    if structure.group is not None:
-        group = _codes(structure.group[scored])
+    if (together := structure.together) is not None and (
+        structure.time is None or structure.group is not None
+    ):
+        group = _codes(together[scored])
         return _deal(rng.permutation(group.max(initial=0) + 1), count)[group]
     if structure.time is not None:
         moment = _codes(structure.time[scored])

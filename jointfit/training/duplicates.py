@@ -123,6 +123,21 @@ class Duplicates:
             yield from (hashed(dense_columns(frame.numbers, [j])[:, 0], j) for j in range(d))
 
 
+def source_rows(dataset: Dataset) -> Ints | None:
+    """(n,) where each label column is a task, a code for the input's row that each came from.
+
+    That is the row's features, and how many rows with the same came before it in its task.
+    """
+    if not dataset.reading.get("label_tasks"):
+        return None
+    features = np.concatenate([frame_hashes(frame) for frame in dataset.frames])
+    features += hashed(dataset.time, -2)
+    in_task = features + hashed(dataset.row_task, -9)
+    order, earlier = np.argsort(in_task, kind="stable"), np.empty(dataset.n_rows, np.int64)
+    earlier[order] = np.arange(len(order)) - in_task[order].searchsorted(in_task[order])
+    return np.unique(features + hashed(earlier, -10), return_inverse=True)[1]
+
+
 def _beyond_chance(twins: Ints, others: Array, chance: float, least: float) -> bool:
     """Whether rows that agree in the `others` columns agree in the last one all too often.
 

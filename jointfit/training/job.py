@@ -35,10 +35,11 @@ from jointfit.training.assessment import NestedSelection, make_report
 from jointfit.training.corpus import Corpus
 from jointfit.training.dated import Dated
 from jointfit.training.diagnostics import add_diagnostics
-from jointfit.training.duplicates import Duplicates
+from jointfit.training.duplicates import Duplicates, source_rows
 from jointfit.training.encoded import encoded_tasks
 from jointfit.training.leaks import leak_warnings
 from jointfit.training.recipe import fit_member
+from jointfit.training.repeated_ids import with_new_ids
 from jointfit.training.request import check
 from jointfit.training.uncertainty import Backtest
 from jointfit.types import Progress, no_progress, within
@@ -160,7 +161,7 @@ class Training:
             self.describe(report, model.blend)
             add_diagnostics(report, backtest, folds)
         parts = model.schema, model.blend, report, model.profile, backtest.conformal()
-        return Model(model.info, *parts)
+        return with_new_ids(Model(model.info, *parts), backtest, self._search, plan, choice)
 
     def _fit(self, plan: Plan, choice: Choice, progress: Progress) -> Blend:
         searched = plan.trials and not self._only_calibrates
@@ -233,6 +234,7 @@ class Training:
         data, spec, is_auto = self._dataset, self._spec, self._spec.method == AUTO
         assert spec.metric is not None
         structure = SplitSpec(data.time, data.group, data.fold, self._copies.original)
+        structure = replace(structure, source_row=source_rows(data))
         if self._dated is not None:
             structure = replace(structure, horizon=self._dated.horizon_share)
         folds = make_folds(

@@ -9,22 +9,16 @@ import numpy as np
 from jointfit.api_types import Coverage
 from jointfit.data.dataset import Dataset
 from jointfit.data.tasks import UNSEEN
-from jointfit.model.conformal import Conformal, Intervals, Sets, order_statistics, time_ahead
+from jointfit.model.conformal import Conformal, Intervals, Observed, Sets
 from jointfit.model.model import Model
-from jointfit.model.residual_scale import PredictedRows, ResidualScale
+from jointfit.model.residual_scale import PredictedRows
 from jointfit.schema.aligned import AlignedRows
 from jointfit.selection.folds import Folds
-from jointfit.types import Array, Bools, Floats, Ints
+from jointfit.types import Bools, Floats, Ints
 
 _LEVELS = (0.5, 0.8, 0.9, 0.95)
-#: At most so many rows fit the spread, and so many are predicted again as of an unknown task.
+#: The most rows that calibrate, and the most that are predicted again as of an unknown task.
 _MOST_ROWS, _UNSEEN_ROWS = 20_000, 600
-#: An unknown task's squared error is taken as at least this multiple of the usual one.
-_LEAST_UNSEEN = 1.1
-#: The least or the greatest label ends the scale if this share of the labels have it.
-_PILED_UP = 0.02
-#: New rows' scores replace the earlier ones, but for as many as fill up this number.
-_KEPT_SCORES = 300
 
 
 @dataclass(frozen=True)
@@ -50,30 +44,31 @@ class Backtest:
     ) -> Self:
         """`output` is for the rows that `folds` score."""
         ahead = np.zeros(len(y))
-        for fold in folds.numbers if folds.scheme == "time" and dataset.time is not None else ():
-            last, own = (
-                _last_times(dataset, folds.training(fold) & ~np.isnan(y)),
-                folds.held_out(fold),
-            )
-            ahead[own] = time_ahead(last, dataset.row_task, dataset.time)[own]
+        if folds.scheme == "time" and dataset.time is not None:
+            for fold in folds.numbers:
+                last = _last_times(dataset, folds.training(fold) & ~np.isnan(y))
+                assert last is not None
+                rows = folds.held_out(fold)
+                ahead[rows] = np.fmax(dataset.time[rows] - last[dataset.row_task[rows]], 0)
         return cls(model, dataset, y, np.flatnonzero(folds.scored), output, ahead[folds.scored])
 
     def conformal(self) -> Conformal:
-        own = self._at_most(_MOST_ROWS)
-        return own._calibrated(own._as_unseen())
+        """The model's intervals or sets, calibrated on these rows."""
+        some = self._at_most(_MOST_ROWS)
+        conformal = some._calibrated(some._as_unseen())
+        return conformal.knowing(_last_times(self.dataset, ~np.isnan(self.y)), None)
 
     def coverage(self, first: Bools, forward: bool) -> list[Coverage]:
         """Calibrated on the `first` rows and tried on the others; unless `forward`, also back."""
-        halves = [self.take(own)._at_most(_MOST_ROWS // 2) for own in (first, ~first)]
+        halves = [self.take(rows)._at_most(_MOST_ROWS // 2) for rows in (first, ~first)]
         if not all(len(half.rows) for half in halves):
             return []
         pairs = [(halves[k]._calibrated(None), halves[1 - k]) for k in range(2 - forward)]
         found = []
         for level in _LEVELS:
             if all(conformal.supports(level) for conformal, _ in pairs):
-                outcomes = np.hstack([half._outcomes(own, level) for own, half in pairs])
-                covered, width = np.average(outcomes[:2], axis=1, weights=outcomes[2])
-                n = outcomes.shape[1]
+                outcomes = np.hstack([half._outcomes(other, level) for other, half in pairs])
+                (covered, width), n = outcomes.mean(axis=1), outcomes.shape[1]
                 found.append(Coverage(level=level, coverage=covered, width=width, n=n))
         return found
 
@@ -94,28 +89,29 @@ class Backtest:
         """The model's number for each row's task."""
         return _numbers(self.model, self.dataset)[self.dataset.row_task[self.rows]]
 
-    def scores(self, conformal: Conformal) -> Floats:
-        if isinstance(conformal, Intervals):
-            return conformal.spread.scaled(self._predicted, self.labels - self.output)
-        return self._chances(self.output)
+    @cached_property
+    def observed(self) -> Observed:
+        schema, frame, counts = self.model.schema, None, self.model.blend.task_labels
+        assert counts is not None
+        if schema.shared and not schema.layouts:
+            groups = matched_rows(self.model, self.dataset, self.rows)
+            frame = groups[0].frame if len(groups) == 1 else None
+        data, zeros = self.dataset, np.zeros(len(self.rows))
+        rows = PredictedRows(
+            self.output,
+            self.task,
+            counts[self.task],
+            weight=zeros if data.weight is None else self.weights,
+            ahead=zeros if self.ahead is None else self.ahead,
+            time=None if data.time is None else data.time[self.rows],
+            frame=frame,
+        )
+        return Observed(rows, self.labels)
 
     def _at_most(self, n: int, odds: Floats | float = 1.0) -> "Backtest":
         return self if len(self.rows) <= n else self.take(drawn(len(self.rows), n, odds))
 
-    @cached_property
-    def _predicted(self) -> PredictedRows:
-        schema, frame, labels = self.model.schema, None, self.model.blend.task_labels
-        assert labels is not None
-        if schema.shared and not schema.layouts:
-            groups = matched_rows(self.model, self.dataset, self.rows)
-            frame = groups[0].frame if len(groups) == 1 else None
-        ahead = np.zeros(len(self.rows)) if self.ahead is None else self.ahead
-        return PredictedRows(self.output, self.task, labels[self.task], frame, ahead)
-
-    def _chances(self, probabilities: Floats | Bools) -> Array:
-        return probabilities[np.arange(len(self.rows)), self.labels.astype(np.int64)]
-
-    def _as_unseen(self) -> "Backtest | None":
+    def _as_unseen(self) -> Observed | None:
         """What some of these rows would have got in a task that the model has never seen.
 
         The model has been fitted to them by now, so only the difference that knowing the task
@@ -134,38 +130,24 @@ class Backtest:
             output = np.minimum(some.output * common / np.maximum(own, 1e-12), 1)
         else:
             output = some.output + (common - own) * np.sqrt((T + 1) / max(T - 1, 1))
-        return replace(some, output=output) if np.isfinite(output).all() else None
+        none = np.zeros_like(some.task)
+        rows = some.observed.rows._replace(predicted=output, task=none + UNSEEN, n_labels=none)
+        return Observed(rows, some.labels) if np.isfinite(output).all() else None
 
-    def _calibrated(self, unseen: "Backtest | None") -> Conformal:
-        nothing = np.empty(0)
-        if self.output.ndim == 2:
-            scores = order_statistics(self._chances(self.output), self.weights)
-            return Sets(scores, np.sort(unseen._chances(unseen.output)) if unseen else nothing)
-        errors, y = self.labels - self.output, self.y[~np.isnan(self.y)]
-        blind = unseen.labels - unseen.output if unseen else self.labels - y.mean()
-        times = np.abs(blind).mean() / (np.abs(errors).mean() or 1e-300)
-        ratio = float(np.clip(times**2, _LEAST_UNSEEN, 1e6))
-        spread, scores = ResidualScale.fit(
-            self._predicted, errors, len(self.model.info.tasks), ratio
-        )
-        if unseen:
-            none = np.zeros_like(unseen.task)
-            rows = unseen._predicted._replace(task=none + UNSEEN, labels=none)
-            nothing = np.sort(spread.scaled(rows, blind))
-        last = _last_times(self.dataset, ~np.isnan(self.y)) if spread.drift else None
-        return Intervals(order_statistics(scores, self.weights), nothing, spread, *_ends(y), last)
+    def _calibrated(self, unseen: Observed | None) -> Conformal:
+        kind = Sets if self.output.ndim == 2 else Intervals
+        y = self.y[~np.isnan(self.y)]
+        return kind.fit(self.observed, unseen, y, len(self.model.info.tasks))
 
     def _outcomes(self, conformal: Conformal, level: float) -> Floats:
-        """(3, n) whether each label was held, how wide that took, and the row's weight."""
+        """(2, n) whether each label was held, and how wide an interval or set that took."""
+        found = conformal.at_level(self.observed.rows, level)
         if isinstance(conformal, Intervals):
-            lower, upper = conformal.bounds(self._predicted, level).T
-            held, width = (lower <= self.labels) & (self.labels <= upper), upper - lower
-        else:
-            assert isinstance(conformal, Sets)
-            bare = np.zeros(len(self.rows), bool)
-            members = conformal.members(self.output, self.output.argmax(axis=1), bare, level)
-            held, width = self._chances(members), members.sum(axis=1)
-        return np.array([held, width, self.weights], np.float64)
+            lower, upper = found.T
+            return np.array([(lower <= self.labels) & (self.labels <= upper), upper - lower])
+        every = np.arange(len(found))
+        found[every, self.output.argmax(axis=1)] = True
+        return np.array([found[every, self.labels.astype(np.int64)], found.sum(axis=1)], float)
 
 
 def recalibrated(model: Model, rows: Dataset, previous: Model, new_rows: Dataset | None) -> Model:
@@ -173,10 +155,11 @@ def recalibrated(model: Model, rows: Dataset, previous: Model, new_rows: Dataset
 
     `model` has been fitted to `rows`, of which `previous` has never seen the `new_rows`.
     """
-    conformal = _followed(model, previous, new_rows)
-    if isinstance(conformal, Intervals) and conformal.last_times is not None:
-        conformal = replace(conformal, last_times=_last_times(rows, ~np.isnan(rows.labels.y)))
-    return model.with_conformal(conformal)
+    if (conformal := _followed(model, previous, new_rows)) is None:
+        return model
+    labelled = ~np.isnan(rows.labels.y)
+    frame = rows.frames[0].take(labelled) if model.schema.shared else None
+    return model.with_conformal(conformal.knowing(_last_times(rows, labelled), frame))
 
 
 def _followed(model: Model, previous: Model, new_rows: Dataset | None) -> Conformal | None:
@@ -199,16 +182,7 @@ def _followed(model: Model, previous: Model, new_rows: Dataset | None) -> Confor
     rows = rows[drawn(len(rows), _MOST_ROWS)]
     output = previous.blend.output(matched_rows(previous, data, rows), [])
     backtest = Backtest(model, data, y, rows, output)
-    if conformal is None:
-        return backtest.conformal()
-    if isinstance(conformal, Intervals) and data.time is not None:
-        ahead = time_ahead(conformal.last_times, backtest.task, data.time[rows])
-        backtest = replace(backtest, ahead=ahead)
-    earlier = conformal.scores
-    worth = np.full(len(earlier), min(max(_KEPT_SCORES - len(rows), 0) / len(earlier), 1))
-    weights = np.append(backtest.weights / backtest.weights.mean(), worth)
-    scores = np.append(backtest.scores(conformal), earlier)[weights > 0]
-    return replace(conformal, scores=order_statistics(scores, weights[weights > 0]))
+    return backtest.conformal() if conformal is None else conformal.updated(backtest.observed)
 
 
 def matched_rows(model: Model, dataset: Dataset, rows: Ints) -> list[AlignedRows]:
@@ -238,10 +212,3 @@ def _columns(model: Model) -> tuple[object, ...]:
 def drawn(n: int, count: int, odds: Floats | float = 1.0) -> Ints:
     """Up to `count` of n places at random, ascending."""
     return np.sort(np.argsort(np.random.default_rng(0).exponential(size=n) / odds)[:count])
-
-
-def _ends(y: Floats) -> tuple[float | None, float | None]:
-    """Of the labels' scale: 0 if none is negative, and an extreme at which labels pile up."""
-    enough = max(_PILED_UP * len(y), 10)
-    low, high = (float(end) if (y == end).sum() >= enough else None for end in (y.min(), y.max()))
-    return 0.0 if low is None and y.min() >= 0 else low, high

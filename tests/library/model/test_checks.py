@@ -178,3 +178,34 @@ def test_rows_of_unseen_tasks_are_left_out_or_answered_from_the_common_part():
         model.evaluate(dataset(shops(13)[12:]))
     with pytest.raises(InputError, match="cannot be compared"):
         model.evaluate(new, train(shops(classes=2), "pooled", params={"ridge": 1}))
+
+
+def range_alerts(training, values):
+    task = {"name": "a", "X": [{"rate": x} for x in training], "y": np.sin(range(len(training)))}
+    model = train([task], "pooled", params={"ridge": 1}, report=False)
+    return reloaded(model).answer([{"rate": x} for x in values], "a").warnings
+
+
+RATES, NORMAL = np.linspace(5.3, 29, 200), np.random.default_rng(0).normal(size=500)
+
+
+@pytest.mark.parametrize(
+    ("training", "values", "said"),
+    [
+        (RATES, [0.05, 0.29], "0.05"),
+        (RATES, [0.12], "holds 0.12"),
+        (RATES, [30, 31, None, 33], "All 3 values of column 'rate' lie outside"),
+        (RATES - 5, [-1, -2], "All 2 values"),
+        (NORMAL, [0, 9], "holds 9"),
+        ([*NORMAL, 1e6], [0, 500], "500, far from nearly all values"),
+    ],
+)
+def test_a_shifted_batch_or_a_far_value_is_warned_of(training, values, said):
+    alerts = [a for a in range_alerts(training, values) if a.kind == "out_of_range"]
+    assert [said in alert for alert in alerts] == [True]
+
+
+@pytest.mark.parametrize("draw", ["normal", "uniform", "exponential", "lognormal", "poisson"])
+def test_rows_like_those_of_training_are_not_warned_of(draw):
+    values = getattr(np.random.default_rng(0), draw)(size=1000).tolist()
+    assert range_alerts(values[:500], values[500:]) == []

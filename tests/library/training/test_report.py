@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from jointfit.api_types import Comparison, TaskGain
+from jointfit.report.summary import against_model
 from jointfit.api_types import TrainSpec
 from jointfit.selection import search
 from jointfit.training.job import Plan, Training
@@ -110,3 +112,19 @@ def test_only_listed_values_are_searched_and_fixed_ones_make_no_report():
     assert listed.info.params["gamma"] == 1e-3
     assert train(related(), "mtfl", params={"gamma": 1}).report is None
     assert train(related(), "mtfl", params={"gamma": 1}, report=True).report.pooled
+
+
+def test_the_summary_names_only_tasks_that_lose_by_more_than_chance():
+    def summary(*gains):
+        tasks = [
+            TaskGain(
+                name=f"t{k}", gain=z, standard_error=1, verdict="worse" if z < -2 else "unclear"
+            )
+            for k, z in enumerate(gains)
+        ]
+        comparison = Comparison(gain=0, standard_error=1, verdict="unclear", tasks=tasks)
+        return against_model(comparison, "rmse", 1000)
+
+    assert "worse in task 't0'" in summary(-2.6, 0, 0)
+    assert "worse in" not in summary(-2.6, -2.2, -2.1, *[0] * 97)
+    assert "worse in task 't1'." in summary(-2.2, -5, *[0] * 98)
