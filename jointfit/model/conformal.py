@@ -268,7 +268,7 @@ class Intervals(Conformal):
         ratio = float(np.clip(times**2, _LEAST_UNSEEN, 1e6))
         lowest, highest = _ends(y)
 
-        def fitted(by_weight: bool) -> Self:
+        def fitted(by_weight: bool) -> Any:
             spread, scores = ResidualScale.fit(held_out.rows, errors, n_tasks, ratio, by_weight)
             as_unseen = np.sort(spread.scaled(unseen.rows, blind)) if unseen else np.empty(0)
             return cls(
@@ -383,5 +383,5 @@ def _from_nested(described: Mapping[str, Any], arrays: Mapping[str, Array]) -> A
     return Stage.named(described["kind"]).restore(described["settings"], arrays)
 
 
-def _top_level(arrays: Mapping[str, Array]) -> dict[str, Array]:
+def _top_level(arrays: Mapping[str, Array]) -> dict[str, Any]:
     return {name: array for name, array in arrays.items() if "." not in name}

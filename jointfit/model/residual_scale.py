@@ -159,7 +159,8 @@ class ResidualScale(Stage):
         if self.least is not None:
             power = np.log1p(np.maximum(p, 0) / self.least)[:, None]
         if self.weight_range is not None:
-            power = np.c_[power, np.log(np.clip(rows.weight, *self.weight_range))]
+            lightest, heaviest = self.weight_range
+            power = np.c_[power, np.log(np.clip(rows.weight, lightest, heaviest))]
         blocks = [power, _ramps(p, self.knots)]
         if rows.frame is not None:
             blocks += [_features(rows.frame, *curve) for curve in self.curves]

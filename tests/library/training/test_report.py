@@ -2,9 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jointfit.api_types import Comparison, TaskGain
+from jointfit.api_types import Comparison, TaskGain, TrainSpec
 from jointfit.report.summary import against_model
-from jointfit.api_types import TrainSpec
 from jointfit.selection import search
 from jointfit.training.job import Plan, Training
 from tests.support.training import dataset, exported, related, train
