@@ -29,6 +29,8 @@ PRIOR_TASKS = 4.0
 _RANGE = 1e6
 #: How far a round may move the score at which a label's stand-in is taken.
 _LONGEST_MOVE = 2.0
+#: Under a log link, how far a first stand-in may be from the log of its label.
+_FURTHEST_START = 4.0
 #: The factor by which MacKay's step may change a variance, either way.
 _LONGEST_STEP = 10.0
 #: How much longer than MacKay's a step may be. From 2 it could overshoot without end.
@@ -237,6 +239,9 @@ class Evidence:
     def _observe(self, means: Floats, variances: Floats | float) -> float:
         """Renew the labels' Gaussian stand-ins, and return Pearson's statistic."""
         spread = np.sqrt(variances + 1e-4)
+        if self.data.loss.link == "log":
+            # Or a vague score would raise the noise exponentially, and so grow vaguer still.
+            spread = np.minimum(spread, _LONGEST_MOVE)
         low, high = self._derivatives(means - spread), self._derivatives(means + spread)
         residual, h = (low[0] + high[0]) / 2, (low[1] + high[1]) / 2
         if not self.data.loss.dispersed:
@@ -257,6 +262,12 @@ def _near_labels(data: DataFit) -> Floats:
         scores += np.clip(
             (slope.residual - stiffness * scores) / (slope.diagonal() + stiffness), -1.5, 1.5
         )
+    if data.loss.link == "log":
+        # A round moves a score only so far, and labels may lie many powers of ten apart.
+        positive = data.target > 0
+        exact = np.log(np.where(positive, data.target, 1)) - data.whole(np.zeros_like(scores))
+        near = np.clip(scores, exact - _FURTHEST_START, exact + _FURTHEST_START)
+        scores = np.where(positive, near, scores)
     return scores
 
 

@@ -20,6 +20,10 @@ from jointfit.solvers.task_batches import BlockDiagonal
 from jointfit.targets.losses.base import Derivatives
 from jointfit.types import Floats
 
+#: A matrix's diagonal is raised by this share, which is a little more than rounding takes from it.
+#: Where the data outweigh the prior by 10¹⁶, the prior alone would not keep it positive definite.
+_ROUNDING = 1e-13
+
 
 class TaskBases:
     """The map from w and u to scores, for S = LLᵀ. Without `common` there is no w.
@@ -77,6 +81,7 @@ class Elimination:
         self.bases, self.h = bases, h / noise
         UU, moments = rows.moments(h)
         precision = UU[:, :p, :p] / noise + np.diag(1 / variances)
+        np.einsum("kii->ki", precision)[...] *= 1 + _ROUNDING
         self.V: list[Floats] = []
         self.J: list[Floats] = []
         batches = bases.own.blocks, rows.U_blocks, rows.batches.split(self.h), moments
@@ -140,7 +145,8 @@ def _by_moments(ZU: Floats, L: Floats, noise: float) -> tuple[Floats, Floats, Fl
 
 def _inverse_root(M: Floats) -> Floats:
     """R with RᵀR = (M + I)⁻¹. It overwrites M."""
-    np.einsum("...ii->...i", M)[...] += 1
+    diagonal = np.einsum("...ii->...i", M)
+    diagonal += 1 + _ROUNDING * np.abs(diagonal).max(axis=-1, keepdims=True)
     return lower_inverse(cholesky(M))
 
 

@@ -42,7 +42,12 @@ class Mode:
         if start is not None:
             scores, self._theta[bases.size :] = start
             slope = data.slope(scores)
-            first = self._eliminate(slope)
+            # The expected curvature: the observed one all but vanishes where a score is too high,
+            # and this step has no line search.
+            expected = data.loss.information(data.whole(scores), slope, data.weights)
+            first = self._eliminate(
+                Derivatives(slope.residual, expected) if data.loss.link == "log" else slope
+            )
             pull = first.h * (scores - self.forward(self._theta)) + slope.residual / self.unit
             self._theta[: bases.size] = first.solve(bases.adjoint(pull))
         penalty = self.unit / 2 / prior[:, None]

@@ -99,3 +99,18 @@ def test_a_new_task_gets_its_posterior_under_the_fixed_prior():
         Z @ S @ Z.T + noise * np.eye(6), new["y"] - shared
     )
     assert_allclose(add_tasks(model, dataset([new])).predict(new["X"], "19"), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("loss", ["gamma", "tweedie", "poisson", "squared"])
+@pytest.mark.parametrize(("n_tasks", "years", "decades"), [(10, 2, 9), (10, 12, 13), (30, 2, 13)])
+def test_series_of_very_different_size(loss, n_tasks, years, decades):
+    sizes, year = np.logspace(0, decades, n_tasks), np.arange(years)
+    levels = np.outer(sizes, 1 + 0.05 * year)
+    tasks = [
+        {"name": str(t), "X": np.c_[year, y, np.log(y)], "y": y.tolist()}
+        for t, y in enumerate(levels)
+    ]
+    model = train(tasks, "bayes", params={"loss": loss}, report=False)
+    fitted = np.array([model.predict(task["X"], task["name"]) for task in tasks])
+    # Only under `gamma` does a small series count as much as a large one.
+    assert_allclose(fitted, levels, rtol=0.3, atol=0 if loss == "gamma" else 1e-3 * levels.max())
