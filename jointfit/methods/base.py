@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar, get_args
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import Tasks
@@ -14,7 +14,7 @@ from jointfit.features.time.columns import TimeUse
 from jointfit.heads.base import Head, Space
 from jointfit.targets.losses import Loss, loss_name
 from jointfit.types import Array, Floats, Problem, Progress, no_progress
-from jointfit.validation import Checked
+from jointfit.validation import Checked, check_range
 
 
 class BaseParams(Checked):
@@ -24,6 +24,12 @@ class BaseParams(Checked):
 
     #: Fields whose one value is a list, which is therefore no list of values to search.
     listlike: ClassVar[tuple[str, ...]] = ()
+
+    @field_validator("*")
+    @classmethod
+    def _within_range(cls, value: Any) -> Any:
+        check_range(value)
+        return value
 
 
 class Params(BaseParams):

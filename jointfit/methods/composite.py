@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from jointfit.methods.base import BaseParams
 from jointfit.targets.losses import LossName
-from jointfit.validation import Checked
+from jointfit.validation import LARGEST_PARAMETER, Checked
 
 AUTO, BLEND = "auto", "blend"
 _MOST_MEMBERS = 20
@@ -26,7 +26,9 @@ class BlendMember(Checked):
 
     method: str
     params: dict[str, Any] = Field({}, description="As in a job of that method.")
-    weight: float | None = Field(None, ge=0, description="Learned, if no member has one.")
+    weight: float | None = Field(
+        None, ge=0, le=LARGEST_PARAMETER, description="Learned, if no member has one."
+    )
 
 
 class BlendParams(BaseParams):

@@ -10,6 +10,7 @@ from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
 from jointfit.methods.base import P
 from jointfit.solvers.matrices import n_stored, scaled_rows, squared_norm
+from jointfit.validation import LARGEST_PARAMETER, SMALLEST_PARAMETER
 
 #: What a task costs a candidate before any arithmetic, and a whole grid may cost, in stored values.
 _TASK_OVERHEAD, _BUDGET = 5_000, 25_000_000
@@ -50,7 +51,8 @@ def sizes_between(fewest: int, most: int) -> list[int]:
 
 def rounded(value: float, digits: int = 3) -> float:
     """To so many significant digits, since people read a grid's values and submit them again."""
-    return float(f"{value:.{digits}g}")
+    within_range = value and min(max(value, SMALLEST_PARAMETER), LARGEST_PARAMETER)
+    return float(f"{within_range:.{digits}g}")
 
 
 def multiples(scale: float, factors: Sequence[float]) -> list[float]:
