@@ -48,12 +48,15 @@ class TextEncoderInfo(BaseModel):
 
     name: str
     source: str = Field(description="Its name on the hub, or that of its folder.")
+    revision: str | None = Field(None, description="The hub's commit; null for a folder.")
     sha256: str = Field(description="Of its ONNX file followed by its tokenizer.json.")
     size: int = Field(description="Of those files, in bytes.")
     dimension: int
+    output: str | None = Field(None, description="The graph's output that is used.")
     pooling: Pooling
     max_tokens: int = Field(description="A text is cut to so many.")
     prefix: str = Field("", description="Put before every text.")
+    include_prompt: bool = Field(True, description="Whether the prefix's tokens are pooled too.")
     lowercase: bool = False
 
 

@@ -1,7 +1,8 @@
 """`jointfit encoders`. Adding works on the database itself, as the service never downloads."""
 
+import warnings
 from contextlib import closing
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -30,11 +31,16 @@ def add(
         typer.Option("--name", metavar="NAME", help="By default the model's or the folder's."),
     ] = None,
     prefix: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Put before every text, if the model asks.")
+        str | None,
+        typer.Option(metavar="TEXT", help="Put before every text; by default the model's prompt."),
     ] = None,
     max_tokens: Annotated[
         int | None,
         typer.Option(metavar="N", help="Cut texts here; by default the model's length, up to 512."),
+    ] = None,
+    pooling: Annotated[
+        Literal["mean", "max", "cls", "lasttoken"] | None,
+        typer.Option(help="How tokens make one vector; by default as the model's files say."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -42,7 +48,7 @@ def add(
 
     \b
     For many languages:  sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
-    For English:         intfloat/e5-small-v2 --prefix "query: "
+    For English:         intfloat/e5-small-v2
     """
     from jointfit.display.progress_bar import progress_bar
     from jointfit.embedding.fetching import fetch_encoder
@@ -52,13 +58,19 @@ def add(
     from jointfit_cli.startup import load_settings, prepare_database
 
     prepare_database(settings := load_settings())
-    encoder = fetch_encoder(source, name=name, prefix=prefix, max_tokens=max_tokens)
+    with warnings.catch_warnings(record=True) as caught:
+        encoder = fetch_encoder(
+            source, name=name, prefix=prefix, max_tokens=max_tokens, pooling=pooling
+        )
+    for warning in caught:
+        note(f"Warning: {warning.message}")
     info = encoder.info
     with closing(settings.database()) as db, progress_bar(True) as show:
         show(0, "storing")
         is_new = store.add(db, encoder, lambda done: show(done, "storing"))
     state = "is stored" if is_new else "was stored already"
     facts = f"{megabytes(info.size)}, {info.dimension} dimensions, up to {info.max_tokens} tokens"
+    facts += f", {info.pooling} pooling" + f", the prefix {info.prefix!r}" * bool(info.prefix)
     confirm(as_json, info, f"The text encoder {info.name} {state}: {facts}.")
     if server_url():
         _warn_unless_served(info)

@@ -134,7 +134,9 @@ def _is_stored(session: Session, new: TextEncoderInfo) -> bool:
     """An encoder never changes under its name, by which models and their `params` know it."""
     if (row := session.get(EncoderRow, new.name)) is None:
         return False
-    if info(row).model_copy(update={"source": new.source}) != new:
+    stored = info(row)
+    same_files = {"source": new.source, "revision": new.revision}
+    if stored.model_copy(update=same_files | {"output": stored.output or new.output}) != new:
         raise ConflictError(
             f"Another text encoder is named {quoted(new.name)}. Delete it, or give this one "
             "another `name`.",

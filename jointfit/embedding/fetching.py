@@ -1,34 +1,30 @@
-"""Reading a text encoder from a folder, or from the Hugging Face hub. Nothing else downloads."""
+"""Reading an encoder from a folder, or from the Hugging Face hub. Nothing else downloads."""
 
-import json
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
 from jointfit.api_types import Pooling, TextEncoderInfo
-from jointfit.embedding.runtime import EncoderFiles, extra_module, shared_runtime
+from jointfit.embedding.runtime import EncoderFiles, Runtime, extra_module, shared_runtime
+from jointfit.embedding.text_config import TextConfig, invalid_encoder
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.errors import InputError, JointfitError
 from jointfit.types import TEXT_FORMS
 from jointfit.wording import quoted
 
-#: Finds one of the encoder's files by its path in the hub's layout.
-Finder: TypeAlias = Callable[[str], Path | None]
-
 _GRAPHS = ("onnx/model.onnx", "model.onnx")
+#: What is downloaded. sentence-transformers keeps a module in a folder such as `0_Transformer`.
+_HUB_FILES = [
+    *(folder + file for folder in ("", "0_*/") for file in (*_GRAPHS, "tokenizer.json")),
+    "*config.json",
+    "config_sentence_transformers.json",
+    "modules.json",
+]
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+", re.ASCII)
 _NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
-#: The default length, where the configuration allows more: attention's cost grows as its square.
-_USUAL_TOKENS = 512
 _FEWEST_TOKENS, _MOST_TOKENS = 8, 2048
-#: sentence-transformers has written the pooling both as flags and as a word.
-_POOLING_WORDS = {"mean_tokens": "mean", "max_tokens": "max", "cls_token": "cls"}
 _EXPORT = "`optimum-cli export onnx --model NAME FOLDER` converts a model that has none."
 
 
@@ -38,60 +34,51 @@ def fetch_encoder(
     name: str | None = None,
     prefix: str | None = None,
     max_tokens: int | None = None,
+    pooling: Pooling | None = None,
 ) -> TextEncoder:
     """An ONNX sentence encoder from a folder or, given `owner/model`, from the Hugging Face hub.
 
     Args:
         name: by default the last part of `source`.
-        prefix: put before every text, such as E5's "query: ".
+        prefix: put before every text. By default the encoder's default prompt, or E5's "query: ".
         max_tokens: a text is cut to so many. By default the encoder's own length, up to 512.
+        pooling: `mean`, `max`, `cls` or `lasttoken`. By default what the encoder's files state.
     """
-    given, folder = os.fspath(source), Path(source).expanduser()
-    if folder.is_dir():
-        find: Finder = partial(_in_folder, folder)
-    elif isinstance(source, str) and _HUB_NAME.fullmatch(source) and not folder.exists():
-        find = _on_hub(source)
-    else:
+    if max_tokens is not None and not _FEWEST_TOKENS <= max_tokens <= _MOST_TOKENS:
+        raise InputError(f"`max_tokens` must be from {_FEWEST_TOKENS} to {_MOST_TOKENS:,}.")
+    origin, folder, revision = os.fspath(source), Path(source).expanduser(), None
+    on_hub = isinstance(source, str) and _HUB_NAME.fullmatch(source) and not folder.exists()
+    if not (on_hub or folder.is_dir()):
         raise InputError(
-            f"{quoted(given)} is neither a folder nor a name on the hub, such as "
+            f"{quoted(origin)} is neither a folder nor a name on the hub, such as "
             "intfloat/e5-small-v2."
         )
     name = _checked(re.sub(r"[^\w.-]+", "-", folder.resolve().name) if name is None else name)
-    if max_tokens is not None and not _FEWEST_TOKENS <= max_tokens <= _MOST_TOKENS:
-        raise InputError(f"`max_tokens` must be from {_FEWEST_TOKENS} to {_MOST_TOKENS:,}.")
     extra_module("onnxruntime")  # Its absence should not cost a download.
-    graph = next(filter(None, map(find, _GRAPHS)), None)
-    tokenizer = graph and find("tokenizer.json")
-    if graph is None or tokenizer is None:
-        lacking = "ONNX file (onnx/model.onnx or model.onnx)" if graph is None else "tokenizer.json"
-        raise InputError(f"{given} has no {lacking}. {_EXPORT}", code="invalid_encoder")
-    files = EncoderFiles(np.fromfile(graph, np.uint8), np.fromfile(tokenizer, np.uint8))
-    runtime = shared_runtime(sha256 := files.sha256(), lambda: files)
+    if on_hub:
+        folder = _download(origin)
+        revision = folder.name
+    else:
+        origin = folder.resolve().name
     try:
-        settings = _settings(partial(_json, find), runtime.pools)
+        config = TextConfig(folder, origin)
+        files = _read_files(config.transformer, origin)
+        runtime = shared_runtime(sha256 := files.sha256(), lambda: files)
+        info = TextEncoderInfo(
+            name=name,
+            source=origin,
+            revision=revision,
+            sha256=sha256,
+            size=files.size,
+            dimension=0,
+            **config.settings(runtime.outputs, pooling, prefix, max_tokens),
+        )
     except InputError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise InputError(
-            f"The configuration of {given} cannot be read: {error}.", code="invalid_encoder"
-        ) from error
-    settings |= {"max_tokens": max_tokens} if max_tokens else {}
-    settings |= {} if prefix is None else {"prefix": prefix}
-    length, pooling = settings["max_tokens"], settings["pooling"]
-    dimension = runtime.run(runtime.tokens("a", length)[None], pooling).shape[1]
-    try:
-        runtime.run(runtime.tokens("a " * length, length)[None], pooling)
-    except InputError as error:
-        message = f"The encoder cannot take {length:,} tokens. Give a smaller `max_tokens`."
-        raise InputError(message, code="invalid_encoder") from error
-    info = TextEncoderInfo(
-        name=name,
-        source=folder.resolve().name if folder.is_dir() else given,
-        sha256=sha256,
-        size=files.size,
-        dimension=dimension,
-        **settings,
-    )
+        raise invalid_encoder(f"The configuration of {origin} cannot be read: {error}.") from error
+    info.dimension = _try_out(runtime, info)
+    config.check_dimension(info)
     return TextEncoder(info, {sha256: files}.__getitem__)
 
 
@@ -104,78 +91,48 @@ def _checked(name: str) -> str:
     return name
 
 
-def _settings(read: Callable[[str], Any], graph_pools: bool) -> dict[str, Any]:
-    """The pooling, length, case and prefix, from the files that sentence-transformers reads."""
-    own, prompts = read("sentence_bert_config.json"), read("config_sentence_transformers.json")
-    lengths = [
-        own.get("max_seq_length") or read("tokenizer_config.json").get("model_max_length"),
-        read("config.json").get("max_position_embeddings"),
-        _USUAL_TOKENS,
-    ]
-    return {
-        "pooling": "mean" if graph_pools else _pooling(read),
-        "max_tokens": int(min(filter(None, lengths))),
-        "lowercase": bool(own.get("do_lower_case")),
-        "prefix": str((prompts.get("prompts") or {}).get(prompts.get("default_prompt_name"), "")),
-    }
+def _read_files(folder: Path, origin: str) -> EncoderFiles:
+    graph = next((folder / name for name in _GRAPHS if (folder / name).is_file()), None)
+    if graph is None:
+        raise invalid_encoder(f"{origin} has no ONNX file ({' or '.join(_GRAPHS)}). {_EXPORT}")
+    if not (tokenizer := folder / "tokenizer.json").is_file():
+        raise invalid_encoder(f"{origin} has no tokenizer.json. {_EXPORT}")
+    return EncoderFiles(np.fromfile(graph, np.uint8), np.fromfile(tokenizer, np.uint8))
 
 
-def _pooling(read: Callable[[str], Any]) -> str:
-    modules = {module["type"].rpartition(".")[2] for module in read("modules.json")}
-    if others := modules - {"Transformer", "Pooling", "Normalize"}:
-        raise InputError(
-            f"The encoder has a {min(others)} layer that its ONNX file leaves out. Convert it "
-            "whole, with `optimum-cli export onnx --library-name sentence_transformers`.",
-            code="invalid_encoder",
-        )
-    config = read("1_Pooling/config.json")
-    flags = [key.removeprefix("pooling_mode_") for key, on in config.items() if on is True]
-    modes = [_POOLING_WORDS.get(flag, flag) for flag in flags if flag != "include_prompt"]
-    mode = "+".join(np.atleast_1d(config.get("pooling_mode") or modes or "mean"))
-    if mode not in get_args(Pooling):
-        raise InputError(
-            f"The encoder's pooling is {quoted(mode)}. Choose an encoder whose pooling is one of "
-            f"{', '.join(get_args(Pooling))}.",
-            code="invalid_encoder",
-        )
-    return mode
-
-
-def _json(find: Finder, name: str) -> Any:
-    return {} if (path := find(name)) is None else json.loads(path.read_bytes())
-
-
-def _in_folder(folder: Path, name: str) -> Path | None:
-    return folder / name if (folder / name).is_file() else None
-
-
-def _on_hub(repository: str) -> Finder:
-    """The hub's client shows a progress bar, and keeps the files in its own cache."""
-    hub = extra_module("huggingface_hub")
-    with _hub_errors(repository):
-        present = hub.list_repo_files(repository)
-
-    def find(name: str) -> Path | None:
-        with _hub_errors(repository):
-            return Path(hub.hf_hub_download(repository, name)) if name in present else None
-
-    return find
-
-
-@contextmanager
-def _hub_errors(repository: str) -> Iterator[None]:
+def _try_out(runtime: Runtime, info: TextEncoderInfo) -> int:
+    """Embed the shortest and the longest text, and return the embeddings' dimension."""
+    length = info.max_tokens
+    dimension: int = runtime.run(runtime.tokens("a", length)[None], info).shape[1]
     try:
-        yield
+        runtime.run(runtime.tokens("a " * length, length)[None], info)
+    except InputError as error:
+        message = f"The encoder cannot take {length:,} tokens. Give a smaller `max_tokens`."
+        raise invalid_encoder(message) from error
+    return dimension
+
+
+def _download(repository: str) -> Path:
+    """The model's folder in the hub client's cache, which is named for its commit.
+
+    Under `HF_HUB_OFFLINE=1`, or with no network, the client gives what it has cached.
+    """
+    hub = extra_module("huggingface_hub")
+    try:
+        return Path(hub.snapshot_download(repository, allow_patterns=_HUB_FILES))
     except Exception as error:  # The client lets its HTTP library's own errors through.
         status = getattr(getattr(error, "response", None), "status_code", None)
         if status in (401, 403, 404):
-            raise InputError(
+            raise invalid_encoder(
                 f"There is no folder {repository}, and the hub has no such model that you may "
-                "read. Check the name, or set HF_TOKEN for a private one.",
-                code="invalid_encoder",
+                "read. Check the name, or set HF_TOKEN for a private one."
             ) from error
+        problem = f"The hub did not give {repository} ({type(error).__name__}). Check the network"
+        if hub.constants.HF_HUB_OFFLINE:
+            problem = (
+                f"{repository} is not in the hub's cache on this machine. Unset HF_HUB_OFFLINE"
+            )
         raise JointfitError(
-            f"The hub did not give {repository} ({type(error).__name__}). Check the network, or "
-            "download the model elsewhere and add its folder.",
+            f"{problem}, or download the model elsewhere and add its folder.",
             code="hub_unreachable",
         ) from error

@@ -27,7 +27,8 @@ _BLOCK_TEXTS = 4096
 _CHARACTERS_A_TOKEN = 32
 #: Numbers in the latest embeddings, kept so that a model's members embed a request's texts once.
 _RECENT_CELLS = 2**22
-_POOLED_OUTPUT = "sentence_embedding"
+#: The output of a graph that goes from the tokens' vectors to the text's by itself.
+POOLED_OUTPUT = "sentence_embedding"
 _POOLINGS: dict[Pooling, Callable[[Array], Array]] = {
     "mean": lambda states: states.mean(axis=1),
     "max": lambda states: states.max(axis=1),
@@ -72,8 +73,7 @@ class Runtime:
     def __init__(self, files: EncoderFiles) -> None:
         onnxruntime, self._tokenizers = extra_module("onnxruntime"), extra_module("tokenizers")
         options = onnxruntime.SessionOptions()
-        # A worker gives each slot its share of the cores through this variable. 0 is all of them.
-        options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS") or 0)
+        options.intra_op_num_threads = _n_threads()
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.log_severity_level = 4
         # From a folder of its own: a graph may name files beside it, and bytes would be held twice.
@@ -88,15 +88,9 @@ class Runtime:
             except Exception as error:  # These libraries' errors have no narrower common class.
                 raise _unusable(error) from error
         self.size = files.size
-        outputs = [output.name for output in self._session.get_outputs()]
-        self._output = _POOLED_OUTPUT if _POOLED_OUTPUT in outputs else outputs[0]
+        self.outputs = [output.name for output in self._session.get_outputs()]
         self._inputs = {each.name: each.type for each in self._session.get_inputs()}
         self._recent, self._lock = LRUCache[bytes, Array](_RECENT_CELLS, len), threading.Lock()
-
-    @property
-    def pools(self) -> bool:
-        """Whether the graph itself goes from the tokens' vectors to the text's."""
-        return self._output == _POOLED_OUTPUT
 
     def embed(self, texts: Sequence[str], info: TextEncoderInfo, progress: Progress) -> Array:
         """(texts, dimension) in float32, each row of unit length."""
@@ -111,7 +105,7 @@ class Runtime:
         sizes = np.array([1 + min(len(text), 4 * info.max_tokens) for text in texts])
         done, total = 0, sizes[wanted].sum()
         for rows, ids in self._batches(texts, wanted, info):
-            vectors[rows] = self.run(ids, info.pooling)
+            vectors[rows] = self.run(ids, info)
             with self._lock:
                 self._recent.update((keys[k], vectors[k].copy()) for k in rows)
             done += sizes[rows].sum()
@@ -123,7 +117,7 @@ class Runtime:
         ids = self._tokenizer.encode(text, padding=None, truncation=cut).ids
         return np.array(ids or [0], np.int32)
 
-    def run(self, ids: Array, pooling: Pooling) -> Array:
+    def run(self, ids: Array, info: TextEncoderInfo) -> Array:
         """Unit vectors for the (texts, tokens) `ids`, which hold no padding."""
         given = {
             "input_ids": ids,
@@ -136,14 +130,29 @@ class Runtime:
             for name, kind in self._inputs.items()
             if name in given
         }
+        output = info.output or (
+            POOLED_OUTPUT if POOLED_OUTPUT in self.outputs else self.outputs[0]
+        )
         try:
-            (states,) = self._session.run([self._output], feed)
+            (states,) = self._session.run([output], feed)
         except Exception as error:
             raise _unusable(error) from error
-        if states.ndim != (2 if self.pools else 3) or not np.isfinite(states).all():
-            raise _unusable(f"its output {self._output!r} is not a finite vector for each token")
-        vectors = states if self.pools else _POOLINGS[pooling](states.astype(np.float64))
+        if states.ndim != (2 if output == POOLED_OUTPUT else 3) or not np.isfinite(states).all():
+            raise _unusable(f"its output {output!r} is not a finite vector for each token")
+        vectors = states
+        if states.ndim == 3:
+            first = min(self._unpooled_tokens(info), states.shape[1] - 1)
+            vectors = _POOLINGS[info.pooling](states[:, first:].astype(np.float64))
         return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+
+    def _unpooled_tokens(self, info: TextEncoderInfo) -> int:
+        """How many leading tokens belong to a prefix that the pooling leaves out."""
+        if info.include_prompt or not info.prefix:
+            return 0
+        prefix = _prepared("", info)
+        ids = self.tokens(prefix, info.max_tokens)
+        # A closing token such as [SEP] follows the text, not the prefix.
+        return len(ids) - int(ids[-1] == self.tokens(prefix + " a", info.max_tokens)[-1])
 
     def _batches(
         self, texts: Sequence[str], wanted: Sequence[int], info: TextEncoderInfo
@@ -178,6 +187,12 @@ def loaded_size() -> int:
     return sum(runtime.size for runtime in _loaded.values())
 
 
+def _n_threads() -> int:
+    """The cores that a worker gives each slot, or 0 for all. OpenMP lists a count a level."""
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(outermost) if outermost.isdecimal() else 0
+
+
 def _prepared(text: str, info: TextEncoderInfo) -> str:
     text = info.prefix + text.strip()[: _CHARACTERS_A_TOKEN * info.max_tokens]
     # JSON can carry half of a surrogate pair, which the tokenizer refuses.
@@ -185,7 +200,8 @@ def _prepared(text: str, info: TextEncoderInfo) -> str:
 
 
 def _key(text: str, info: TextEncoderInfo) -> bytes:
-    whole = f"{info.pooling} {info.max_tokens} {_prepared(text, info)}"
+    whole = repr((info.output, info.pooling, info.max_tokens, info.include_prompt, info.prefix))
+    whole += _prepared(text, info)
     return hashlib.blake2b(whole.encode(), digest_size=16).digest()
 
 

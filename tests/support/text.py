@@ -45,7 +45,7 @@ def word_vectors(meaningful=True):
     return vectors
 
 
-def encoder_folder(folder, meaningful=True, configuration=None):
+def encoder_folder(folder, meaningful=True, configuration=None, output="last_hidden_state"):
     """Write the encoder in the hub's layout. `configuration` is further JSON files, by name."""
     import onnx
     from onnx import TensorProto, helper, numpy_helper
@@ -61,13 +61,13 @@ def encoder_folder(folder, meaningful=True, configuration=None):
         helper.make_node("Gather", ["table", "input_ids"], ["words"]),
         helper.make_node("Shape", ["input_ids"], ["length"], start=1),
         helper.make_node("Slice", ["positions", "zero", "length"], ["places"]),
-        helper.make_node("Add", ["words", "places"], ["last_hidden_state"]),
+        helper.make_node("Add", ["words", "places"], [output]),
     ]
     graph = helper.make_graph(
         nodes,
         "toy",
         [helper.make_tensor_value_info("input_ids", TensorProto.INT64, ["n", "tokens"])],
-        [helper.make_tensor_value_info("last_hidden_state", TensorProto.FLOAT, None)],
+        [helper.make_tensor_value_info(output, TensorProto.FLOAT, None)],
         [numpy_helper.from_array(value, name) for name, value in constants.items()],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
@@ -80,6 +80,7 @@ def encoder_folder(folder, meaningful=True, configuration=None):
             "model": {"type": "WordLevel", "vocab": vocabulary, "unk_token": "[UNK]"},
         },
         "sentence_bert_config.json": {"max_seq_length": 32},
+        "1_Pooling/config.json": {"pooling_mode": "mean"},
     }
     for name, content in (files | (configuration or {})).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """Reading an encoder from a folder or the hub, and what it then computes."""
 
+import json
 import os
 import pickle
 import socket
@@ -11,6 +12,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from jointfit import InputError, JointfitError, fetch_encoder
+from jointfit.embedding.runtime import Runtime
+from jointfit.embedding.text_encoder import TextEncoder
 from tests.support.text import MINILM, encoder_folder, minilm, word_vectors, words
 
 A, B, C = words("a")[0, :3].tolist()
@@ -35,6 +38,99 @@ def test_pooling_follows_the_configuration(tmp_path, configuration, pool):
     texts = [f"{A} {B} {C}", B, f"{C} {A}", B]
     expected = [unit(pool(np.array([table[word] for word in text.split()]))) for text in texts]
     assert_allclose(encoder.embed(texts), expected, atol=1e-6)
+
+
+def modules(*kinds):
+    return [
+        {"type": f"sentence_transformers.models.{kind}", "path": f"{k}_{kind}"}
+        for k, kind in enumerate(kinds)
+    ]
+
+
+def test_modules_are_read_from_where_modules_json_says(tmp_path):
+    encoder_folder(tmp_path / "0_Transformer")
+    listed = [*modules("Transformer"), {"type": "models.Pooling", "path": "pool"}]
+    (tmp_path / "modules.json").write_text(json.dumps(listed))
+    with pytest.raises(InputError, match=r"no pooling's config\.json.*--pooling"):
+        fetch_encoder(tmp_path)
+    (tmp_path / "pool").mkdir()
+    (tmp_path / "pool" / "config.json").write_text('{"pooling_mode_cls_token": true}')
+    assert_allclose(fetch_encoder(tmp_path).embed([f"{A} {B}"])[0], unit(word_vectors()[A]), 1e-5)
+
+
+def test_without_a_stated_pooling_the_mean_is_taken_and_said(tmp_path, recwarn):
+    (encoder_folder(tmp_path) / "1_Pooling" / "config.json").unlink()
+    assert (fetch_encoder(tmp_path, pooling="cls").info.pooling, len(recwarn)) == ("cls", 0)
+    with pytest.warns(UserWarning, match="the mean of its tokens.*--pooling"):
+        assert fetch_encoder(tmp_path).info.pooling == "mean"
+
+
+@pytest.mark.parametrize("closing", [False, True])
+def test_a_prompt_is_left_out_of_the_pooling_if_asked(tmp_path, closing):
+    files = {"1_Pooling/config.json": {"pooling_mode": "mean", "include_prompt": False}}
+    path = encoder_folder(tmp_path, True, files) / "tokenizer.json"
+    if closing:
+        marks = {"type": "BertProcessing", "cls": ["[UNK]", 0], "sep": ["[UNK]", 0]}
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"post_processor": marks}))
+    encoder, table = fetch_encoder(tmp_path, prefix=f"{C} {C} "), word_vectors()
+    expected = table[A] + table[B] + closing * table["[UNK]"]
+    assert_allclose(encoder.embed([f"{A} {B}"])[0], unit(expected), atol=1e-6)
+
+    # An encoder that was stored without the field goes on pooling its prefix.
+    fields = encoder.info.model_dump(exclude={"include_prompt", "output", "revision"})
+    stored = TextEncoder(type(encoder.info)(**fields), encoder.store)
+    expected += 2 * table[C] + closing * table["[UNK]"]
+    assert_allclose(stored.embed([f"{A} {B}"])[0], unit(expected), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("output", "config"),
+    [
+        ("logits", {}),
+        ("start_logits", {}),
+        ("output_0", {"architectures": ["BertForTokenClassification"]}),
+        ("output_0", {"hidden_size": 384}),
+    ],
+)
+def test_a_classifier_is_refused(tmp_path, output, config):
+    with pytest.raises(InputError, match="a classifier, not an encoder"):
+        fetch_encoder(encoder_folder(tmp_path, True, {"config.json": config}, output))
+
+
+@pytest.mark.parametrize(
+    ("folder", "given", "prefix"),
+    [
+        ("e5-small-v2", None, "query: "),
+        ("multilingual-e5-base", None, "query: "),
+        ("e5-small-v2", "", ""),
+        ("multilingual-e5-large-instruct", None, ""),
+        ("base5", None, ""),
+    ],
+)
+def test_e5_gets_its_prefix(tmp_path, folder, given, prefix):
+    assert fetch_encoder(encoder_folder(tmp_path / folder), prefix=given).info.prefix == prefix
+
+
+@pytest.mark.parametrize("threads", ["2,1", " 1 ", "", "all"])
+def test_any_setting_of_threads_works(tmp_path, monkeypatch, threads):
+    files = fetch_encoder(encoder_folder(tmp_path)).files()
+    monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    assert Runtime(files).outputs == ["last_hidden_state"]
+
+
+def test_offline_the_hubs_cache_is_used_and_the_revision_recorded(tmp_path, monkeypatch):
+    from huggingface_hub import constants
+
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(JointfitError, match="Unset HF_HUB_OFFLINE"):
+        fetch_encoder("maker/toy")
+    commit, cached = "ab" * 20, tmp_path / "models--maker--toy"
+    encoder_folder(cached / "snapshots" / commit)
+    (cached / "refs").mkdir()
+    (cached / "refs" / "main").write_text(commit)
+    info = fetch_encoder("maker/toy").info
+    assert (info.name, info.source, info.revision) == ("toy", "maker/toy", commit)
 
 
 def test_the_prefix_and_the_length_apply(tmp_path):
@@ -62,6 +158,10 @@ def test_any_text_has_a_finite_embedding(tmp_path):
         ("sentence_bert_config.json", "[1]", {}, "configuration of .* cannot be read"),
         ("sentence_bert_config.json", '{"max_seq_length": "x"}', {}, "cannot be read"),
         ("modules.json", '[{"type": "models.Dense"}]', {}, "Dense layer"),
+        ("modules.json", json.dumps(modules("Transformer", "Normalize", "Pooling")), {}, "layer"),
+        ("modules.json", json.dumps(modules("Transformer")), {}, "no pooling"),
+        ("1_Pooling/config.json", '{"pooling_mode_mean_tokens": false}', {}, "pooling 'none'"),
+        ("README.md", "", {"pooling": "median"}, "'median' is not one of"),
         ("1_Pooling/config.json", '{"pooling_mode": "weightedmean"}', {}, "weightedmean"),
         ("README.md", "", {"max_tokens": 100}, "cannot take 100 tokens"),
         ("README.md", "", {"max_tokens": 0}, "must be from 8"),
@@ -102,6 +202,7 @@ def test_an_unreachable_hub_gets_a_remedy(tmp_path):
 def test_a_public_encoder_from_the_hub():
     info = (encoder := minilm()).info
     assert (info.name, info.dimension, info.pooling) == ("all-MiniLM-L6-v2", 384, "mean")
+    assert len(info.revision) == 40
     texts = ["Where is my parcel?", "The package has not arrived.", "Please refund the fee."]
     vectors = encoder.embed(texts)
     # As sentence-transformers computes them, with the PyTorch weights.
