@@ -52,6 +52,10 @@ def _cases():
     with patch("jointfit.methods.bayes.is_worth_sparse", return_value=True):
         yield "sparse-head", related(3), "bayes", {}
     yield "intervals", shops(5), "pooled", {"ridge": 1}
+    weighted = [task | {"weight": [1, 5] * 15} for task in shops(4, rows=30)]
+    for row in (row for task in weighted for row in task["X"]):
+        row["customer_id"] = row.pop("customer")
+    yield "subgroups", weighted, "pooled", {"ridge": 1}
     yield "sets", shops(2, classes=3), "pooled", {"ridge": 1}
     trees = {"n_trees": 5, "n_leaves": 4}
     members = [
@@ -78,7 +82,7 @@ def main():
         if path.exists() or (name != "columns" and any(HERE.glob(f"v*/{name}.npz"))):
             continue
         encoders = [toy_encoder()] if name == "text" else []
-        report = "auto" if name == "intervals" else name == "mtfl"
+        report = "auto" if name in ("intervals", "subgroups") else name == "mtfl"
         options = {"time_column": "day"} if name in ("seasonal", "last_period", "dated") else {}
         settings = {"params": params, "report": report, "encoders": encoders}
         model = train(tasks, method, options=options, **settings)
