@@ -1,5 +1,6 @@
 """Connections to PostgreSQL that never wait for ever, and that work through a pooler."""
 
+import math
 import re
 from contextvars import ContextVar
 from time import monotonic
@@ -10,17 +11,17 @@ from psycopg.abc import PQGen
 from sqlalchemy import URL, Engine, create_engine, event, make_url
 
 _DEFAULTS = {
-    "connect_timeout": "2",
     "keepalives_idle": "10",
     "keepalives_interval": "5",
     "keepalives_count": "3",
-    "tcp_user_timeout": "25000",
     "application_name": "jointfit",
     "client_encoding": "utf8",
 }
 _SEVERAL_HOSTS = re.compile(r"[^/]+//([^/]*@)?[^/?@]*,[^@]*")
 #: After a timeout no new connection is tried for this long, so that waiting requests fail fast.
 _REST_SECONDS = 1.0
+#: How long the server is given to confirm that it has cancelled a statement.
+_CANCEL_SECONDS = 1.0
 
 
 class _Deadline:
@@ -54,12 +55,20 @@ class _Deadline:
                 if ready := (yield awaited):
                     heard = monotonic()
                 elif monotonic() - heard > limit:
-                    self._missed = monotonic()
-                    connection.pgconn.finish()
+                    self._abandon(connection)
                     raise psycopg.OperationalError(f"the server was silent for {limit:g} s")
                 awaited = exchange.send(ready)
         except StopIteration as end:
             return end.value
+
+    def _abandon(self, connection: "_TimedConnection") -> None:
+        """Closing alone would leave the statement running, or waiting in a lock's queue."""
+        try:
+            connection.cancel_safe(timeout=_CANCEL_SECONDS)
+        except psycopg.OperationalError:
+            self._missed = monotonic()
+        finally:
+            connection.pgconn.finish()
 
 
 class _TimedConnection(psycopg.Connection[Any]):
@@ -78,8 +87,12 @@ def postgres_engine(url: str, timeout: float, extra_seconds: ContextVar[float]) 
         address = URL.create("postgresql+psycopg", query={k: str(v) for k, v in given.items()})
     else:
         address = make_url(url)
+    timeouts = {
+        "connect_timeout": str(math.ceil(timeout)),
+        "tcp_user_timeout": str(math.ceil(1000 * max(timeout, 25))),
+    }
     engine = create_engine(
-        address.set(query={**_DEFAULTS, **address.query}),
+        address.set(query={**_DEFAULTS, **timeouts, **address.query}),
         hide_parameters=True,
         isolation_level="READ COMMITTED",
         pool_pre_ping=True,

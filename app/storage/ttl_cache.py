@@ -16,9 +16,8 @@ V = TypeVar("V")
 
 #: While the database answers, no value is used that is older than this.
 FRESH_SECONDS = 0.5
-#: How long a query is waited for when an older value could be used, and when there is none.
+#: How long a query is waited for when an older value could be used.
 _PATIENCE_SECONDS = 1.0
-_GIVE_UP_SECONDS = 10.0
 _MOST_ENTRIES = 10_000
 
 
@@ -32,12 +31,14 @@ class TtlCache(Generic[V]):
     """Remembers `fetch(key)`. For use on the event loop only; `fetch` runs in a thread.
 
     A value in steady use is renewed in the background before it expires. While the database is
-    down or hangs, a value stays good until it is `grace` seconds old.
+    down or hangs, a value stays good until it is `grace` seconds old. `timeout` is the database's.
     """
 
-    def __init__(self, fetch: Callable[[str], V], grace: float) -> None:
+    def __init__(self, fetch: Callable[[str], V], grace: float, timeout: float = 5) -> None:
         self._fetch = fetch
         self._grace = grace
+        #: With no value to fall back on, a query has the time to connect and then to be answered.
+        self._give_up = 2 * timeout
         self._values: dict[str, tuple[V, float]] = {}
         self._queries: dict[str, _Query] = {}
         self._failed = float("-inf")
@@ -45,7 +46,7 @@ class TtlCache(Generic[V]):
     async def get(self, key: str) -> V:
         now = monotonic()
         if (entry := self._values.get(key)) is None:
-            return await self._wait(key, self._ask(key), _GIVE_UP_SECONDS)
+            return await self._wait(key, self._ask(key), self._give_up)
         value, confirmed = entry
         age = now - confirmed
         if age < FRESH_SECONDS / 2:
@@ -56,7 +57,7 @@ class TtlCache(Generic[V]):
         if age < FRESH_SECONDS:
             return value
         return await self._wait(
-            key, query, _PATIENCE_SECONDS if age < self._grace else _GIVE_UP_SECONDS
+            key, query, _PATIENCE_SECONDS if age < self._grace else self._give_up
         )
 
     def expire(self) -> None:

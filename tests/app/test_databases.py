@@ -3,8 +3,9 @@
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 
+import psycopg
 import pytest
 from sqlalchemy import event, text
 from sqlalchemy.exc import OperationalError
@@ -78,6 +79,32 @@ def test_a_silent_server_fails_a_statement_unless_it_is_known_to_be_slow(postgre
 
         servers.wait_until(answers, "a new connection", errors=[OperationalError])
         assert time.monotonic() - started < 50, "it waited for the abandoned statement"
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_a_statement_past_its_deadline_is_cancelled_on_the_server(postgres, pooled):
+    need(not pooled or servers.system_program("pgbouncer"), "PgBouncer is not installed")
+    url = postgres.create_database()
+    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND objid = 7"
+    with ExitStack() as stack:
+        holder = stack.enter_context(psycopg.connect(url, autocommit=True))
+        holder.execute("SELECT pg_advisory_lock(7)")
+        if pooled:
+            url = stack.enter_context(servers.PgBouncer(postgres)).through(url)
+        db = stack.enter_context(closing(Database(Settings(database_url=url).sqlalchemy_url, 1)))
+        with db.session() as session, pytest.raises(OperationalError, match="silent"):
+            session.execute(text("SELECT pg_advisory_xact_lock(7)"))
+        servers.wait_until(lambda: holder.execute(waiting).fetchone() == (0,), "no waiter", 20)
+
+
+def test_connecting_may_take_as_long_as_the_setting_allows(postgres):
+    url = f"{postgres.url()}?options=-c%20post_auth_delay%3D3"
+    settings = Settings(database_url=url, database_timeout_seconds=30)
+    with closing(settings.database()) as db, db.session() as session:
+        assert session.scalar(text("SELECT 1")) == 1
+    impatient = settings.model_copy(update={"database_timeout_seconds": 2})
+    with closing(impatient.database()) as db, pytest.raises(OperationalError, match="timeout"):
+        db.engine.connect()
 
 
 def test_sqlite_needs_no_returning_clause_and_too_old_a_one_is_refused(tmp_path, monkeypatch):
