@@ -5,6 +5,10 @@ FROM ${BASE} AS runtime
 # LightGBM needs OpenMP's library.
 RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 \
     && rm -r /var/lib/apt/lists/*
+# The base image has no bytecode for the standard library, and the service's user may not write any.
+# Every child process would compile it again.
+RUN python3 -c "import compileall, re, sys, sysconfig; sys.exit(not compileall.compile_dir( \
+    sysconfig.get_path('stdlib'), quiet=1, rx=re.compile('/(tests?|site-packages|idlelib|lib2to3)/')))"
 
 FROM runtime AS build
 # Empty for an image without pretrained text encoders.

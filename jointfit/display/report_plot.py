@@ -26,7 +26,8 @@ def plot_report(report: Report) -> Figure:
     try:
         from matplotlib import pyplot
     except ImportError as error:
-        raise ImportError("Plots need matplotlib: pip install 'jointfit[plot]'") from error
+        message = "Plots need matplotlib. In jointfit's checkout, run `pip install '.[plot]'`."
+        raise ImportError(message) from error
 
     wanted = {
         _overall: True,
