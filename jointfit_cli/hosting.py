@@ -19,6 +19,7 @@ from uvicorn.supervisors import Multiprocess
 
 from jointfit.errors import JointfitError
 from jointfit_app.access.guards import check_bind
+from jointfit_app.http.protocol import HttpProtocol
 from jointfit_app.logs import configure_logging
 from jointfit_app.main import create_app
 from jointfit_app.metrics import shared_between_processes
@@ -34,13 +35,14 @@ _UVICORN: dict[str, Any] = {
     "access_log": False,
     "server_header": False,
     "proxy_headers": False,
-    "http": "zttp",  # httptools drops the body of a request that offers to upgrade to HTTP/2.
+    "http": HttpProtocol,
     "ws": "none",
     # Requests that take longer, such as uploads, are then answered with 503.
     "timeout_graceful_shutdown": 3,
     # Loading a large model can keep a process from answering its supervisor for a while.
     "timeout_worker_healthcheck": 60,
 }
+_EXIT_SECONDS = 3
 
 
 class LocalService(NamedTuple):
@@ -60,6 +62,7 @@ def serve(settings: Settings, host: str, port: int, processes: int) -> None:
         signal.signal(stop, lambda *_: sys.exit())
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port))
+        stack.callback(_exit_soon)
         if hasattr(socket, "TCP_USER_TIMEOUT"):  # Linux then drops a client that stops reading.
             milliseconds = min(math.ceil(1000 * settings.body_timeout_seconds), 2**31 - 1)
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
@@ -115,6 +118,13 @@ def local_service(
         finally:
             server.should_exit = True
             thread.join()
+
+
+def _exit_soon() -> None:
+    """Python waits at its exit for every thread, also one that is still deep in native code."""
+    timer = threading.Timer(_EXIT_SECONDS, os._exit, [0])
+    timer.daemon = True
+    timer.start()
 
 
 def _listen(host: str, port: int) -> socket.socket:

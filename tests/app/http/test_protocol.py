@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from jointfit_app.http.protocol import MAX_HEADER_BYTES
 from tests.support import deployment
 from tests.support.api import QUICK, ROW, store_model, tasks
 from tests.support.faults import held
@@ -35,6 +36,26 @@ def test_an_offer_of_http2_is_ignored_and_the_request_answered(embedded, framing
     twice = subprocess.check_output([*curl, *[embedded.url + path] * 2])
     assert twice == 2 * embedded.http.post(path, json=body).content
     assert "upgrade" not in embedded.logs()
+
+
+def test_an_offered_upgrade_keeps_a_late_body_and_the_requests_behind_it(embedded):
+    path = f"/v1/models/{store_model(embedded.db).id}/tasks/a/predict"
+    body = json.dumps({"X": [ROW]})
+    head = f"POST {path} HTTP/1.1\nHost: localhost\nContent-Length: {len(body)}\n"
+    offer = "Connection: Upgrade, HTTP2-Settings\nUpgrade: h2c\nHTTP2-Settings: AAEAAEAA\n\n"
+    with sent(embedded, head + offer) as client, client.makefile("rb") as replies:
+        embedded.call("GET", "/health/live")  # By now the server has read the headers alone.
+        rest = f"{body}{head}{offer}{body}{head}Connection: close\n\n{body}"
+        client.sendall(rest.replace("\n", "\r\n").encode())
+        assert replies.read().count(embedded.http.post(path, content=body).content) == 3
+
+
+def test_large_cookies_are_taken_and_endless_headers_are_not(embedded):
+    embedded.call("GET", "/v1/models", headers={"Cookie": "a=" + "x" * 60_000})
+    endless = "GET /v1/models HTTP/1.1\nHost: localhost\nCookie: a=".ljust(MAX_HEADER_BYTES, "x")
+    for request in (endless, "CONNECT localhost:80 HTTP/1.1\nHost: localhost\n\n"):
+        with sent(embedded, request) as client, client.makefile("rb") as reply:
+            assert reply.readline().startswith(b"HTTP/1.1 400")
 
 
 @pytest.fixture(scope="module")
