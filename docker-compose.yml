@@ -1,4 +1,7 @@
-# The deployed form. More workers: docker compose up --scale worker=3
+# The deployed form. It answers nobody until a key has been made:
+#   docker compose up --build --wait
+#   docker compose exec api jointfit keys create admin
+# More workers: docker compose up --scale worker=3
 name: jointfit
 
 x-jointfit: &jointfit
@@ -6,6 +9,7 @@ x-jointfit: &jointfit
   init: true
   restart: unless-stopped
   stop_grace_period: 20s
+  networks: [default, stores]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
@@ -25,8 +29,8 @@ services:
     command: [jointfit, serve, --host, 0.0.0.0, --port, "8000"]
     environment:
       <<: *stores
-      # Safe only because the port is published on loopback. Make a key before changing that.
-      JOINTFIT_ALLOW_REMOTE_WITHOUT_KEY: "true"
+      # Before Docker Engine 28, neighbouring hosts can reach a port that is published on loopback.
+      JOINTFIT_REQUIRE_KEY: "true"
     ports: ["127.0.0.1:${API_PORT:-8000}:8000"]
     depends_on: *after-migration
     healthcheck:
@@ -64,6 +68,7 @@ services:
 
   postgres:
     image: postgres:15
+    networks: [stores]
     environment:
       POSTGRES_USER: jointfit
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-jointfit}
@@ -78,6 +83,7 @@ services:
 
   redis:
     image: redis:7-alpine
+    networks: [stores]
     # It holds only wake-up calls, which are sent again if they are lost.
     command: [redis-server, --port, "6379", --save, "", --appendonly, "no"]
     restart: unless-stopped
@@ -86,6 +92,10 @@ services:
       interval: 2s
       timeout: 5s
       retries: 30
+
+networks:
+  # No other host can route to it.
+  stores: { internal: true }
 
 volumes:
   database:

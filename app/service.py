@@ -7,9 +7,12 @@ import anyio
 from fastapi import Depends, Request
 
 from jointfit.errors import JointfitError, LimitError
+from jointfit.interruption import checkpoint
+from jointfit.wording import withholding
 from jointfit_app.access.policy import Access
-from jointfit_app.child.opening import DATABASE_URL
+from jointfit_app.child.opening import DATABASE_TIMEOUT, DATABASE_URL
 from jointfit_app.child.process import ChildDiedError, ChildFailedError, ChildPool
+from jointfit_app.http.caller import while_connected
 from jointfit_app.http.errors import ApiError
 from jointfit_app.jobs.transitions import JobQueue
 from jointfit_app.jobs.waiting import JobWatcher
@@ -38,7 +41,10 @@ class Service:
             2 * settings.parse_slots,
             [_CHILD_MODULE, _CSV_READER],
             niceness=settings.worker_niceness,
-            environment={DATABASE_URL: settings.sqlalchemy_url},
+            environment={
+                DATABASE_URL: settings.sqlalchemy_url,
+                DATABASE_TIMEOUT: str(settings.database_timeout_seconds),
+            },
         )
         # Work that waits for these holds none of the threads that the other routes run in.
         self._child_turns = anyio.CapacityLimiter(settings.parse_slots)
@@ -50,10 +56,12 @@ class Service:
     async def in_child(self, function: str, *, quick: bool = False, **arguments: Any) -> Any:
         """Call a function of `file_work` in a child process, under the limits on parsing.
 
+        The child is killed if the request's caller goes, or the server stops.
+
         Args:
             quick: the work is small and urgent, so it waits only for others of its kind.
         """
-        async with self._quick_turns if quick else self._child_turns:
+        async with while_connected(), self._quick_turns if quick else self._child_turns:
             spare = not self._child_turns.available_tokens
             return await anyio.to_thread.run_sync(
                 self._call, function, arguments, quick, spare, limiter=self._child_threads
@@ -69,8 +77,9 @@ class Service:
                 if spare:  # With every slot taken, quick work would have to wait for a start.
                     self.children.reserve()
                 return child.call(
-                    f"{_CHILD_MODULE}:{function}",
-                    arguments,
+                    f"{_CHILD_MODULE}:run",
+                    {"function": function, "arguments": arguments, "withhold": withholding.get()},
+                    watch=lambda _: checkpoint(),
                     memory_limit=self.settings.parse_memory_bytes,
                     timeout=self.settings.parse_seconds,
                 )

@@ -48,6 +48,9 @@ class Settings(Limits, BaseSettings):
     body_timeout_seconds: float = Field(
         60, gt=0, description="How long a request's body, or the reading of a reply, may stall."
     )
+    require_key: bool = Field(
+        False, description="Ask for an API key from the start, even before one has been made."
+    )
     allow_remote_without_key: bool = Field(
         False, description="Let `serve` bind beyond loopback although no API key has been made."
     )

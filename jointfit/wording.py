@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from typing import Self
 
 #: The command that stores the text encoder which serves the most users.
@@ -9,12 +10,14 @@ ADD_ENCODER = "jointfit encoders add sentence-transformers/paraphrase-multilingu
 
 _SHOWN = 5
 _LONGEST = 60
+#: True while answering a caller who may predict, but not learn about the training data.
+withholding = ContextVar("withholding", default=False)
 
 
 class Alert(str):
     """A warning that rows to predict are unlike those of training, in one `column`.
 
-    Monitoring counts its `kind`.
+    Monitoring counts its `kind`. While `withholding`, no message gives a range of training.
     """
 
     __slots__ = ("column", "kind")
@@ -22,9 +25,22 @@ class Alert(str):
     column: str
 
     def __new__(cls, message: str, kind: str = "", column: str = "") -> Self:
+        if kind == "out_of_range" and withholding.get():
+            message = (
+                f"Column {quoted(column)} holds values far from those of training. Do not trust "
+                "the prediction for such a row: check the value and its unit."
+            )
         alert = super().__new__(cls, message)
         alert.kind, alert.column = kind, column
         return alert
+
+
+def confidential(text: str, otherwise: str = "") -> str:
+    """A part of a message that tells of the training data, such as its tasks' names.
+
+    Every error and warning that predicting can give passes such parts through here.
+    """
+    return otherwise if withholding.get() else text
 
 
 def alert_kinds(warnings: Iterable[str]) -> list[str]:

@@ -26,13 +26,18 @@ def create(
     predict_only: Annotated[
         bool, typer.Option("--predict-only", help="Let it predict, and nothing else.")
     ] = False,
+    metrics_only: Annotated[
+        bool, typer.Option("--metrics-only", help="Let it read /metrics, and nothing else.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Make a key and print it, once. From then on the service always asks for a key."""
     from jointfit_app.access import store
 
     with _transaction() as session:
-        row, secret = store.create(session, name, predict_only=predict_only)
+        row, secret = store.create(
+            session, name, predict_only=predict_only, metrics_only=metrics_only
+        )
     _until_in_force()
     if as_json:
         terminal.show_json(_fields(row) | {"key": secret})
@@ -51,11 +56,11 @@ def list_keys(as_json: AsJson = False) -> None:
     if as_json:
         terminal.show_json([_fields(row) for row in rows])
     elif not rows:
-        terminal.note("No key has been made, so the service asks for none.")
+        terminal.note("No key has been made.")
     else:
         terminal.table(
             ["id", "name", "access", "created", "revoked"],
-            ([row.id, row.name, _access(row), row.created_at, row.revoked_at] for row in rows),
+            ([row.id, row.name, row.grant.access, row.created_at, row.revoked_at] for row in rows),
         )
 
 
@@ -87,15 +92,12 @@ def _until_in_force() -> None:
     time.sleep(FRESH_SECONDS)
 
 
-def _access(row: "KeyRow") -> str:
-    return "predict-only" if row.predict_only else "full"
-
-
 def _fields(row: "KeyRow") -> dict[str, Any]:
     return {
         "id": row.id,
         "name": row.name,
         "predict_only": row.predict_only,
+        "metrics_only": row.metrics_only,
         "created_at": row.created_at.isoformat(),
         "revoked_at": row.revoked_at and row.revoked_at.isoformat(),
     }

@@ -4,6 +4,7 @@ Loopback alone does not ensure that: a web page can make its visitor's browser p
 or point its own host name at 127.0.0.1.
 """
 
+import logging
 from contextlib import closing
 from functools import lru_cache
 from ipaddress import ip_address
@@ -14,16 +15,26 @@ from jointfit_app.access import store
 from jointfit_app.http.errors import ApiError
 from jointfit_app.settings import Settings
 
+log = logging.getLogger(__name__)
+
+NO_KEY_YET = (
+    "This service needs an API key, and none has been made. Run `jointfit keys create admin` where "
+    "the service runs; under Compose, `docker compose exec api jointfit keys create admin`."
+)
 _READING = ("GET", "HEAD", "OPTIONS")
 
 
 def check_bind(settings: Settings, host: str) -> None:
     """Raise `InputError` if serving on `host` would let other machines in without a key."""
-    if settings.allow_remote_without_key or _is_own(host, any_address=False):
+    may_be_open = settings.allow_remote_without_key or _is_own(host, any_address=False)
+    if may_be_open and not settings.require_key:
         return
     with closing(settings.database()) as db, db.session() as session:
         if store.keyring(session).locked:
             return
+    if settings.require_key:
+        log.warning(NO_KEY_YET)
+        return
     raise InputError(
         f"Serving on {host or 'every address'} would let anyone who can reach it use it. Make a "
         "key first (jointfit keys create NAME), or set JOINTFIT_ALLOW_REMOTE_WITHOUT_KEY=true."

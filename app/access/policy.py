@@ -3,7 +3,8 @@
 import re
 
 from jointfit_app.access import store
-from jointfit_app.access.guards import foreign_request
+from jointfit_app.access.grants import UNRESTRICTED, Grant
+from jointfit_app.access.guards import NO_KEY_YET, foreign_request
 from jointfit_app.http.errors import ApiError
 from jointfit_app.settings import Settings
 from jointfit_app.storage.db import Database
@@ -13,12 +14,17 @@ from jointfit_app.storage.ttl_cache import TtlCache
 _PUBLIC = re.compile(
     r"/(|console/.*|favicon\.ico|docs|docs/.*|openapi\.json|(v2/)?health/(live|ready))"
 )
-_ANY_KEY = re.compile(
+_PREDICTING = re.compile(
     r"POST /v1/models/[^/]+/(tasks/.*/(predict|explain|transform)|predict|explain)"
     r"|POST /v2/models/[^/]+(/versions/[^/]+)?/infer"
     r"|GET /v2(/models/[^/]+(/versions/[^/]+)?(/ready)?)?"
-    r"|GET /(metrics|v1/methods)"
+    r"|GET /v1/methods"
 )
+#: For each kind of key but a full one: its routes, and what it is told of the others.
+_LIMITED = {
+    "predict-only": (_PREDICTING, "This API key may only predict."),
+    "metrics-only": (re.compile("GET /metrics"), "This API key may only read /metrics."),
+}
 
 
 def needs_key(method: str, path: str) -> bool:
@@ -32,36 +38,42 @@ class Access:
         self._settings = settings
         self._db = db
         self._local_hash = local_key and store.secret_hash(local_key.encode())
-        self._keyring = TtlCache(self._read_keyring, settings.outage_grace_seconds)
+        self._keyring = TtlCache(
+            self._read_keyring, settings.outage_grace_seconds, settings.database_timeout_seconds
+        )
         #: Of the keys that were once admitted. Hashing would be 4% of a prediction's cost.
         self._digests: dict[bytes, str] = {}
 
-    async def admit(self, method: str, path: str, headers: dict[bytes, bytes]) -> None:
+    async def admit(self, method: str, path: str, headers: dict[bytes, bytes]) -> Grant:
         if not needs_key(method, path):
             # Asked in this order so that liveness does not depend on the database.
             refusal = foreign_request(self._settings, method, headers)
             if refusal and not await self._may_be_locked():
                 raise refusal
-            return
+            return UNRESTRICTED
         keyring = await self._keyring.get("")
-        if not keyring.locked:
+        if not (keyring.locked or self._settings.require_key):
             if refusal := foreign_request(self._settings, method, headers):
                 raise refusal
-            return
+            return UNRESTRICTED
         scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
         if scheme.lower() != b"bearer":
-            raise _unauthorised("key_required", "Send an API key, as Authorization: Bearer KEY.")
+            detail = "Send an API key, as Authorization: Bearer KEY."
+            raise _unauthorised("key_required", detail if keyring.locked else NO_KEY_YET)
         digest = self._digests.get(secret := secret.strip()) or store.secret_hash(secret)
-        predict_only = False if digest == self._local_hash else keyring.predict_only.get(digest)
-        if predict_only is None:
+        grant = UNRESTRICTED if digest == self._local_hash else keyring.grants.get(digest)
+        if grant is None:
             raise _unauthorised("invalid_key", "This API key is unknown, or has been revoked.")
         self._digests[secret] = digest
-        if predict_only and not _ANY_KEY.fullmatch(f"{method} {path}"):
-            raise ApiError(403, "key_not_allowed", "This API key may only predict.")
+        if grant.access != "full":
+            routes, detail = _LIMITED[grant.access]
+            if not routes.fullmatch(f"{method} {path}"):
+                raise ApiError(403, "key_not_allowed", detail)
+        return grant
 
     async def _may_be_locked(self) -> bool:
         try:
-            return (await self._keyring.get("")).locked
+            return self._settings.require_key or (await self._keyring.get("")).locked
         except ApiError:
             return True
 

@@ -2,13 +2,15 @@
 
 import hashlib
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from sqlalchemy import select
+from sqlalchemy import JSON, false, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from jointfit.errors import InputError
+from jointfit_app.access.grants import Grant
 from jointfit_app.storage.db import Base
 
 _LONGEST_NAME = 128
@@ -25,14 +27,30 @@ class KeyRow(Base):
     predict_only: Mapped[bool]
     created_at: Mapped[datetime]
     revoked_at: Mapped[datetime | None]
+    metrics_only: Mapped[bool] = mapped_column(server_default=false())
+    models: Mapped[list[str] | None] = mapped_column(JSON(none_as_null=True))
+    tasks: Mapped[list[str] | None] = mapped_column(JSON(none_as_null=True))
+
+    @property
+    def grant(self) -> Grant:
+        return Grant(
+            "metrics-only"
+            if self.metrics_only
+            else "predict-only"
+            if self.predict_only
+            else "full",
+            self.name,
+            None if self.models is None else frozenset(self.models),
+            None if self.tasks is None else frozenset(self.tasks),
+        )
 
 
 @dataclass(frozen=True)
 class Keyring:
-    """Whether keys are required, and by each good key's hash whether it is predict-only."""
+    """Whether keys are required, and what each good key allows, by its hash."""
 
     locked: bool
-    predict_only: dict[str, bool]
+    grants: dict[str, Grant]
 
 
 def secret_hash(secret: bytes) -> str:
@@ -40,8 +58,22 @@ def secret_hash(secret: bytes) -> str:
     return hashlib.sha256(secret).hexdigest()
 
 
-def create(session: Session, name: str, *, predict_only: bool = False) -> tuple[KeyRow, str]:
-    """Add a key, and return it with its secret, which cannot be recovered later."""
+def create(
+    session: Session,
+    name: str,
+    *,
+    predict_only: bool = False,
+    metrics_only: bool = False,
+    models: Sequence[str] = (),
+    tasks: Sequence[str] = (),
+) -> tuple[KeyRow, str]:
+    """Add a key, and return it with its secret, which cannot be recovered later.
+
+    With `models` or `tasks` it is a predict-only key for those alone.
+    """
+    predict_only = predict_only or bool(models or tasks)
+    if predict_only and metrics_only:
+        raise InputError("A key is for predictions or for metrics. Make one of each.")
     if not (name.strip() and name.isprintable() and len(name) <= _LONGEST_NAME):
         raise InputError(f"A key's name is 1 to {_LONGEST_NAME} printable characters.")
     key_id = secrets.token_hex(4)
@@ -51,6 +83,9 @@ def create(session: Session, name: str, *, predict_only: bool = False) -> tuple[
         name=name,
         secret_hash=secret_hash(secret.encode()),
         predict_only=predict_only,
+        metrics_only=metrics_only,
+        models=list(models) or None,
+        tasks=list(tasks) or None,
         created_at=datetime.now(UTC),
     )
     session.add(row)
@@ -80,5 +115,5 @@ def revoke(session: Session, ref: str) -> KeyRow:
 def keyring(session: Session) -> Keyring:
     keys = every_key(session)
     return Keyring(
-        bool(keys), {key.secret_hash: key.predict_only for key in keys if key.revoked_at is None}
+        bool(keys), {key.secret_hash: key.grant for key in keys if key.revoked_at is None}
     )

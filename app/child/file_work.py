@@ -14,9 +14,15 @@ from jointfit.schema.preview import preview
 from jointfit.schema.read import read_body, read_files
 from jointfit.training import additions, updates
 from jointfit.training.merging import is_mostly_repeated
-from jointfit.wording import alert_kinds
+from jointfit.wording import alert_kinds, withholding
 from jointfit_app.child.opening import open_model
 from jointfit_app.models.rendering import dumps, prediction_reply, write_csv
+
+
+def run(function: str, arguments: dict[str, Any], withhold: bool) -> Any:
+    """Call one of the functions below, for a caller whose key may be predict-only."""
+    withholding.set(withhold)
+    return globals()[function](**arguments)
 
 
 def read_dataset(

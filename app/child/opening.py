@@ -9,8 +9,9 @@ from jointfit.model.model import Model, load
 from jointfit_app.child.progress import report_kept
 from jointfit_app.storage.disk import STORAGE_UNAVAILABLE
 
-#: The parent sets this variable for its children.
+#: The parent sets these variables for its children.
 DATABASE_URL = "JOINTFIT_DATABASE_URL"
+DATABASE_TIMEOUT = "JOINTFIT_DATABASE_TIMEOUT_SECONDS"
 #: A loaded encoder takes up to so many times the size of its files.
 _MEMORY_A_BYTE = 2
 
@@ -24,8 +25,9 @@ def _stored_files(sha256: str) -> EncoderFiles:
     from jointfit_app.encoders.store import files_in
     from jointfit_app.storage.db import UNAVAILABLE, Database
 
+    url, timeout = os.environ[DATABASE_URL], float(os.environ[DATABASE_TIMEOUT])
     try:
-        with closing(Database(os.environ[DATABASE_URL])) as db:
+        with closing(Database(url, timeout)) as db:
             files = files_in(db)(sha256)
     except UNAVAILABLE as error:
         message = "The database, which holds the model's text encoder, is unavailable."

@@ -25,7 +25,7 @@ _LIBRARY_STATUS = {LimitError: 413, UnknownTaskError: 404, ConflictError: 409}
 _MEANING = {
     400: "The request cannot be parsed.",
     401: "A valid API key is needed.",
-    403: "The key is predict-only; or no key has been made, and the Host or Origin is foreign.",
+    403: "The key is not for this route; or no key exists, and the Host or Origin is foreign.",
     404: "There is no such thing.",
     408: "The body stalled.",
     409: "The request clashes with what is stored.",
@@ -137,7 +137,7 @@ def _as_refusal(error: Exception, path: str) -> ApiError:
     if isinstance(error, HTTPException):
         return _from_framework(error, path)
     if isinstance(error, ClientDisconnect):
-        return ApiError(400, "bad_request", "The connection closed before the body ended.")
+        return ApiError(400, "bad_request", "The connection closed before the reply.")
     if isinstance(error, UNAVAILABLE):
         log.warning("The database is unavailable: %s", cause(error))
         return database_unavailable()

@@ -14,6 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from jointfit_app.http.caller import set_caller
 from jointfit_app.http.errors import problem_response, unavailable
 from jointfit_app.http.paths import routed_path
 from jointfit_app.http.stalls import StallTimer
@@ -71,7 +72,7 @@ class Gate:
 
         log_request_as(request_id)
         try:
-            await self._service.access.admit(method, path, headers)
+            set_caller(await self._service.access.admit(method, path, headers), receive)
             await self._app(scope, self._limited(receive, path, headers), send_marked)
         except Exception as error:
             if status:

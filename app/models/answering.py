@@ -10,6 +10,7 @@ import orjson
 
 from jointfit.errors import InputError, LimitError
 from jointfit.wording import alert_kinds
+from jointfit_app.http.caller import in_thread
 from jointfit_app.http.errors import ApiError, invalid_json
 from jointfit_app.metrics import Metrics
 from jointfit_app.models.cache import Loaded
@@ -37,7 +38,7 @@ async def compute(service: Service, loaded: Loaded, size: int, work: Callable[[]
     Embedding always goes to one, as a few quick texts say nothing about the next.
     """
     if size > _SMALL_BYTES:
-        return await anyio.to_thread.run_sync(work, limiter=service.batch_turns)
+        return await in_thread(work, service.batch_turns)
     if not loaded.credit or loaded.model.text_encoders:
         # A thread's own clock leaves out its waits for the GIL, but takes a system call.
         return await anyio.to_thread.run_sync(

@@ -10,6 +10,8 @@ from cachetools import LRUCache
 from jointfit.errors import ConflictError
 from jointfit.model.model import Model, load
 from jointfit_app.encoders.store import files_in
+from jointfit_app.http import caller
+from jointfit_app.http.errors import ApiError, not_found
 from jointfit_app.metrics import Metrics
 from jointfit_app.models import store
 from jointfit_app.models.coalescing import Coalescer
@@ -52,12 +54,15 @@ class ModelCache:
     def __init__(self, settings: Settings, db: Database, metrics: Metrics) -> None:
         self._db = db
         self._metrics = metrics
-        self._refs = TtlCache(self._resolve, settings.outage_grace_seconds)
+        self._refs = TtlCache(
+            self._resolve, settings.outage_grace_seconds, settings.database_timeout_seconds
+        )
         self._models = LRUCache[str, Loaded](settings.model_cache_bytes, lambda held: held.nbytes)
         self._loading: dict[str, asyncio.Task[Loaded]] = {}
 
     async def get(self, ref: str) -> Loaded:
-        row = await self._refs.get(ref)
+        """The model, if the caller's key covers it."""
+        row = await self._permitted(ref)
         try:
             loaded = self._models[row.id]
         except KeyError:
@@ -70,7 +75,7 @@ class ModelCache:
         except ConflictError:
             # Deleted a moment ago by another process; the reference may stand for another now.
             self._refs.expire()
-            return await self._load_once(await self._refs.get(ref))
+            return await self._load_once(await self._permitted(ref))
 
     def references_changed(self) -> None:
         self._refs.expire()
@@ -78,6 +83,20 @@ class ModelCache:
     def drop(self, model_id: str) -> None:
         self._models.pop(model_id, None)
         self._measure()
+
+    async def _permitted(self, ref: str) -> _Resolved:
+        """A model that the key does not cover gets the very reply that an absent one does."""
+        grant = caller.grant()
+        if grant.models is None or grant.covers(ref, ref.partition("@")[0]):
+            return await self._refs.get(ref)
+        try:
+            row = await self._refs.get(ref)
+            if grant.covers(row.id, row.name, f"{row.name}@{row.version}"):
+                return row
+        except ApiError as error:
+            if error.status_code != 404:
+                raise
+        raise not_found("model", ref)
 
     async def _load_once(self, row: _Resolved) -> Loaded:
         if (task := self._loading.get(row.id)) is None:

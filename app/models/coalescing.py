@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 from jointfit.methods.composite import BLEND
 from jointfit.model.model import Model
 from jointfit.model.predictor import Answer
+from jointfit.wording import withholding
 
 _MOST_ROWS = 64
 #: Runs a function, on the event loop or in a thread.
@@ -21,6 +22,7 @@ Compute: TypeAlias = Callable[[Callable[[], Any]], Awaitable[Any]]
 class _Waiting(NamedTuple):
     row: Any
     task: str
+    withholding: bool
     answer: asyncio.Future[Answer | None]
 
 
@@ -48,7 +50,7 @@ class Coalescer:
         """None if it is to be answered on its own, as after a warning or error in its group."""
         if type(X) is not list or len(X) != 1 or not self._stands_alone(X[0]):
             return None
-        self._waiting.append(own := _Waiting(X[0], task, asyncio.Future()))
+        self._waiting.append(own := _Waiting(X[0], task, withholding.get(), asyncio.Future()))
         if self._scoring is None or self._scoring.done():
             self._scoring = asyncio.create_task(self._score_all(compute))
         return await own.answer
@@ -73,6 +75,7 @@ class Coalescer:
 
     def _score(self, group: list[_Waiting]) -> list[Answer] | None:
         if len(group) == 1:
+            withholding.set(group[0].withholding)  # Another caller may have started this task.
             return [self._model.answer([group[0].row], group[0].task)]
         whole = self._model.answer([own.row for own in group], [own.task for own in group])
         return None if whole.warnings else [_row_of(whole, k) for k in range(len(group))]

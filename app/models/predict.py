@@ -5,12 +5,11 @@ import json
 from functools import partial
 from typing import Any
 
-import anyio
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from jointfit.errors import InputError
-from jointfit_app.http import uploads
+from jointfit_app.http import caller, uploads
 from jointfit_app.http.downloads import file_response
 from jointfit_app.http.errors import problems
 from jointfit_app.http.forms import from_form
@@ -75,7 +74,10 @@ async def transform_task(
         member = loaded.model.blend.with_space
         assert member is not None
         reply = {"model_id": loaded.id, "task": task, "features": features}
-        return dumps(reply | {"member": member.info.model_dump(mode="json")})
+        described = member.info.model_dump(mode="json")
+        if caller.grant().access != "full":  # Parameters may name tasks, as a graph's edges do.
+            described["params"] = {}
+        return dumps(reply | {"member": described})
 
     return Response(await answering.compute(service, loaded, len(body), work), media_type=JSON)
 
@@ -122,7 +124,7 @@ async def explain_task(
         found = loaded.model.explain(task=task, unknown_task=unknown_task, **rows)
         return dumps(prediction_reply(found, loaded.id, None, task))
 
-    reply = await anyio.to_thread.run_sync(work, limiter=service.batch_turns)
+    reply = await caller.in_thread(work, service.batch_turns)
     return Response(reply, media_type=JSON)
 
 
@@ -154,7 +156,7 @@ async def _answer_rows(
     body = await uploads.read_body(request.receive, service.settings.max_json_bytes)
     work = partial(_predict_json, service, loaded, body, asked, explain, as_csv)
     if explain:  # Slow for the event loop even where the model's predictions are not.
-        return await anyio.to_thread.run_sync(work, limiter=service.batch_turns)
+        return await caller.in_thread(work, service.batch_turns)
     return await answering.compute(service, loaded, len(body), work)
 
 

@@ -17,6 +17,7 @@ from cachetools import LRUCache
 from jointfit.api_types import Pooling, TextEncoderInfo
 from jointfit.data.tasks import groups_of
 from jointfit.errors import InputError, JointfitError
+from jointfit.interruption import checkpoint
 from jointfit.types import Array, Progress
 
 #: Tokens in one run of the graph. More are no faster, and attention's memory grows with them.
@@ -105,6 +106,7 @@ class Runtime:
         sizes = np.array([1 + min(len(text), 4 * info.max_tokens) for text in texts])
         done, total = 0, sizes[wanted].sum()
         for rows, ids in self._batches(texts, wanted, info):
+            checkpoint()
             vectors[rows] = self.run(ids, info)
             with self._lock:
                 self._recent.update((keys[k], vectors[k].copy()) for k in rows)

@@ -16,7 +16,7 @@ from jointfit.schema.kept import kept_cells
 from jointfit.schema.schema import Schema
 from jointfit.schema.task_index import known_task, tasks_meant
 from jointfit.types import Ints
-from jointfit.wording import listed, quoted
+from jointfit.wording import confidential, listed, quoted
 
 UnknownTask: TypeAlias = Literal["error", "shared"]
 
@@ -52,8 +52,8 @@ class Intake:
         if unknown_task != "shared":
             near = difflib.get_close_matches(str(task)[:200], self._tasks[:2000])
             known = listed(near or self._tasks, "task")
-            hint = f"Did you mean {known}?" if near else f"It has {known}."
-            raise UnknownTaskError(f"The model has no task {quoted(task)}. {hint}")
+            hint = confidential(f" Did you mean {known}?" if near else f" It has {known}.")
+            raise UnknownTaskError(f"The model has no task {quoted(task)}.{hint}")
         if self._blend.borrowed_weights is None:
             raise ConflictError(
                 f"The model has no task {quoted(task)}, and its tasks have no common part to "

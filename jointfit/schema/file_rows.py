@@ -27,7 +27,7 @@ from jointfit.schema.stack import Block, RowTasks, Stack, row_tasks, tables_of
 from jointfit.schema.task_index import known_task
 from jointfit.schema.typed_features import Feature, trained_features
 from jointfit.types import FeatureSpace, Ints
-from jointfit.wording import listed, quoted
+from jointfit.wording import confidential, listed, quoted
 
 
 def to_rows(
@@ -274,15 +274,16 @@ class _Names:
             return codes, [task or next(iter(self.known))] * len(names)
         if by_label and table.task is not None:
             columns = list(dict.fromkeys(n.rpartition("/")[2] for n in self.known))
+            named = confidential(listed(columns, "column"), "several columns")
             raise InputError(
-                f"The model predicts {listed(columns, 'column')}, one at a time. Give one in "
-                "`task`.",
+                f"The model predicts {named}, one at a time. Give one in `task`.",
                 code="ambiguous",
             )
         column = quoted(self.context.options.task_column or "task")
+        tasks = confidential(listed(list(self.known), "task"), "tasks")
         raise InputError(
-            f"{table.file} does not say which of the model's "
-            f"{listed(list(self.known), 'task')} its rows belong to. Give one in `task`"
+            f"{table.file} does not say which of the model's {tasks} its rows belong to. Give one "
+            "in `task`"
             f"{'' if by_label else f', or add a column {column}'}.",
             code="ambiguous",
         )

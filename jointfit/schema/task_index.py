@@ -11,7 +11,7 @@ from jointfit.display.result_frames import RowKeys
 from jointfit.errors import InputError
 from jointfit.io.cells import cell_name
 from jointfit.io.dataframes import as_cells, column_names, frame_column, is_frame
-from jointfit.wording import listed, quoted
+from jointfit.wording import confidential, listed, quoted
 
 _WHOLE = re.compile(r"(-?\d+)(?:\.0+|,00?)?", re.ASCII)
 _MIDNIGHT = " 00:00:00"
@@ -44,8 +44,9 @@ def tasks_meant(X: Any, task: Any, column: str, known: Collection[str]) -> str |
     if task is None and (task := _cells_in(X, column)) is None:
         if len(known) == 1:
             return next(iter(known))
+        tasks = confidential(listed(list(known), "task"), "tasks")
         raise InputError(
-            f"The rows do not say which of the model's {listed(list(known), 'task')} they belong "
+            f"The rows do not say which of the model's {tasks} they belong "
             f"to. Give `task`, or a data frame with the column {quoted(column)}.",
             code="ambiguous",
         )

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.support.api import problem
 from tests.support.deployment import Deployment, environment
 from tests.support.servers import PASSWORD, Process, free_port, postgres_program
 from tests.support.workloads import PLAIN, tasks
@@ -32,6 +33,8 @@ def test_only_the_api_is_published_and_only_the_database_keeps_files():
 
     assert having("ports") == {"api": ["127.0.0.1:8000:8000"]}
     assert having("volumes") == {"postgres": ["database:/var/lib/postgresql/data"]}
+    assert compose["networks"]["stores"] == {"internal": True}
+    assert services["postgres"]["networks"] == services["redis"]["networks"] == ["stores"]
     assert compose["volumes"].keys() == {"database"}
     assert having("healthcheck").keys() == services.keys() - {"migrate"}
     assert not having("container_name"), "a named container cannot be scaled"
@@ -96,6 +99,11 @@ def test_the_services_start_turn_healthy_train_and_stop(tmp_path, postgres):
 
         service = cleanup.enter_context(Deployment(tmp_path))
         service.apis, service.workers = [api], [worker]
+        advice = "docker compose exec api jointfit keys create admin"
+        assert advice in problem(service.http.get("/v1/models"), 401, "key_required")
+        assert advice in api.output()
+        key = subprocess.check_output(advice.split()[4:], text=True, **local.options("api"))
+        service.http.headers["Authorization"] = f"Bearer {key.strip()}"
         assert service.train(service.upload(tasks()), **PLAIN)
         assert local.healthy("worker")
         assert (worker.stop(), api.stop()) == (0, 0)

@@ -18,6 +18,7 @@ from scipy import sparse
 
 from jointfit.data.frame import dense_columns
 from jointfit.data.tasks import groups_of
+from jointfit.interruption import checkpoint
 from jointfit.solvers.trees.forest import Forest
 from jointfit.types import Array, Bools, Floats, Ints, Matrix
 
@@ -64,6 +65,7 @@ def shapley_values(forest: Forest, X: Matrix, mix: Floats) -> Floats:
             for own in places
         ]
         for start in range(0, n, _ROWS):
+            checkpoint()
             rows = slice(start, start + _ROWS)
             passes, m = _passes(forest, paths, X[rows]), len(mix[rows])
             total = np.zeros((K * d, m))

@@ -13,7 +13,6 @@ from tests.support.deployment import JOINTFIT, environment
 
 PUBLIC = re.compile(r"/|/console/.*|/docs.*|/openapi\.json|/favicon\.ico|(/v2)?/health/\w+")
 PREDICTING = {
-    "GET /metrics",
     "GET /v1/methods",
     "POST /v1/models/{ref}/explain",
     "POST /v1/models/{ref}/predict",
@@ -36,6 +35,7 @@ def test_every_route_needs_the_key_it_should(api, filling):
         {},
         {"Authorization": "Bearer jf_wrong"},
         make_key(api.db, predict_only=True),
+        make_key(api.db, metrics_only=True),
         make_key(api.db),
     ]
     walked = set()
@@ -47,10 +47,11 @@ def test_every_route_needs_the_key_it_should(api, filling):
             found = [r.status_code if r.status_code in (401, 403) else "in" for r in replies]
             if PUBLIC.fullmatch(route.path_format):
                 assert method in ("GET", "HEAD")
-                assert found == ["in"] * 4, operation
+                assert found == ["in"] * 5, operation
             else:
                 predicts = "in" if operation in PREDICTING else 403
-                assert found == [401, 401, predicts, "in"], operation
+                scrapes = "in" if operation == "GET /metrics" else 403
+                assert found == [401, 401, predicts, scrapes, "in"], operation
     assert walked > PREDICTING | {"POST /v1/jobs", "DELETE /v1/datasets/{dataset_id}"}
 
 
