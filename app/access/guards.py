@@ -22,6 +22,8 @@ NO_KEY_YET = (
     "the service runs; under Compose, `docker compose exec api jointfit keys create admin`."
 )
 _READING = ("GET", "HEAD", "OPTIONS")
+#: A proxy may rewrite `Host` to localhost, but most give themselves away by one of these.
+_PROXY_HEADERS = {b"forwarded", b"via", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip"}
 
 
 def check_bind(settings: Settings, host: str) -> None:
@@ -52,6 +54,14 @@ def foreign_request(
             "foreign_host",
             f"Without an API key the service does not answer to the host {host!r}. Make a key "
             "(jointfit keys create NAME), or add the name to JOINTFIT_ALLOWED_HOSTS.",
+        )
+    invited = settings.allowed_hosts or settings.allow_remote_without_key
+    if not invited and not headers.keys().isdisjoint(_PROXY_HEADERS):
+        return ApiError(
+            403,
+            "foreign_host",
+            "Without an API key the service does not answer through a proxy. Make a key (jointfit "
+            "keys create NAME), or name the public host in JOINTFIT_ALLOWED_HOSTS.",
         )
     if method not in _READING and _cross_site(host, headers):
         return ApiError(

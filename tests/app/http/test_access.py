@@ -121,6 +121,12 @@ def test_without_a_key_other_sites_cannot_write(embedded, headers, refused):
     assert embedded.http.get("/health/live", headers=headers).is_success
 
 
+@pytest.mark.parametrize("header", ["X-Forwarded-For", "Forwarded", "X-Real-IP", "Via"])
+def test_without_a_key_a_proxy_that_rewrites_the_host_is_refused(embedded, header):
+    reply = embedded.http.get("/v1/models", headers={header: "192.0.2.7"})
+    assert "through a proxy" in problem(reply, 403, "foreign_host")
+
+
 def test_settings_or_a_key_admit_other_hosts(sqlite):
     with own_api(sqlite, allowed_hosts="api, ML.example", allow_remote_without_key=True) as api:
         for host, status in [("ml.example:80", 200), ("192.0.2.7", 200), ("evil.example", 403)]:
