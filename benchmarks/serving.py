@@ -1,6 +1,7 @@
 """One-row predictions beside MLServer and MLflow, with an API key and metrics on.
 
 python -m benchmarks.serving [--workers 1] [--seconds 4] [--rounds 5] [--earlier CHECKOUT]
+                             [--linear]
 """
 
 import argparse
@@ -122,6 +123,18 @@ def peer_trees(table: pd.DataFrame) -> tuple[str, list[float]]:
 
 
 @contextmanager
+def tree_servers(service: Deployment, ours: Server) -> Iterator[list[Server]]:
+    """A default job's blend, and MLServer with LightGBM on the same table."""
+    table = mixed_table()
+    blended, trees = blend(service, ours, table), peer_trees(table)
+    with (
+        peers.mlserver_lightgbm(service.folder / "trees", *trees, batching=False) as plain,
+        peers.mlserver_lightgbm(service.folder / "batching", *trees, batching=True) as batching,
+    ):
+        yield [blended, plain, batching, alone(blended), alone(plain)]
+
+
+@contextmanager
 def fitting(service: Deployment, dataset_id: str) -> Iterator[None]:
     """Keep the embedded worker searching until the block ends."""
     jobs = [service.submit(dataset_id, seed=seed) for seed in range(20)]
@@ -163,9 +176,15 @@ def typical(loads: list[Load]) -> Load:
     )
 
 
-def report(idle: dict[str, tuple[Load, float]], busy: Load, counted: float) -> None:
+def while_fitting(service: Deployment, server: Server, seconds: int, rounds: int) -> Load:
+    with fitting(service, service.upload(workloads.tasks(**SHAPE | {"n_tasks": 1000}))):
+        return typical([load(server.endpoint, seconds, server.connections) for _ in range(rounds)])
+
+
+def report(idle: dict[str, tuple[Load, float]], busy: Load | None, counted: float) -> None:
     rows = {name: (run, f"{1e6 * cpu:,.0f}") for name, (run, cpu) in idle.items()}
-    rows["jointfit, while fits run"] = (busy, "")
+    if busy:
+        rows["jointfit, while fits run"] = (busy, "")
     print_table(
         ["Server", "Requests a second", "p99, ms", "CPU a request, µs"],
         ([name, f"{r.per_second:,.0f}", f"{r.p99_ms:.1f}", cpu] for name, (r, cpu) in rows.items()),
@@ -176,7 +195,8 @@ def report(idle: dict[str, tuple[Load, float]], busy: Load, counted: float) -> N
         by = own.per_second / other.per_second, other_cpu / own_cpu
         ratios.append([f"{ours} ÷ {peer}", *(f"{ratio:.2f}×" for ratio in by)])
     print_table(["Ratio", "Requests a second", "Requests a CPU second"], ratios)
-    sent = busy.requests + idle["jointfit"][0].requests + idle["jointfit, blend"][0].requests
+    on_route = ("jointfit", "jointfit, blend", "jointfit, while fits run")
+    sent = sum(run.requests for name, (run, _) in rows.items() if name in on_route)
     require(not any(run.failures for run, _ in rows.values()), "Requests failed.")
     require(round(counted) >= sent, "The metrics lack some requests.")
 
@@ -187,6 +207,9 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=4, help="of one round")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--earlier", type=Path, help="a checkout of jointfit to measure too")
+    parser.add_argument(
+        "--linear", action="store_true", help="leave out the blend, and the run during fits"
+    )
     options = parser.parse_args()
     need_wrk()
     with ExitStack() as stack:
@@ -208,21 +231,16 @@ def main() -> None:
         answers = {server.name: server.prediction(server.endpoint.ask()) for server in servers}
         if not math.isclose(min(answers.values()), max(answers.values()), rel_tol=1e-3):
             raise RuntimeError(f"The servers do not hold the same model: {answers}")
-        table = mixed_table()
-        blended, trees = blend(service, ours, table), peer_trees(table)
-        plain, batching = (
-            stack.enter_context(peers.mlserver_lightgbm(folder / f"trees-{on}", *trees, on))
-            for on in (False, True)
-        )
-        servers += [blended, plain, batching, alone(blended), alone(plain)]
+        if not options.linear:
+            servers += stack.enter_context(tree_servers(service, ours))
         idle = measure(servers, options.seconds, options.rounds)
-        with fitting(service, service.upload(workloads.tasks(**SHAPE | {"n_tasks": 1000}))):
-            busy = [
-                load(ours.endpoint, options.seconds, ours.connections)
-                for _ in range(options.rounds)
-            ]
+        busy = (
+            None
+            if options.linear
+            else while_fitting(service, ours, options.seconds, options.rounds)
+        )
         counted = figures(service.http)["jointfit_request_seconds_count", ROUTE]
-    report(idle, typical(busy), counted)
+    report(idle, busy, counted)
 
 
 if __name__ == "__main__":
