@@ -21,6 +21,13 @@ _SETTLING = 12
 _STEP_EVERY = 2
 #: The furthest that one leaf moves a score under a link, before the learning rate.
 _LONGEST_STEP = 3.0
+_SETTINGS = {
+    "objective": "none",
+    "deterministic": True,
+    "force_col_wise": True,
+    "feature_pre_filter": False,
+    "verbose": -1,
+}
 
 
 class Effects:
@@ -85,16 +92,7 @@ class Boosting:
     def __init__(
         self, X: Matrix, categorical: Sequence[int], effects: Effects, settings: Mapping[str, Any]
     ) -> None:
-        try:
-            import lightgbm  # Slow to import, and predicting does not need it.
-        except OSError as error:
-            raise JointfitError(
-                f"Boosted trees need the system's OpenMP library, and LightGBM says: {error}. "
-                "Install `libgomp1` (Debian, Ubuntu), `libgomp` (Fedora, Alpine) or `libomp` "
-                "(Homebrew).",
-                code="missing_library",
-            ) from error
-
+        lightgbm = _lightgbm()
         self.effects, self.rounds = effects, 0
         # With `deterministic` and `force_col_wise`, the trees are the same on any number.
         self._threads = threads_for(X.size)
@@ -104,14 +102,10 @@ class Boosting:
         gradient = effects.derivatives(0.0)[0] / effects.row_curvature
         self._unit = float(np.abs(gradient).mean()) or 1.0
         params = {
-            "objective": "none",
+            **_SETTINGS,
             "num_class": self._shape[1],
             "max_delta_step": 0 if effects.loss.quadratic else _LONGEST_STEP / self._unit,
-            "deterministic": True,
-            "force_col_wise": True,
-            "feature_pre_filter": False,
             "num_threads": self._threads,
-            "verbose": -1,
             **settings,
         }
         data = lightgbm.Dataset(
@@ -150,6 +144,34 @@ class Boosting:
         gradient, curvature = derive(self._unit * scores.reshape(self._shape))
         scale = 1 / self.effects.row_curvature
         return (gradient * (scale / self._unit)).squeeze(), (curvature * scale).squeeze()
+
+
+def robust_forest(
+    X: Floats, y: Floats, weights: Floats, limit: Floats, rounds: int, settings: Mapping[str, Any]
+) -> Forest:
+    """Trees under Huber's loss, which is squared up to each row's `limit` and then absolute."""
+    if not rounds:
+        return Forest.empty(1)
+    params = {**_SETTINGS, "num_threads": 1, "max_bin": 31, "feature_fraction": 0.5, **settings}
+    lightgbm = _lightgbm()
+    data = lightgbm.Dataset(X, params=params)
+    booster = lightgbm.Booster(params, data)
+    for _ in range(rounds if any(data.feature_num_bin(j) > 1 for j in range(X.shape[1])) else 0):
+        booster.update(fobj=lambda scores, _: (weights * (scores - y).clip(-limit, limit), weights))
+    return _parsed(booster.model_to_string(), 1, 1.0)
+
+
+def _lightgbm() -> Any:
+    try:
+        import lightgbm  # Slow to import, and predicting does not need it.
+    except OSError as error:
+        raise JointfitError(
+            f"Boosted trees need the system's OpenMP library, and LightGBM says: {error}. "
+            "Install `libgomp1` (Debian, Ubuntu), `libgomp` (Fedora, Alpine) or `libomp` "
+            "(Homebrew).",
+            code="missing_library",
+        ) from error
+    return lightgbm
 
 
 def _for_lightgbm(X: Matrix) -> Matrix:

@@ -1,0 +1,1 @@
+"""Forecasters of many evenly spaced series at once."""
