@@ -287,6 +287,7 @@ class Report(BaseModel):
     held_out: HeldOutSample | None = None
     reliability: list[ReliabilityBin] = Field([], description="For classes.")
     update: UpdateReport | None = Field(None, description="For a version that an update made.")
+    has_later_tasks: bool = Field(False, description="Tasks were added or replaced after it.")
 
     def to_frame(self, part: result_frames.ReportPart = "tasks") -> Any:
         """A pandas DataFrame: by default each task's score and gain over each baseline."""

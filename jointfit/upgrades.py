@@ -51,6 +51,9 @@ def _model_1_to_2(manifest: Manifest, arrays: Arrays) -> None:
 
 def _model_2_to_3(manifest: Manifest, arrays: Arrays) -> None:
     _add_usual_ranges(manifest, arrays)
+    _rename_encoder_fields(manifest, arrays)
+    _list_transforms(manifest)
+    _mark_later_tasks(arrays)
 
 
 def _add_usual_ranges(manifest: Manifest, arrays: Arrays) -> None:
@@ -59,6 +62,55 @@ def _add_usual_ranges(manifest: Manifest, arrays: Arrays) -> None:
         for end in ("low", "high"):
             arrays[f"profile.usual_{end}"] = arrays[f"profile.{end}"]
             profile["arrays"].append(f"usual_{end}")
+
+
+def _mark_later_tasks(arrays: Arrays) -> None:
+    """Format 2 said only in the summary that tasks were added after a report was made."""
+    report = arrays["report"].tobytes() if "report" in arrays else b""
+    if b"not the tasks that were added or replaced since." in report:
+        arrays["report"] = np.frombuffer(report[:-1] + b',"has_later_tasks":true}', np.uint8)
+
+
+def _rename_encoder_fields(manifest: Manifest, arrays: Arrays) -> None:
+    for encoder in manifest["encoders"]:
+        settings, prefix = encoder["settings"], encoder.get("prefix", "")
+        settings["embedding_only"] = settings.pop("bridged", False)
+        settings["encoding"].pop("time", None)
+        for space in settings["spaces"]:
+            space.setdefault("text_weight", 1.0)
+        renamed = [name.replace(".gappy", ".has_missing") for name in encoder["arrays"]]
+        for old, new in zip(encoder["arrays"], renamed, strict=True):
+            arrays[prefix + new] = arrays[prefix + old]
+        encoder["arrays"] = renamed
+
+
+def _list_transforms(manifest: Manifest) -> None:
+    """Format 2 kept the time's features in the encoder, and the Nyström map in the member."""
+    transforms = manifest["transforms"] = []
+
+    def listed(transform: Manifest) -> int:
+        transforms.append({"arrays": []} | transform)
+        return len(transforms) - 1
+
+    of_encoder = {}
+    for k, encoder in enumerate(manifest["encoders"]):
+        if settings := encoder["settings"].pop("time", None):
+            settings["is_offset"] = settings.pop("starts")
+            names = [name[5:] for name in encoder["arrays"] if name.startswith("time.")]
+            stored = {"arrays": names, "prefix": encoder["prefix"] + "time."}
+            of_encoder[k] = listed({"kind": "time_features", "settings": settings} | stored)
+    for member in manifest["members"]:
+        params, steps = member["params"], member.setdefault("transforms", [])
+        if (time := of_encoder.get(member["encoder"])) is not None:
+            steps.append(time)
+            if half_life := params.get("half_life"):
+                notation = transforms[time]["settings"]["calendar"]["notation"]
+                settings = {"half_life": half_life, "notation": notation}
+                steps.append(listed({"kind": "recency", "settings": settings}))
+        if params.get("self_training"):
+            steps.append(listed({"kind": "soft_labels", "settings": {}}))
+        if feature_map := member["stages"].pop("feature_map", None):
+            steps.append(listed(feature_map))
 
 
 def _dataset_1_to_2(manifest: Manifest, arrays: Arrays) -> None:

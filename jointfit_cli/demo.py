@@ -12,7 +12,7 @@ from jointfit_cli import report_view, views
 from jointfit_cli.terminal import cell, heading, say, table
 
 if TYPE_CHECKING:
-    from jointfit.client import Client, Dataset, Model
+    from jointfit.client import Client, RemoteDataset, RemoteModel
 
 
 def demo() -> None:
@@ -68,13 +68,15 @@ def _tickets(client: Client) -> None:
     table(["task", "predicted", "probability", "true"], rows)
 
 
-def _upload(client: Client, *data: Any, **options: Any) -> Dataset:
+def _upload(client: Client, *data: Any, **options: Any) -> RemoteDataset:
     dataset = client.upload(*data, **options)
     say(f"Uploaded {views.size(dataset)}.")
     return dataset
 
 
-def _train(client: Client, dataset: Dataset, unseen: Dataset, method: str) -> Model:
+def _train(
+    client: Client, dataset: RemoteDataset, unseen: RemoteDataset, method: str
+) -> RemoteModel:
     model = client.train(dataset, method=method, progress=True)
     heading(f"--- {method}" + (f", which chose {views.method(model)}" if method == "auto" else ""))
     scores = client.evaluate(model, unseen)

@@ -13,10 +13,10 @@ from jointfit_cli.flags import AsJson, Everything, ModelRef
 from jointfit_cli.terminal import command, confirm, heading, say, show_json
 
 if TYPE_CHECKING:
-    from jointfit.client import Client, Dataset, Job, Model
+    from jointfit.client import Client, Job, RemoteDataset, RemoteModel
 
 
-def _find(client: Client, ref: str) -> Model | Dataset | Job:
+def _find(client: Client, ref: str) -> RemoteModel | RemoteDataset | Job:
     from jointfit.client import ServiceError
 
     refusals = []
@@ -40,7 +40,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show a model, a data set or a job."""
-    from jointfit.client import Dataset, Job
+    from jointfit.client import Job, RemoteDataset
 
     with connect() as client:
         found = _find(client, ref)
@@ -48,7 +48,7 @@ def show(
         show_json(found)
     elif isinstance(found, Job):
         views.show_job(found)
-    elif isinstance(found, Dataset):
+    elif isinstance(found, RemoteDataset):
         views.show_dataset(found, everything)
     else:
         views.show_model(found, everything)
@@ -61,14 +61,14 @@ def delete(
     as_json: AsJson = False,
 ) -> None:
     """Delete one model or one data set."""
-    from jointfit.client import Dataset, Job
+    from jointfit.client import Job, RemoteDataset
     from jointfit.errors import InputError
 
     with connect() as client:
         found = _find(client, ref)
         if isinstance(found, Job):
             raise InputError(f"That is a job, which is not deleted. See: {command('cancel', ref)}")
-        if isinstance(found, Dataset):
+        if isinstance(found, RemoteDataset):
             client.delete_dataset(found)
             what = f"data set {found.id}"
         elif ref == found.name:

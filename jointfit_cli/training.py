@@ -43,7 +43,7 @@ from jointfit_cli.uploading import dataset_name, relation, staged
 
 if TYPE_CHECKING:
     from jointfit.api_types import Report
-    from jointfit.client import Client, Dataset, Job, Model
+    from jointfit.client import Client, Job, RemoteDataset, RemoteModel
 
 
 @with_flag_groups
@@ -185,7 +185,7 @@ def cancel(job: JobId, as_json: AsJson = False) -> None:
     confirm(as_json, cancelled, f"Job {cancelled.id} is cancelled.")
 
 
-def _follow(client: Client, job: Job, *, cancel: bool) -> Model:
+def _follow(client: Client, job: Job, *, cancel: bool) -> RemoteModel:
     try:
         note(f"Training in job {job.id}.")
         return client.wait(job, progress=True)
@@ -208,7 +208,7 @@ def _show_queued(job: Job, as_json: bool) -> None:
     say(f"  {command('wait', job.id)}")
 
 
-def _report(client: Client, model: Model) -> Report | None:
+def _report(client: Client, model: RemoteModel) -> Report | None:
     from jointfit.client import ServiceError
 
     try:
@@ -221,9 +221,9 @@ def _report(client: Client, model: Model) -> Report | None:
 
 def _show_trained(
     client: Client,
-    model: Model,
+    model: RemoteModel,
     as_json: bool,
-    dataset: Dataset | None = None,
+    dataset: RemoteDataset | None = None,
     files: list[Path] | None = None,
 ) -> None:
     report = _report(client, model)

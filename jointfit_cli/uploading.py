@@ -15,12 +15,12 @@ from jointfit_cli.flags import ReadFlags
 from jointfit_cli.terminal import note, printable, some
 
 if TYPE_CHECKING:
-    from jointfit.client import Client, Dataset
+    from jointfit.client import Client, RemoteDataset
 
 _SETTLED = {"problem", "feature_space", "index_base"}
 
 
-def relation(name: str, path: Path, dataset: Dataset) -> object:
+def relation(name: str, path: Path, dataset: RemoteDataset) -> object:
     """The parameter `edges` or `order`, from a file."""
     from jointfit.io.options import Source
     from jointfit.schema.relations import read_edges, read_order
@@ -46,7 +46,7 @@ def staged(
     *,
     like: str | None = None,
     worker: bool = False,
-) -> Iterator[tuple[Client, Dataset, Callable[[], object]]]:
+) -> Iterator[tuple[Client, RemoteDataset, Callable[[], object]]]:
     """A client, the data set, and `keep`: unless that is called, an upload is deleted again.
 
     Args:
@@ -69,7 +69,7 @@ def staged(
         yield client, dataset, undo.pop_all
 
 
-def _upload(client: Client, paths: list[Path], read: ReadFlags, like: str | None) -> Dataset:
+def _upload(client: Client, paths: list[Path], read: ReadFlags, like: str | None) -> RemoteDataset:
     """Files for the model `like` have its task and label columns, unless they lack those."""
     from jointfit.client import ServiceError
 

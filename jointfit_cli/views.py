@@ -10,7 +10,7 @@ from jointfit_cli.terminal import cell, count, heading, say, some, table
 
 if TYPE_CHECKING:
     from jointfit.api_types import Scores
-    from jointfit.client import Dataset, Job, Model
+    from jointfit.client import Job, RemoteDataset, RemoteModel
 
 _ITEMS_SHOWN = 4
 
@@ -38,7 +38,7 @@ def settings(params: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={setting(value)}" for name, value in given)
 
 
-def method(model: Model) -> str:
+def method(model: RemoteModel) -> str:
     """For a blend, with each member's share."""
     if not (members := _heaviest_first(model.params.get("members", ()))):
         return model.method
@@ -63,7 +63,7 @@ def show_members(members: Sequence[Mapping[str, Any]]) -> None:
         say("  A member of no weight is kept for `jointfit coefficients`.")
 
 
-def size(dataset: Dataset) -> str:
+def size(dataset: RemoteDataset) -> str:
     rows = sum(task.n_rows for task in dataset.tasks)
     labelled = sum(task.n_labelled for task in dataset.tasks)
     widths = sorted({task.n_features for task in dataset.tasks})
@@ -75,14 +75,14 @@ def size(dataset: Dataset) -> str:
     )
 
 
-def columns_by_kind(dataset: Dataset) -> list[str]:
+def columns_by_kind(dataset: RemoteDataset) -> list[str]:
     kinds: dict[str, list[str]] = {}
     for column in dataset.columns:
         kinds.setdefault(column["kind"], []).append(column["name"])
     return [f"{kind}: {some(names)}" for kind, names in kinds.items()]
 
 
-def show_dataset(dataset: Dataset, everything: bool) -> None:
+def show_dataset(dataset: RemoteDataset, everything: bool) -> None:
     say(f"Data set {dataset.id}", bold=True)
     facts = {
         "name": dataset.name,
@@ -115,7 +115,7 @@ def show_job(job: Job) -> None:
     _facts(facts, job.warnings)
 
 
-def show_model(model: Model, everything: bool) -> None:
+def show_model(model: RemoteModel, everything: bool) -> None:
     say(f"Model {model.ref}", bold=True)
     facts = {
         "id": model.id,

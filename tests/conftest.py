@@ -1,3 +1,4 @@
+import logging
 import os
 
 # Before NumPy loads: parallel tests with threaded BLAS would fight over the cores.
@@ -15,6 +16,19 @@ forking.install()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def crashed_fits():
+    """A search drops a candidate that crashes, which must not hide a bug. A test may clear it."""
+    records, logger, handler = [], logging.getLogger("jointfit.fits"), logging.Handler()
+    handler.emit = records.append
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    yield records
+    logger.removeHandler(handler)
+    if records:
+        raise records[0].exc_info[1]
 
 
 def _fail_skips_in_ci(report):

@@ -9,9 +9,9 @@ from starlette.concurrency import run_in_threadpool
 
 from jointfit.api_types import ModelInfo, TrainSpec
 from jointfit.data.summary import DatasetSummary
+from jointfit.selection.text_forms import TextForms
 from jointfit.training.job import check
 from jointfit.training.request import encoders_used
-from jointfit.training.text_forms import TextForms
 from jointfit_app.datasets import store as datasets
 from jointfit_app.datasets.creation import parse
 from jointfit_app.encoders import store as encoders

@@ -3,13 +3,9 @@
 from jointfit.client.calls import Client
 from jointfit.client.errors import JobError, ServiceError, UnreachableError
 from jointfit.client.replies import (
-    Alias,
-    Dataset,
     DatasetEntry,
     Job,
-    Model,
     ModelEntry,
-    Predictions,
     RemoteAlias,
     RemoteDataset,
     RemoteModel,
@@ -17,15 +13,11 @@ from jointfit.client.replies import (
 )
 
 __all__ = [
-    "Alias",
     "Client",
-    "Dataset",
     "DatasetEntry",
     "Job",
     "JobError",
-    "Model",
     "ModelEntry",
-    "Predictions",
     "RemoteAlias",
     "RemoteDataset",
     "RemoteModel",

@@ -138,10 +138,3 @@ class RowExplanations(_RowReply):
     def to_frame(self) -> Any:
         """A pandas DataFrame of `base` and the contributions, with the index of the rows."""
         return result_frames.of_explanation(self, self._keys)
-
-
-# The names of the first release.
-Alias = RemoteAlias
-Dataset = RemoteDataset
-Model = RemoteModel
-Predictions = RowPredictions

@@ -38,8 +38,8 @@ class Tasks:
         categorical: the columns of `X` that each of the user's category columns takes.
         origin: (d,) the row of `X` that stands for zero in all the user's columns, where the
             intercept is as the user reads it; `None` for a row of zeros.
-        time: (n,) in days, or as given where the time is a plain number.
-        has_start: what each task's earlier labels lead one to expect has been taken from `y`, or
+        time: (n,) by the local clock, as in `Dataset`. Only transforms get it, and no method.
+        has_offset: what each task's earlier labels lead one to expect has been taken from `y`, or
             else added to `base_score`.
     """
 
@@ -56,7 +56,7 @@ class Tasks:
     categorical: tuple[slice, ...] = ()
     origin: Floats | None = None
     time: Floats | None = None
-    has_start: bool = False
+    has_offset: bool = False
 
     def __len__(self) -> int:
         return len(self.names)
@@ -98,6 +98,10 @@ class Tasks:
 
     def rows(self, t: int) -> slice:
         return slice(int(self.offsets[t]), int(self.offsets[t + 1]))
+
+    def block_rows(self) -> list[slice]:
+        """The rows that each of `blocks` holds."""
+        return [slice(None)] if self.shared else [self.rows(t) for t in range(len(self))]
 
     def matrix(self, t: int) -> Matrix:
         """Task t's rows, (nₜ, dₜ)."""

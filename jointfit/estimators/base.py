@@ -20,14 +20,17 @@ from jointfit.estimators import inputs, named_columns, old_pickles
 from jointfit.features.encoder import Encoder, Encoding
 from jointfit.heads.base import by_task
 from jointfit.methods.base import Fit, FitContext, Method, Params
+from jointfit.methods.recipe import Recipe
 from jointfit.model.blend import Blend
 from jointfit.model.member import Member
 from jointfit.model.model import Model
 from jointfit.schema.feature_columns import FeatureColumns
 from jointfit.schema.schema import Schema
 from jointfit.selection.search import tune
+from jointfit.selection.training_data import TrainingData
 from jointfit.solvers.task_threads import fit_threads
-from jointfit.training.recipe import Recipe, fit_member
+from jointfit.training.members import fit_member
+from jointfit.transforms.base import EncodedRows, TransformContext
 from jointfit.types import Array, Floats, Ints, Matrix
 from jointfit.wording import listed, quoted
 
@@ -82,19 +85,16 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
         method.check(params, tasks.problem, tasks.names, min(widths))
         # One matrix for all tasks is copied for each only where a search or the recipe must.
         repeated = all(X is tasks.blocks[0] for X in tasks.blocks)
-        plain = not method.absent(params) and Recipe.of(method, params).is_plain
+        plain = not method.absent(params) and not Recipe.of(method, params).is_costly
         if not (tasks.shared or method.per_task or (repeated and plain)):
             tasks = replace(tasks, blocks=(inputs.stacked(tasks.blocks),), shared=True)
 
         seed = inputs.seed_of(self.random_state)
         encoder = Encoder.identity(len(widths), tasks.shared or not method.per_task)
-
-        def encode(_: Encoding) -> tuple[Encoder, Tasks]:
-            return encoder, tasks
-
+        data = TrainingData(lambda _: (encoder, tasks), TransformContext(seed), Encoding())
         with fit_threads(tasks.n_values, self.n_jobs):
-            params = tune(method, encode, params, seed)
-            member = fit_member(method, params, encode, FitContext(seed))
+            params = tune(method, data, params)
+            member = fit_member(method, params, data, FitContext(seed))
         fit = member.fit
         for message in fit.warnings:
             kind = UserWarning if fit.diagnostics.converged else ConvergenceWarning
@@ -110,9 +110,9 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
         old = old_pickles.fitted_parts(state)
         super().__setstate__(vars(type(self)()) | state)
         if old is not None:
-            fit, feature_map, widths = old
+            fit, transforms, widths = old
             encoder = Encoder.identity(len(widths), fit.head.has_common_part)
-            parts = encoder, feature_map, fit, fit.loss.default_calibration()
+            parts = encoder, transforms, fit, fit.loss.default_calibration()
             self._model = self._model_of(Member(self._method.name, self.params_, *parts), widths)
 
     @abstractmethod
@@ -147,8 +147,11 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
         assert space is not None
         if task is None and not space.per_task:
             task = self.tasks_[0]
-        mapped = self._member.mapped
-        return self._answer(X, task, lambda X, task: by_task(space.transform, mapped(X), task))
+
+        def mapped(X: Matrix, task: Ints) -> Floats:
+            return by_task(space.transform, self._member.head_input(EncodedRows(X, task)), task)
+
+        return self._answer(X, task, mapped)
 
     @property
     def _member(self) -> Member:

@@ -17,6 +17,7 @@ from jointfit.heads.feature_space import FeatureSpace, LearnedFeatures
 from jointfit.heads.linear import LinearHead
 from jointfit.methods.base import Fit
 from jointfit.methods.mtfl import MTFL
+from jointfit.transforms.base import EncodedRows
 from jointfit.types import Floats, Ints, Matrix
 
 
@@ -71,9 +72,13 @@ class MTFLRegressor(RegressorMixin, _MTFLEstimator):
     def predict(self, X: Any, task: Any = None) -> Any:
         check_is_fitted(self)
         if task is None and self._by_column and not inputs.is_by_task(X):
-            return self._answer(
-                X, 0, lambda X, _: self._member.mapped(X) @ self.coef_.T + self.intercept_
-            )
+
+            def every_column(X: Matrix, task: Ints) -> Floats:
+                return (
+                    self._member.head_input(EncodedRows(X, task)) @ self.coef_.T + self.intercept_
+                )
+
+            return self._answer(X, 0, every_column)
         return self._answer(X, task, self._output)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None) -> float:
@@ -118,7 +123,7 @@ class MTFLClassifier(TaskClassifier, _MTFLEstimator):
         """(rows,) for two classes; else (rows, classes), with -inf for a class a task lacks."""
 
         def decide(X: Matrix, row_task: Ints) -> Floats:
-            scores = self._member.scores(X, row_task)
+            scores = self._member.pipeline.scores(EncodedRows(X, row_task), [])
             return scores[:, 0] if scores.shape[1] == 1 else scores
 
         return self._answer(X, task, decide)

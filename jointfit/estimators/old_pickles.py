@@ -11,10 +11,11 @@ from typing import Any
 
 import jointfit.api_types
 import jointfit.heads
-from jointfit.features import nystroem
 from jointfit.heads import feature_space, linear, semantic_space
 from jointfit.methods.base import Fit
 from jointfit.targets.losses import loss_named
+from jointfit.transforms import nystroem
+from jointfit.transforms.base import Transform
 
 sys.modules["jointfit.schemas"] = jointfit.api_types
 sys.modules["jointfit.stages"] = jointfit.heads
@@ -22,10 +23,11 @@ for _module in (feature_space, linear, nystroem, semantic_space):
     sys.modules[f"jointfit.stages.{_module.__name__.rpartition('.')[2]}"] = _module
 
 
-def fitted_parts(state: dict[str, Any]) -> tuple[Fit, nystroem.Nystroem | None, list[int]] | None:
-    """Take the fit, the feature map and the tasks' widths out of an old estimator's `state`."""
+def fitted_parts(state: dict[str, Any]) -> tuple[Fit, tuple[Transform, ...], list[int]] | None:
+    """Take the fit, the transforms and the tasks' widths out of an old estimator's `state`."""
     if "_fit" not in state:
         return None
     name = "logistic" if state["_fit"].probabilistic else "squared"
     fit = replace(state.pop("_fit"), loss=loss_named(name, len(state.get("classes_", ()))))
-    return fit, state.pop("_feature_map"), state.pop("_widths")
+    feature_map = state.pop("_feature_map")
+    return fit, (feature_map,) if feature_map else (), state.pop("_widths")

@@ -62,43 +62,46 @@ class ColumnEncoder(Stage, ABC):
 
 @dataclass(frozen=True, eq=False)
 class Numbers(ColumnEncoder):
-    """The ascending `columns`, with `means` for missing values and a flag for those in `gappy`."""
+    """The ascending `columns`, with `means` for missing values.
+
+    `has_missing` lists those of them that also get a flag for a missing value.
+    """
 
     kind = "numbers"
     columns: Ints
     means: Floats
-    gappy: Ints
+    has_missing: Ints
 
     @classmethod
     def fit(cls, X: Matrix, columns: Ints) -> Self:
         X = selected(X, columns)
         missing = np.isnan(stored_values(X))
-        gappy = columns_where(X, missing).astype(np.int64)
+        has_missing = columns_where(X, missing).astype(np.int64)
         known = np.full(len(columns), X.shape[0])
-        if len(gappy):
+        if len(has_missing):
             X, flags = _filled(X, np.zeros(len(columns)))
             known -= flags.sum(axis=0).astype(np.int64)
-        return cls(columns, X.sum(axis=0) / np.maximum(known, 1), gappy)
+        return cls(columns, X.sum(axis=0) / np.maximum(known, 1), has_missing)
 
     def with_gaps(self) -> Self:
-        """Leaves missing values in the `gappy` columns, instead of flagging them."""
+        """Leaves missing values in the `has_missing` columns, instead of flagging them."""
         means = self.means.copy()
-        means[self.gappy] = np.nan
-        return replace(self, means=means, gappy=self.gappy[:0])
+        means[self.has_missing] = np.nan
+        return replace(self, means=means, has_missing=self.has_missing[:0])
 
     def names(self, inputs: FeatureColumns) -> list[str]:
         names = [inputs.name(j) for j in self.columns.tolist()]
-        return names + [f"{names[k]} is missing" for k in self.gappy]
+        return names + [f"{names[k]} is missing" for k in self.has_missing]
 
     def sources(self, inputs: FeatureColumns) -> Ints:
-        return np.append(self.columns, self.columns[self.gappy])
+        return np.append(self.columns, self.columns[self.has_missing])
 
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
         X = selected(frame.numbers, self.columns)
-        if not len(self.gappy) and all_true(np.isfinite(stored_values(X))):
+        if not len(self.has_missing) and all_true(np.isfinite(stored_values(X))):
             return X
         X, flags = _filled(X, self.means)
-        return joined([X, flags[:, self.gappy]])
+        return joined([X, flags[:, self.has_missing]])
 
 
 @dataclass(frozen=True, eq=False)

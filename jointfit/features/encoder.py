@@ -10,14 +10,14 @@ from scipy import sparse
 from jointfit.archive import grouped, prefixed
 from jointfit.data.dataset import Dataset
 from jointfit.data.frame import Frame
+from jointfit.data.tasks import Tasks
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.errors import InputError
-from jointfit.features.columns import ColumnEncoder, Text, joined
+from jointfit.features.columns import ColumnEncoder, Text
 from jointfit.features.feature_set import FeatureSet, holds_counts
 from jointfit.features.scaling import is_dense
 from jointfit.features.text import Characters, Embedding, alternatives, text_columns
-from jointfit.features.time.columns import TimeFeatures, TimeUse
-from jointfit.schema.aligned import AlignedRows
+from jointfit.schema.aligned import AlignedRows, in_order
 from jointfit.schema.feature_columns import FeatureColumns, with_indices
 from jointfit.schema.schema import Schema
 from jointfit.stage import Stage
@@ -44,14 +44,12 @@ class Encoding:
         raw: for trees. Numbers keep their units and gaps, and a category is a column of codes.
         text: the form of the text columns: one of `TEXT_FORMS`, or the name of a text encoder.
         text_weight: multiplies their features.
-        time: what the time column is to give, if there is one.
     """
 
     nonnegative: bool = False
     raw: bool = False
     text: str = WORDS
     text_weight: float = 1.0
-    time: TimeUse | None = None
 
     @property
     def embeds(self) -> bool:
@@ -64,9 +62,8 @@ class Encoder(Stage):
 
     Attributes:
         shared: whether a feature means the same in every task.
-        bridged: it does although the tasks have columns of their own: the features are then the
-            embeddings of each task's texts, and nothing else.
-        time: the features of the time column, which follow those of `spaces`.
+        embedding_only: the tasks have columns of their own, but the features are shared, as they
+            are the embeddings of each task's texts and nothing else.
     """
 
     kind = "encoder"
@@ -74,8 +71,7 @@ class Encoder(Stage):
     shared: bool
     preprocess: Preprocess = "none"
     encoding: Encoding = Encoding()
-    bridged: bool = False
-    time: TimeFeatures | None = None
+    embedding_only: bool = False
 
     @classmethod
     def fit(
@@ -96,7 +92,7 @@ class Encoder(Stage):
             texts = [(frame, text_columns(frame)) for frame in frames]
             embedding = Embedding.fit(text_encoder, texts, encoding.nonnegative)
             spaces = tuple(_embedded_alone(embedding, frame) for frame in frames)
-            return replace(empty, spaces=spaces, shared=True, bridged=True)
+            return replace(empty, spaces=spaces, shared=True, embedding_only=True)
         (frame,), (inputs,) = frames, schema.spaces
         held = _held(dataset.layouts or [np.arange(inputs.width)], inputs)[:, inputs.n_numbers :]
         embeddings = [
@@ -118,61 +114,66 @@ class Encoder(Stage):
         elif rows.layout is not None:
             held = _held([rows.layout], rows.inputs)
             frame = _masked(frame, held, features.imputes(rows.inputs))
-        X = features.apply(frame, rows.inputs, warnings)
-        if self.time is None or (time := rows.local_time) is None:
-            return X
-        return joined([X, self.time.apply(rows.task, time, warnings)])
+        return features.apply(frame, rows.inputs, warnings)
 
-    def names(self, space: int, inputs: FeatureColumns) -> list[str]:
-        return self.spaces[space].names(inputs) + (self.time.names() if self.time else [])
-
-    def to_user_units(
-        self, space: int, W: Floats, intercepts: Floats
-    ) -> tuple[Floats, Floats, str]:
-        """Weights on the features before scaling, and a sentence on what they multiply."""
-        W, intercepts, units = self.spaces[space].to_user_units(W, intercepts)
-        if (time := self.time) is None:
-            return W, intercepts, units
-        own = W[-time.width :] * time.scale[:, None]
-        units += f" Those named `{time.column} (…)` multiply what the model derives from the time."
-        return np.vstack([W[: -time.width], own]), intercepts - time.shift @ own, units
+    def tasks_of(
+        self,
+        dataset: Dataset,
+        matched: Sequence[AlignedRows],
+        y: Floats,
+        n_classes: int,
+        warnings: list[str],
+    ) -> Tasks:
+        """`matched` are the data set's rows, and `y` its labels as numbers or class numbers."""
+        blocks, features = tuple(self.encode(rows, warnings) for rows in matched), self.spaces[0]
+        return Tasks(
+            dataset.task_names,
+            dataset.offsets,
+            (in_order(matched, blocks),) if self.shared else blocks,
+            self.shared,
+            y,
+            n_classes,
+            weights=dataset.weight,
+            base_score=None if dataset.exposure is None else np.log(dataset.exposure),
+            categorical=features.categorical(matched[0].inputs) if self.shared else (),
+            origin=features.origin(blocks[0].shape[1]) if self.shared else None,
+            time=dataset.local_time,
+        )
 
     def extended(self, new: Sequence[AlignedRows]) -> Self:
         """With features for these rows' tasks, where each task has its own."""
-        if self.bridged:
+        if self.embedding_only:
             added = [_embedded_alone(self.spaces[0].embeddings[0], rows.frame) for rows in new]
         else:
             added = [] if self.shared else [self._fit(rows.frame, rows.inputs) for rows in new]
         return replace(self, spaces=(*self.spaces, *added)) if added else self
 
     def take_tasks(self, order: Ints) -> Self:
-        taken = replace(self, time=self.time.take_tasks(order)) if self.time else self
-        if self.shared and not self.bridged:
-            return taken
-        return replace(taken, spaces=tuple(self.spaces[t] for t in order))
+        if self.shared and not self.embedding_only:
+            return self
+        return replace(self, spaces=tuple(self.spaces[t] for t in order))
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         spaces, arrays = [], dict[str, Array]()
         for k, features in enumerate(self.spaces):
-            settings, own = features.dump()
+            settings, tables = features.dump()
             spaces.append(settings)
-            arrays |= prefixed(f"encoder_{k}", own)
+            arrays |= prefixed(f"encoder_{k}", tables)
         settings = {"shared": self.shared, "preprocess": self.preprocess, "spaces": spaces}
-        if self.time is not None:
-            settings["time"], own = self.time.dump()
-            arrays |= prefixed("time", own)
-        return settings | {"encoding": asdict(self.encoding), "bridged": self.bridged}, arrays
+        return settings | {
+            "encoding": asdict(self.encoding),
+            "embedding_only": self.embedding_only,
+        }, arrays
 
     @classmethod
     def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
         groups, encoding = grouped(arrays), Encoding(**settings["encoding"])
         spaces = tuple(
-            FeatureSet.restore(own, groups[f"encoder_{k}"])
-            for k, own in enumerate(settings["spaces"])
+            FeatureSet.restore(space, groups[f"encoder_{k}"])
+            for k, space in enumerate(settings["spaces"])
         )
-        bridged = settings.get("bridged", False)
-        time = TimeFeatures.restore(own, groups["time"]) if (own := settings.get("time")) else None
-        return cls(spaces, settings["shared"], settings["preprocess"], encoding, bridged, time)
+        shared, embedding_only = settings["shared"], settings["embedding_only"]
+        return cls(spaces, shared, settings["preprocess"], encoding, embedding_only)
 
     def _fit(
         self, frame: Frame, inputs: FeatureColumns, texts: Sequence[ColumnEncoder] = ()

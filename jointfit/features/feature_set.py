@@ -190,21 +190,26 @@ class FeatureSet:
             return None
         return np.pad(-self.shift * self.scale, (0, width - len(self.shift)))
 
-    def to_user_units(self, W: Floats, intercepts: Floats) -> tuple[Floats, Floats, str]:
-        """Weights on the features before scaling, and a sentence on what they multiply."""
-        units = "Each weight multiplies its column's value."
+    def to_user_units(self, W: Floats, intercepts: Floats) -> tuple[Floats, Floats]:
+        """Weights on the features as they are before scaling."""
         if self.shift is None or self.scale is None:
-            return W, intercepts, units
+            return W, intercepts
         W = W.copy()
         W[: len(self.scale)] *= self.scale[:, None]
         W[len(self.scale) :] *= self.text_weight
+        return W, intercepts - self.shift @ W[: len(self.shift)]
+
+    @property
+    def units(self) -> str:
+        """In words, what the weights of `to_user_units` multiply."""
+        units = "Each weight multiplies its column's value."
         if any(isinstance(part, Category) for part in self.parts):
             units += " A weight named `column=value` counts where the column has that value."
         if self.embeddings:
             units += " An embedding is centred, and scaled to a mean squared length of 1."
         if not all(part.scaled or isinstance(part, Embedding) for part in self.parts):
             units += " A word's or a count's value is its tf-idf, in a row of unit length."
-        return W, intercepts - self.shift @ W[: len(self.shift)], units
+        return units
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         parts, arrays = [], dict[str, Array]()
@@ -223,8 +228,8 @@ class FeatureSet:
             Stage.named(part["kind"]).restore(part["settings"], groups[str(k)])
             for k, part in enumerate(settings["parts"])
         )
-        own = settings["dense"], settings.get("text_weight", 1.0)
-        return cls(parts, arrays.get("shift"), arrays.get("scale"), *own)
+        shift, scale = arrays.get("shift"), arrays.get("scale")
+        return cls(parts, shift, scale, settings["dense"], settings["text_weight"])
 
 
 def _parts(frame: Frame, inputs: FeatureColumns, category: type[Category]) -> list[ColumnEncoder]:

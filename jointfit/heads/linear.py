@@ -126,12 +126,6 @@ class LinearHead(ColumnHead):
         column[self.column_task, output] = np.arange(len(self.column_task))
         return column
 
-    def behind(self, linear_map: Floats) -> Self:
-        """The head for rows whose last features have yet to be multiplied by `linear_map`."""
-        d = len(self.W) - linear_map.shape[1]
-        W, common = (np.vstack([own[:d], linear_map @ own[d:]]) for own in (self.W, self.W_common))
-        return replace(self, W=W, W_common=common)
-
     def common_weights(self) -> tuple[Floats, Floats]:
         return self.W_common, self.intercepts_common
 

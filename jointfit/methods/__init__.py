@@ -1,7 +1,8 @@
 """The table of methods. Validation, search, OpenAPI, the commands and the console all read it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
+from importlib.metadata import entry_points
 from typing import Any
 
 from jointfit.api_types import MethodInfo
@@ -25,7 +26,7 @@ from jointfit.methods.rmtl import RMTL
 from jointfit.methods.temporal import Temporal
 from jointfit.methods.tsvm import TSVM
 
-METHODS: Mapping[str, Method[Any]] = {
+METHODS: dict[str, Method[Any]] = {
     method.name: method
     for method in (
         MTFL(),
@@ -48,6 +49,12 @@ METHODS: Mapping[str, Method[Any]] = {
         NMF(),
     )
 }
+
+
+def register(method: Method[Any]) -> None:
+    """Make a method from outside the library usable by its name, in this process."""
+    METHODS[method.name] = method
+    describe.cache_clear()
 
 
 def names_where(able: Callable[[Method[Any]], bool]) -> str:
@@ -85,3 +92,8 @@ def describe() -> list[MethodInfo]:
         )
         for method in METHODS.values()
     ]
+
+
+# An installed package can list its own `Method` classes, which every process then knows.
+for _plugin in entry_points(group="jointfit.methods"):
+    register(_plugin.load()())

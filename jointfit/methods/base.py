@@ -1,7 +1,9 @@
 """The contract between a method and everything that searches, stores or serves it."""
 
+import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar, get_args
 
@@ -9,10 +11,14 @@ from pydantic import ConfigDict, Field, field_validator
 
 from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import Tasks
+from jointfit.errors import InputError, JointfitError
 from jointfit.features.encoder import Encoding
-from jointfit.features.time.columns import TimeUse
 from jointfit.heads.base import Head, Space
+from jointfit.methods.auto import DataTraits, Entry, Role, TextKind
 from jointfit.targets.losses import Loss, loss_name
+from jointfit.transforms.base import Step
+from jointfit.transforms.recency import Recency
+from jointfit.transforms.time_features import TimeFeatures, TimeUse
 from jointfit.types import Array, Floats, Problem, Progress, no_progress
 from jointfit.validation import Checked, check_range
 
@@ -122,7 +128,7 @@ P = TypeVar("P", bound=Params)
 
 
 class Method(ABC, Generic[P]):
-    """One way to fit tasks. Subclass this in a module of its own and list it in `METHODS`."""
+    """One way to fit tasks. Subclass this in a module of its own, and `register` an instance."""
 
     name: ClassVar[str]
     summary: ClassVar[str]
@@ -140,26 +146,47 @@ class Method(ABC, Generic[P]):
     shares: ClassVar[bool] = True
     #: Whether its scores are linear in the features that it is given.
     linear: ClassVar[bool] = True
-    #: Whether its models predict no negative amount where no label was negative.
+    #: Whether its models predict nothing below zero where no label was negative.
     floors: ClassVar[bool] = False
     #: A parameter, such as a number of rounds, whose larger values go on from the smaller ones.
-    grows: ClassVar[str | None] = None
+    warm_start_param: ClassVar[str | None] = None
     #: Whether it honours `Tasks.weights`.
     takes_weights: ClassVar[bool] = False
     #: Whether it looks at any column but the time.
     uses_features: ClassVar[bool] = True
     #: Whether it can answer for a task that has no labels.
     fits_unlabelled_tasks: ClassVar[bool] = True
+    #: About how long its search takes, where that of a linear model takes 1.
+    cost: ClassVar[float] = 1.0
+    #: The forms of text on which `auto` tries it, unless the user lists it.
+    auto_text: ClassVar[tuple[TextKind, ...]] = ("words",)
+
+    def auto_entries(self, data: DataTraits) -> Iterable[Entry]:
+        """How `auto` is to try it on this data. By default it does only if the user lists it."""
+        return ()
+
+    def baselines(self, data: DataTraits) -> dict[Role, dict[str, Any]]:
+        """The roles that it fills on this data, such as a report's baseline, with parameters."""
+        return {}
 
     def encoding(self, params: P) -> Encoding:
         """The form in which it wants its features."""
         return Encoding(self.nonnegative)
 
+    def transforms(self, params: P) -> list[Step]:
+        """The transforms that its rows go through, in order. Extend the list to add one."""
+        steps = [Step(TimeFeatures, self.time_use(params))] if params.time_features else []
+        return steps + ([Step(Recency, params.half_life)] if params.half_life else [])
+
     def time_use(self, params: P) -> TimeUse:
         """What it wants of a time column."""
-        name = getattr(params, "loss", None)
-        is_log = any(loss.name == name and loss.link == "log" for loss in Loss.listed)
-        return TimeUse("shared" if self.shares else "own", is_log)
+        name, encoding = getattr(params, "loss", None), self.encoding(params)
+        return TimeUse(
+            history="shared" if self.shares else "separate",
+            log=any(loss.name == name and loss.link == "log" for loss in Loss.listed),
+            raw=encoding.raw,
+            nonnegative=encoding.nonnegative,
+        )
 
     def check(self, params: P, problem: Problem, names: Sequence[str], narrowest: int) -> None:
         """Raise `InputError` for parameters that cannot work, before any rows are loaded.
@@ -221,3 +248,26 @@ class Method(ABC, Generic[P]):
         """Bytes that a fit needs at the least, beyond the data: here, its weights."""
         widths = [X.shape[1] for X in tasks.blocks]
         return 8 * tasks.n_outputs * sum(widths) * (len(tasks) if tasks.shared else 1)
+
+
+@contextmanager
+def clear_errors(method: str) -> Iterator[None]:
+    """Turn whatever a fit raises into an `InputError`, which a search takes as one lost candidate.
+
+    A lack of memory is left to the worker, which owns the limit.
+    """
+    try:
+        yield
+    except (JointfitError, MemoryError):
+        raise
+    except Exception as error:
+        logging.getLogger("jointfit.fits").info("A fit of %s failed.", method, exc_info=True)
+        raise InputError(
+            f"`{method}` could not fit this data ({type(error).__name__}: {error}). Look for "
+            "extreme values in the data and the parameters, or use another method.",
+            code="fit_failed",
+        ) from error
+
+
+def overflow() -> InputError:
+    return InputError("The fit overflowed. Rescale the numbers, or use `preprocess: auto`.")

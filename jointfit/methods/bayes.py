@@ -3,14 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 from pydantic import Field
+from scipy.sparse import issparse
 
 from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import Tasks
 from jointfit.heads.linear import ColumnHead, LinearHead, append_columns
 from jointfit.heads.sparse_linear import SparseLinearHead, is_worth_sparse
+from jointfit.methods.auto import DataTraits, Entry, Role
 from jointfit.methods.base import Fit, FitContext, Method, NonlinearFeatures, SelfTraining
 from jointfit.methods.support.ridge import convergence_warnings, tolerance
 from jointfit.solvers.hierarchical.effects import (
@@ -29,6 +32,12 @@ from jointfit.solvers.hierarchical.standard_errors import standard_errors
 from jointfit.targets.losses import LossName, loss_name, loss_named
 from jointfit.targets.losses.data_fit import DataFit
 from jointfit.types import Array, Floats, Ints
+
+_LANDMARKS = 256
+#: Nonlinear features take 2 kB a row.
+_MOST_NONLINEAR_ROWS = 200_000
+#: Beside a table's columns, a text is also tried with this weight.
+_HEAVY_TEXT = 4.0
 
 
 class BayesParams(SelfTraining, NonlinearFeatures):
@@ -50,6 +59,37 @@ class Bayes(Method[BayesParams]):
     summary = "A hierarchical model that learns how much the tasks differ, with nothing to search."
     params = BayesParams
     takes_weights = True
+    auto_text = ("words", "characters", "embeddings", "none")
+
+    def auto_entries(self, data: DataTraits) -> Iterator[Entry]:
+        if not data.tasks.shared:
+            return
+        for entry in self._entries(data):
+            yield entry
+            if data.text not in (None, "none") and data.has_other_columns:
+                yield Entry(entry.rank, entry.params | {"text_weight": _HEAVY_TEXT})
+        is_forecast = data.is_dated and not (data.has_only_time or data.tasks.n_classes)
+        if is_forecast and data.can_share and data.text in (None, "words", "embeddings"):
+            # The others start from the recent level, which ages. This one follows the columns.
+            yield Entry(3, data.log_link | {"covariance": "diagonal", "time_features": False})
+
+    def _entries(self, data: DataTraits) -> Iterator[Entry]:
+        tasks, diagonal = data.tasks, dict[str, Any](covariance="diagonal")
+        if data.can_share:
+            every_form = {"covariance": ["isotropic", "diagonal", "full"]}
+            yield Entry(2, diagonal if data.has_only_time else every_form)
+        if data.log_link:
+            yield Entry(3, data.log_link | diagonal)
+        if data.can_self_train and data.text != "none":
+            # Guessed labels help with words far more often than with a table's few columns.
+            yield Entry(1 if data.is_wide else 3, {"self_training": True})
+        # RBF features fall back to the mean beyond the training dates.
+        is_suited = not (data.is_wide or issparse(tasks.X) or data.is_dated)
+        if is_suited and 100 <= data.n_labelled <= len(tasks.y) <= _MOST_NONLINEAR_ROWS:
+            yield Entry(6, diagonal | {"nonlinear_features": _LANDMARKS})
+
+    def baselines(self, data: DataTraits) -> dict[Role, dict[str, Any]]:
+        return {"linear": {}} if data.tasks.shared else {}
 
     def candidates(self, tasks: Tasks, params: BayesParams) -> list[BayesParams]:
         wide = is_wide(tasks)

@@ -13,15 +13,16 @@ from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import UNSEEN, Tasks
 from jointfit.features.columns import joined
 from jointfit.features.encoder import Encoding
-from jointfit.features.time.columns import TimeUse
 from jointfit.heads.base import Head
 from jointfit.heads.trees import TASK, BoostedHead, Factor, level_codes
+from jointfit.methods.auto import DataTraits, Entry, Role
 from jointfit.methods.base import Fit, FitContext, Method, Params
 from jointfit.solvers.trees.boosting import Boosting, Effects
 from jointfit.solvers.trees.effects import level_means, prior_rows
 from jointfit.solvers.trees.forest import MAX_LEAVES, Forest
 from jointfit.solvers.trees.task_covariates import TaskCovariates
 from jointfit.targets.losses import Loss, LossName, loss_name, loss_named
+from jointfit.transforms.time_features import TimeUse
 from jointfit.types import Floats, Ints, Matrix, Problem
 
 #: A category with more levels than this is treated as the task is.
@@ -38,6 +39,8 @@ _STRIDE, _QUICKEST_RATE = 2, 0.25
 _MOST_MEANS = 8
 #: LightGBM's own `cat_smooth`, and the value that lets it split off a level of any size.
 _USUAL_SMOOTHING, _LEAST_SMOOTHING = 10.0, 1.0
+#: Boosted trees as users would otherwise fit them: the task is a category, and has no effect.
+_PLAIN_TREES: dict[str, Any] = {"levels": "categories", "effects": False, "n_leaves": [4, 24]}
 
 
 class BoostParams(Params):
@@ -80,13 +83,34 @@ class Boost(Method[BoostParams]):
     takes_weights = True
     linear = False
     floors = True
-    grows = "n_trees"
+    warm_start_param = "n_trees"
+    cost = 3
+    auto_text = ("none",)
+
+    def auto_entries(self, data: DataTraits) -> Iterator[Entry]:
+        if not data.suits_trees:
+            return
+        if not data.has_only_time:
+            yield Entry(4, _PLAIN_TREES)
+            yield Entry(4, {"levels": "hidden", "n_leaves": 4})
+            yield Entry(4, {"levels": "means", "effects": False, "n_leaves": 8})
+            if data.log_link:  # A category can then scale the label, not just shift it.
+                yield Entry(4, data.log_link | {"levels": "categories", "n_leaves": 8})
+            else:
+                yield Entry(4, {"levels": "hidden", "n_leaves": 16})
+        if data.is_dated:
+            # With the time as their only column, more trees than these learn past dates by heart.
+            few = {"n_trees": [8, 20, 45, 100]} if data.has_only_time else {}
+            yield Entry(4, {"levels": "hidden", "n_leaves": 8, **data.recent, **few})
+
+    def baselines(self, data: DataTraits) -> dict[Role, dict[str, Any]]:
+        return {"boosted": _PLAIN_TREES} if data.is_table else {}
 
     def encoding(self, params: BoostParams) -> Encoding:
         return Encoding(raw=True)
 
     def time_use(self, params: BoostParams) -> TimeUse:
-        return super().time_use(params)._replace(start="if_close" if params.effects else "never")
+        return super().time_use(params)._replace(offset="if_close" if params.effects else "never")
 
     def check(
         self, params: BoostParams, problem: Problem, names: Sequence[str], narrowest: int

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +11,7 @@ from scipy import sparse
 from jointfit.data.tasks import Tasks
 from jointfit.heads.linear import ColumnHead, LinearHead, TaskwiseHead, append_columns
 from jointfit.heads.sparse_linear import SparseLinearHead, is_worth_sparse
+from jointfit.methods.auto import DataTraits, Entry, Role
 from jointfit.methods.base import Fit, FitContext
 from jointfit.methods.support.ridge import RidgeMethod, RidgeParams, ridge_fits
 from jointfit.solvers.matrices import n_stored
@@ -22,6 +24,23 @@ class Independent(RidgeMethod):
     per_task = True
     shares = False
     fits_unlabelled_tasks = False
+    auto_text = ("words", "characters", "embeddings")
+
+    def auto_entries(self, data: DataTraits) -> Iterator[Entry]:
+        """Where the tasks share no features it is the main candidate, and is tried in more ways."""
+        for recency in [{}] if data.tasks.shared else [{}, data.recent]:
+            yield Entry(5, recency)
+            if data.can_self_train:
+                yield Entry(4, recency | {"self_training": True})
+            if data.log_link and not data.tasks.shared:
+                yield Entry(5, recency | data.log_link)
+
+    def baselines(self, data: DataTraits) -> dict[Role, dict[str, Any]]:
+        roles: dict[Role, dict[str, Any]] = {"independent": {}}
+        if data.tasks.n_classes:
+            # It tells what the unlabelled rows gave from what sharing gave.
+            roles["self_trained"] = {"self_training": True}
+        return roles if data.tasks.shared else roles | {"linear": {}}
 
     def path(
         self, tasks: Tasks, candidates: Sequence[RidgeParams], context: FitContext

@@ -11,6 +11,7 @@ from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
 from jointfit.heads.feature_space import FeatureSpace, LearnedFeatures, SelectedFeatures
 from jointfit.heads.linear import LinearHead
+from jointfit.methods.auto import DataTraits, Entry
 from jointfit.methods.base import Fit, FitContext, NonlinearFeatures, SelfTraining
 from jointfit.methods.support.convex import (
     ConvexMethod,
@@ -29,6 +30,11 @@ from jointfit.types import Floats, Problem
 IDENTITY_SHARE = 0.05
 #: With so many labels for each common weight, the ridge on those is not worth a search.
 _ROWS_A_MEAN = 50
+#: It works on every weight of every task, unless the labels are few. Past both limits, its search
+#: takes three times as long as all the other candidates of `auto` together.
+_MOST_WEIGHTS, _FEW_LABELS = 250_000, 2500
+#: In a table of so many labels, it adds nothing to the hierarchical model and the trees.
+_AMPLE_LABELS = 1000
 _NORMS = {"trace": TraceNorm(), "l21": FeatureNorm()}
 
 
@@ -57,6 +63,18 @@ class MTFL(ConvexMethod[MTFLParams]):
     params = MTFLParams
     searched = ("gamma", "gamma_mean")
     has_space = True
+    cost = 1.5
+
+    def auto_entries(self, data: DataTraits) -> Iterator[Entry]:
+        tasks = data.tasks
+        # On words alone it would take most of the job's time, and share no better than the others.
+        only_text = data.text and not data.has_other_columns and self.name not in data.requested
+        if not data.can_share or data.has_only_time or only_text:
+            return
+        few_weights = len(tasks) * tasks.n_outputs * tasks.X.shape[1] <= _MOST_WEIGHTS
+        is_affordable = few_weights or data.n_labelled <= _FEW_LABELS
+        if data.n_labelled < _AMPLE_LABELS if data.suits_trees else is_affordable:
+            yield Entry(2, {"shared_mean": True})
 
     def check(
         self, params: MTFLParams, problem: Problem, names: Sequence[str], narrowest: int

@@ -12,6 +12,7 @@ from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import Tasks
 from jointfit.heads.linear import ColumnHead, append_columns
 from jointfit.heads.semantic_space import SemanticSpace
+from jointfit.methods.auto import DataTraits, Entry
 from jointfit.methods.base import Fit, FitContext, SelfTraining
 from jointfit.methods.support.grids import (
     affordable,
@@ -91,6 +92,14 @@ class MTNMF(TaskwiseMethod[MTNMFParams]):
     nonnegative = True
     has_space = True
     takes_weights = True
+    cost = 3
+
+    def auto_entries(self, data: DataTraits) -> Iterator[Entry]:
+        """It works through the tasks one by one, which on more data would take minutes."""
+        tasks = data.tasks
+        is_modest = len(tasks) <= 500 and tasks.n_values <= 5_000_000
+        if not tasks.shared and tasks.n_classes and len(tasks) > 1 and is_modest:
+            yield Entry(5, {})
 
     def check(
         self, params: MTNMFParams, problem: Problem, names: Sequence[str], narrowest: int

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from jointfit.data.tasks import Tasks
 from jointfit.heads.linear import PooledHead
+from jointfit.methods.auto import DataTraits, Entry, Role
 from jointfit.methods.base import Fit, FitContext
 from jointfit.methods.support.ridge import RidgeMethod, RidgeParams, ridge_fits
 from jointfit.types import Floats, Ints
@@ -15,6 +17,20 @@ from jointfit.types import Floats, Ints
 class Pooled(RidgeMethod):
     name = "pooled"
     summary = "One ridge or logistic regression for all tasks: best when they do not differ."
+    cost = 0.5
+    auto_text = ("words", "characters", "embeddings")
+
+    def auto_entries(self, data: DataTraits) -> Iterator[Entry]:
+        if not data.tasks.shared:
+            return
+        for recency in ({}, data.recent):
+            yield Entry(2, recency)
+            if data.can_self_train:
+                # Guessed labels help with words far more often than with a table's few columns.
+                yield Entry(1 if data.is_wide else 3, recency | {"self_training": True})
+
+    def baselines(self, data: DataTraits) -> dict[Role, dict[str, Any]]:
+        return {"pooled": {}} if data.tasks.shared else {}
 
     def path(
         self, tasks: Tasks, candidates: Sequence[RidgeParams], context: FitContext

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from jointfit.model.member import Member
 from jointfit.schema.aligned import AlignedRows, in_order
 from jointfit.targets.calibration import Calibration
 from jointfit.targets.losses import Loss
-from jointfit.types import Floats, Ints, Matrix
+from jointfit.transforms.base import EncodedRows, Transform, Transformed
+from jointfit.types import Floats, Ints
 
 #: Rows are scored in blocks, so that no dense array on the way has many more cells than this.
 _BLOCK_CELLS = 1 << 21
@@ -45,9 +46,18 @@ def output_of(margins: Floats, calibration: Calibration | None, floor: float | N
     return margins[:, 0] if floor is None else np.maximum(margins[:, 0], floor)
 
 
+class WeightedMember(NamedTuple):
+    """A member's part in some rows: its weight or their (n, 1) weights, its input and scores."""
+
+    member: Member
+    weight: float | Floats
+    inputs: EncodedRows
+    scores: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """Members whose weights sum to one. Members that encode alike hold the same encoder.
+    """Members whose weights sum to one. Those that prepare rows alike share the steps for it.
 
     Attributes:
         calibration: of the mean margin, where several members weigh on classes.
@@ -63,6 +73,10 @@ class Blend:
     @cached_property
     def encoders(self) -> list[Encoder]:
         return list(dict.fromkeys(member.encoder for member in self.members))
+
+    @cached_property
+    def transforms(self) -> list[Transform]:
+        return list(dict.fromkeys(step for member in self.members for step in member.transforms))
 
     @cached_property
     def text_encoders(self) -> list[TextEncoder]:
@@ -82,14 +96,12 @@ class Blend:
     @cached_property
     def borrowed_weights(self) -> list[float] | None:
         """The members' weights for a task with no labels; None if no member can answer for it."""
-        weights = np.array([member.weight * member.borrows for member in self.members])
+        weights = np.array([member.weight * member.answers_new_tasks for member in self.members])
         if not weights.any():
-            weights[next((k for k, m in enumerate(self.members) if m.borrows), slice(0))] = 1
+            weights[
+                next((k for k, m in enumerate(self.members) if m.answers_new_tasks), slice(0))
+            ] = 1
         return (weights / weights.sum()).tolist() if weights.any() else None
-
-    @property
-    def explains(self) -> bool:
-        return all(member.fit.head.explains for member in self.members)
 
     def labels_of(self, rows: AlignedRows) -> Ints:
         """(n,) how many labels each row's task has."""
@@ -123,24 +135,21 @@ class Blend:
         else:
             yield from (rows.take(slice(start, start + step)) for start in range(0, n, step))
 
-    def weighted(
-        self, rows: AlignedRows, warnings: list[str]
-    ) -> list[tuple[Member, float | Floats, Matrix]]:
-        """Each member that has a say in these rows, its weight or (n, 1) weights, and its input."""
-        encoded: dict[Encoder, Matrix] = {}
-        found = []
-        for member, weight in self._voices(rows.task):
-            if (X := encoded.get(encoder := member.encoder)) is None:
-                X = encoded[encoder] = encoder.encode(rows, warnings)
-            found.append((member, weight, X))
-        return found
+    def scored(self, rows: AlignedRows, warnings: list[str]) -> Iterator[WeightedMember]:
+        """Each member that weighs on these rows, with its input and its scores."""
+        encoded: dict[Encoder, EncodedRows] = {}
+        transformed: Transformed = {}
+        for member, weight in self._weights(rows.task):
+            if (inputs := encoded.get(member.encoder)) is None:
+                inputs = encoded[member.encoder] = member.encode(rows, warnings)
+            scores = member.pipeline.scores(inputs, warnings, transformed)
+            if rows.exposure is not None:
+                scores = scores + np.log(rows.exposure)[:, None]
+            yield WeightedMember(member, weight, inputs, scores)
 
     def _output(self, rows: AlignedRows, warnings: list[str]) -> Floats:
         total: Floats | None = None
-        for member, weight, X in self.weighted(rows, warnings):
-            scores = member.scores(X, rows.task)
-            if rows.exposure is not None:
-                scores = scores + np.log(rows.exposure)[:, None]
+        for member, weight, _, scores in self.scored(rows, warnings):
             if member.calibration is not None and self.calibration is None:
                 return member.calibration.probabilities(scores)
             share = margin(scores, member.fit.loss, member.calibration)
@@ -150,34 +159,33 @@ class Blend:
         assert total is not None
         return output_of(total, self.calibration, self.floor)
 
-    def _voices(self, task: int | Ints) -> Sequence[tuple[Member, float | Floats]]:
-        """The members that have a say, and their weights. A task without labels has others."""
-        usual, borrowed = self._usual_voices, self._borrowed_voices
-        if borrowed is None or self.task_labels is None:
+    def _weights(self, task: int | Ints) -> Sequence[tuple[Member, float | Floats]]:
+        """The members of some weight, with that weight. A task without labels has others."""
+        usual, cold_start = self._usual_weights, self._cold_start
+        if cold_start is None or self.task_labels is None:
             return usual
         if isinstance(task, int):
-            return usual if task != UNSEEN and self.task_labels.item(task) else borrowed
+            return usual if task != UNSEEN and self.task_labels.item(task) else cold_start
         bare = (task == UNSEEN) | (self.task_labels[task] == 0)
         if bare.all() or not bare.any():
-            return borrowed if bare.all() else usual
+            return cold_start if bare.all() else usual
         weights = zip(self.members, self.borrowed_weights or (), strict=True)
         return [(m, np.where(bare, weight, m.weight)[:, None]) for m, weight in weights]
 
     @cached_property
-    def _usual_voices(self) -> list[tuple[Member, float]]:
+    def _usual_weights(self) -> list[tuple[Member, float]]:
         return [(member, member.weight) for member in self.members if member.weight]
 
     @cached_property
-    def _borrowed_voices(self) -> list[tuple[Member, float]] | None:
+    def _cold_start(self) -> list[tuple[Member, float]] | None:
         """None unless they differ from the usual."""
         weights = zip(self.members, self.borrowed_weights or (), strict=False)
-        voices = [(member, weight) for member, weight in weights if weight]
-        return voices if voices and voices != self._usual_voices else None
+        pairs = [(member, weight) for member, weight in weights if weight]
+        return pairs if pairs and pairs != self._usual_weights else None
 
     @cached_property
     def _block_rows(self) -> int:
         widths = [member.fit.head.row_cells for member in self.members]
-        widths += [4 * len(m.feature_map.landmarks) for m in self.members if m.feature_map]
+        widths += [transform.row_cells for transform in self.transforms]
         widths += [features.dense_width for e in self.encoders for features in e.spaces]
-        widths += [4 * encoder.time.width for encoder in self.encoders if encoder.time]
         return max(_BLOCK_CELLS // max(widths), 16)

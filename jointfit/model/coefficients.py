@@ -1,5 +1,7 @@
 """A linear model's weights as the user would write them down."""
 
+from typing import Any
+
 import numpy as np
 
 from jointfit.api_types import Coefficients, ModelInfo, Output, Weights
@@ -13,7 +15,8 @@ from jointfit.types import Floats, Label
 
 def linear_member(blend: Blend) -> Member | None:
     """The heaviest member with a weight for each column; in the label's own units if one is."""
-    linear = [m for m in blend.heaviest_first if not m.feature_map and m.fit.head.task_weights(0)]
+    linear = [m for m in blend.heaviest_first if m.fit.head.task_weights(0)]
+    linear = [m for m in linear if all(transform.has_coefficients for transform in m.transforms)]
     return min(linear, key=lambda member: member.fit.loss.link == "log", default=None)
 
 
@@ -21,16 +24,16 @@ def coefficients_of(info: ModelInfo, schema: Schema, blend: Blend, task: int) ->
     """Weights that add up to a member's prediction, or to its calibrated log-odds."""
     if (member := linear_member(blend)) is None:
         message = f"A model of `{info.method}` is not linear, so it has no coefficients."
-        if blend.members[0].feature_map:
+        if blend.members[0].params.get("nonlinear_features"):
             message = (
                 "This model has `nonlinear_features`, so no weights by column describe it. "
                 "Submit its method and params again without them for a linear model."
             )
         raise ConflictError(message, code="not_linear")
     head, calibration = member.fit.head, member.calibration
-    encoder, space, own = member.encoder, schema.space(task), head.task_weights(task)
-    assert own is not None
-    W, intercepts, outputs = own
+    features, found = member.encoder.spaces[schema.space(task)], head.task_weights(task)
+    assert found is not None
+    W, intercepts, outputs = found
     scale, bias = (calibration.scale, calibration.bias) if calibration else (1.0, 0.0)
     labels: list[Label | None] = [None]
     meaning = "the log of the prediction" if member.fit.loss.link == "log" else "the prediction"
@@ -41,41 +44,41 @@ def coefficients_of(info: ModelInfo, schema: Schema, blend: Blend, task: int) ->
     elif info.classes:
         labels, meaning = [info.classes[k] for k in outputs], "each class's score under a softmax"
 
-    names = encoder.names(space, schema.inputs(task))
-    W, intercepts, units = encoder.to_user_units(space, scale * W, scale * intercepts + bias)
-    start = np.zeros((len(W), 1))
-    if encoder.time and encoder.time.starts:
-        start[-2:] = 1
-    W = W + start
+    names = member.feature_names(schema.space(task), schema.inputs(task))
+    n_encoded = len(names) - len(member.pipeline.feature_names())
 
-    def weights(matrix: Floats, constants: Floats, k: int) -> Weights:
-        named = dict(zip(names, matrix[:, k].tolist(), strict=True))
-        return Weights(intercept=float(constants[k]), weights=named)
+    def in_user_units(W: Floats, intercepts: Floats, task: int) -> Floats:
+        """(1 + features, outputs), with the intercepts first."""
+        W, intercepts = member.pipeline.to_user_units(scale * W, scale * intercepts + bias, task)
+        W[:n_encoded], intercepts = features.to_user_units(W[:n_encoded], intercepts)
+        return np.vstack([intercepts, W])
 
-    listed = [
-        Output(label=label, **dict(weights(W, intercepts, k))) for k, label in enumerate(labels)
-    ]
-    common = head.common_weights()
-    if common is not None:
-        W0, b0, _ = encoder.to_user_units(
-            space, scale * common[0][:, outputs], scale * common[1][outputs] + bias
-        )
-        W0 = W0 + start
-        if not METHODS[member.method].shares:
-            W0, b0 = np.zeros_like(W0), np.zeros_like(b0)
-        for k, output in enumerate(listed):
-            output.common, output.deviation = (
-                weights(W0, b0, k),
-                weights(W - W0, intercepts - b0, k),
-            )
+    def errors_in_user_units(errors: Floats, task: int) -> Floats:
+        """The change of units is affine, and the intercept's error is already taken at zero."""
+        W, intercepts = errors[1:], errors[0]
+        origin = in_user_units(0 * W, 0 * intercepts, task)
+        moved = in_user_units(W, 0 * intercepts, task)
+        moved[0] = in_user_units(0 * W, intercepts, task)[0]
+        return np.abs(moved - origin)
+
+    columns = {"": in_user_units(W, intercepts, task)}
+    if (common := head.common_weights()) is not None:
+        shared = in_user_units(common[0][:, outputs], common[1][outputs], task)
+        columns["common"] = shared if METHODS[member.method].shares else np.zeros_like(shared)
+        columns["deviation"] = columns[""] - columns["common"]
     if errors := METHODS[member.method].standard_errors(member.fit, task):
-        of_task, of_common = (
-            (encoder.to_user_units(space, each[1:], each[0])[0], each[0])
-            for each in abs(scale) * np.array(errors)
-        )
-        for k, output in enumerate(listed):
-            output.standard_errors = weights(*of_task, k)
-            output.common_standard_errors = weights(*of_common, k)
+        columns["standard_errors"] = errors_in_user_units(errors[0], task)
+        columns["common_standard_errors"] = errors_in_user_units(errors[1], task)
+
+    listed = []
+    for k, label in enumerate(labels):
+        parts: dict[str, Any] = {
+            part: Weights(intercept=values[0], weights=dict(zip(names, values[1:], strict=True)))
+            for part, matrix in columns.items()
+            for values in [matrix[:, k].tolist()]
+        }
+        listed.append(Output(label=label, **dict(parts.pop("")), **parts))
+    units = " ".join(filter(None, [features.units, *(t.units for t in member.transforms)]))
     return Coefficients(
         task=info.tasks[task],
         units=f"{units} With the intercept they sum to {meaning}.",

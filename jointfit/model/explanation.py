@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,8 +13,7 @@ from jointfit.display import result_frames
 from jointfit.display.result_frames import RowKeys
 from jointfit.errors import ConflictError, LimitError
 from jointfit.features.columns import joined, summed_by
-from jointfit.model.blend import Blend
-from jointfit.model.member import Member
+from jointfit.model.blend import Blend, WeightedMember
 from jointfit.schema.aligned import AlignedRows, in_order
 from jointfit.schema.schema import Schema
 from jointfit.targets.calibration import Calibration
@@ -53,16 +52,6 @@ class Explanation:
         return result_frames.of_explanation(self, self.keys)
 
 
-class WeightedMember(NamedTuple):
-    """A member's say in some rows: (n, 1) weights, its input, and (n, outputs) scores."""
-
-    member: Member
-    weight: Floats
-    X: Matrix
-    scores: Floats
-    reference: Floats
-
-
 @dataclass(frozen=True)
 class Explainer:
     """For rows in these `groups`. With two classes, `positive` is the one to explain."""
@@ -74,10 +63,10 @@ class Explainer:
     positive: int
 
     def __post_init__(self) -> None:
-        if not self.blend.explains:
+        if opaque := [m.method for m in self.blend.members if not m.fit.head.explains]:
             raise ConflictError(
-                "`mtda` predicts by the nearest labelled row, which gives no contribution "
-                "for each column. Every other method does.",
+                f"A model of `{opaque[0]}` cannot say what each column adds to a prediction. "
+                "Train with another method.",
                 code="no_explanation",
             )
 
@@ -128,113 +117,88 @@ class Explainer:
     @property
     def _role_columns(self) -> list[str]:
         """The time's, if the model uses it, and then the exposure's."""
-        dated = any(encoder.time for encoder in self.blend.encoders)
+        dated = any(member.pipeline.uses_time for member in self.blend.members)
         carried = self.schema.carried_columns.items()
         return [name or role for role, name in carried if dated or role != "time"]
 
     def _split(self, rows: AlignedRows, place: Ints) -> tuple[Floats, Matrix]:
         """`place` is among `columns`: for each of the rows' own, and then for each role's."""
         n, inputs, width = len(rows.frame), rows.inputs, len(self.columns) - 1
-        exposure = np.zeros((n, 1)) if rows.exposure is None else np.log(rows.exposure)[:, None]
-        voices = []
-        for member, weight, X in self.blend.weighted(rows, []):
-            scores = member.scores(X, rows.task) + exposure
-            time = member.encoder.time
-            start = time.shift[-2:].sum() if time and time.starts else 0.0
-            reference = np.broadcast_to(_reference(member) + start, scores.shape)
-            voices.append(WeightedMember(member, weight * np.ones((n, 1)), X, scores, reference))
-        own = np.zeros(n)
+        members = [
+            scored._replace(weight=scored.weight * np.ones((n, 1)))
+            for scored in self.blend.scored(rows, [])
+        ]
+        of_task = np.zeros(n)
         if not self.n_classes:
-            base, mixes = self._amounts(voices)
+            base, mixes = self._regression(members)
         elif self.n_classes == 2:
-            (odds, slopes), sign = self._log_odds(voices), 1 if self.positive else -1
+            (odds, slopes), sign = self._log_odds(members), 1 if self.positive else -1
             base, mixes = sign * odds[:, 0], [sign * slope for slope in slopes]
         else:
-            base, mixes, own = self._likeliest(voices, self.blend.output([rows], []))
+            base, mixes, of_task = self._likeliest(members, self.blend.output([rows], []))
 
         total = sparse.csr_array((n, width))
-        for (member, _, X, _, _), mix in zip(voices, mixes, strict=True):
-            terms, of_task = _contributions(member, X, np.broadcast_to(rows.task, n), mix)
+        for (member, _, encoded, scores), mix in zip(members, mixes, strict=True):
+            terms = member.pipeline.contributions(encoded, mix * np.isfinite(scores))
             features = member.encoder.spaces[rows.space]
-            if (time := member.encoder.time) is not None:
-                dated, terms = terms[:, -time.width :].toarray(), terms[:, : -time.width]
-                if time.starts:
-                    dated[:, -2:] += mix * time.start_terms(X)
-                of_task = of_task + dated[:, time.is_level].sum(axis=1)
-                of_time = dated[:, ~time.is_level].sum(axis=1, keepdims=True)
-                total += summed_by(of_time, place[[inputs.width]], width)
-            terms = features.by_column(terms, rows.frame, inputs)
-            total, own = total + summed_by(terms, place, width), own + of_task
+            total += summed_by(features.by_column(terms.features, rows.frame, inputs), place, width)
+            of_task = of_task + terms.task
+            if member.pipeline.uses_time:
+                total += summed_by(terms.time[:, None], place[[inputs.width]], width)
         if rows.exposure is not None:
-            total += summed_by(exposure * sum(mixes), place[-1:], width)
-        return base, joined([total, own[:, None]])
+            total += summed_by(np.log(rows.exposure)[:, None] * sum(mixes), place[-1:], width)
+        return base, joined([total, of_task[:, None]])
 
-    def _amounts(self, voices: Sequence[WeightedMember]) -> tuple[Floats, list[Floats]]:
+    def _regression(self, members: Sequence[WeightedMember]) -> tuple[Floats, list[Floats]]:
         """The base, and how much of it each unit of a member's score is worth."""
         if self.link == "log":
-            return voices[0].reference[:, 0], [voices[0].weight]
-        base, total, mixes = np.zeros_like(voices[0].scores), np.zeros_like(voices[0].scores), []
-        for member, weight, _, scores, reference in voices:
+            return _reference(members[0])[:, 0], [np.asarray(members[0].weight)]
+        base, total, mixes = np.zeros_like(members[0].scores), np.zeros_like(members[0].scores), []
+        for scored in members:
+            (member, weight, _, scores), reference = scored, _reference(scored)
             start, end = member.fit.loss.mean(reference), member.fit.loss.mean(scores)
             base, total = base + weight * start, total + weight * end
             flat = np.abs(scores - reference) < 1e-9
             slope = np.where(flat, start, (end - start) / (scores - reference))
-            mixes.append(weight * slope if member.fit.loss.link == "log" else weight)
+            mixes.append(weight * slope if member.fit.loss.link == "log" else np.asarray(weight))
         if (floor := self.blend.floor) is not None:
             raised, low = np.maximum(base, floor), total < floor
             kept = np.where(low, np.where(base > floor, (floor - base) / (total - base), 0), 1)
             base, mixes = np.where(low, raised, base), [kept * mix for mix in mixes]
         return base[:, 0], mixes
 
-    def _log_odds(self, voices: Sequence[WeightedMember]) -> tuple[Floats, list[Floats]]:
+    def _log_odds(self, members: Sequence[WeightedMember]) -> tuple[Floats, list[Floats]]:
         """The (n, outputs) calibrated scores at the reference, and each member's slope."""
         outer = self.blend.calibration or Calibration()
-        base, slopes = np.full_like(voices[0].scores, outer.bias), []
-        for member, weight, _, _, reference in voices:
-            own = member.calibration
-            assert own is not None
-            base += outer.scale * weight * (own.scale * reference + own.bias)
-            slopes.append(outer.scale * weight * own.scale)
+        base, slopes = np.full_like(members[0].scores, outer.bias), []
+        for scored in members:
+            inner, weight = scored.member.calibration, np.asarray(scored.weight)
+            assert inner is not None
+            base += outer.scale * weight * (inner.scale * _reference(scored) + inner.bias)
+            slopes.append(outer.scale * weight * inner.scale)
         return base, slopes
 
     def _likeliest(
-        self, voices: Sequence[WeightedMember], probabilities: Floats
+        self, members: Sequence[WeightedMember], probabilities: Floats
     ) -> tuple[Floats, list[Floats], Floats]:
         """For the log of the largest probability, by its mean slope on the way from the reference.
 
         The last array is what the task adds by lacking some of the classes.
         """
-        start, slopes = self._log_odds(voices)
+        start, slopes = self._log_odds(members)
         end = np.log(np.maximum(probabilities, _LEAST_PROBABILITY))
         points, weights = np.polynomial.legendre.leggauss(16)
         mix = (end.argmax(axis=1)[:, None] == np.arange(end.shape[1])).astype(np.float64)
         for t, w in zip((points + 1) / 2, weights / 2, strict=True):
             mix -= w * softmax(start + t * (end - start), axis=1)
         moved = sum(
-            slope * np.where(np.isneginf(voice.scores), 0, voice.scores - voice.reference)
-            for voice, slope in zip(voices, slopes, strict=True)
+            slope * np.where(np.isneginf(scored.scores), 0, scored.scores - _reference(scored))
+            for scored, slope in zip(members, slopes, strict=True)
         )
         base = end.max(axis=1) - (mix * (end - start)).sum(axis=1)
         return base, [slope * mix for slope in slopes], (mix * (end - start - moved)).sum(axis=1)
 
 
-def _reference(member: Member) -> Floats | float:
-    """The scores from which a member's contributions count."""
-    head, added = member.fit.head, member.feature_map
-    if added is None or (common := head.common_weights()) is None:
-        return head.reference_scores()
-    return common[1] + added.at_zero @ common[0][-added.n_added :]
-
-
-def _contributions(member: Member, X: Matrix, task: Ints, mix: Floats) -> tuple[Matrix, Floats]:
-    """As `Head.contributions`, with nonlinear features credited to the columns behind them."""
-    head, added, (n, d) = member.fit.head, member.feature_map, X.shape
-    if added is None:
-        return head.contributions(X, task, mix)
-    # What a feature of 1 contributes is its weight.
-    terms, own = head.contributions(joined([X, np.ones((n, added.n_added))]), task, mix)
-    weights = terms[:, d:].toarray()
-    own += weights @ added.at_zero
-    has = np.isfinite(member.scores(X, task))
-    own -= (has * mix * (_reference(member) - head.reference_scores())).sum(axis=1)
-    return terms[:, :d] + added.contributions(X, weights), own
+def _reference(scored: WeightedMember) -> Floats:
+    """The scores from which a member's contributions count, for each row."""
+    return np.broadcast_to(scored.member.pipeline.reference_scores(), scored.scores.shape)

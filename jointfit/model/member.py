@@ -1,23 +1,23 @@
-"""One fitted method, with all that takes matched rows to its scores."""
+"""One fitted method, with all that takes a model's columns to its scores."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 from jointfit.api_types import MemberInfo
-from jointfit.features.columns import joined
 from jointfit.features.encoder import Encoder
-from jointfit.features.nystroem import Nystroem
-from jointfit.heads.linear import LinearHead
 from jointfit.methods import METHODS
 from jointfit.methods.base import Fit
+from jointfit.schema.aligned import AlignedRows
+from jointfit.schema.feature_columns import FeatureColumns
 from jointfit.targets.calibration import Calibration
-from jointfit.types import Floats, Ints, Matrix
+from jointfit.transforms.base import EncodedRows, Pipeline, Transform
+from jointfit.types import Ints, Matrix
 
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """encoder → feature map → head → link or calibration.
+    """encoder → transforms → head → link or calibration.
 
     Attributes:
         calibration: set for classes.
@@ -27,7 +27,7 @@ class Member:
     method: str
     params: dict[str, Any]
     encoder: Encoder
-    feature_map: Nystroem | None
+    transforms: tuple[Transform, ...]
     fit: Fit
     calibration: Calibration | None = None
     weight: float = 1.0
@@ -36,34 +36,28 @@ class Member:
     def info(self) -> MemberInfo:
         return MemberInfo(method=self.method, params=self.params, weight=self.weight)
 
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        return Pipeline(self.transforms, self.fit.head)
+
     @property
-    def borrows(self) -> bool:
+    def answers_new_tasks(self) -> bool:
         """Whether it can answer for a task from the other tasks' rows alone."""
         return METHODS[self.method].shares and self.fit.head.has_common_part
 
-    def mapped(self, X: Matrix) -> Matrix:
-        """Encoded rows as the head takes them."""
-        return X if self.feature_map is None else self.feature_map.transform(X)
+    def encode(self, rows: AlignedRows, warnings: list[str]) -> EncodedRows:
+        return EncodedRows(self.encoder.encode(rows, warnings), rows.task, rows.local_time)
 
-    def scores(self, X: Matrix, task: int | Ints) -> Floats:
-        """(n, outputs) for encoded rows."""
-        if self.feature_map is None or self._whitening_head is None:
-            scores = self.fit.head.score_rows(self.mapped(X), task)
-        else:
-            inputs = joined([X, self.feature_map.similarities(X)])
-            scores = self._whitening_head.score_rows(inputs, task)
-        time = self.encoder.time
-        return scores + time.start(X)[:, None] if time and time.starts else scores
+    def head_input(self, rows: EncodedRows) -> Matrix:
+        """Encoded rows after the transforms, as the head and the shared space take them."""
+        return self.pipeline.transform(rows, [], {}).X
 
-    @cached_property
-    def _whitening_head(self) -> LinearHead | None:
-        """Linear weights take in the feature map's whitening, which is most of a row's work."""
-        head, features = self.fit.head, self.feature_map
-        if features is None or not isinstance(head, LinearHead):
-            return None
-        return head.behind(features.whitening)
+    def feature_names(self, space: int, inputs: FeatureColumns) -> list[str]:
+        """The names of the columns of `head_input`, for one of the model's feature spaces."""
+        return self.encoder.spaces[space].names(inputs) + self.pipeline.feature_names()
 
     def take_tasks(self, order: Ints) -> Self:
+        """Only its fit: the encoder and the transforms may be shared, and are taken apart."""
         fit = self.fit
         fit = replace(
             fit,

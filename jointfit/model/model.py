@@ -131,14 +131,6 @@ class Model:
         answer.keys = row_keys(X, task, self.schema.task_column, self.info.tasks[0])
         return answer
 
-    def answer_rows(
-        self, X: Any, tasks: Sequence[str], *, unknown_task: UnknownTask = "error", **given: Any
-    ) -> Answer:
-        """For rows of any tasks, `tasks` naming each row's. The answer repeats them as given."""
-        answer = self.answer(X, tasks, unknown_task=unknown_task, **given)
-        answer.tasks = list(tasks)
-        return answer
-
     def answer_files(
         self,
         files: Sequence[Source],
@@ -213,7 +205,7 @@ class Model:
         number = self.task_number(task)
         if (columns := self.schema.columns(number)) is None:
             return None
-        features = min(self.blend.encoders, key=lambda encoder: encoder.bridged).spaces[
+        features = min(self.blend.encoders, key=lambda encoder: encoder.embedding_only).spaces[
             self.schema.space(number)
         ]
         levels = features.levels(self.schema.inputs(number), _CATEGORIES_LISTED)

@@ -116,7 +116,7 @@ class Predictor:
         assert space is not None
 
         def mapped(rows: AlignedRows) -> Floats:
-            X = member.mapped(member.encoder.encode(rows, []))
+            X = member.head_input(member.encode(rows, []))
             if isinstance(rows.task, int):
                 return space.transform(X, rows.task)
             return by_task(space.transform, X, rows.task)

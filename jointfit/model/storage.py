@@ -10,7 +10,7 @@ from jointfit.archive import File, read_archive
 from jointfit.embedding.text_encoder import EncoderStore, TextEncoder, files_among
 from jointfit.errors import FormatError
 from jointfit.heads import embedding_space  # noqa: F401  No method imports this kind of stage.
-from jointfit.methods import METHODS
+from jointfit.methods import METHODS, recipe  # noqa: F401  It defines a kind of stage.
 from jointfit.methods.base import Fit
 from jointfit.model.blend import Blend
 from jointfit.model.conformal import Conformal
@@ -41,17 +41,17 @@ def contents(model: Stored) -> tuple[dict[str, Any], dict[str, Array]]:
     """The manifest and the arrays. The first member's and first encoder's have plain names."""
     blend, arrays = model.blend, dict[str, Array]()
 
-    def add(prefix: str, own: Mapping[str, Array]) -> dict[str, Any]:
-        assert not any(prefix + name in arrays for name in own)
-        arrays.update({prefix + name: array for name, array in own.items()})
-        return {"arrays": list(own), "prefix": prefix}
+    def add(prefix: str, named: Mapping[str, Array]) -> dict[str, Any]:
+        assert not any(prefix + name in arrays for name in named)
+        arrays.update({prefix + name: array for name, array in named.items()})
+        return {"arrays": list(named), "prefix": prefix}
 
     def stages(prefix: str, **by_role: Stage | None) -> dict[str, Any]:
         described = {}
         for role, stage in by_role.items():
             if stage is not None:
-                settings, own = stage.dump()
-                described[role] = {"kind": stage.kind, "settings": settings, **add(prefix, own)}
+                settings, named = stage.dump()
+                described[role] = {"kind": stage.kind, "settings": settings, **add(prefix, named)}
         return described
 
     members = [
@@ -60,10 +60,10 @@ def contents(model: Stored) -> tuple[dict[str, Any], dict[str, Array]]:
             "loss": member.fit.loss.name,
             "fit": member.fit.diagnostics.model_dump(),
             "encoder": blend.encoders.index(member.encoder),
+            "transforms": [blend.transforms.index(transform) for transform in member.transforms],
             "state": add(prefix := f"member_{k}." if k else "", member.fit.state),
             "stages": stages(
                 prefix,
-                feature_map=member.feature_map,
                 head=member.fit.head,
                 space=member.fit.space,
                 calibration=member.calibration,
@@ -79,6 +79,10 @@ def contents(model: Stored) -> tuple[dict[str, Any], dict[str, Array]]:
         "encoders": [
             stages(f"encoding_{k}." if k else "", encoder=encoder)["encoder"]
             for k, encoder in enumerate(blend.encoders)
+        ],
+        "transforms": [
+            stages(f"transform_{k}.", transform=transform)["transform"]
+            for k, transform in enumerate(blend.transforms)
         ],
         "members": members,
         "floor": blend.floor,
@@ -108,11 +112,11 @@ def _attach_text_encoders(
     blend: Blend, arrays: Mapping[str, Array], store: EncoderStore | None
 ) -> None:
     """Give all parts that name a text encoder the same one, which knows where its files are."""
-    named: dict[str, TextEncoder] = {own.info.name: own for own in blend.text_encoders}
-    for own in named.values():
-        files = files_among(arrays, own.info.sha256)
-        own.store = store if files is None else {own.info.sha256: files}.__getitem__
-    for features in (own for encoder in blend.encoders if named for own in encoder.spaces):
+    named: dict[str, TextEncoder] = {encoder.info.name: encoder for encoder in blend.text_encoders}
+    for encoder in named.values():
+        files = files_among(arrays, encoder.info.sha256)
+        encoder.store = store if files is None else {encoder.info.sha256: files}.__getitem__
+    for features in (space for encoder in blend.encoders if named for space in encoder.spaces):
         for part in features.embeddings:
             part.encoder = named[part.encoder.info.name]
 
@@ -120,11 +124,11 @@ def _attach_text_encoders(
 def _restored(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> Stored:
     info = ModelInfo(**manifest["info"])
 
-    def own(described: Mapping[str, Any]) -> dict[str, Array]:
+    def arrays_of(described: Mapping[str, Any]) -> dict[str, Array]:
         return {name: arrays[described.get("prefix", "") + name] for name in described["arrays"]}
 
     def stage(described: Mapping[str, Any]) -> Any:
-        return Stage.named(described["kind"]).restore(described["settings"], own(described))
+        return Stage.named(described["kind"]).restore(described["settings"], arrays_of(described))
 
     def member(described: Mapping[str, Any]) -> Member:
         method, loss = described["method"], described["loss"]
@@ -135,14 +139,18 @@ def _restored(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> Store
             parts["head"],
             parts.get("space"),
             Diagnostics(**described["fit"]),
-            own(described["state"]),
+            arrays_of(described["state"]),
             loss=loss_named(loss, len(info.classes or ())),
         )
-        encoder, feature_map = encoders[described["encoder"]], parts.get("feature_map")
+        steps = (
+            encoders[described["encoder"]],
+            tuple(transforms[k] for k in described["transforms"]),
+        )
         calibration, weight = parts.get("calibration"), described["weight"]
-        return Member(method, described["params"], encoder, feature_map, fit, calibration, weight)
+        return Member(method, described["params"], *steps, fit, calibration, weight)
 
     encoders = [stage(described) for described in manifest["encoders"]]
+    transforms = [stage(described) for described in manifest["transforms"]]
     stages = {role: stage(described) for role, described in manifest["stages"].items()}
     members = tuple(map(member, manifest["members"]))
     blend = Blend(members, stages.get("calibration"), manifest["floor"], arrays.get("task_labels"))

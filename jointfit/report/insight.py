@@ -45,7 +45,7 @@ def add_insight(report: Report, fit: Fit, columns: Columns, names: tuple[str, ..
             classes=None if profiles is None else profiles[k].tolist(),
             columns=[
                 Loading(
-                    column=_name(columns, t, j),
+                    column=columns(t)[j],
                     weight=weight,
                     task=names[t] if len(loadings) > 1 else None,
                 )
@@ -79,13 +79,10 @@ def _largest(loadings: Matrix, feature: int, count: int) -> list[tuple[int, floa
     return [(int(j), float(weights[j])) for j in top if weights[j]]
 
 
-def _name(columns: Columns, task: int, column: int) -> str:
-    names = columns(task)
-    return names[column] if column < len(names) else f"nonlinear {column - len(names) + 1}"
-
-
 def _by_name(found: Any, columns: Columns, tasks: tuple[str, ...], task: int = 0) -> Any:
     if isinstance(found, dict):
         number = {name: t for t, name in enumerate(tasks)}
-        return {name: _by_name(own, columns, tasks, number[name]) for name, own in found.items()}
-    return [_name(columns, task, j) for j in found[:_NAMES_LISTED]]
+        return {
+            name: _by_name(value, columns, tasks, number[name]) for name, value in found.items()
+        }
+    return [columns(task)[j] for j in found[:_NAMES_LISTED]]

@@ -9,8 +9,9 @@ from pydantic import ValidationError
 
 from jointfit.errors import InputError
 from jointfit.methods.base import BaseParams, Method, Params
+from jointfit.methods.recipe import Recipe
 from jointfit.selection.plan import CandidatePath
-from jointfit.training.recipe import Encode, Recipe
+from jointfit.selection.training_data import TrainingData
 
 MAX_LISTED = 500
 
@@ -50,18 +51,19 @@ def expand(name: str, schema: type[P], given: Mapping[str, Any]) -> list[P]:
 
 
 def families_of(
-    method: Method[Any], given: Sequence[Params], encode: Encode
+    method: Method[Any], given: Sequence[Params], data: TrainingData
 ) -> list[CandidatePath]:
     """The method's candidates for each of `given`, in one family for each path."""
     paths: dict[object, list[dict[str, Any]]] = {}
+    growing = method.warm_start_param
     for params in given:
         recipe = Recipe.of(method, params)
-        for candidate in method.candidates(encode(recipe.encoding)[1], params):
+        for candidate in method.candidates(data.preview(recipe), params):
             values = candidate.model_dump()
-            others = method.grows and candidate.model_dump_json(exclude={method.grows})
+            others = growing and candidate.model_dump_json(exclude={growing})
             if values not in (path := paths.setdefault((recipe, others), [])):
                 path.append(values)
-    if (grown := method.grows) is not None:
+    if growing is not None:
         for path in paths.values():
-            path.sort(key=lambda values: values[grown])
+            path.sort(key=lambda values: values[growing])
     return [CandidatePath(method=method.name, candidates=path) for path in paths.values()]

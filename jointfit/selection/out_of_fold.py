@@ -12,6 +12,7 @@ from jointfit.model.blend import margin, output_of
 from jointfit.selection.plan import CandidateId, CandidatePath
 from jointfit.targets.calibration import Calibration
 from jointfit.targets.metrics import Estimate, Scorer, metrics_for
+from jointfit.transforms.nystroem import Nystroem
 from jointfit.types import Array, Bools, Floats
 
 #: A model with nonlinear features has no coefficients, so they must gain this share of the metric.
@@ -108,7 +109,7 @@ class OutOfFoldPredictions:
                 break
             shortfall = self.merit_alone(best) - self.merit_alone(place)
             noise = shortfall.errors[-1]
-            if self.families[best[0]].recipe.nonlinear_features:
+            if self.families[best[0]].recipe.has(Nystroem):
                 noise = max(noise, _WORTH_BENDING * abs(self.merit_alone(best).overall))
             if shortfall.overall <= noise:
                 return place

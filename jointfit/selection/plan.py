@@ -4,19 +4,15 @@ from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ValidationError
 
-from jointfit.errors import FormatError
+from jointfit.errors import FormatError, InputError
 from jointfit.methods import METHODS
+from jointfit.methods.auto import Role
 from jointfit.methods.base import Params
+from jointfit.methods.recipe import Recipe
 from jointfit.targets.losses import Loss, loss_named
-from jointfit.training.recipe import Recipe
 
 #: A family's number, and a candidate's number within it.
 CandidateId: TypeAlias = tuple[int, int]
-#: What a family may be needed for, besides the model's predictions: as one of the report's
-#: baselines, as the linear member that gives coefficients, or for the encoder that the user named.
-Role: TypeAlias = Literal[
-    "independent", "pooled", "boosted", "last_period", "self_trained", "linear", "named_encoder"
-]
 
 
 class CandidatePath(BaseModel):
@@ -52,7 +48,23 @@ class CandidatePath(BaseModel):
     @property
     def grows(self) -> bool:
         """Whether each candidate goes on from the last, so that the path can be cut short."""
-        return METHODS[self.method].grows is not None and len(self.candidates) > 1
+        return METHODS[self.method].warm_start_param is not None and len(self.candidates) > 1
+
+
+class Failure(BaseModel):
+    """Why some candidates of a method could not be fitted."""
+
+    method: str
+    message: str
+    code: str
+
+    @classmethod
+    def of(cls, method: str, error: InputError) -> Self:
+        return cls(method=method, message=str(error), code=error.code)
+
+    @property
+    def warning(self) -> str:
+        return f"Candidates of `{self.method}` were left out. {self.message}"
 
 
 class Trial(BaseModel):
@@ -73,15 +85,17 @@ class Plan(BaseModel):
         small: the search is too quick to be worth spreading over workers.
         racing: these trials cover the first folds, and decide what the other folds try.
         kept: after a race, the candidates that each half of the held-out rows left in it.
+        failures: of the methods that could not propose their candidates.
     """
 
-    version: Literal[2]
+    version: Literal[3]
     families: list[CandidatePath]
     trials: list[Trial] = []
     report: bool = False
     small: bool = True
     racing: bool = False
     kept: tuple[list[CandidateId], list[CandidateId]] | None = None
+    failures: list[Failure] = []
 
     @property
     def n_trials(self) -> int:

@@ -4,8 +4,8 @@ Where candidates compete, or a path can be cut short, two of the folds are run f
 """
 
 import io
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,25 +13,25 @@ import numpy as np
 
 from jointfit.api_types import Metric
 from jointfit.archive import read_archive, write_archive
-from jointfit.data.tasks import Tasks
-from jointfit.errors import LimitError
-from jointfit.features.nystroem import Nystroem
+from jointfit.errors import InputError
 from jointfit.methods import METHODS
-from jointfit.methods.base import FitContext, Method, P
+from jointfit.methods.base import FitContext, Method, P, clear_errors, overflow
 from jointfit.selection import racing
 from jointfit.selection.candidates import families_of
 from jointfit.selection.folds import Folds, SplitSpec, make_folds
 from jointfit.selection.out_of_fold import OutOfFoldPredictions
-from jointfit.selection.plan import CandidateId, CandidatePath, Plan, Trial
+from jointfit.selection.plan import CandidateId, CandidatePath, Failure, Plan, Trial
+from jointfit.selection.training_data import Split, TrainingData
 from jointfit.targets.metrics import Decision, Scorer, metrics_for
-from jointfit.training.dated import Dated
-from jointfit.training.recipe import Encode, Recipe, mapped
 from jointfit.types import Array, Bools, Floats, Progress, no_progress, within
 
 #: Fewer held-out rows than this cannot rank candidates or calibrate one.
 MIN_HELD_OUT = 4
 
 _TRIAL = "jointfit trial"
+_OUT_OF_MEMORY = (
+    "The fits ran out of memory. Use fewer tasks or features, or raise the workers' memory limit."
+)
 #: Candidates, and stored values × candidates, below which a whole search takes about a second.
 _SMALL_FITS, _SMALL_VALUES = 30, 100_000
 #: Stored values from which one family's fits on one fold outweigh the cost of a step.
@@ -40,46 +40,54 @@ _LARGE_VALUES = 1_000_000
 
 @dataclass(frozen=True)
 class Search:
-    """`tasks` are the training rows in any encoding. `compete`: families may lose the race."""
+    """If families `compete`, those that are clearly behind after the race are dropped."""
 
-    encode: Encode
-    tasks: Tasks
+    data: TrainingData
     folds: Folds
     seed: int
     metric: Metric
     decision: Decision = field(default_factory=Decision)
     floor: float | None = None
     compete: bool = False
-    dated: Dated | None = None
 
     def plan(self, families: list[CandidatePath], report: bool = False) -> Plan:
         fits = sum(len(family.candidates) for family in families)
         is_race = self.compete or any(family.grows for family in families)
         everything = {n: list(range(len(f.candidates))) for n, f in enumerate(families)}
         return Plan(
-            version=2,
+            version=3,
             families=families,
             trials=self._trials(families, everything, self._first if is_race else None),
             report=report,
-            small=fits <= _SMALL_FITS and fits * self.tasks.n_values < _SMALL_VALUES,
+            small=fits <= _SMALL_FITS and fits * self.data.tasks.n_values < _SMALL_VALUES,
             racing=is_race,
         )
 
     def run_trial(self, plan: Plan, index: int, progress: Progress = no_progress) -> bytes:
-        """Each candidate's scores on the trial's folds, as an archive."""
-        trial, arrays = plan.trials[index], {}
-        recipe = plan.families[next(iter(trial.candidates))].recipe
-        tasks = self.encode(replace(recipe.encoding, time=None))[1]
-        feature_map = None if self.dated else recipe.feature_map(tasks, self.seed)
-        splits = [self._split(tasks, fold, recipe, feature_map) for fold in trial.folds]
+        """Each candidate's scores on the trial's folds, as an archive.
+
+        A fit that fails ends only its own family's path, and the archive says why.
+        """
+        trial, arrays, failures = plan.trials[index], {}, {}
+        # Numeric labels far from zero need their digits; class scores do not.
+        dtype = np.float32 if self.data.tasks.n_classes else np.float64
+        splits: list[Split] = []
         for done, (number, chosen) in enumerate(trial.candidates.items()):
-            family, own = plan.families[number], within(progress, done, 1, len(trial.candidates))
-            by_fold = zip(*self._path(family, chosen, splits, plan.racing, own), strict=True)
-            for fold, scores in zip(trial.folds, by_fold, strict=True):
-                # Amounts far from zero need their digits; class scores do not.
-                kind = np.float32 if tasks.n_classes else np.float64
-                arrays[f"{number} {fold}"] = np.array(scores, kind)
-        write_archive(file := io.BytesIO(), _TRIAL, 2, {}, arrays)
+            family, path = plan.families[number], []
+            part = within(progress, done, 1, len(trial.candidates))
+            try:
+                with clear_errors(family.method):
+                    splits = splits or [
+                        self.data.split(family.recipe, self.folds, fold) for fold in trial.folds
+                    ]
+                    for scores in self._path(family, chosen, splits, plan.racing):
+                        path.append(scores)
+                        part(len(path) / len(chosen))
+            except InputError as error:
+                failures[number] = Failure.of(family.method, error).model_dump()
+            for k, fold in enumerate(trial.folds):
+                arrays[f"{number} {fold}"] = np.array([scores[k] for scores in path], dtype)
+        write_archive(file := io.BytesIO(), _TRIAL, 3, {"failures": failures}, arrays)
         return file.getvalue()
 
     def advance(self, plan: Plan, results: Sequence[bytes]) -> Plan | OutOfFoldPredictions:
@@ -117,12 +125,13 @@ class Search:
         Families stay together to save steps, or for the work that their recipe shares. In a race
         each has trials of its own, so that one that runs out of memory takes no other with it.
         """
-        large, groups = self.tasks.n_values >= _LARGE_VALUES, dict[object, dict[int, list[int]]]()
+        large, groups = (
+            self.data.tasks.n_values >= _LARGE_VALUES,
+            dict[object, dict[int, list[int]]](),
+        )
         for number, chosen in candidates.items():
-            recipe = families[number].recipe
-            if self.dated is None:
-                recipe = replace(recipe, encoding=replace(recipe.encoding, time=None))
-            alone = (large or race) and recipe.is_plain
+            recipe = self.data.applicable(families[number].recipe)
+            alone = (large or race) and not recipe.is_costly
             groups.setdefault(number if alone else recipe, {})[number] = chosen
         trials = []
         for group in groups.values():
@@ -140,45 +149,22 @@ class Search:
         racing, rest = len(race or done), later / 2 if race or done else later
         return (racing if race else rest) / (racing + rest + self.folds.more_rows)
 
-    def _split(
-        self, tasks: Tasks, fold: int, recipe: Recipe, feature_map: Nystroem | None
-    ) -> tuple[Tasks, Tasks]:
-        """All that is learned from labels, self-training included, sees the training rows alone."""
-        if self.dated is None:
-            training = tasks.keep(self.folds.training(fold))
-            held_out = tasks.keep(self.folds.held_out(fold))
-        else:
-            training, held_out = self.dated.split(tasks, recipe.encoding, self.folds, fold)
-            feature_map = recipe.feature_map(training, self.seed)
-        if not tasks.shared:
-            # Such a task has no scored rows in this fold either.
-            present = np.unique(training.row_task[training.is_labelled])
-            training, held_out = training.subset(present), held_out.subset(present)
-        return recipe.prepare(training, feature_map, self.seed), mapped(held_out, feature_map)
-
     def _path(
-        self,
-        family: CandidatePath,
-        chosen: Sequence[int],
-        splits: Sequence[tuple[Tasks, Tasks]],
-        is_race: bool,
-        progress: Progress,
+        self, family: CandidatePath, chosen: Sequence[int], splits: Sequence[Split], is_race: bool
     ) -> Iterator[list[Floats]]:
         """Each candidate's scores on every split, for as long as either half wants more."""
         method, context = METHODS[family.method], FitContext(self.seed, screening=True)
         params = [family.params(k) for k in chosen]
-        paths = [method.path(training, params, context) for training, _ in splits]
+        paths = [method.path(split.training, params, context) for split in splits]
         losses: list[Floats] = []
-        for k, fits in enumerate(zip(*paths, strict=True)):
-            scores = [
-                rows.with_base_score(fit.head.score_tasks(rows))
-                for fit, (_, rows) in zip(fits, splits, strict=True)
-            ]
+        for fits in zip(*paths, strict=True):
+            scores = [split.scores(fit.head) for fit, split in zip(fits, splits, strict=True)]
+            if any(np.isnan(values).any() for values in scores):
+                raise overflow()
             yield scores
-            progress((k + 1) / len(chosen))
             if is_race and family.grows:
                 losses.append(_row_losses(family, self._race, self._in_order(scores, self._first)))
-                if all(racing.path_length([own[h] for own in losses]) for h in self._race_halves):
+                if all(racing.path_length([rows[h] for rows in losses]) for h in self._race_halves):
                     return
 
     def _survivors(self, half: OutOfFoldPredictions) -> list[CandidateId]:
@@ -199,7 +185,7 @@ class Search:
         return self._scorer(self._first)
 
     def _scorer(self, folds: Sequence[int]) -> Scorer:
-        tasks, scored = self.tasks, self.folds.scored
+        tasks, scored = self.data.tasks, self.folds.scored
         y, row_task, part = tasks.y[scored], tasks.row_task[scored], self.folds.part[scored]
         weights = None if tasks.weights is None else tasks.weights[scored]
         layout = len(tasks), tasks.n_classes, self.decision, self.folds.block, part, weights
@@ -215,10 +201,10 @@ class Search:
     def _gather(
         self, plan: Plan, results: Sequence[bytes], folds: Sequence[int]
     ) -> OutOfFoldPredictions:
-        """The candidates that have finite scores on all of `folds`."""
+        """The candidates that have scores on all of `folds`."""
         found: dict[CandidateId, dict[int, Array]] = {}
         for trial, result in zip(plan.trials, results, strict=True):
-            arrays = read_archive(io.BytesIO(result), _TRIAL, 2)[1] if result else {}
+            arrays = read_archive(io.BytesIO(result), _TRIAL, 3)[1] if result else {}
             for key, path in arrays.items():
                 number, fold = map(int, key.split())
                 for k, scores in zip(trial.candidates[number], path, strict=False):
@@ -228,15 +214,34 @@ class Search:
             for place, by_fold in sorted(found.items())
             if by_fold.keys() >= set(folds)
         }
-        if not any(plan.families[number].rank is not None for number, _ in whole):
-            raise LimitError(
-                "Every candidate ran out of memory. Use fewer tasks or features, or raise the "
-                "workers' memory limit.",
-                code="memory_limit",
-            )
+        require_survivors(plan, {number for number, _ in whole}, lambda: failures_in(plan, results))
         return OutOfFoldPredictions(
             plan.families, whole, self._scorer(folds), self.metric, self.floor
         )
+
+
+def failures_in(plan: Plan, results: Sequence[bytes]) -> list[Failure]:
+    """Why candidates were lost. The worker leaves the result empty if a trial ran out of memory."""
+    failures = list(plan.failures)
+    for trial, result in zip(plan.trials, results, strict=True):
+        if result:
+            listed = read_archive(io.BytesIO(result), _TRIAL, 3)[0]["failures"]
+            failures += [Failure(**failure) for failure in listed.values()]
+        for number in () if result else trial.candidates:
+            method = plan.families[number].method
+            failures.append(Failure(method=method, message=_OUT_OF_MEMORY, code="memory_limit"))
+    return failures
+
+
+def require_survivors(
+    plan: Plan, left: Collection[int], failures: Callable[[], Sequence[Failure]]
+) -> None:
+    """Raise a failure unless the families `left` hold a candidate for each member of the model."""
+    ranked = {n: family for n, family in enumerate(plan.families) if family.rank is not None}
+    filled = {family.member for number, family in ranked.items() if number in left}
+    if lost := {family.method for family in ranked.values() if family.member not in filled}:
+        failure = next(failure for failure in failures() if failure.method in lost)
+        raise InputError(failure.message, code=failure.code)
 
 
 def run_to_end(
@@ -256,12 +261,12 @@ def run_to_end(
     return plan
 
 
-def tune(method: Method[P], encode: Encode, params: P, seed: int) -> P:
+def tune(method: Method[P], data: TrainingData, params: P) -> P:
     """`params` with what it leaves out chosen by cross-validation, where labels allow that."""
-    (family,) = families_of(method, [params], encode)
-    tasks, k = encode(family.recipe.encoding)[1], len(family.candidates) // 2
+    (family,) = families_of(method, [params], data)
+    tasks, seed, k = data.tasks, data.context.seed, len(family.candidates) // 2
     if k and (folds := make_folds(tasks, SplitSpec(), seed)).scored.sum() >= MIN_HELD_OUT:
-        search = Search(encode, tasks, folds, seed, metrics_for(tasks.n_classes)[0])
+        search = Search(data, folds, seed, metrics_for(tasks.n_classes)[0])
         held_out = run_to_end(
             search.plan([family]), search.run_trial, lambda *done: search.advance(*done[:2])
         )
@@ -279,4 +284,4 @@ def _row_losses(family: CandidatePath, scorer: Scorer, scores: Array) -> Floats:
 
 def _effort(family: CandidatePath) -> float:
     """About what a fold of it costs, relative to a linear model."""
-    return 3 if family.grows or not family.recipe.is_plain else 1
+    return max(METHODS[family.method].cost, 3 * family.recipe.is_costly)

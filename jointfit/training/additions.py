@@ -5,7 +5,7 @@ from dataclasses import replace as replaced
 
 import numpy as np
 
-from jointfit.api_types import ModelInfo
+from jointfit.api_types import ModelInfo, Report
 from jointfit.data.dataset import Dataset
 from jointfit.data.labels import find_label
 from jointfit.data.summary import DatasetSummary
@@ -15,13 +15,13 @@ from jointfit.features.encoder import Encoder
 from jointfit.methods import METHODS, names_where
 from jointfit.methods.base import FitContext
 from jointfit.methods.composite import BLEND
+from jointfit.model.member import Member
 from jointfit.model.model import Model
 from jointfit.schema.schema import Schema
 from jointfit.training.corpus import embedded, lacking_text
-from jointfit.training.dated import with_new_tasks
-from jointfit.training.encoded import encoded_tasks
-from jointfit.training.recipe import extend_member
+from jointfit.training.members import extend_member
 from jointfit.training.request import check_labels, require_labels, require_weights
+from jointfit.transforms.base import Transform, TransformContext
 from jointfit.types import Ints, Progress, no_progress, within
 from jointfit.wording import listed
 
@@ -60,9 +60,9 @@ def require_known_labels(
             raise InputError("The model does regression, and these labels are not numbers.")
     elif labels.classes is None:
         raise InputError(f"The model has {len(info.classes)} classes, and these labels far more.")
-    elif (new := [own for own in labels.classes if find_label(own, info.classes) is None]) and (
-        not more_classes or len(new) == len(labels.classes) > 1
-    ):
+    elif (
+        new := [label for label in labels.classes if find_label(label, info.classes) is None]
+    ) and (not more_classes or len(new) == len(labels.classes) > 1):
         raise InputError(
             f"The model does not know {listed(new, 'class')}; it has "
             f"{listed(info.classes, 'class')}. Rename labels with `label_map`, or train a new "
@@ -90,13 +90,10 @@ def encode_addition(
     y, classes = dataset.targets(info.problem, info.classes)
     numbers = len(info.tasks) + np.arange(len(dataset.task_names))
     matched, encoded = schema.align(dataset, numbers, warnings), {}
-    for old in (own for own in model.blend.encoders if embed or not own.encoding.embeds):
-        new = replaced(old, time=None).extended(matched)
-        tasks = encoded_tasks(dataset, matched, new, y, len(classes), warnings)
-        if old.time is not None:
-            time, tasks = with_new_tasks(old.time, len(info.tasks), tasks, dataset.local_time)
-            new = replaced(new, time=time)
-        encoded[old] = new, tasks
+    for old in model.blend.encoders:
+        if embed or not old.encoding.embeds:
+            new = old.extended(matched)
+            encoded[old] = new, new.tasks_of(dataset, matched, y, len(classes), warnings)
     return schema, encoded, warnings
 
 
@@ -111,22 +108,15 @@ def add_tasks(
     progress = within(progress, share, 1 - share)
     warnings += lacking_text(blend, dataset)
     places = {name: t for t, name in enumerate([*info.tasks, *dataset.task_names])}
-    order, members = np.array(list(places.values())), []
-    encoders = {old: new.take_tasks(order) for old, (new, _) in encoded.items()}
-    for k, member in enumerate(blend.members):
-        context = FitContext(
-            info.seed, within(progress, k, 1, len(blend.members)), names=tuple(info.tasks)
-        )
-        encoder, new = encoders[member.encoder], encoded[member.encoder][1]
-        members.append(extend_member(member, encoder, new, context).take_tasks(order))
-        warnings += members[-1].fit.warnings
+    order = np.array(list(places.values()))
+    members = list(_extended_members(model, encoded, order, progress))
+    warnings += [text for member in members for text in member.fit.warnings]
+    new = encoded[blend.encoders[0]][1]
     labels = blend.task_labels
     if labels is not None:
         warnings += _discarding(info.tasks, labels, new)
         labels = np.append(labels, new.label_counts())[order]
-    report = model.report
-    if report is not None and not report.summary.endswith(_LATER):
-        report = report.model_copy(update={"summary": report.summary + _LATER})
+    report = model.report and _before_these_tasks(model.report)
     info = info.model_copy(
         update={"tasks": list(places), "warnings": list(dict.fromkeys(warnings))}
     )
@@ -138,6 +128,38 @@ def add_tasks(
         numbers = len(model.info.tasks) + np.arange(len(dataset.task_names))
         profile = profile.extended(schema.align(dataset, numbers, [])).take_tasks(order)
     return Model(info, schema.take_tasks(order), blend, report, profile, conformal)
+
+
+def _extended_members(
+    model: Model, encoded: dict[Encoder, tuple[Encoder, Tasks]], order: Ints, progress: Progress
+) -> Iterator[Member]:
+    """Each member with the new tasks, and then with only the tasks `order`."""
+    info, members = model.info, model.blend.members
+    context = TransformContext(info.seed, info.classes or (), n_earlier_tasks=len(info.tasks))
+    encoders = {old: new.take_tasks(order) for old, (new, _) in encoded.items()}
+    extended: dict[Transform, tuple[Transform, Tasks]] = {}
+    for k, member in enumerate(members):
+        new = encoded[member.encoder][1]
+        for old in member.transforms:
+            if old not in extended:
+                transform, transformed = old.extend(new, context)
+                extended[old] = transform.take_tasks(order), transformed
+            new = extended[old][1]
+        fitting = FitContext(
+            info.seed, within(progress, k, 1, len(members)), names=tuple(info.tasks)
+        )
+        yield replaced(
+            extend_member(member, new, fitting).take_tasks(order),
+            encoder=encoders[member.encoder],
+            transforms=tuple(extended[old][0] for old in member.transforms),
+        )
+
+
+def _before_these_tasks(report: Report) -> Report:
+    if report.has_later_tasks:
+        return report
+    note = " This describes the first training, not the tasks that were added or replaced since."
+    return report.model_copy(update={"summary": report.summary + note, "has_later_tasks": True})
 
 
 def _discarding(names: Sequence[str], labels: Ints, new: Tasks) -> Iterator[str]:
@@ -152,6 +174,3 @@ def _discarding(names: Sequence[str], labels: Ints, new: Tasks) -> Iterator[str]
             f"{sum(fewer.values()):,}. To keep the earlier rows, `update` the version before "
             "instead."
         )
-
-
-_LATER = " This describes the first training, not the tasks that were added or replaced since."

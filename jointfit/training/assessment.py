@@ -13,11 +13,13 @@ import numpy as np
 from jointfit.api_types import Comparison, Report, SearchPoint
 from jointfit.data.tasks import Tasks
 from jointfit.methods import METHODS
+from jointfit.methods.auto import Role
+from jointfit.methods.recipe import SoftLabels
 from jointfit.report.comparison import compare, verdicts
 from jointfit.report.summary import Character, summarise
 from jointfit.selection.folds import Folds
 from jointfit.selection.out_of_fold import Choice, OutOfFoldPredictions
-from jointfit.selection.plan import CandidatePath, Plan, Role
+from jointfit.selection.plan import CandidatePath, Plan
 from jointfit.selection.search import MIN_HELD_OUT
 from jointfit.targets.metrics import LOSSES, Scorer, metrics_for, with_nulls
 from jointfit.types import Floats
@@ -105,7 +107,7 @@ def make_report(
     picks = sorted((pick for pick in chosen.picks if pick.weight), key=lambda pick: -pick.weight)
     used = [held_out.families[pick.place[0]] for pick in picks]
     shares = len(tasks) > 1 and any(METHODS[family.method].shares for family in used)
-    self_trains = any(family.recipe.self_training for family in used)
+    self_trains = any(family.recipe.has(SoftLabels) for family in used)
     alone = report.versus_independent
     if independent is not None and alone is not None and alone.verdict == "worse":
         # Then it is the model that failed, and the features may be good.
@@ -114,7 +116,7 @@ def make_report(
     report.sharing_helped = shares and ahead
     if report.sharing_helped and self_trains:
         report.sharing_helped = beats(model, baseline("self_trained"))
-    if ahead and any(METHODS[family.method].grows for family in used):
+    if ahead and any(METHODS[family.method].warm_start_param for family in used):
         # What a linear model gains by sharing tells how much is left to the trees.
         linear = cross.best(lambda f: f.is_linear or not METHODS[f.method].uses_features)
         assert independent is not None

@@ -16,8 +16,8 @@ from jointfit.data.summary import DatasetSummary
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.features.text import MOST_CHARACTERS, distinct_texts, text_columns
 from jointfit.model.blend import Blend
+from jointfit.selection.text_forms import TextForms
 from jointfit.training.request import encoders_used
-from jointfit.training.text_forms import TextForms
 from jointfit.types import Progress, within
 from jointfit.wording import ADD_ENCODER, listed, megabytes, quoted
 
@@ -123,7 +123,7 @@ class Corpus:
 
 def lacking_text(blend: Blend, dataset: Dataset) -> Iterator[str]:
     """A warning of the tasks that have columns of their own, and none for the model to embed."""
-    if any(encoder.bridged for encoder in blend.encoders):
+    if any(encoder.embedding_only for encoder in blend.encoders):
         frames = enumerate(dataset.task_names)
         if bare := [name for t, name in frames if not text_columns(dataset.own_frame(t))]:
             yield (

@@ -36,7 +36,7 @@ def add_diagnostics(report: Report, backtest: Backtest, folds: Folds) -> None:
 
 def _importance(backtest: Backtest) -> list[Importance]:
     model, data = backtest.model, backtest.dataset
-    if not model.blend.explains:
+    if not all(member.fit.head.explains for member in model.blend.members):
         return []
     heads = [member.fit.head for member in model.blend.members if member.weight]
     leaves = sum(head.forest.leaf_value.size for head in heads if isinstance(head, BoostedHead))

@@ -10,7 +10,9 @@ from jointfit.api_types import ModelInfo, Report, TrainSpec
 from jointfit.data.dataset import Dataset
 from jointfit.data.tasks import Tasks
 from jointfit.embedding.text_encoder import TextEncoder
+from jointfit.errors import InputError
 from jointfit.features.encoder import Encoder, Encoding
+from jointfit.features.time.calendar import Calendar
 from jointfit.methods import METHODS
 from jointfit.methods.base import FitContext
 from jointfit.methods.composite import AUTO, BLEND, COMPOSITES
@@ -24,24 +26,30 @@ from jointfit.schema.data_warnings import CODE_ADVICE
 from jointfit.schema.schema import Schema
 from jointfit.selection.folds import SplitSpec, make_folds
 from jointfit.selection.out_of_fold import Choice, OutOfFoldPredictions, Pick
-from jointfit.selection.plan import CandidatePath, Plan
+from jointfit.selection.plan import CandidatePath, Failure, Plan
 from jointfit.selection.portfolio import Portfolio
-from jointfit.selection.search import MIN_HELD_OUT, Search, run_to_end
+from jointfit.selection.search import (
+    MIN_HELD_OUT,
+    Search,
+    failures_in,
+    require_survivors,
+    run_to_end,
+)
+from jointfit.selection.training_data import TrainingData
 from jointfit.solvers.task_threads import fit_threads
 from jointfit.targets.calibration import Calibration
 from jointfit.targets.metrics import Decision
 from jointfit.training.additions import add_tasks, check_addition
 from jointfit.training.assessment import NestedSelection, make_report
 from jointfit.training.corpus import Corpus
-from jointfit.training.dated import Dated
 from jointfit.training.diagnostics import add_diagnostics
 from jointfit.training.duplicates import Duplicates, source_rows
-from jointfit.training.encoded import encoded_tasks
 from jointfit.training.leaks import leak_warnings
-from jointfit.training.recipe import fit_member
+from jointfit.training.members import fit_member
 from jointfit.training.repeated_ids import with_new_ids
 from jointfit.training.request import check
 from jointfit.training.uncertainty import Backtest
+from jointfit.transforms.base import TransformContext
 from jointfit.types import Progress, no_progress, within
 from jointfit.wording import listed
 
@@ -64,16 +72,13 @@ class Training:
         encoders: Sequence[TextEncoder] = (),
     ) -> None:
         self._summary = dataset.summary()
-        self._copies = Duplicates.of(dataset, drop_repeats=spec.preprocess == "auto")
-        self._dataset = dataset = self._copies.dataset
+        self._duplicates = Duplicates.of(dataset, drop_repeats=spec.preprocess == "auto")
+        self._dataset = dataset = self._duplicates.dataset
         self._schema, self._memory_limit = Schema.of(dataset), memory_limit
         self._spec = check(spec, self._summary, [encoder.info.name for encoder in encoders])
         self.corpus = Corpus(dataset, self._summary, self._spec, encoders)
         assert self._spec.problem is not None
         self._y, self._classes = dataset.targets(self._spec.problem)
-        plain, has_time = spec.preprocess == "none", dataset.time is not None
-        self._dated = Dated(dataset, self._y, self._classes, plain) if has_time else None
-        self._encodings: dict[Encoding, tuple[Encoder, Tasks]] = {}
 
     def run(self, progress: Progress = no_progress, n_jobs: int | None = None) -> Model:
         """Take every step in this process, on up to `n_jobs` threads if the data is large."""
@@ -89,11 +94,11 @@ class Training:
         report = is_choice if self._spec.report == "auto" else self._spec.report
         # Even with nothing to choose, held-out scores calibrate probabilities and intervals.
         wanted = is_choice or bool(self._classes) or self._spec.report is not False
-        if not wanted or self._search.folds.scored.sum() < MIN_HELD_OUT:
-            return Plan(version=2, families=families)
-        if report:
-            families = self._portfolio.with_baselines(families)
-        return self._search.plan(families, report)
+        plan = Plan(version=3, families=families)
+        if wanted and self._search.folds.scored.sum() >= MIN_HELD_OUT:
+            families = self._portfolio.with_baselines(families) if report else families
+            plan = self._search.plan(families, report)
+        return plan.model_copy(update={"failures": list(self._portfolio.failures)})
 
     def run_trial(self, plan: Plan, index: int, progress: Progress = no_progress) -> bytes:
         return self._search.run_trial(plan, index, progress)
@@ -106,13 +111,28 @@ class Training:
         if isinstance(held_out, Plan):
             more = held_out.n_trials > plan.n_trials
             return held_out if more else self.advance(held_out, results, progress)
-        if held_out is None:
-            places = self._portfolio.default_places(plan.families)
-            choice = Choice([Pick(place, weight, None) for place, weight in places.items()])
-        else:
-            choice = self._portfolio.choose(held_out)
-        blend = self._fit(plan, choice, within(progress, 0.05, 0.9))
-        model = self._model(plan, results, blend, calibrated=held_out is not None)
+        failures = failures_in(plan, results)
+        left = set(held_out.numbers(lambda _: True) if held_out else range(len(plan.families)))
+        while True:
+            if held_out is None:
+                choice = self._portfolio.default_choice({n: plan.families[n] for n in sorted(left)})
+            else:
+                choice = self._portfolio.choose(held_out)
+            members = list[Member]()
+            try:
+                for member in self._members(plan, choice, within(progress, 0.05, 0.9)):
+                    members.append(member)  # If one fails, these tell which.
+                break
+            except InputError as error:
+                # The choice is made again without the family that failed on all the rows.
+                left.remove(failed := choice.picks[len(members)].place[0])
+                failures.append(Failure.of(plan.families[failed].method, error))
+                require_survivors(plan, left, lambda: failures[::-1])
+                if held_out is not None:
+                    kept = [place for place in held_out.scores if place[0] in left]
+                    held_out = held_out.keep(slice(None), kept)
+        blend = self._blend(members, choice)
+        model = self._model(plan, failures, blend, calibrated=held_out is not None)
         model = model if held_out is None else self._assessed(model, plan, held_out, choice)
         progress(1.0)
         return model
@@ -122,11 +142,14 @@ class Training:
         self.corpus.embed(within(progress, 0, share := self.corpus.share))
         families = [CandidatePath(method=m.method, candidates=[m.params]) for m in like.members]
         picks = [Pick((k, 0), m.weight, m.calibration) for k, m in enumerate(like.members)]
-        plan, choice = Plan(version=2, families=families), Choice(picks, like.calibration)
-        blend = self._fit(plan, choice, within(progress, share, 1 - share))
+        plan, choice = Plan(version=3, families=families), Choice(picks, like.calibration)
+        members = self._members(plan, choice, within(progress, share, 1 - share))
+        blend = self._blend(list(members), choice)
         return self._model(plan, [], replace(blend, floor=like.floor), calibrated)
 
-    def _model(self, plan: Plan, results: Sequence[bytes], blend: Blend, calibrated: bool) -> Model:
+    def _model(
+        self, plan: Plan, failures: Sequence[Failure], blend: Blend, calibrated: bool
+    ) -> Model:
         spec, spanning = self._spec, blend.with_space
         info = ModelInfo(
             **spec.model_dump(
@@ -140,7 +163,7 @@ class Training:
             shared_dim=spanning.fit.space.dim if spanning and spanning.fit.space else None,
             index_base=self._schema.index_base,
             text_encoders=[encoder.info.name for encoder in blend.text_encoders],
-            warnings=list(dict.fromkeys(self._warnings(plan, results, blend, calibrated))),
+            warnings=list(dict.fromkeys(self._warnings(plan, failures, blend, calibrated))),
         )
         profile = Profile.of(self._matched, self._schema.shared)
         return Model(info, self._schema, blend, profile=profile)
@@ -163,17 +186,20 @@ class Training:
         parts = model.schema, model.blend, report, model.profile, backtest.conformal()
         return with_new_ids(Model(model.info, *parts), backtest, self._search, plan, choice)
 
-    def _fit(self, plan: Plan, choice: Choice, progress: Progress) -> Blend:
+    def _members(self, plan: Plan, choice: Choice, progress: Progress) -> Iterator[Member]:
+        """Fit each of the chosen candidates to all rows."""
         searched = plan.trials and not self._only_calibrates
-        members, more_rows = list[Member](), self._search.folds.more_rows if searched else 1
+        more_rows = self._search.folds.more_rows if searched else 1
         for k, ((number, candidate), weight, calibration) in enumerate(choice.picks):
             family = plan.families[number]
             method, params = METHODS[family.method], family.params(candidate)
             if more_rows > 1:
                 params = method.for_more_rows(params, more_rows)
             context = FitContext(self._spec.seed, within(progress, k, 1, len(choice.picks)))
-            member = fit_member(method, params, self._encode, context, calibration)
-            members.append(replace(member, weight=weight))
+            member = fit_member(method, params, self._data, context, calibration)
+            yield replace(member, weight=weight)
+
+    def _blend(self, members: Sequence[Member], choice: Choice) -> Blend:
         calibration = choice.calibration
         if self._classes and sum(member.weight > 0 for member in members) > 1:
             calibration = calibration or Calibration()
@@ -188,17 +214,24 @@ class Training:
         shown = (m for m in legible if METHODS[m.method].linear or m.fit.findings)
         member = next((m for m in legible if m.fit.space), None) or next(shown, None)
         if member is not None and METHODS[member.method].shares:
-            names = cache(lambda k: member.encoder.names(k, schema.spaces[k]))
+            names = cache(lambda k: member.feature_names(k, schema.spaces[k]))
             add_insight(report, member.fit, lambda t: names(schema.space(t)), self._tasks.names)
 
     @cached_property
-    def _usual_encoding(self) -> Encoding:
-        method = METHODS.get(self._spec.method)
-        return Encoding(nonnegative=method is not None and method.nonnegative)
+    def _data(self) -> TrainingData:
+        dataset, spec, calendar = self._dataset, self._spec, None
+        if (time := dataset.local_time) is not None:
+            known = ~np.isnan(self._y)
+            calendar = Calendar.fit(time[known], dataset.row_task[known], dataset.time_is_date)
+        column, as_given = dataset.time_column or "time", spec.preprocess == "none"
+        as_given = as_given and any(frame.width for frame in dataset.frames)
+        context = TransformContext(spec.seed, self._classes, column, calendar, as_given)
+        method = METHODS.get(spec.method)
+        return TrainingData(self._encode, context, Encoding(bool(method and method.nonnegative)))
 
     @property
     def _tasks(self) -> Tasks:
-        return self._encode(self._usual_encoding)[1]
+        return self._data.tasks
 
     @cached_property
     def _floor(self) -> float | None:
@@ -208,19 +241,8 @@ class Training:
 
     @cached_property
     def _portfolio(self) -> Portfolio:
-        encoder = self._encode(self._usual_encoding)[0]
-        is_table = encoder.shared and encoder.spaces[0].is_table(self._tasks.X)
         negative = self._spec.preprocess == "none" and self._summary.negative_column is not None
-        return Portfolio(
-            self._spec,
-            self._encode,
-            self._tasks,
-            is_table,
-            negative,
-            self._memory_limit,
-            self.corpus.forms,
-            self._dated is not None and self._dated.calendar.is_series and not self._classes,
-        )
+        return Portfolio(self._spec, self._data, negative, self._memory_limit, self.corpus.forms)
 
     @cached_property
     def _only_calibrates(self) -> bool:
@@ -233,27 +255,18 @@ class Training:
     def _search(self) -> Search:
         data, spec, is_auto = self._dataset, self._spec, self._spec.method == AUTO
         assert spec.metric is not None
-        structure = SplitSpec(data.time, data.group, data.fold, self._copies.original)
+        structure = SplitSpec(data.time, data.group, data.fold, self._duplicates.original)
         structure = replace(structure, source_row=source_rows(data))
-        if self._dated is not None:
-            structure = replace(structure, horizon=self._dated.horizon_share)
+        if (calendar := self._data.context.calendar) and data.local_time is not None:
+            span = float(np.ptp(calendar.days(data.local_time[~np.isnan(self._y)])))
+            structure = replace(structure, horizon=calendar.horizon(span) / (span or 1))
         folds = make_folds(
             self._tasks, structure, spec.seed, sample=is_auto or self._only_calibrates
         )
         if self._only_calibrates:
             folds = folds.last(_CALIBRATION_ROWS)
         decision = Decision.of(self._classes, spec.positive_class, spec.threshold)
-        return Search(
-            self._encode,
-            self._tasks,
-            folds,
-            spec.seed,
-            spec.metric,
-            decision,
-            self._floor,
-            is_auto,
-            self._dated,
-        )
+        return Search(self._data, folds, spec.seed, spec.metric, decision, self._floor, is_auto)
 
     @cached_property
     def _matched(self) -> list[AlignedRows]:
@@ -261,24 +274,16 @@ class Training:
         return self._schema.align(self._dataset, numbers, [])
 
     def _encode(self, encoding: Encoding) -> tuple[Encoder, Tasks]:
-        if encoding.time is not None and encoding not in self._encodings:
-            plain, dated = self._encode(replace(encoding, time=None)), self._dated
-            self._encodings[encoding] = dated.encoded(*plain, encoding) if dated else plain
-        if encoding not in self._encodings:
-            data, n_classes = self._dataset, len(self._classes)
-            embedder = self.corpus.encoders.get(encoding.text)
-            encoder = Encoder.fit(data, self._schema, self._spec.preprocess, encoding, embedder)
-            tasks = encoded_tasks(data, self._matched, encoder, self._y, n_classes, [])
-            time = self._dated.days if self._dated else None
-            self._encodings[encoding] = encoder, replace(tasks, time=time)
-        return self._encodings[encoding]
+        data, embedder = self._dataset, self.corpus.encoders.get(encoding.text)
+        encoder = Encoder.fit(data, self._schema, self._spec.preprocess, encoding, embedder)
+        return encoder, encoder.tasks_of(data, self._matched, self._y, len(self._classes), [])
 
     def _warnings(
-        self, plan: Plan, results: Sequence[bytes], blend: Blend, calibrated: bool
+        self, plan: Plan, failures: Sequence[Failure], blend: Blend, calibrated: bool
     ) -> Iterator[str]:
         yield from (text for text in self._dataset.warnings if text.endswith(CODE_ADVICE))
         yield from leak_warnings(self._dataset, self._y, len(self._classes))
-        yield from self._copies.warnings(held_out=bool(plan.trials))
+        yield from self._duplicates.warnings(held_out=bool(plan.trials))
         tasks = self._tasks
         labels = tasks.label_counts()
         thin = {"no labels": labels == 0, "only one labelled row": labels == 1}
@@ -299,12 +304,7 @@ class Training:
             yield "Too few labelled rows could be held out to search, so default values were used."
         if not calibrated and tasks.n_classes:
             yield "Too few labelled rows could be held out to calibrate the probabilities."
-        for trial, result in zip(plan.trials, results, strict=True):
-            for number in () if result else trial.candidates:
-                yield (
-                    f"Candidates of `{plan.families[number].method}` ran out of memory, and were "
-                    "left out of the search. Raise the workers' memory limit to try them."
-                )
+        yield from (failure.warning for failure in failures)
         for member in blend.members:
             yield from member.fit.warnings
         yield from self.corpus.warnings(blend)

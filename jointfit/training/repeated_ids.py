@@ -49,12 +49,12 @@ def with_new_ids(
 
     `known` is the backtest on the folds of the `search`, which made the `choice`.
     """
-    repeated = RepeatedId.find(known.dataset, search.tasks)
+    repeated = RepeatedId.find(known.dataset, search.data.tasks)
     if repeated is None or model.conformal is None:
         return model
     if not repeated.leaks(search.folds):
         return model
-    folds = repeated.folds(search.tasks, search.folds, search.seed)
+    folds = repeated.folds(search.data.tasks, search.folds, search.seed)
     if (output := _cross_validated(search, plan, choice, folds)) is None:
         return model
     new = Backtest.of_folds(model, known.dataset, known.y, folds, output)

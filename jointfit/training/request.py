@@ -10,20 +10,21 @@ from jointfit.data.labels import find_label
 from jointfit.data.summary import DatasetSummary
 from jointfit.errors import InputError
 from jointfit.methods import METHODS, names_where
+from jointfit.methods.auto import EXPOSURE_LOSS
 from jointfit.methods.base import Method
 from jointfit.methods.composite import AUTO, BLEND, COMPOSITES, AutoParams, BlendParams
+from jointfit.methods.recipe import Recipe, SoftLabels
 from jointfit.selection.candidates import expand
 from jointfit.selection.search import MIN_HELD_OUT
+from jointfit.selection.text_forms import TextForms
 from jointfit.targets.losses import loss_named
 from jointfit.targets.metrics import metrics_for
-from jointfit.training.recipe import Recipe
-from jointfit.training.text_forms import TextForms
+from jointfit.transforms.nystroem import Nystroem
 from jointfit.types import TEXT_FORMS, Problem
 from jointfit.wording import listed, quoted
 
 #: Tasks of one label each can still be searched across tasks, given this many.
 _MIN_SINGLE_LABELS = 12
-EXPOSURE_LOSS = "poisson"
 
 
 def check(spec: TrainSpec, summary: DatasetSummary, encoders: Collection[str] = ()) -> TrainSpec:
@@ -35,7 +36,7 @@ def check(spec: TrainSpec, summary: DatasetSummary, encoders: Collection[str] = 
     methods = [method for method, _ in named]
     for method, params in named:
         text.check(method, params)
-        if not (method.per_task or text.shared or text.bridges(method, params)):
+        if not (method.per_task or text.shared or text.embeds_only(method, params)):
             raise InputError(
                 f"`{method.name}` needs tasks that share their features, and this data set has "
                 f"`feature_space: per_task`. Use `{AUTO}`, {names_where(lambda m: m.per_task)}.",
@@ -97,10 +98,10 @@ def require_labels(methods: Sequence[Method[Any]], summary: DatasetSummary) -> N
 def _named(spec: TrainSpec) -> list[tuple[Method[Any], dict[str, Any]]]:
     """The methods that the request names, each with its parameters."""
     named, known = [(spec.method, spec.params)], f"`{AUTO}`, `{BLEND}`, "
-    if spec.method == AUTO and (own := spec.params.keys() - AutoParams.model_fields.keys()):
+    if spec.method == AUTO and (unknown := spec.params.keys() - AutoParams.model_fields.keys()):
         raise InputError(
             f"`{AUTO}` takes only `methods` and `loss`, and chooses parameters such as "
-            f"{quoted(min(own))} itself. Name a `method` to set them.",
+            f"{quoted(min(unknown))} itself. Name a `method` to set them.",
             code="unknown_parameter",
         )
     if spec.method in COMPOSITES:
@@ -130,8 +131,8 @@ def _problem(spec: TrainSpec, methods: Sequence[Method[Any]], summary: DatasetSu
     problem = spec.problem or summary.problem or only
     if problem is None:
         raise InputError(
-            f"The labels are {labels.n_distinct} whole numbers, which could be amounts or classes. "
-            "State `problem: regression` or `problem: classification`.",
+            f"The labels are {labels.n_distinct} whole numbers, which could be quantities or "
+            "classes. State `problem: regression` or `problem: classification`.",
             code="ambiguous_problem",
         )
     if unable := [method.name for method in methods if problem not in method.problems]:
@@ -198,7 +199,7 @@ def _check_loss(
     if summary.has_exposure and loss.link != "log":
         able = names_where(lambda m: m.takes_loss(EXPOSURE_LOSS))
         raise InputError(
-            "An exposure multiplies an expected amount, so it needs a `loss` with a log link, such "
+            "An exposure multiplies an expected label, so it needs a `loss` with a log link, such "
             f"as `{EXPOSURE_LOSS}`, in `{AUTO}`, {able}. Or upload the data without "
             "`exposure_column`.",
             code="unsupported_exposure",
@@ -231,16 +232,16 @@ def _check_params(
         method.check(params, problem, names, narrowest)
         _check_loss(getattr(params, "loss", None), problem, summary, method)
         recipe = Recipe.of(method, params)
-        if recipe.half_life and not (summary.has_time or summary.split == "time"):
+        if params.half_life and not (summary.has_time or summary.split == "time"):
             raise InputError("`half_life` needs a data set with a `time_column`. Leave it out.")
-        if recipe.half_life and not method.takes_weights:
+        if params.half_life and not method.takes_weights:
             raise InputError(f"`{method.name}` cannot weigh rows. Leave out `half_life`.")
         if not (params.time_features or method.uses_features):
             raise InputError(f"`{method.name}` uses only the time. Leave out `time_features`.")
-        if recipe.self_training and problem == "regression":
+        if recipe.has(SoftLabels) and problem == "regression":
             raise InputError("`self_training` is for classification. Leave it out.")
         if (
-            recipe.nonlinear_features
+            recipe.has(Nystroem)
             and summary.feature_space == "per_task"
             and not recipe.encoding.embeds
         ):

@@ -31,7 +31,7 @@ EXPORTS = sorted(STORED.glob("v*/*.npz"))
 def new_task(model):
     if model.info.method == "boost":
         return [shops(1)[0] | {"name": "d"}]
-    if model.blend.encoders[0].time:
+    if model.blend.members[0].pipeline.uses_time:
         return daily_sales("d")
     return related(3, "d")
 

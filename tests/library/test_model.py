@@ -63,7 +63,7 @@ def test_rows_of_several_tasks_are_answered_in_order():
     tasks = related()
     model, X = train(tasks, "bayes"), tasks[0]["X"][:4]
     expected = [model.predict(row[None], name)[0] for row, name in zip(X, "cabc", strict=True)]
-    assert_allclose(model.answer_rows(X, list("cabc")).predictions, expected)
+    assert_allclose(model.answer(X, list("cabc")).predictions, expected)
 
 
 def test_an_unknown_task_is_refused_with_near_matches():

@@ -52,7 +52,7 @@ def raw_scores(model, X, task):
     """The first member's, before its link or calibration."""
     (rows,) = model.schema.align(X, model.task_number(task))
     member = model.blend.members[0]
-    return member.scores(member.encoder.encode(rows, []), rows.task)
+    return member.pipeline.scores(member.encode(rows, []), [])
 
 
 def exported(model):

@@ -42,7 +42,7 @@ class Calendar:
     def fit(cls, time: Floats, task: Ints, is_date: bool) -> Self:
         """`time` is by the local clock: seconds since 1970 if `is_date`, else numbers as given."""
         notation = "date" if is_date else _notation(np.unique(time))
-        days = _days(time, notation)
+        days = as_days(time, notation)
         order = np.lexsort((days, task))
         steps = np.diff(days[order])[np.diff(task[order]) == 0]
         apart = steps[steps > 0] if steps.any() else np.diff(np.unique(days))
@@ -57,8 +57,8 @@ class Calendar:
     def days(self, time: Floats) -> Floats:
         """Days since 1970 for times as `fit` takes them."""
         if not (missing := np.isnan(time)).any():
-            return _days(time, self.notation)
-        return np.where(missing, self.latest, _days(np.nan_to_num(time), self.notation))
+            return as_days(time, self.notation)
+        return np.where(missing, self.latest, as_days(np.nan_to_num(time), self.notation))
 
     def horizon(self, span: float) -> float:
         """How far ahead a model of rows that cover `span` is judged."""
@@ -106,7 +106,8 @@ def _notation(times: Floats) -> Notation:
     return "number"
 
 
-def _days(time: Floats, notation: Notation) -> Floats:
+def as_days(time: Floats, notation: Notation) -> Floats:
+    """Days since 1970, or the numbers as they are if they are no dates."""
     if notation == "number":
         return time
     if notation == "date":

@@ -9,8 +9,8 @@ import pytest
 from pydantic import ValidationError
 from scipy import sparse
 
-from jointfit.features.nystroem import Nystroem
 from jointfit.methods.graph import GraphParams
+from jointfit.transforms.nystroem import Nystroem
 from jointfit_app.child.process import Child
 from jointfit_app.inference.schemas import InferenceRequest
 from jointfit_app.jobs.schemas import AddTasksRequest, JobRequest

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from jointfit.errors import ConflictError
-from jointfit.features.nystroem import Nystroem
+from jointfit.transforms.nystroem import Nystroem
 from tests.support.training import dataset, reloaded, train
 
 

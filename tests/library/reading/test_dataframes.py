@@ -49,7 +49,7 @@ def test_a_frame_is_read_by_name_with_its_types(read, upload, answer, library):
     clean = fit(read(as_csv(FLATS)), "independent")
     expected = pytest.approx(answer(clean, as_csv(FLATS)).predictions)
     for model in (clean, fit(upload(frame), "independent")):
-        assert model.answer_rows(other_order, list(FLATS.task)).predictions == expected
+        assert model.answer(other_order, list(FLATS.task)).predictions == expected
         assert model.answer_files([other_order], Limits()).predictions == expected
     with pytest.raises(InputError, match="lacks the column 'rooms'"):
         clean.predict(LIBRARIES[library](FLATS.drop(columns="rooms")), "Bern")

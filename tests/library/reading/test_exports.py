@@ -70,7 +70,7 @@ EXPORTS = {
 def test_an_export_reads_as_the_table_it_came_from(read, predict, way):
     table, export = flats(), EXPORTS[way]
     clean = fit(read(as_csv(table)), "independent")
-    expected = clean.answer_rows(table, list(table.task)).predictions
+    expected = clean.answer(table, list(table.task)).predictions
     assert predict(fit(read({"rows": export(table)}), "independent"), as_csv(table)) == expected
     assert predict(clean, {"rows": export(table)}) == expected
     assert predict(clean, {"rows": export(table.drop(columns="y")[1:2])}) == expected[1:2]

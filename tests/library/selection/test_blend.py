@@ -82,7 +82,7 @@ def test_a_blend_does_all_that_a_single_model_did(classes):
     assert_array_equal(outputs(larger, X, "shop 0"), usual)
     unseen = outputs(model, X, "?", unknown_task="shared")
     assert_allclose(outputs(larger, X, "bare"), unseen, atol=0.05)
-    mixed = larger.answer_rows(X[:3], ["shop 0", "?", "shop 0"], unknown_task="shared")
+    mixed = larger.answer(X[:3], ["shop 0", "?", "shop 0"], unknown_task="shared")
     found = mixed.probabilities if classes else mixed.predictions
     assert_allclose(found, [usual[0], unseen[1], usual[2]])
     coefficients = model.coefficients("shop 0")

@@ -17,6 +17,7 @@ from tests.support.text import requests, toy_encoder
 from tests.support.training import outputs, related, train
 
 HERE = Path(__file__).parent
+DATED = ("seasonal", "last_period", "dated", "recent")
 
 
 def _records(name, shift):
@@ -39,6 +40,8 @@ def _cases():
     yield "seasonal", daily_sales(), "seasonal", {}
     yield "last_period", daily_sales(), "last_period", {}
     yield "dated", daily_sales(), "bayes", {"loss": "poisson", "half_life": 100}
+    yield "recent", daily_sales(), "pooled", {"ridge": 1, "half_life": 100}
+    yield "self-trained", related(2, unlabelled=6), "pooled", {"ridge": 1, "self_training": True}
     for name, method in METHODS.items():
         yield name, related(3, width=(6, 5, 7) if method.per_task else 6), name, {}
     yield "mtfl-l21", related(2), "mtfl", {"penalty": "l21", "shared_mean": True}
@@ -83,7 +86,7 @@ def main():
             continue
         encoders = [toy_encoder()] if name == "text" else []
         report = "auto" if name in ("intervals", "subgroups") else name == "mtfl"
-        options = {"time_column": "day"} if name in ("seasonal", "last_period", "dated") else {}
+        options = {"time_column": "day"} if name in DATED else {}
         settings = {"params": params, "report": report, "encoders": encoders}
         model = train(tasks, method, options=options, **settings)
         model.save(path)

@@ -1,23 +1,16 @@
 """In which forms a job tries its text columns: as words, character n-grams or embeddings."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from jointfit.api_types import TrainSpec
 from jointfit.data.summary import DatasetSummary
 from jointfit.errors import InputError
-from jointfit.features.encoder import Encoding
+from jointfit.methods.auto import TextKind
 from jointfit.methods.base import Method
-from jointfit.selection import auto
-from jointfit.training.recipe import Encode
 from jointfit.types import CHARACTERS, NO_TEXT, TEXT_FORMS, WORDS
 from jointfit.wording import ADD_ENCODER, listed, quoted
-
-#: The methods that `auto` tries on every form. The others cost more and gain nothing here.
-_ON_EVERY_FORM = ("independent", "pooled", "bayes")
-#: Beside a table's columns, a text is also tried with this weight.
-_HEAVY_TEXT = 4.0
 
 
 @dataclass(frozen=True)
@@ -75,11 +68,11 @@ class TextForms:
 
     def of_baselines(self, tried: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         """The baselines get every form that was `tried`, or sharing would take a form's credit."""
-        forms = [own.get("text_features", WORDS) for own in tried]
+        forms = [params.get("text_features", WORDS) for params in tried]
         forms = [form for form in dict.fromkeys(forms) if form != NO_TEXT] or [NO_TEXT]
         return {"text_features": forms} if self.has_text else {}
 
-    def bridges(self, method: Method[Any], params: Mapping[str, Any]) -> bool:
+    def embeds_only(self, method: Method[Any], params: Mapping[str, Any]) -> bool:
         """Whether the method gets embeddings alone, which tasks share whatever their columns."""
         forms = self.for_method(method, params)
         return bool(forms) and not set(forms) & set(TEXT_FORMS)
@@ -97,33 +90,12 @@ class TextForms:
                         code="invalid_parameter",
                     )
 
-    def entries(
-        self, usual: Sequence[auto.Entry], encode: Encode, methods: Collection[str]
-    ) -> Iterator[auto.Entry]:
-        """What `auto` tries: the `usual` entries on words, and some on each other form.
-
-        Each form gets members of its own, so that the blend learns how much each is worth.
-        """
+    def for_auto(self) -> list[str]:
+        """The forms that `auto` tries. Trees need the table without its text."""
         if not self.has_text:
-            yield from usual
-            return
-        if not self.has_table and "mtfl" not in methods:
-            # On words it would take most of the job's time, and `bayes` shares as well.
-            usual = [entry for entry in usual if entry.method != "mtfl"]
-        for form in (WORDS, *[CHARACTERS] * self.characters, *self.encoders):
-            own = usual if form == WORDS else auto.entries(encode(Encoding(text=form))[1], False)
-            for rank, method, params in own:
-                if form == WORDS or method in _ON_EVERY_FORM or method in methods:
-                    # An encoder slows predictions, so it must win by more than noise.
-                    rank, params = rank + (form in self.encoders), params | {"text_features": form}
-                    yield auto.Entry(rank, method, params)
-                    if self.has_table and self.shared and method == "bayes":
-                        yield auto.Entry(rank, method, params | {"text_weight": _HEAVY_TEXT})
-        if self.has_table and self.shared:
-            encoder, table = encode(Encoding(text=NO_TEXT))
-            for rank, method, params in auto.entries(table, encoder.spaces[0].is_table(table.X)):
-                if method in ("boost", "bayes") and not params.get("self_training"):
-                    yield auto.Entry(rank, method, params | {"text_features": NO_TEXT})
+            return []
+        without_text = [NO_TEXT] * (self.has_table and self.shared)
+        return [WORDS, *[CHARACTERS] * self.characters, *self.encoders, *without_text]
 
     def _check_encoder(self, name: str) -> None:
         if name not in self.stored:
@@ -138,3 +110,7 @@ class TextForms:
                 "Name one in `text_columns` when you upload it.",
                 code="no_text",
             )
+
+
+def text_kind(form: str) -> TextKind:
+    return next((kind for kind in get_args(TextKind) if kind == form in TEXT_FORMS), "embeddings")

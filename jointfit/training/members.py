@@ -1,0 +1,52 @@
+"""Fitting one member of a model to all rows, and extending it to new tasks."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jointfit.data.tasks import Tasks
+from jointfit.heads.embedding_space import EmbeddingSpace
+from jointfit.methods import METHODS
+from jointfit.methods.base import FitContext, Method, Params, clear_errors, overflow
+from jointfit.methods.recipe import Recipe
+from jointfit.model.member import Member
+from jointfit.selection.training_data import TrainingData
+from jointfit.targets.calibration import Calibration
+
+
+def fit_member(
+    method: Method[Any],
+    params: Params,
+    data: TrainingData,
+    context: FitContext,
+    calibration: Calibration | None = None,
+) -> Member:
+    """`calibration` is the one that held-out rows gave, if any did."""
+    recipe = Recipe.of(method, params)
+    encoder = data.encode(recipe.encoding)[0]
+    with clear_errors(method.name):
+        transforms, tasks = data.whole(recipe)
+        fit = method.fit(tasks, params, context)
+    sample = np.arange(len(tasks.y)) % (1 + len(tasks.y) // 100) == 0
+    if np.isnan(fit.head.score_tasks(tasks.keep(sample))).any():
+        raise overflow()
+    if fit.space is None and recipe.encoding.embeds:
+        fit = replace(fit, space=EmbeddingSpace(*encoder.spaces[0].embedded_span))
+    calibration = calibration or fit.loss.default_calibration()
+    return Member(method.name, params.model_dump(), encoder, transforms, fit, calibration)
+
+
+def extend_member(member: Member, new: Tasks, context: FitContext) -> Member:
+    """`member` with the tasks `new`, which have been through its encoder and transforms."""
+    method = METHODS[member.method]
+    params = method.params(**member.params)
+    if not (admitted := member.fit.loss.admits(new.y)).all():
+        # `auto` chose a log link for the earlier labels. These come as near to zero as it allows.
+        new = replace(new, y=np.where(admitted, new.y, 1e-3 * np.nanmean(np.abs(new.y)) or 1e-9))
+    with clear_errors(method.name):
+        fit = method.extend(
+            replace(member.fit, warnings=()), params, replace(new, time=None), context
+        )
+    values = method.covering(params, new.names).model_dump(include=set(member.params))
+    return replace(member, params=values, fit=fit)
