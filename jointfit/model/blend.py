@@ -11,6 +11,7 @@ from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import UNSEEN
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.features.encoder import Encoder
+from jointfit.interruption import checkpoint
 from jointfit.methods.composite import BLEND
 from jointfit.model.member import Member
 from jointfit.schema.aligned import AlignedRows, in_order
@@ -130,10 +131,9 @@ class Blend:
     def blocks(self, rows: AlignedRows) -> Iterator[AlignedRows]:
         """`rows`, in pieces whose working memory is bounded."""
         n, step = len(rows.frame), self._block_rows
-        if n <= step:
-            yield rows
-        else:
-            yield from (rows.take(slice(start, start + step)) for start in range(0, n, step))
+        for start in range(0, max(n, 1), step):
+            checkpoint()
+            yield rows if n <= step else rows.take(slice(start, start + step))
 
     def scored(self, rows: AlignedRows, warnings: list[str]) -> Iterator[WeightedMember]:
         """Each member that weighs on these rows, with its input and its scores."""
