@@ -22,7 +22,7 @@ def upgrade_model(manifest: Manifest, arrays: Arrays) -> None:
 
 
 def upgrade_dataset(manifest: Manifest, arrays: Arrays) -> None:
-    steps = (_dataset_1_to_2,)
+    steps = (_dataset_1_to_2, _dataset_2_to_3)
     for step in steps[manifest["format_version"] - 1 :]:
         step(manifest, arrays)
 
@@ -50,6 +50,7 @@ def _model_1_to_2(manifest: Manifest, arrays: Arrays) -> None:
 
 
 def _model_2_to_3(manifest: Manifest, arrays: Arrays) -> None:
+    _spell_out_reading(manifest["stages"]["matcher"]["settings"])
     _add_usual_ranges(manifest, arrays)
     _rename_encoder_fields(manifest, arrays)
     _list_transforms(manifest)
@@ -123,3 +124,27 @@ def _dataset_1_to_2(manifest: Manifest, arrays: Arrays) -> None:
     for column in manifest["other_columns"]:
         if column["kind"] == "time":
             reading.setdefault("options", {})["time_column"] = column["name"]
+
+
+def _dataset_2_to_3(manifest: Manifest, arrays: Arrays) -> None:
+    """Format 2 did not record `label_map`, and held its warnings only as sentences."""
+    _spell_out_reading(manifest)
+    manifest["reading"]["final_labels"] = True
+    advice = "If that is a code for a missing value, name it in `missing_values`."
+    manifest["findings"] = {
+        text: ["missing_code", "", "missing_values"]
+        for text in manifest["warnings"]
+        if text.endswith(advice)
+    }
+
+
+def _spell_out_reading(settings: Manifest) -> None:
+    """A `reading` without a version is the first release's, which read files more laxly."""
+    reading = settings.setdefault("reading", {})
+    if reading.pop("version", None):
+        return
+    reading["code_pages"] = "cp1252 cp1250 cp1251 cp1253 cp932 cp949 gb18030 big5".split()  # noqa: SIM905
+    reading["arff_patterns"] = False
+    for written in settings.get("spellings", {}).values():
+        if written.get("unit") == "%":
+            written["range"] = "wide"

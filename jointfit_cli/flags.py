@@ -94,6 +94,9 @@ class ReadFlags:
     missing_values: Annotated[
         list[str] | None, _list("VALUE", "A code for missing, such as -9999.", "missing-value")
     ] = None
+    detect_missing: Annotated[
+        bool | None, typer.Option(help="Read a clear code such as -9999 as missing.")
+    ] = None
     group_column: Annotated[str | None, _flag("COLUMN", "Validate on whole groups.")] = None
     fold_column: Annotated[str | None, _flag("COLUMN", "Validate on these folds.")] = None
     index_base: Annotated[int | None, _flag("0|1", "The first svmlight index.")] = None
@@ -109,7 +112,7 @@ class ReadFlags:
         return {
             name: value
             for name, value in dataclasses.asdict(self).items()
-            if value is not None and (value is not False or name == "detect_time")
+            if value is not None and (value is not False or name.startswith("detect_"))
         }
 
 

@@ -141,7 +141,7 @@ def evaluate(
     """Score a model on labelled rows, and show which columns have drifted."""
     with staged(files, dataset_id, read, like=model) as (client, dataset, _):
         scores = client.evaluate(model, dataset, versus, unknown_task=unknown_task)
-    warn(scores.warnings)
+    warn(text for text in scores.warnings if text not in dataset.warnings)
     if as_json:
         show_json(scores)
     else:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from jointfit.errors import InputError
 from jointfit_cli import views
@@ -16,8 +16,6 @@ from jointfit_cli.terminal import note, printable, some
 
 if TYPE_CHECKING:
     from jointfit.client import Client, RemoteDataset
-
-_SETTLED = {"problem", "feature_space", "index_base"}
 
 
 def relation(name: str, path: Path, dataset: RemoteDataset) -> object:
@@ -60,36 +58,10 @@ def staged(
         if dataset_id:
             dataset = client.dataset(dataset_id)
         else:
-            dataset = _upload(client, paths, read, like)
+            dataset = client.upload(paths, like=like, name=dataset_name(paths), **read.fields())
             undo.callback(client.delete_dataset, dataset)
         note(f"Read {views.size(dataset)}.")
         for line in views.columns_by_kind(dataset):
             note(f"  {line}")
         warn(dataset.warnings)
         yield client, dataset, undo.pop_all
-
-
-def _upload(client: Client, paths: list[Path], read: ReadFlags, like: str | None) -> RemoteDataset:
-    """Files for the model `like` have its task and label columns, unless they lack those."""
-    from jointfit.client import ServiceError
-
-    given = {"name": dataset_name(paths), **read.fields()}
-    if like is None:
-        return client.upload(paths, **given)
-    model = client.model(like)
-    given = model.model_dump(include=_SETTLED) | given
-    named: dict[str, list[str]] = {"task": [], "label": []}
-    with suppress(ServiceError):
-        for column in client.dataset(model.dataset_id).columns if model.dataset_id else ():
-            named.get(column["kind"], []).append(column["name"])
-    labels: dict[str, Any] = {"label_columns": named["label"]} if named["label"] else {}
-    task = {"task_column": named["task"][0]} if named["task"] and not read.task_names else {}
-    attempts, refusals = [roles | given for roles in (labels | task, labels, task, {})], []
-    for options in (own for k, own in enumerate(attempts) if own not in attempts[:k]):
-        try:
-            return client.upload(paths, **options)
-        except ServiceError as error:
-            if error.code not in ("invalid_input", "no_labels"):
-                raise
-            refusals.append(error)
-    raise refusals[0]

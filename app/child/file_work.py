@@ -11,7 +11,8 @@ from jointfit.errors import InputError
 from jointfit.io.options import Limits, ReadOptions, Source
 from jointfit.model.intake import UnknownTask
 from jointfit.schema.preview import preview
-from jointfit.schema.read import read_body, read_files
+from jointfit.schema.read import Like, read_body, read_files
+from jointfit.schema.schema import Schema
 from jointfit.training import additions, updates
 from jointfit.training.merging import is_mostly_repeated
 from jointfit.wording import alert_kinds, withholding
@@ -26,14 +27,20 @@ def run(function: str, arguments: dict[str, Any], withhold: bool) -> Any:
 
 
 def read_dataset(
-    files: list[list[str]], options: dict[str, Any] | None, limits: dict[str, int], out: str
+    files: list[list[str]],
+    options: dict[str, Any] | None,
+    limits: dict[str, int],
+    out: str,
+    like_path: str | None = None,
 ) -> dict[str, Any]:
     """Save a form's files, or without `options` a JSON body, as a data set in `out`."""
+    model = open_model(like_path) if like_path else None
+    like = Like(model.schema, model.info.problem) if model else None
     with _unpacking_beside(out):
         if options is None:
-            dataset, name = read_body(Path(files[0][1]), Limits(**limits))
+            dataset, name = read_body(Path(files[0][1]), Limits(**limits), like)
         else:
-            dataset = read_files(_sources(files), ReadOptions(**options), Limits(**limits))
+            dataset = read_files(_sources(files), ReadOptions(**options), Limits(**limits), like)
             name = None
     for _, path in files:
         Path(path).unlink()
@@ -118,7 +125,8 @@ def check_update(model_path: str, dataset_path: str) -> None:
 
 def _repeats(source_path: str, dataset: Dataset) -> bool:
     try:
-        return is_mostly_repeated(Dataset.load(source_path), dataset)
+        source = Dataset.load(source_path)
+        return is_mostly_repeated(source, Schema.of(source).adopt(dataset))
     except InputError:  # Rows that lack its columns are not its rows.
         return False
 

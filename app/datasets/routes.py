@@ -1,6 +1,8 @@
 """The routes under /v1/datasets."""
 
-from fastapi import APIRouter, Request, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
 from sqlalchemy import select
 from starlette.concurrency import run_in_threadpool
 
@@ -26,6 +28,11 @@ from jointfit_app.service import ServiceDep
 
 router = APIRouter(prefix="/v1/datasets", tags=["data sets"])
 
+Like = Annotated[
+    str | None,
+    Query(description="A model. The rows are read as its own were, but for the options given."),
+]
+
 
 @router.post(
     "",
@@ -35,10 +42,10 @@ router = APIRouter(prefix="/v1/datasets", tags=["data sets"])
     openapi_extra=request_body({JSON: DatasetBody, FORM: DatasetForm}),
 )
 async def upload_dataset(
-    request: Request, service: ServiceDep, idempotency: IdempotencyDep
+    request: Request, service: ServiceDep, idempotency: IdempotencyDep, like: Like = None
 ) -> Response:
     """Store tasks, from JSON or from files: all of them or, after any error, nothing."""
-    dataset_id = await create_dataset(service, request, idempotency)
+    dataset_id = await create_dataset(service, request, idempotency, like)
     response = await run_in_threadpool(get_dataset, dataset_id, service)
     response.status_code = 201
     response.headers["Location"] = f"{router.prefix}/{dataset_id}"

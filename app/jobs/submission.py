@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy.exc import IntegrityError
 from starlette.concurrency import run_in_threadpool
 
-from jointfit.api_types import ModelInfo, TrainSpec
+from jointfit.api_types import TrainSpec
 from jointfit.data.summary import DatasetSummary
 from jointfit.selection.text_forms import TextForms
 from jointfit.training.job import check
@@ -52,14 +52,14 @@ async def add_tasks(
     )
     async with scratch_directory() as directory:
         model, data = directory / "model.npz", directory / "dataset.npz"
-        info = await run_in_threadpool(_aim, db, job, ref, model)
+        await run_in_threadpool(_aim, db, job, ref, model)
         if body.dataset_id is not None:
             await run_in_threadpool(_attach, db, job, body.dataset_id)
             await run_in_threadpool(blobs.copy_to, db, str(job.data_blob_id), data)
         else:
             path = directory / "body"
-            await run_in_threadpool(lambda: path.write_text(json.dumps(_as_upload(body, info))))
-            data = (await parse(service, Upload(directory, [("", path)]))).path
+            await run_in_threadpool(lambda: path.write_text(json.dumps(_as_upload(body))))
+            data = (await parse(service, Upload(directory, [("", path)]), like=model)).path
         await service.in_child(
             "check_addition", model_path=str(model), dataset_path=str(data), replace=body.replace
         )
@@ -81,26 +81,24 @@ async def update(
     return await run_in_threadpool(_submit, service.queue, job, claim)
 
 
-def _aim(db: Database, job: JobRow, ref: str, path: Path) -> ModelInfo:
-    """Point an addition at the model `ref`. Describe what it would extend now, saved at `path`."""
+def _aim(db: Database, job: JobRow, ref: str, path: Path) -> None:
+    """Point an addition at the model `ref`. Save what it would extend now at `path`."""
     with db.session() as session:
         model = models.resolve(session, ref)
         job.name, job.parent_id = model.name, model.id
         job.spec |= {"method": model.method, "newest": ref == model.name}
         base = base_model(session, job)
-        info = models.info(base)
         if job.kind == "update":
             held = dict(source_blobs(session, base, {}))
             job.holds = [HoldRow(dataset_id=own, blob_id=held[own]) for own in held if own]
     blobs.copy_to(db, base.blob_id, path)
-    return info
 
 
-def _as_upload(body: AddTasksRequest, info: ModelInfo) -> dict[str, Any]:
+def _as_upload(body: AddTasksRequest) -> dict[str, Any]:
     options = body.model_dump(
         mode="json", exclude={"tasks", "dataset_id", "replace"}, exclude_unset=True
     )
-    return {"tasks": body.tasks, "feature_space": info.feature_space, **options}
+    return {"tasks": body.tasks, **options}
 
 
 def _attach(db: Database, job: JobRow, dataset_id: str) -> DatasetSummary:

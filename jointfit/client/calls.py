@@ -26,8 +26,7 @@ from jointfit.client.replies import (
 from jointfit.client.transport import OUTAGE_SECONDS, Transport, route
 from jointfit.errors import InputError
 from jointfit.io.dataframes import is_frame
-from jointfit.schema.labelled_rows import BESIDE_ROWS, options_like
-from jointfit.schema.task_index import tasks_meant
+from jointfit.schema.task_index import TaskIndex
 from jointfit.types import Floats
 
 #: A reply, or the id in it. For a model also `name`, `name@3` or `name@production`.
@@ -93,6 +92,7 @@ class Client:
         fold: Any = None,
         weight: Any = None,
         exposure: Any = None,
+        like: Ref | None = None,
         idempotency_key: str | None = None,
         **options: Any,
     ) -> RemoteDataset:
@@ -102,8 +102,10 @@ class Client:
             data: a path, a DataFrame or a list of them, holding its own labels; or a matrix
                 with `y` and a `task` for each row; or `{task: X}` with `y` as `{task: labels}`.
             time, group, fold, weight, exposure: one value for each row, in the form of `y`.
+            like: a model to evaluate, update or extend with these rows. They are read as its own
+                were, but for the `options` given.
         """
-        path = route("datasets")
+        path, params = route("datasets"), {} if like is None else {"like": _id(like)}
         per_row = {"y": y, "time": time, "group": group, "fold": fold}
         per_row |= {"weight": weight, "exposure": exposure}
         if task is None and all(values is None for values in per_row.values()):
@@ -111,14 +113,16 @@ class Client:
                 data, options = list(data.values()), {"task_names": list(data), **options}
             if payloads.is_file(data):
                 with files_body(data, options) as body:
-                    return RemoteDataset(**self._http.create(path, idempotency_key, **body))
+                    return RemoteDataset(
+                        **self._http.create(path, idempotency_key, params=params, **body)
+                    )
         if payloads.is_file(data) and not is_frame(data):
             raise InputError("Files hold their own labels: use `label_columns` and `task_column`.")
         if y is None:
             raise InputError("Give the labels as `y`, with None for an unlabelled row.")
         options = payloads.category_columns(data, options)
         body = json_body({"tasks": payloads.tasks_body(data, task, per_row), **options})
-        return RemoteDataset(**self._http.create(path, idempotency_key, **body))
+        return RemoteDataset(**self._http.create(path, idempotency_key, params=params, **body))
 
     def dataset(self, dataset: Ref) -> RemoteDataset:
         return RemoteDataset(**self._http.get(route("datasets", _id(dataset))))
@@ -243,11 +247,9 @@ class Client:
         if not isinstance(dataset, Ref) or options:
             uploaded = self._upload_like(model, dataset, options)
             try:
-                scores = self.evaluate(model, uploaded, versus, unknown_task=unknown_task)
+                return self.evaluate(model, uploaded, versus, unknown_task=unknown_task)
             finally:
                 self.delete_dataset(uploaded)
-            scores.warnings[:0] = uploaded.warnings
-            return scores
         path, params = route("models", _id(model), "evaluate"), {"unknown_task": unknown_task}
         other = {} if versus is None else {"versus": _id(versus)}
         body = json_body({"dataset_id": _id(dataset), **other})
@@ -255,16 +257,12 @@ class Client:
 
     def _upload_like(self, model: Ref, data: Any, given: dict[str, Any]) -> RemoteDataset:
         """Upload labelled rows, so that they are read as the model's training rows were."""
-        info = self.model(model)
-        trained = self._http.get(route("models", info.id, "inputs"))["upload_options"]
-        options = options_like(trained, info, data)
-        if "y" in given:
-            options |= BESIDE_ROWS
-            if "task" not in given and not isinstance(data, Mapping):
-                column = trained.get("task_column", "task")
-                options["task"] = tasks_meant(data, None, column, info.tasks)
-        stated = {name: value for name, value in options.items() if value not in (None, [])}
-        return self.upload(data, **stated | given)
+        if "y" in given and "task" not in given and not isinstance(data, Mapping):
+            info = self.model(model)
+            trained = self._http.get(route("models", info.id, "inputs"))["upload_options"]
+            tasks = TaskIndex(info.tasks, (trained.get("task_column", "task"),))
+            given = given | {"task": tasks.of_rows(data)}
+        return self.upload(data, like=model, **given)
 
     def coefficients(self, model: Ref, task: str) -> Coefficients:
         path = route("models", _id(model), "tasks", task_name(task), "coefficients")

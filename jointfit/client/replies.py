@@ -10,7 +10,7 @@ from jointfit.api_types import ModelInfo
 from jointfit.display import result_frames
 from jointfit.display.result_frames import RowKeys
 from jointfit.io.dataframes import is_frame
-from jointfit.schema.task_index import column_of_tasks, row_keys, spells
+from jointfit.schema.row_keys import column_of_tasks, row_keys, spells
 from jointfit.types import FeatureSpace, Label, Problem
 
 

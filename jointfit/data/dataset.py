@@ -8,8 +8,10 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from jointfit.archive import File, grouped, prefixed, read_archive, write_archive
-from jointfit.data.frame import Frame, columns_where, stored_values
+from jointfit.data.findings import Finding
+from jointfit.data.frame import Frame, columns_where, name_key, stored_values
 from jointfit.data.labels import Labels
+from jointfit.data.reading import ColumnFormat, Reading
 from jointfit.data.summary import ColumnSummary, DatasetSummary, TaskSummary
 from jointfit.types import Array, FeatureSpace, Floats, Ints, Label, Problem
 from jointfit.upgrades import upgrade_dataset
@@ -21,7 +23,7 @@ FORMAT_VERSION = 3
 _NUMBERS_LISTED = 1000
 _SETTINGS = (
     *("feature_space", "problem", "index_base", "padded", "sparse_records"),
-    *("reading", "notes", "levels", "label_places", "warnings"),
+    *("reading", "decimal_guesses", "notes", "levels", "label_places", "warnings"),
 )
 _BY_ROW = ("time", "time_offset", "group", "fold", "weight", "exposure")
 _ARRAYS = ("offsets", "task_layout", *_BY_ROW)
@@ -49,8 +51,8 @@ class Dataset:
         index_base: set for svmlight, whose rows have no stated width.
         padded: whether unnamed matrices of different widths were widened with zeros.
         sparse_records: whether a column that is absent at prediction is zero.
-        reading: JSON that the readers need in order to read a model's files as they read these.
-        column_formats: JSON for each column that has its own, such as the order of day and month.
+        reading, column_formats: how its files and each column were read.
+        decimal_guesses: for each column whose decimal mark nothing settled, how to undo the guess.
         notes: for each feature column, how it was read, if that is worth saying.
         other_columns: those that are not features.
     """
@@ -76,8 +78,9 @@ class Dataset:
     index_base: int | None = None
     padded: bool = False
     sparse_records: bool = False
-    reading: Mapping[str, Any] = field(default_factory=dict)
-    column_formats: Mapping[str, Any] = field(default_factory=dict)
+    reading: Reading = field(default_factory=Reading)
+    column_formats: Mapping[str, ColumnFormat] = field(default_factory=dict)
+    decimal_guesses: Mapping[str, Any] = field(default_factory=dict)
     notes: Mapping[str, str] = field(default_factory=dict)
     other_columns: Sequence[ColumnSummary] = ()
     warnings: Sequence[str] = ()
@@ -124,7 +127,7 @@ class Dataset:
         mask[rows] = True
         sizes = np.bincount(self.row_task[mask], minlength=len(self.task_names))
         tasks, parts = np.flatnonzero(sizes), zip(self.frames, self.frame_rows(), strict=True)
-        frames = [frame.take(np.flatnonzero(mask[own])) for frame, own in parts]
+        frames = [frame.take(np.flatnonzero(mask[rows])) for frame, rows in parts]
         left = frames if self.feature_space == "shared" else filter(len, frames)
         return self._of_rows(mask, tasks, sizes[tasks], left)
 
@@ -137,6 +140,14 @@ class Dataset:
             order,
             np.diff(self.offsets)[order],
             [self.frames[0].take(rows)] if shared else [self.frames[t] for t in order],
+        )
+
+    def regrouped(self, names: Sequence[str], row_task: Ints) -> Self:
+        """These rows as other tasks. All must be in one frame, and hold the same columns."""
+        rows = np.argsort(row_task, kind="stable")
+        frames, first = [self.frames[0].take(rows)], np.zeros(len(names), np.int64)
+        return replace(
+            self._of_rows(rows, first, np.bincount(row_task), frames), task_names=tuple(names)
         )
 
     def _of_rows(self, rows: Array, tasks: Ints, sizes: Ints, frames: Iterable[Frame]) -> Self:
@@ -152,6 +163,22 @@ class Dataset:
             label_places={},
             **{name: values[rows] for name, values in by_row.items() if values is not None},
         )
+
+    def column_places(self, name: str) -> list[int] | None:
+        """The column's place in each frame, if every task has it."""
+        key, places = name_key(name), []
+        for frame in self.frames:
+            if key not in (keys := list(map(name_key, frame.columns()))):
+                return None
+            places.append(keys.index(key))
+        return places if all(places[0] in layout for layout in self.layouts) else None
+
+    def without_column(self, places: list[int]) -> Self:
+        """Without the feature at these `column_places`."""
+        pairs = zip(self.frames, places, strict=True)
+        frames = tuple(frame.select(np.delete(np.arange(frame.width), j)) for frame, j in pairs)
+        layouts = tuple((js - (js > places[0]))[js != places[0]] for js in self.layouts)
+        return replace(self, frames=frames, layouts=layouts)
 
     def frame(self, t: int) -> Frame:
         """Task t's rows."""
@@ -215,12 +242,17 @@ class Dataset:
         arrays |= {f"layout_{k}": layout for k, layout in enumerate(self.layouts)}
         frames = []
         for k, frame in enumerate(self.frames):
-            settings, own = frame.dump()
+            settings, frame_arrays = frame.dump()
             frames.append(settings)
-            arrays |= prefixed(f"frame_{k}", own)
+            arrays |= prefixed(f"frame_{k}", frame_arrays)
         manifest = {name: getattr(self, name) for name in _SETTINGS} | {
             "tasks": self.task_names,
             "spellings": self.column_formats,
+            "findings": {
+                text: [text.kind, text.column, text.remedy]
+                for text in self.warnings
+                if isinstance(text, Finding)
+            },
             "frames": frames,
             "n_layouts": len(self.layouts),
             "label_values": self.labels.values,
@@ -235,6 +267,11 @@ class Dataset:
         groups = grouped(arrays)
         stored: dict[str, Any] = {name: manifest[name] for name in _SETTINGS if name in manifest}
         stored |= {name: arrays.get(name) for name in _ARRAYS}
+        findings = manifest.get("findings", {})
+        stored["warnings"] = [
+            Finding(text, *findings[text]) if text in findings else text
+            for text in manifest["warnings"]
+        ]
         return cls(
             task_names=tuple(manifest["tasks"]),
             column_formats=manifest["spellings"],
@@ -251,7 +288,7 @@ class Dataset:
     def _feature_columns(self) -> Iterator[ColumnSummary]:
         seen, plain = set[tuple[str, str]](), 0
         for frame in self.frames:
-            gappy = set(_names(frame, np.isnan(stored_values(frame.numbers))))
+            has_missing = set(_names(frame, np.isnan(stored_values(frame.numbers))))
             levels = {column.name: len(column.values) for column in frame.strings}
             for name, kind in frame.columns().items():
                 plain += kind == "number"
@@ -259,7 +296,7 @@ class Dataset:
                     continue
                 seen.add((name, kind))
                 notes = [self.notes.get(name), _ENCODED[kind].format(levels.get(name))]
-                if name in gappy:
+                if name in has_missing:
                     notes.append("Missing values take the mean, and are flagged to the model.")
                 yield ColumnSummary(name=name, kind=kind, note=" ".join(filter(None, notes)))
 

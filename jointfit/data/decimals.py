@@ -27,10 +27,10 @@ def pack(name: str, values: Floats) -> dict[str, Array]:
     # What is whole at one power of ten is whole at the next, so earlier rows need no second look.
     scale, peak = np.ones(values.shape[1:]), np.zeros(values.shape[1:])
     for batch in batches:
-        own = values[batch]
-        peak = np.fmax(peak, np.fmax.reduce(np.abs(own)))
+        part = values[batch]
+        peak = np.fmax(peak, np.fmax.reduce(np.abs(part)))
         while (peak <= (2**31 - 1) / scale).all() and (scale <= _FINEST).all():
-            inexact = np.abs(np.rint(own * scale) / scale - own) > 0
+            inexact = np.abs(np.rint(part * scale) / scale - part) > 0
             if not inexact.any():
                 break
             scale = np.where(inexact.any(axis=0), 10 * scale, scale)

@@ -73,20 +73,22 @@ class Frame:
         if (kind := self.kinds.get(self.names[j])) != "date":
             return [(bool(x) if kind else x) if x == x else None for x in numbers]
         offsets = self.utc_offsets.get(j, np.zeros(len(self))).tolist()
-        own = zip(numbers, (timezone(timedelta(seconds=s)) for s in offsets), strict=True)
-        return [datetime.fromtimestamp(x, zone) if x == x else None for x, zone in own]
+        zoned = zip(numbers, (timezone(timedelta(seconds=s)) for s in offsets), strict=True)
+        return [datetime.fromtimestamp(x, zone) if x == x else None for x, zone in zoned]
 
     def select(self, columns: Array | None) -> "Frame":
         """These named columns, in this order. None, like a bare matrix, keeps them all."""
         if columns is None or self.names is None:
             return self
         X, d = self.numbers, self.numbers.shape[1]
-        if not np.array_equal(own := columns[columns < d], np.arange(d)):
-            X = X[:, own].sorted_indices() if sparse.issparse(X) else X.take(own, axis=1)
-        names = [self.names[j] for j in own.tolist()]
+        if not np.array_equal(numeric := columns[columns < d], np.arange(d)):
+            X = X[:, numeric].sorted_indices() if sparse.issparse(X) else X.take(numeric, axis=1)
+        names = [self.names[j] for j in numeric.tolist()]
         kinds = {name: self.kinds[name] for name in names if name in self.kinds}
         strings = tuple(self.strings[j - d] for j in columns[columns >= d])
-        return Frame(X, names, kinds, strings, self.moved_offsets(own.tolist(), range(len(own))))
+        return Frame(
+            X, names, kinds, strings, self.moved_offsets(numeric.tolist(), range(len(numeric)))
+        )
 
     def moved_offsets(self, old: Iterable[int], new: Iterable[int]) -> dict[int, Array]:
         """`utc_offsets`, once the columns `old` have become the columns `new`."""
@@ -120,7 +122,9 @@ class Frame:
             Strings(name, kind, arrays[f"codes_{j}"], values)
             for j, (name, kind, values) in enumerate(settings["strings"])
         )
-        zones = {int(key[6:]): own for key, own in arrays.items() if key.startswith("zones_")}
+        zones = {
+            int(key[6:]): offsets for key, offsets in arrays.items() if key.startswith("zones_")
+        }
         return cls(X, settings["names"], settings["kinds"], strings, zones)
 
 

@@ -45,7 +45,7 @@ class Labels:
         """These labels and then the others, whose classes are matched as `find_label` does."""
         if self.values is None and other._all_numbers(booleans=False):
             return Labels(np.append(self.y, other.amounts()))
-        ours, theirs = (np.unique(own.y[~np.isnan(own.y)]) for own in (self, other))
+        ours, theirs = (np.unique(labels.y[~np.isnan(labels.y)]) for labels in (self, other))
         values, codes = self._labels(ours), []
         for label in other._labels(theirs):
             place = find_label(label, values[: MAX_CLASSES + 1])
@@ -92,17 +92,17 @@ class Labels:
             return self.y, []
         known = ~np.isnan(self.y)
         distinct, place = np.unique(self.y[known], return_inverse=True)
-        own = self._labels(distinct)
+        labels = self._labels(distinct)
         if problem == "regression":
             classes, numbers = [], self._amounts()[distinct.astype(int)]
             fault = "Regression needs numbers, and got {}."
         else:
             classes = self._classes(distinct) if classes is None else list(classes)
-            found = [find_label(label, classes) for label in own[: MAX_CLASSES + 1]]
+            found = [find_label(label, classes) for label in labels[: MAX_CLASSES + 1]]
             numbers = np.array(found, dtype=np.float64)
             fault = "The model's classes do not include {}."
         if np.isnan(numbers).any():
-            strays = [own[k] for k in np.flatnonzero(np.isnan(numbers))]
+            strays = [labels[k] for k in np.flatnonzero(np.isnan(numbers))]
             raise InputError(fault.format(listed(strays, "label")), code="unknown_class")
         y = self.y.copy()
         y[known] = numbers[place]

@@ -48,6 +48,7 @@ class JointEstimator(BaseEstimator):
     date_order: Literal["dmy", "mdy"] | None = None
     decimal: Literal[".", ","] | None = None
     detect_time: bool | None = None
+    detect_missing: bool | None = None
     feature_space: FeatureSpace | None = None
     preprocess: Preprocess = "auto"
     metric: Metric | None = None

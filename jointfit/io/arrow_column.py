@@ -26,7 +26,7 @@ def column_of(name: str, cells: Any) -> Column:
 
 def typed_table(rows: Any, file: str) -> Table:
     """From an Arrow table: that of a Parquet file, or of a data frame."""
-    columns = [typed_column(*own) for own in zip(rows.column_names, rows.columns, strict=True)]
+    columns = [typed_column(*named) for named in zip(rows.column_names, rows.columns, strict=True)]
     return Table(file=file, n_rows=len(rows), columns=columns, typed=True)
 
 
@@ -37,19 +37,19 @@ def typed_column(name: str, cells: Any) -> Column:
     coded, types = pa.types.is_dictionary(cells.type), pa.types
     if coded:
         cells = cells.cast(cells.type.value_type)
-    own = cells.type
-    if types.is_decimal(own):
+    dtype = cells.type
+    if types.is_decimal(dtype):
         cells = cells.cast(pa.string()).cast(pa.float64())
-    elif types.is_floating(own):
+    elif types.is_floating(dtype):
         cells = cells.cast(pa.float64())
-    elif types.is_duration(own):
+    elif types.is_duration(dtype):
         seconds = cells.cast(pa.duration("us"), safe=False).to_pylist()
         cells = [None if cell is None else cell.total_seconds() / 3600 for cell in seconds]
-    elif types.is_timestamp(own):
-        cells = cells.cast(pa.timestamp("us", own.tz), safe=False)
-    elif own in (pa.large_string(), pa.string_view(), pa.null()):
+    elif types.is_timestamp(dtype):
+        cells = cells.cast(pa.timestamp("us", dtype.tz), safe=False)
+    elif dtype in (pa.large_string(), pa.string_view(), pa.null()):
         cells = cells.cast(pa.string())
-    elif own in (pa.binary(), pa.large_binary()):
+    elif dtype in (pa.binary(), pa.large_binary()):
         # Impala and Hive do not mark their text as such.
         with suppress(pa.ArrowInvalid):
             cells = cells.cast(pa.string())

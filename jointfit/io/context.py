@@ -1,25 +1,21 @@
-"""What one upload's readers share."""
+"""What the readers of one upload share: its options and limits, and the warnings so far."""
 
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from jointfit.data.frame import name_key
-from jointfit.data.tasks import UNSEEN
+from jointfit.data.frame import Kind, name_key
+from jointfit.data.reading import ColumnFormat, Reading
 from jointfit.errors import LimitError
+from jointfit.io.missing_values import MissingValues
 from jointfit.io.options import Limits, ReadOptions
-from jointfit.schema.missing_codes import MissingCodes
-
-if TYPE_CHECKING:
-    from jointfit.schema.schema import Schema
 
 DEFAULT_LABELS = ("y", "label", "target")
 ROW_ROLES = ("time", "group", "fold", "weight", "exposure")
-KIND_OPTIONS = {
+KIND_OPTIONS: dict[str, Kind] = {
     "text_columns": "text",
     "categorical_columns": "category",
     "numeric_columns": "number",
@@ -47,20 +43,51 @@ _EXCESS = {
     "max_tasks": "has more than {:,} tasks",
     "max_features": "calls for more than {:,} features",
 }
-#: Offered any more than cp1252, chardet often puts a few Western accents in another code page.
-_FIRST_CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp1253", "cp932", "cp949", "gb18030", "big5")
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What earlier files were like, for reading more of their sort. Empty for a first upload.
+
+    Attributes:
+        kinds, formats: of the feature columns, by each name's `name_key`.
+        tasks: the names of the known tasks.
+        n_features: of the first task.
+        shared: whether all tasks have the same features.
+        named: whether the features have names.
+    """
+
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    formats: Mapping[str, ColumnFormat] = field(default_factory=dict)
+    tasks: Collection[str] = ()
+    n_features: int | None = None
+    shared: bool = False
+    named: bool = False
+    reading: Reading = field(default_factory=Reading)
+
+    def format_of(self, column: str) -> ColumnFormat:
+        """A copy, to which reading the column may add."""
+        return self.reading.get("default_format", {}) | self.formats.get(name_key(column), {})
 
 
 @dataclass
 class Context:
-    """`trained` is set for rows to predict. `scratch` is a folder, `packed` the upload's size.
+    """The state of one upload or request while it is read.
 
-    With `keep_header`, a table starts at its first full row, and the caller looks for a header.
+    Attributes:
+        predicting: the rows are to be predicted, so they need no labels, and each must be answered.
+        inherited: the options that nobody stated for these files, as they are those of earlier
+            ones. They may name columns and tasks that are not there.
+        scratch: a folder for temporary files.
+        packed, unpacked: the upload's size in bytes, and how many have been unpacked so far.
+        keep_header: a table starts at its first full row, and the caller looks for a header.
     """
 
     options: ReadOptions
     limits: Limits
-    trained: "Schema | None" = None
+    expected: Expected = Expected()
+    predicting: bool = False
+    inherited: Collection[str] = ()
     scratch: str | None = None
     keep_columns: Sequence[str] = ()
     packed: int = 0
@@ -82,38 +109,22 @@ class Context:
         names = [name for option in COLUMN_OPTIONS for name in self.named(option)]
         return {name_key(name) for name in (*names, *self.keep_columns, "task", *DEFAULT_LABELS)}
 
-    @cached_property
-    def trained_kinds(self) -> dict[str, str]:
-        """The kind of each of the model's feature columns, by its name's key."""
-        if self.trained is None:
-            return {}
-        tasks = [UNSEEN] if self.trained.shared else range(len(self.trained.spaces))
-        columns = (self.trained.columns(task) or {} for task in tasks)
-        return {name_key(name): kind for own in columns for name, kind in own.items()}
+    @property
+    def task_key(self) -> str:
+        return name_key(self.options.task_column or "task")
 
     @cached_property
     def expected_keys(self) -> set[str]:
         """The names by which a header is recognised."""
-        return self.role_keys | self.trained_kinds.keys()
+        return self.role_keys | self.expected.kinds.keys()
 
-    @property
-    def missing(self) -> MissingCodes | None:
-        if self.trained is not None:
-            return self.trained.missing
-        return MissingCodes(codes) if (codes := self.options.missing_values) else None
+    @cached_property
+    def missing(self) -> MissingValues | None:
+        return MissingValues(codes) if (codes := self.options.missing_values) else None
 
-    @property
-    def first_release(self) -> bool:
-        """Whether the rows are for a model of the first release, whose files read as they did."""
-        return self.trained is not None and "version" not in self.trained.reading
-
-    @property
-    def code_pages(self) -> tuple[str, ...]:
-        """What text may be in, other than Unicode."""
-        return _FIRST_CODE_PAGES if self.first_release else ("cp1252",)
-
-    def has_task(self, name: str) -> bool:
-        return self.trained is not None and name in self.trained.numbers
+    def states(self, option: str) -> bool:
+        """Whether the option was given for these very files."""
+        return bool(getattr(self.options, option)) and option not in self.inherited
 
     def scratch_file(self) -> Path:
         with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:
@@ -135,3 +146,12 @@ class Context:
     def check(self, limit: str, count: int, subject: str) -> None:
         if count > (most := getattr(self.limits, limit)):
             raise LimitError(f"{subject} {_EXCESS[limit].format(most)} (the limit {limit}).")
+
+
+def positions(name: str, width: int) -> list[int]:
+    """The columns meant by such as 3, -1 or 22-28, which count from 1."""
+    if (found := POSITIONS.fullmatch(name.strip())) is None:
+        return []
+    first = int(found[1]) + (width + 1) * (found[1][0] == "-")
+    last = int(found[2] or first)
+    return list(range(first - 1, last)) if 1 <= first <= last <= width else []

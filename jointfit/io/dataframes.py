@@ -3,7 +3,6 @@
 Narwhals and Arrow are imported only once a data frame is given.
 """
 
-import re
 from collections import Counter
 from contextlib import suppress
 from datetime import date
@@ -12,12 +11,12 @@ from typing import Any
 from jointfit.data.frame import name_key
 from jointfit.errors import InputError
 from jointfit.io.cells import cell_name
+from jointfit.io.numerals import TWO_WAYS
 from jointfit.io.table import Table
 from jointfit.wording import quoted
 
 #: Of pandas' `object` columns, those that Arrow holds with no loss. It gives datetimes one zone.
 _UNIFORM = ("string", "bytes", "boolean", "integer", "floating", "mixed-integer-float", "decimal")
-_THREE_DECIMALS = re.compile(r"-?\d{1,3}\.\d{3}")
 
 
 def is_frame(value: Any) -> bool:
@@ -73,11 +72,11 @@ def column_names(frame: Any) -> list[str]:
 def frame_column(frame: Any, name: str) -> Any:
     """The column or index level of this name, as the frame's library holds it; None if absent."""
     frame, key = frame if hasattr(frame, "iloc") else _native(frame), name_key(name)
-    for j, own in enumerate(frame.columns if hasattr(frame, "iloc") else frame.column_names):
-        if name_key(str(own)) == key:
+    for j, label in enumerate(frame.columns if hasattr(frame, "iloc") else frame.column_names):
+        if name_key(str(label)) == key:
             return frame.iloc[:, j] if hasattr(frame, "iloc") else frame.column(j)
     levels = frame.index.names if hasattr(frame, "iloc") else ()
-    found = (own for own in levels if own is not None and name_key(str(own)) == key)
+    found = (level for level in levels if level is not None and name_key(str(level)) == key)
     return next(map(frame.index.get_level_values, found), None) if levels else None
 
 
@@ -110,7 +109,7 @@ def frame_table(frame: Any, index: bool = True) -> Table:
     """For rows to predict. `width` is set if the columns may be taken in order instead."""
     from jointfit.io.arrow_column import typed_column
 
-    columns = [typed_column(*own) for own in frame_columns(frame, index).items()]
+    columns = [typed_column(*named) for named in frame_columns(frame, index).items()]
     if not columns or not len(columns[0]):
         raise InputError("The data frame must have at least one row and one column.")
     table = Table(file="", n_rows=len(columns[0]), columns=columns, locate=lambda row: f"Row {row}")
@@ -143,7 +142,7 @@ def arrow_table(columns: dict[str, Any]) -> Any:
 def _as_text(cell: Any) -> str | None:
     text = cell.isoformat() if isinstance(cell, date) else cell_name(cell)
     # Beside decimal commas, 1.234 would be taken for a thousand and more.
-    return text + "0" * bool(isinstance(cell, float) and _THREE_DECIMALS.fullmatch(text)) or None
+    return text + "0" * bool(isinstance(cell, float) and TWO_WAYS.fullmatch(text)) or None
 
 
 def _native(frame: Any) -> Any:
@@ -152,7 +151,9 @@ def _native(frame: Any) -> Any:
     import pyarrow as pa
 
     try:
-        own = narwhals.from_native(pa.table(frame) if isinstance(frame, pa.RecordBatch) else frame)
+        wrapped = narwhals.from_native(
+            pa.table(frame) if isinstance(frame, pa.RecordBatch) else frame
+        )
     except TypeError:
         raise InputError(f"A {type(frame).__name__} cannot be read as a data frame.") from None
-    return (own.collect() if isinstance(own, narwhals.LazyFrame) else own).to_arrow()
+    return (wrapped.collect() if isinstance(wrapped, narwhals.LazyFrame) else wrapped).to_arrow()

@@ -90,8 +90,12 @@ def parse_moment(value: object) -> Moment | None:
 def _months() -> dict[str, int]:
     from babel.dates import get_month_names
 
-    widths = (get_month_names(w, locale=own) for own in LANGUAGES for w in ("wide", "abbreviated"))
-    names = {name.lower().rstrip("."): k for own in widths for k, name in own.items()}
+    widths = (
+        get_month_names(w, locale=language)
+        for language in LANGUAGES
+        for w in ("wide", "abbreviated")
+    )
+    names = {name.lower().rstrip("."): k for by_number in widths for k, name in by_number.items()}
     # Excel writes März as Mrz, and jui could be June or July.
     return {name[:3]: k for name, k in names.items()} | names | {"mrz": 3, "jui": 0}
 

@@ -8,7 +8,7 @@ _CURRENCY = (
     r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł"
 )
 _MEASURE = r"%|[kcm]?m[²³23]?|[km]?g|ml|lbs?|ft|km/h|mph|°[CF]?|kWh?|ms|min|sec|hrs?|days|years"
-_DRESSED = re.compile(
+_WITH_SIGN_AND_UNIT = re.compile(
     rf"(?P<sign>[-+]?) ?(?P<before>{_CURRENCY})? ?(?P<inner>[-+(]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?:[eE](?P<power>[-+]?\d{1,4}))?(?P<close>[-)]?)"
     rf" ?(?P<after>{_CURRENCY}|{_MEASURE})?",
@@ -27,6 +27,8 @@ _COMMA = re.compile(r"(\d*|[1-9]\d{0,2}((\.\d{3})+|([' ]\d{3})+))(,\d+)?")
 _AS_POINT = str.maketrans("", "", ",' ")
 _AS_COMMA = str.maketrans(",", ".", ".' ")
 
+#: A number whose one mark may be the decimal mark, or may separate thousands.
+TWO_WAYS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 #: The unit of a time of day or a duration, which is read as hours.
 CLOCK = "h:mm"
 
@@ -54,7 +56,7 @@ def parse_numeral(text: str) -> Numeral | None:
     """None unless the text is a finite number. A percentage is its fraction, as in a workbook."""
     text = text.translate(_LOOKALIKES).strip()
     bracketed = text[:1] == "(" and text[-1:] == ")"
-    found = _DRESSED.fullmatch(text[1:-1].strip() if bracketed else text)
+    found = _WITH_SIGN_AND_UNIT.fullmatch(text[1:-1].strip() if bracketed else text)
     if found is None:
         return _clock(text)
     sign, before, inner, digits, power, close, after = found.groups("")

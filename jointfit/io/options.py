@@ -47,7 +47,7 @@ class ReadOptions(Checked):
         None, description="Whether a column means the same in every task (`shared`) or not."
     )
     problem: Problem | None = Field(
-        None, description="Whether labels are amounts or classes. By default, as they look."
+        None, description="Whether labels are numbers or classes. By default, as they look."
     )
     task_column: str | None = Field(
         None, description="Names each row's task. By default `task`, else the file's name."
@@ -79,6 +79,9 @@ class ReadOptions(Checked):
         None,
         max_length=100,
         description="Further values that mean missing, such as -9999. Also at prediction.",
+    )
+    detect_missing: bool = Field(
+        True, description="A clear code such as -9999, far from a column's values, is missing."
     )
     weight_column: str | None = Field(
         None, description="Each row's weight, in the fit and in every score."

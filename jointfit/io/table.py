@@ -14,6 +14,8 @@ from jointfit.io.dates import parse_moment
 from jointfit.types import Array, Ints, Matrix
 from jointfit.wording import quoted
 
+LONGEST_TASK_NAME = 1000
+
 
 @dataclass(eq=False, kw_only=True)
 class Table:
@@ -126,3 +128,13 @@ class Table:
 def _agreed(found: set[str | None]) -> str | None:
     found = found - {None}
     return "both" if len(found) > 1 else next(iter(found), None)
+
+
+def checked_task_name(name: str, where: str, advice: str = "") -> str:
+    if not name.strip():
+        raise InputError(f"{where}: the task has no name.{advice}")
+    if "\0" in name:
+        raise InputError(f"{where}: the task name {quoted(name)} holds a NUL character.")
+    if len(name) > LONGEST_TASK_NAME:
+        raise InputError(f"{where}: a task name may have up to {LONGEST_TASK_NAME:,} characters.")
+    return name

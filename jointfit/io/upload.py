@@ -49,21 +49,21 @@ class _File:
     @property
     def subject(self) -> str:
         """What a matrix's name and its labels' name have in common."""
-        own = f"{PurePosixPath(self.path).parent}/{_ROLE_WORD.sub('', self.stem)}"
-        return own.strip("-_. ").replace("/_", "/").replace("/-", "/").casefold()
+        path = f"{PurePosixPath(self.path).parent}/{_ROLE_WORD.sub('', self.stem)}"
+        return path.strip("-_. ").replace("/_", "/").replace("/-", "/").casefold()
 
 
 def read_upload(sources: Sequence[Source | Any], context: Context) -> list[Table]:
     """Each of `sources` is a file or a data frame."""
     if not sources:
         raise InputError("There are no files to read.")
-    context.packed = sum(own.path.stat().st_size for own in sources if isinstance(own, Source))
+    context.packed = sum(file.path.stat().st_size for file in sources if isinstance(file, Source))
     plain = [
-        (k, own)
+        (k, member)
         for k, source in enumerate(sources)
-        for own in (unpack(source, context) if isinstance(source, Source) else [source])
+        for member in (unpack(source, context) if isinstance(source, Source) else [source])
     ]
-    files = [_file(own, k, context) for k, own in plain]
+    files = [_file(member, k, context) for k, member in plain]
     for file in files:
         _add_partitions(file, getattr(sources[file.source], "name", ""), context)
     files = _with_labels(files, context)
@@ -73,8 +73,8 @@ def read_upload(sources: Sequence[Source | Any], context: Context) -> list[Table
         first = start
         for table in file.tables:
             interleaved = table.positions is not None
-            own = np.arange(table.n_rows) if table.positions is None else table.positions
-            table.positions = own + (first if interleaved else start)
+            within = np.arange(table.n_rows) if table.positions is None else table.positions
+            table.positions = within + (first if interleaved else start)
             start += table.n_rows
     return [table for file in files for table in file.tables]
 
@@ -93,12 +93,12 @@ def _file(source: Source | Any, k: int, context: Context) -> _File:
 def _add_partitions(file: _File, archive: str, context: Context) -> None:
     """Spark, Hive and Arrow write columns as folders, such as `region=north/task=a/`."""
     folders = PurePosixPath(file.path).parent.parts
-    found = [own for own in map(_PARTITION.fullmatch, folders) if own]
-    if not found or (context.first_release and context.has_task(folders[-1])):
+    found = [match for match in map(_PARTITION.fullmatch, folders) if match]
+    if not found or folders[-1] in context.expected.tasks:
         return
     for table in [table for table in file.tables if table.has_names and not table.positional]:
         held = set(map(name_key, table.feature_names()))
-        for name, value in (map(unquote, own.groups()) for own in found):
+        for name, value in (map(unquote, match.groups()) for match in found):
             cell = pa.scalar(None if value == "__HIVE_DEFAULT_PARTITION__" else value, pa.string())
             if name_key(name) not in held:
                 table.columns.append(column_of(name, pa.repeat(cell, table.n_rows)))
@@ -139,8 +139,8 @@ def _name(files: list[_File], n_sources: int, context: Context) -> None:
     for table, name in zip(tables, names, strict=True):
         table.name = name
         if context.options.task_column is None:
-            table.task, own = None, [c for c in table.columns if c.key == "task"]
-            if own and "task" not in context.trained_kinds:
+            table.task, unused = None, [c for c in table.columns if c.key == "task"]
+            if unused and "task" not in context.expected.kinds:
                 context.warn(
                     f"`task_names` was given, so the task column of {table.file} is unused."
                 )
@@ -148,8 +148,7 @@ def _name(files: list[_File], n_sources: int, context: Context) -> None:
 
 
 def _names_tasks(table: Table, context: Context) -> bool:
-    key = name_key(context.options.task_column or "task")
-    return table.task is not None or any(column.key == key for column in table.columns)
+    return table.task is not None or any(column.key == context.task_key for column in table.columns)
 
 
 def _with_labels(files: list[_File], context: Context) -> list[_File]:
@@ -184,20 +183,20 @@ def _holds_labels(file: _File, context: Context) -> bool:
     table, named = file.tables[0], bool(_LABEL_WORD.search(PurePosixPath(file.path).name))
     if table.labels:
         return False
-    if context.trained:
+    if context.predicting:
         features = not table.positional and any(
-            column.key in context.trained_kinds for column in table.columns
+            column.key in context.expected.kinds for column in table.columns
         )
-        return named and not features and file.stem not in context.trained.numbers
+        return named and not features and file.stem not in context.expected.tasks
     return named or (len(table.columns) == 1 if table.matrix is None else 1 in table.matrix.shape)
 
 
 def _check_order(table: Table, companion: Table) -> list[Column]:
     """The companion's columns that the table has too. pandas' index has no name."""
-    own = {} if table.positional else {column.key: column for column in reversed(table.columns)}
-    common = [column for column in companion.columns if column.key in own]
+    by_key = {} if table.positional else {column.key: column for column in reversed(table.columns)}
+    common = [column for column in companion.columns if column.key in by_key]
     for column in common:
-        ours, theirs = (list(map(cell_name, c.head(len(c)))) for c in (own[column.key], column))
+        ours, theirs = (list(map(cell_name, c.head(len(c)))) for c in (by_key[column.key], column))
         if ours != theirs and (sorted(ours) == sorted(theirs) or column.key):
             what = f"column {column.name!r}" if column.key else "index"
             raise InputError(
@@ -231,9 +230,8 @@ def _join(table: Table, companion: Table, context: Context) -> None:
     roles = [c for c in columns if c.key in context.role_keys and not companion.positional]
     common = _check_order(table, companion)
     columns = [column for column in columns if column not in common]
-    if context.trained:
-        key = name_key(context.options.task_column or "task")
-        table.task = next((column for column in columns if column.key == key), table.task)
+    if context.predicting:
+        table.task = next((c for c in columns if c.key == context.task_key), table.task)
         return
     rest = [column for column in columns if column not in roles]
     table.columns += [column for column in columns if column in roles]

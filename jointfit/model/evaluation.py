@@ -6,12 +6,14 @@ import numpy as np
 
 from jointfit.api_types import Metric, ModelInfo, Scores, Versus
 from jointfit.data.dataset import Dataset
+from jointfit.data.findings import for_a_model
 from jointfit.data.labels import find_label
 from jointfit.errors import InputError
 from jointfit.model.intake import UnknownTask
 from jointfit.model.predictor import Predictor
 from jointfit.report.comparison import compare
 from jointfit.report.summary import against_model
+from jointfit.schema.conform import as_only_task
 from jointfit.targets.metrics import Decision, Scorer, metrics_for
 from jointfit.types import Bools, Floats
 from jointfit.wording import distinct, listed
@@ -27,8 +29,8 @@ def evaluate(
     metric: Metric | None,
 ) -> Scores:
     """`metric` is the one to compare by, if it suits both models."""
-    warnings: list[str] = []
-    data = model.intake.answerable(dataset, unknown_task, warnings, "The model")
+    warnings = for_a_model(dataset.warnings)
+    data = model.intake.answerable(model.schema.adopt(dataset), unknown_task, warnings, "The model")
     own = model.schema.conform(data)
     if not (known := ~np.isnan(own.labels.y)).any():
         raise InputError("No row of this data set is labelled, so there is nothing to score.")
@@ -37,8 +39,9 @@ def evaluate(
     scores = scorer_for(model.info, own, known).scores(list(own.task_names), output[known])
     if versus is not None:
         _check_comparable(model.info, versus.info)
-        both = versus.intake.answerable(data, unknown_task, warnings, "`versus`")
-        rows = np.isin(data.task_names, both.task_names)[data.row_task]
+        theirs = as_only_task(data, versus.schema.tasks)
+        both = versus.intake.answerable(theirs, unknown_task, warnings, "`versus`")
+        rows = np.isin(theirs.task_names, both.task_names)[theirs.row_task]
         outputs = output[rows], versus.output(versus.intake.dataset(both, unknown_task, []), [])
         scores.versus = _gain((model.info, versus.info), outputs, own.take(rows), metric)
     scores.drift = model.profile.drift(groups, model.info.tasks) if model.profile else None

@@ -1,6 +1,5 @@
 """From the rows and task names that users send to a model's own columns and task numbers."""
 
-import difflib
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -8,15 +7,14 @@ import numpy as np
 
 from jointfit.data.dataset import Dataset
 from jointfit.data.tasks import UNSEEN
-from jointfit.errors import ConflictError, UnknownTaskError
+from jointfit.errors import ConflictError
 from jointfit.io.options import Limits, Source
 from jointfit.model.blend import Blend
 from jointfit.schema.aligned import AlignedRows
 from jointfit.schema.kept import kept_cells
 from jointfit.schema.schema import Schema
-from jointfit.schema.task_index import known_task, tasks_meant
 from jointfit.types import Ints
-from jointfit.wording import confidential, listed, quoted
+from jointfit.wording import listed, quoted
 
 UnknownTask: TypeAlias = Literal["error", "shared"]
 
@@ -39,21 +37,17 @@ class Batch(NamedTuple):
 
 
 class Intake:
-    """For a model of these `tasks`."""
+    """Prepares users' rows, in any form, for one model."""
 
-    def __init__(self, tasks: list[str], schema: Schema, blend: Blend) -> None:
-        self._tasks, self._schema, self._blend = tasks, schema, blend
-        self._numbers = {name: t for t, name in enumerate(tasks)}
+    def __init__(self, schema: Schema, blend: Blend) -> None:
+        self._schema, self._tasks, self._blend = schema, schema.tasks, blend
 
     def number(self, task: str, unknown_task: UnknownTask = "error") -> int:
         """The task's place among the model's, or `UNSEEN`."""
-        if (number := self._numbers.get(known_task(task, self._numbers))) is not None:
+        if (number := self._tasks.number(task)) != UNSEEN:
             return number
         if unknown_task != "shared":
-            near = difflib.get_close_matches(str(task)[:200], self._tasks[:2000])
-            known = listed(near or self._tasks, "task")
-            hint = confidential(f" Did you mean {known}?" if near else f" It has {known}.")
-            raise UnknownTaskError(f"The model has no task {quoted(task)}.{hint}")
+            raise self._tasks.unknown(task)
         if self._blend.borrowed_weights is None:
             raise ConflictError(
                 f"The model has no task {quoted(task)}, and its tasks have no common part to "
@@ -74,7 +68,7 @@ class Intake:
         warnings: list[str] = []
         kept = kept_cells(X, keep_columns) if keep_columns else None
         if not isinstance(task, str):
-            task = tasks_meant(X, task, self._schema.task_column, self._numbers)
+            task = self._tasks.of_rows(X, task)
         if isinstance(task, str):
             groups = self._schema.align(X, self.number(task, unknown_task), warnings, **given)
             return Batch(groups, warnings, None, kept)
@@ -87,7 +81,7 @@ class Intake:
         # Imported late: the readers bring pandas and pyarrow, which serving rows does not need.
         from jointfit.schema.read import read_rows
 
-        data = read_rows(files, limits, self._schema.trained(self._numbers), **options)
+        data = read_rows(files, limits, self._schema, **options)
         warnings, place = [*data.warnings], None if data.order is None else np.argsort(data.order)
         tasks = [data.task_names[t] for t in in_place(data.row_task, place)]
         groups = self.dataset(data, unknown_task, warnings)
@@ -103,8 +97,7 @@ class Intake:
         self, data: Dataset, unknown_task: UnknownTask, warnings: list[str], who: str
     ) -> Dataset:
         """Without the tasks that the model, `who`, lacks, unless it is to answer for them."""
-        has = self._numbers.keys()
-        known = np.array([known_task(name, has) in has for name in data.task_names])
+        known = np.array([name in self._tasks for name in data.task_names])
         if unknown_task == "shared" or known.all():
             return data
         if not known.any():

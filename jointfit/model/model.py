@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -24,8 +25,8 @@ from jointfit.model.explanation import Explanation
 from jointfit.model.intake import UnknownTask
 from jointfit.model.predictor import Answer, Predictor
 from jointfit.model.profile import Profile
+from jointfit.schema.row_keys import row_keys
 from jointfit.schema.schema import Schema
-from jointfit.schema.task_index import row_keys
 from jointfit.types import Array, Floats
 from jointfit.wording import listed
 
@@ -52,6 +53,7 @@ class Model:
         profile: Profile | None = None,
         conformal: Conformal | None = None,
     ) -> None:
+        schema = replace(schema, task_names=info.tasks)
         self.info, self.schema, self.blend = info, schema, blend
         self.profile, self.conformal = profile, conformal
         # Kept as JSON: with many tasks it is large, and serving never reads it.
@@ -128,7 +130,7 @@ class Model:
         """With `interval`, a level such as 0.9, also bounds for amounts or sets of classes."""
         batch = self._intake.rows(X, task, unknown_task, **given)
         answer = self.predictor.answer(batch, interval)
-        answer.keys = row_keys(X, task, self.schema.task_column, self.info.tasks[0])
+        answer.keys = row_keys(X, task, self.schema.tasks)
         return answer
 
     def answer_files(
@@ -154,7 +156,7 @@ class Model:
     ) -> Explanation:
         """What each column, and the task, adds to each row's prediction."""
         explanation = self.predictor.explanation(self._intake.rows(X, task, unknown_task, **given))
-        explanation.keys = row_keys(X, task, self.schema.task_column, self.info.tasks[0])
+        explanation.keys = row_keys(X, task, self.schema.tasks)
         return explanation
 
     def explain_files(
@@ -184,9 +186,9 @@ class Model:
         of a task that a model lacks are left out, unless `unknown_task` is "shared".
         """
         if not isinstance(dataset, Dataset):
-            from jointfit.schema.read import read_labelled
+            from jointfit.schema.read import Like, read_labelled
 
-            dataset = read_labelled(dataset, y, task, self.schema, self.info)
+            dataset = read_labelled(dataset, y, task, Like(self.schema, self.info.problem))
             warn_of(dataset.warnings)
         metric = report.metric if versus and (report := self.report) else None
         other = versus.predictor if versus else None

@@ -67,7 +67,7 @@ class Predictor:
     ) -> None:
         self.info, self.schema, self.blend = info, schema, blend
         self.profile, self.conformal = profile, conformal
-        self.intake = Intake(info.tasks, schema, blend)
+        self.intake = Intake(schema, blend)
         self._classes = info.classes or []
         self._decision = Decision.of(self._classes, info.positive_class, info.threshold)
 

@@ -48,11 +48,12 @@ class AlignedRows(NamedTuple):
 
     def take(self, rows: slice | Ints) -> "AlignedRows":
         task = self.task if isinstance(self.task, int) else self.task[rows]
-        own = _taken({role: getattr(self, role) for role in (*_CARRIED, "named")}, rows)
-        return self._replace(frame=self.frame.take(rows), task=task, places=_ALL, **own)
+        by_row = taken({role: getattr(self, role) for role in (*_CARRIED, "named")}, rows)
+        return self._replace(frame=self.frame.take(rows), task=task, places=_ALL, **by_row)
 
 
-def _taken(roles: Mapping[str, Any], rows: slice | Ints) -> dict[str, Any]:
+def taken(roles: Mapping[str, Any], rows: slice | Ints) -> dict[str, Any]:
+    """These rows of each array that is there."""
     return {role: values[rows] for role, values in roles.items() if values is not None}
 
 

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from jointfit.data.findings import Finding
 from jointfit.data.frame import Frame, Strings, name_key
 from jointfit.errors import InputError
 from jointfit.io.context import Context
 from jointfit.io.table import Table
+from jointfit.schema.missing_codes import masked
 from jointfit.schema.stack import Block, Stack, tables_of
 from jointfit.schema.typed_features import Feature
 from jointfit.types import FeatureSpace, Floats, Ints, Matrix
@@ -40,10 +42,10 @@ def build_frames(
         shift = stack.offsets[tasks] - starts
         rows = [block.rows - shift[np.searchsorted(tasks, block.tasks)] for block in blocks]
         frame, layouts = _frame(blocks, rows, typer(tasks, blocks), context)
-        own = _task_layouts(stack, blocks, frame, layouts, context)
+        by_task = _task_layouts(stack, blocks, frame, layouts, context)
         for t, start in zip(tasks.tolist(), starts.tolist(), strict=True):
             part = frame if len(tasks) == 1 else frame.take(slice(start, start + sizes[t]))
-            frames[t] = part if frame.names is None else _own_columns(part, own[t], context)
+            frames[t] = part if frame.names is None else _filled_columns(part, by_task[t], context)
     return {"frames": tuple(frames[t] for t in range(len(sizes)))}
 
 
@@ -65,13 +67,13 @@ def _frame(
         X.sort_indices()
     else:
         X = np.zeros((n, d))
-        for block, own in zip(blocks, rows, strict=True):
-            _fill(X, own, block.table, features, layouts[block.table])
+        for block, places in zip(blocks, rows, strict=True):
+            _fill(X, places, block.table, features, layouts[block.table])
     strings = []
     for feature in texts.values():
         codes = np.full(n, -1, dtype=np.int32)
-        for block, own in zip(blocks, rows, strict=True):
-            codes[own] = feature.cells.get(block.table, -1)
+        for block, places in zip(blocks, rows, strict=True):
+            codes[places] = feature.cells.get(block.table, -1)
         strings.append(Strings(feature.name, feature.kind, codes, feature.values))  # type: ignore[arg-type]
     kinds: Any = {f.name: f.kind for f in features.values() if f.kind in ("boolean", "date")}
     if d and not strings and not kinds and all(table.positional for table in tables):
@@ -79,11 +81,11 @@ def _frame(
     zones = {}
     for feature in filter(lambda feature: feature.utc_offsets, features.values()):
         zones[(names or []).index(feature.name)] = offsets = np.zeros(n)
-        for block, own in zip(blocks, rows, strict=True):
-            offsets[own] = feature.utc_offsets.get(block.table, 0)
+        for block, places in zip(blocks, rows, strict=True):
+            offsets[places] = feature.utc_offsets.get(block.table, 0)
     frame = Frame(X, names, kinds, tuple(strings), zones)
     if missing := context.missing:
-        frame = missing.in_frame(frame, [(names or []).index(name) for name in kinds])
+        frame = masked(frame, {}, missing.numbers, [(names or []).index(name) for name in kinds])
     return frame, layouts
 
 
@@ -125,8 +127,8 @@ def _union(
 
 
 def _numeric(table: Table, features: Mapping[str, Feature]) -> list[Floats]:
-    own = (features[column.key] for column in table.columns)
-    return [feature.cells[table] for feature in own if feature.values is None]
+    held = (features[column.key] for column in table.columns)
+    return [feature.cells[table] for feature in held if feature.values is None]
 
 
 def _fill(
@@ -174,9 +176,9 @@ def _task_layouts(
             for lacking, having in ((table, other), (other, table)):
                 if len(absent := np.setdiff1d(layouts[having], layouts[lacking])):
                     names = list(frame.columns())
-                    own = next(b for b in blocks if b.table is lacking and t in b.tasks)
+                    culprit = next(b for b in blocks if b.table is lacking and t in b.tasks)
                     raise InputError(
-                        f"{lacking.where(int(np.argmax(own.tasks == t)))} has no "
+                        f"{lacking.where(int(np.argmax(culprit.tasks == t)))} has no "
                         f"{listed([names[j] for j in absent], 'column')}, which other rows of task "
                         f"{quoted(stack.names[t])} have. Give a blank or null for a missing value, "
                         "or train with `sparse_records` if absent means zero."
@@ -192,20 +194,21 @@ def _layouts(
     distinct = {layout.tobytes(): layout for layout in layouts.values() if frame.names is not None}
     if len(distinct) < 2 or context.options.sparse_records:
         return {}
-    own = _task_layouts(stack, stack.blocks, frame, layouts, context)
+    by_task = _task_layouts(stack, stack.blocks, frame, layouts, context)
     numbers = {key: k for k, key in enumerate(distinct)}
-    if not context.trained and sum(map(len, distinct.values())) == frame.width:
-        context.warn(
+    if not context.expected.tasks and sum(map(len, distinct.values())) == frame.width:
+        said = (
             "Some tasks have no column name in common, so they can share nothing in a `shared` "
             "space. If their columns are unrelated, set `feature_space: per_task`."
         )
-    task_layout = np.array([numbers[own[t].tobytes()] for t in range(len(stack.names))])
+        context.warn(Finding(said, "unrelated_tasks", "", "feature_space"))
+    task_layout = np.array([numbers[by_task[t].tobytes()] for t in range(len(stack.names))])
     return {"layouts": tuple(distinct.values()), "task_layout": task_layout}
 
 
-def _own_columns(frame: Frame, layout: Ints, context: Context) -> Frame:
+def _filled_columns(frame: Frame, layout: Ints, context: Context) -> Frame:
     """In one table of unrelated tasks, a task's columns are those that it fills."""
-    if not context.trained:
+    if not context.predicting:
         X = frame.numbers
         filled = np.ones(X.shape[1], bool) if sparse.issparse(X) else ~np.isnan(X).all(axis=0)
         filled = np.append(filled, [(column.codes >= 0).any() for column in frame.strings])

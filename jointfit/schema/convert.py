@@ -2,8 +2,7 @@
 
 What 1,234 or 01/02/2024 means is settled by the user's option, then the column's other cells, then
 the file's other columns, then the same column elsewhere: in other files, or in training.
-A column's spelling, which a model stores, is an object with any of `decimal` ("." or ","), `unit`,
-`date_order` ("dmy" or "mdy") and `range` ("wide" where a percentage was beyond 100).
+What a column proves is kept as its `ColumnFormat`.
 """
 
 from collections import Counter
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from jointfit.data.frame import name_key
+from jointfit.data.reading import ColumnFormat
 from jointfit.errors import InputError
 from jointfit.io.cells import cell_name, cell_numeral, cell_text, lacks_number
 from jointfit.io.column import Column
@@ -24,7 +24,6 @@ from jointfit.types import Array, Floats
 
 #: One column, in each of the tables that have it.
 Pieces = Sequence[tuple[Table, Column]]
-Spelling = dict[str, str]
 
 _ORDERS = {"dmy": "day", "mdy": "month"}
 
@@ -37,33 +36,36 @@ def convert(
     pieces: Pieces,
     kind: str,
     context: Context,
-    known: Mapping[str, str] | None = None,
     advice: str = "",
-) -> tuple[list[Floats], Spelling]:
-    """Each piece's values, and the column's spelling. `known` is its spelling in training."""
-    spelling: Spelling = dict(known or {})
-
+) -> tuple[list[Floats], ColumnFormat]:
+    """Each piece's values, and the column's format, starting from the one it had in training."""
+    written = context.expected.format_of(pieces[0][1].name)
     done: list[Any] = []
     for piece in pieces:
-        unit = spelling.get("unit")
+        unit = written.get("unit")
         try:
-            done.append(numbers(*piece, kind, context, spelling, advice))
+            done.append(numbers(*piece, kind, context, written, advice))
         except _UnsettledError:
             done.append(None)
-        if unit is None and spelling.get("unit") == "%":
+        if unit is None and written.get("unit") == "%":
             done[:-1] = [None] * (len(done) - 1)  # The earlier pieces had no % sign.
     for k in [k for k, values in enumerate(done) if values is None]:
-        done[k] = numbers(*pieces[k], kind, context, spelling, advice)
-    return done, spelling
+        done[k] = numbers(*pieces[k], kind, context, written, advice)
+    return done, written
 
 
 def numbers(
-    table: Table, column: Column, kind: str, context: Context, spelling: Spelling, advice: str = ""
+    table: Table,
+    column: Column,
+    kind: str,
+    context: Context,
+    written: ColumnFormat,
+    advice: str = "",
 ) -> Floats:
-    """One piece's values. What its cells prove is added to `spelling`."""
+    """One piece's values. What its cells prove is added to `written`."""
     if kind == "date":
-        return _dates(table, column, context, spelling)
-    values = _amounts(table, column, context, spelling, advice)
+        return _dates(table, column, context, written)
+    values = _quantities(table, column, context, written, advice)
     if kind == "boolean" and (stray := (values != 0) & (np.abs(values - 1) > 0)).any():
         raise InputError(table.fault(column, stray, "is not true or false."))
     return values if column.absent is None else np.where(column.absent, 0, values)
@@ -78,13 +80,13 @@ def strings(
     coded = []
     for table, column in pieces:
         codes, cells = table.distinct(column)
-        own = []
+        by_cell = []
         for text in map(read, cells):
             key = name_key(text) if text and kind == "category" else text
-            own.append(places.setdefault(key, len(values)) if key else -1)
-            if text and own[-1] == len(values):
+            by_cell.append(places.setdefault(key, len(values)) if key else -1)
+            if text and by_cell[-1] == len(values):
                 values.append(text)
-        coded.append(_by_row(own, codes, np.int32))
+        coded.append(_by_row(by_cell, codes, np.int32))
     return coded, values
 
 
@@ -98,24 +100,24 @@ def cell_counts(pieces: Pieces) -> Counter[Any]:
 
 
 def plain_floats(
-    table: Table, column: Column, context: Context, spelling: Spelling | None = None
+    table: Table, column: Column, context: Context, written: ColumnFormat | None = None
 ) -> Floats | None:
     """The column's numbers, if they can be had without looking at each cell."""
     if not column.is_text or isinstance(column.cells, list):
         return column.floats()
     mark = context.options.decimal or table.decimal
-    if mark is None and spelling and spelling.get("decimal") == ",":
+    if mark is None and written and written.get("decimal") == ",":
         return None
     values = column.floats(mark)
-    if values is not None and mark == "," and spelling is not None:
-        spelling.setdefault("decimal", ",")
+    if values is not None and mark == "," and written is not None:
+        written.setdefault("decimal", ",")
     return values
 
 
-def _amounts(
-    table: Table, column: Column, context: Context, spelling: Spelling, advice: str
+def _quantities(
+    table: Table, column: Column, context: Context, written: ColumnFormat, advice: str
 ) -> Floats:
-    plain = None if spelling.get("unit") == "%" else plain_floats(table, column, context, spelling)
+    plain = None if written.get("unit") == "%" else plain_floats(table, column, context, written)
     if plain is not None and not np.isinf(plain).any():
         return plain
     codes, cells = table.distinct(column)
@@ -125,9 +127,9 @@ def _amounts(
             if (numeral := cell_numeral(cell)) is None:
                 raise table.refusal(column, code, f"is not a number.{advice}")
             numerals[code] = numeral
-    mark = _decimal_mark(table, column, numerals, context, spelling)
+    mark = _decimal_mark(table, column, numerals, context, written)
     values = [numerals[k].value(mark) if k in numerals else np.nan for k in range(len(cells))]
-    _check_unit(table, column, numerals, values, context, spelling)
+    _check_unit(table, column, numerals, values, context, written)
     return _by_row(values, codes, np.float64)
 
 
@@ -137,28 +139,30 @@ def _check_unit(
     numerals: Mapping[int, Numeral],
     values: list[float],
     context: Context,
-    spelling: Spelling,
+    written: ColumnFormat,
 ) -> None:
     """A column has one unit. Among percentages a bare 20 could be 20%, or 2,000%."""
-    (codes, cells), known = column.distinct, "unit" in spelling
-    dressed = [code for code, numeral in numerals.items() if numeral.unit]
-    for code in dressed:
-        if numerals[code].unit != spelling.setdefault("unit", numerals[code].unit):
-            raise table.refusal(column, code, f"is not in {spelling['unit']}, the column's unit.")
-    if spelling.get("unit") != "%":
+    (codes, cells), known = column.distinct, "unit" in written
+    with_unit = [code for code, numeral in numerals.items() if numeral.unit]
+    for code in with_unit:
+        if numerals[code].unit != written.setdefault("unit", numerals[code].unit):
+            raise table.refusal(column, code, f"is not in {written['unit']}, the column's unit.")
+    if written.get("unit") != "%":
         return
-    if dressed and context.trained and not known:
-        problem = f"was read as {values[dressed[0]]:g}, and the model's column had no % sign."
-        context.warn(table.fault(column, codes == dressed[0], problem))
-    if any(abs(values[code]) > 1 for code in dressed):
-        spelling["range"] = "wide"
-    if not (bare := [code for code, own in numerals.items() if not own.unit and values[code]]):
+    if with_unit and context.expected.tasks and not known:
+        problem = f"was read as {values[with_unit[0]]:g}, and the model's column had no % sign."
+        context.warn(table.fault(column, codes == with_unit[0], problem))
+    if any(abs(values[code]) > 1 for code in with_unit):
+        written["range"] = "wide"
+    if not (
+        bare := [code for code, numeral in numerals.items() if not numeral.unit and values[code]]
+    ):
         return
-    if dressed and (texts := [code for code in bare if isinstance(cells[code], str)]):
+    if with_unit and (texts := [code for code in bare if isinstance(cells[code], str)]):
         raise table.refusal(column, texts[0], "has no % sign, and other cells have.")
     code = max(bare, key=lambda code: abs(values[code]))
     problem = f"has no % sign in a column of percentages, and so means {100 * values[code]:,.10g}%."
-    if abs(values[code]) > 1 and "range" not in spelling and not context.first_release:
+    if abs(values[code]) > 1 and "range" not in written:
         raise table.refusal(column, code, f"{problem} Add the sign, or write the fraction.")
     context.warn(table.fault(column, codes == code, problem))
 
@@ -168,21 +172,24 @@ def _decimal_mark(
     column: Column,
     numerals: Mapping[int, Numeral],
     context: Context,
-    spelling: Spelling,
+    written: ColumnFormat,
 ) -> str | None:
     codes, cells = column.distinct
     proofs = {n.mark: code for code, n in reversed(list(numerals.items())) if n.mark}
-    open_ = next((code for code, n in numerals.items() if not n.mark and n.point != n.comma), None)
+    unsettled = next(
+        (code for code, n in numerals.items() if not n.mark and n.point != n.comma), None
+    )
     proven = next(iter(proofs)) if len(proofs) == 1 else None
     mark: str | None
-    if open_ is None:
+    if unsettled is None:
         # Each cell speaks for itself, as when 1.5 and 2,5 were typed into one column.
         mark = next(iter(proofs), None)
     elif not (mark := context.options.decimal or proven):
-        dotted = "," not in cells[open_]
+        dotted = "," not in cells[unsettled]
         if not proofs and table.decimal != "both":
-            plain = "." if dotted and table.separator == "," else None
-            mark = table.decimal or plain or spelling.get("decimal")
+            # Beside commas as separators a point is decimal, unless training had it otherwise.
+            plain = "." if dotted and is_plain_csv(table.separator, context) else None
+            mark = table.decimal or plain or written.get("decimal")
         if mark is None and dotted and not proofs:
             return "."
         guessed = mark is None or (dotted and mark == ",")
@@ -190,21 +197,32 @@ def _decimal_mark(
             # A spreadsheet separates by semicolons exactly where the comma is its decimal mark.
             mark = {",": ".", ";": ","}.get(table.separator or "")
         if mark is None:
-            fix = "Write it plainly." if context.trained else "Set `decimal` to . or , to choose."
-            problem = f"could be {numerals[open_].point:g} or {numerals[open_].comma:g}. {fix}"
-            raise _UnsettledError(table.fault(column, codes == open_, problem), code="ambiguous")
+            fix = (
+                "Write it plainly." if context.predicting else "Set `decimal` to . or , to choose."
+            )
+            problem = (
+                f"could be {numerals[unsettled].point:g} or {numerals[unsettled].comma:g}. {fix}"
+            )
+            raise _UnsettledError(
+                table.fault(column, codes == unsettled, problem), code="ambiguous"
+            )
         if guessed:
-            fix = "" if context.trained else " If that is wrong, set `decimal`."
-            problem = f"was read as {numerals[open_].value(mark):g}.{fix}"
-            context.warn(table.fault(column, codes == open_, problem))
+            fix = "" if context.predicting else " If that is wrong, set `decimal`."
+            problem = f"was read as {numerals[unsettled].value(mark):g}.{fix}"
+            context.warn(table.fault(column, codes == unsettled, problem))
     if (mark and any("," in cell for cell in cells if isinstance(cell, str))) or mark == ",":
-        spelling.setdefault("decimal", mark)
+        written.setdefault("decimal", mark)
     return mark
 
 
-def _dates(table: Table, column: Column, context: Context, spelling: Spelling) -> Floats:
+def is_plain_csv(separator: str | None, context: Context) -> bool:
+    """Whether a file is separated by commas, and is not written as a model's own were."""
+    return separator == "," and context.expected.reading.get("separator") != ","
+
+
+def _dates(table: Table, column: Column, context: Context, written: ColumnFormat) -> Floats:
     codes, cells = table.distinct(column)
-    moments, order, open_ = {}, context.options.date_order, None
+    moments, order, unsettled = {}, context.options.date_order, None
     for code, cell in enumerate(cells):
         if lacks_number(cell):
             continue
@@ -213,18 +231,22 @@ def _dates(table: Table, column: Column, context: Context, spelling: Spelling) -
         if moment.order and order and moment.order != order:
             problem = f"does not have the {_ORDERS[order]} first, as this column's dates do."
             raise table.refusal(column, code, problem)
-        if open_ is None and not moment.order and moment.dmy != moment.mdy:
-            open_ = code
+        if unsettled is None and not moment.order and moment.dmy != moment.mdy:
+            unsettled = code
         moments[code], order = moment, order or moment.order  # type: ignore[assignment]
     settled: str | None = order
-    if open_ is not None and settled is None:
-        settled = table.date_order if table.date_order in _ORDERS else spelling.get("date_order")
+    if unsettled is not None and settled is None:
+        settled = table.date_order if table.date_order in _ORDERS else written.get("date_order")
         if settled is None:
-            fix = "Write it as 2024-12-31" if context.trained else "Set `date_order` to dmy or mdy"
+            fix = (
+                "Write it as 2024-12-31" if context.predicting else "Set `date_order` to dmy or mdy"
+            )
             problem = f"could have the day or the month first. {fix}."
-            raise _UnsettledError(table.fault(column, codes == open_, problem), code="ambiguous")
+            raise _UnsettledError(
+                table.fault(column, codes == unsettled, problem), code="ambiguous"
+            )
     if settled:
-        spelling.setdefault("date_order", settled)
+        written.setdefault("date_order", settled)
     if any(moment.utc_offset for moment in moments.values()):
         offsets = [moments[k].utc_offset if k in moments else 0 for k in range(len(cells))]
         column.utc_offsets = _by_row(offsets, codes, np.float64)

@@ -10,13 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.dataset import Dataset
+from jointfit.data.findings import Finding
 from jointfit.data.frame import name_key
 from jointfit.data.labels import Labels
 from jointfit.errors import InputError
 from jointfit.io.cells import TRUTH
 from jointfit.io.context import Context
 from jointfit.io.table import Table
-from jointfit.schema.missing_codes import coded_columns, likely_codes
 from jointfit.schema.task_index import without_zeros
 from jointfit.types import Array, Floats, Matrix
 from jointfit.wording import listed, quoted
@@ -38,48 +38,58 @@ _LABEL_SCALE = 1e30
 _SMALLEST, _LARGEST = 1e-305, 1e150
 _ROWS_SEEN, _COLUMNS_SEEN = 20_000, 200
 
-CODE_ADVICE = "If that is a code for a missing value, name it in `missing_values`."
 
-
-def doubts(dataset: Dataset, tables: Sequence[Table], context: Context) -> Iterator[str]:
-    for pair in _lookalikes(dataset.task_names):
-        yield f"{pair} were read as two tasks."
-    for column in (own for frame in dataset.frames[:_MOST_FRAMES] for own in frame.strings):
+def data_warnings(dataset: Dataset, context: Context) -> Iterator[str]:
+    yield from lookalike_tasks(dataset.task_names)
+    for column in (c for frame in dataset.frames[:_MOST_FRAMES] for c in frame.strings):
         if column.kind == "category" and len(column.values) <= _ROWS_SEEN:
             for pair in islice(_lookalikes(column.values), 1):
                 yield f"In column {quoted(column.name)}, {pair} were read as two categories."
-    unstated = not context.options.task_names and all(table.task is None for table in tables)
-    if len(dataset.task_names) == 1 and unstated and (likely := _task_columns(dataset)):
-        yield (
+    if dataset.reading.get("unnamed_tasks") and not context.expected.tasks:
+        yield from _doubtful_tasks(dataset)
+    yield from _rare_classes(dataset.labels, dataset.problem)
+
+
+def lookalike_tasks(names: Sequence[str], known: Sequence[str] = ()) -> Iterator[str]:
+    """Warn of `names` that look like each other, or like a `known` task."""
+    return (f"{pair} were read as two tasks." for pair in _lookalikes(names, known))
+
+
+def _doubtful_tasks(dataset: Dataset) -> Iterator[str]:
+    """For tasks that are named after their files, which the user may not have meant."""
+    names = dataset.task_names
+    if len(names) == 1 and (likely := _task_columns(dataset)):
+        said = (
             "All rows were read as one task, as there is no column `task`. To split them into "
             f"tasks, set `task_column`: perhaps to the {listed(likely, 'column')}."
         )
-    parts = [name for name in dataset.task_names[:_MOST_FRAMES] if _PART_WORDS.search(name)]
-    in_parts = parts and 1 < len(dataset.task_names) <= len(parts) + 1
-    if unstated and (in_parts or dataset.task_names == ("tr", "te")):
+        yield Finding(said, "one_task", likely[0], "task_column")
+    parts = [name for name in names[:_MOST_FRAMES] if _PART_WORDS.search(name)]
+    if (parts and 1 < len(names) <= len(parts) + 1) or names == ("tr", "te"):
         yield (
-            f"{listed(dataset.task_names, 'Task')} look like parts of one table, and were read as "
-            "separate tasks. Send one part, pick it with `variables`, or join them by giving each "
-            "the same name in `task_names`."
+            f"{listed(names, 'Task')} look like parts of one table, and were read as separate "
+            "tasks. Send one part, pick it with `variables`, or join them by giving each the same "
+            "name in `task_names`."
         )
-    yield from _rare_classes(dataset.labels, dataset.problem)
-    yield from _missing_codes(dataset, tables)
 
 
-def _lookalikes(names: Iterable[str]) -> Iterator[str]:
+def _lookalikes(names: Iterable[str], known: Sequence[str] = ()) -> Iterator[str]:
     """Pairs that differ only in case, accents, width, a closing stop, or as 1 and 1.0 do."""
-    seen: dict[str, str] = {}
-    for name in names:
+
+    def key(name: str) -> str:
         plain = name if name.isascii() else _ACCENT.sub("", unicodedata.normalize("NFKD", name))
-        key = without_zeros(name_key(plain).rstrip(".,;")) or name
-        if (first := seen.setdefault(key, name)) != name:
+        return without_zeros(name_key(plain).rstrip(".,;")) or name
+
+    seen, settled = {key(name): name for name in known}, set(known)
+    for name in names:
+        if name not in settled and (first := seen.setdefault(key(name), name)) != name:
             yield f"{quoted(first)} and {quoted(name)}"
 
 
 def _task_columns(dataset: Dataset) -> list[str]:
     """The categories and whole numbers that divide the rows into groups, likeliest first."""
     frame = dataset.frames[0].take(slice(0, None, dataset.n_rows // _ROWS_SEEN + 1))
-    codes = {own.name: own.codes for own in frame.strings if own.kind == "category"}
+    codes = {column.name: column.codes for column in frame.strings if column.kind == "category"}
     if frame.names and not sparse.issparse(frame.numbers):
         for name, values in zip(frame.names[:_COLUMNS_SEEN], frame.numbers.T, strict=False):
             if name not in frame.kinds and (values % 1 == 0).all():
@@ -112,7 +122,7 @@ def _rare_classes(labels: Labels, problem: str | None) -> Iterator[str]:
     if problem == "regression" or not common or not (labels.values or problem or stray):
         return
     for label in sorted(counts, key=counts.__getitem__)[:_RARE_LISTED]:
-        likeness = {own: _likeness(str(label), str(own)) for own in common if own != label}
+        likeness = {other: _likeness(str(label), str(other)) for other in common if other != label}
         if (near := max(likeness, key=likeness.__getitem__, default=None)) is None:
             continue
         rare = label not in common and len(common) > 1
@@ -164,15 +174,3 @@ def _peaks(X: Matrix) -> Floats:
         return np.fmax(np.fmax.reduce(X, initial=0), -np.fmin.reduce(X, initial=0))
     np.fmax.at(peaks := np.zeros(X.shape[1]), X.indices, np.abs(X.data))
     return peaks
-
-
-def _missing_codes(dataset: Dataset, tables: Sequence[Table]) -> Iterator[str]:
-    found = [own for frame in dataset.frames[:_MOST_FRAMES] for own in coded_columns(frame)]
-    if dataset.labels.values is None and (codes := likely_codes(dataset.labels.y)):
-        labels = {column.name for table in tables for column in table.labels}
-        found.append((" or ".join(sorted(labels)), codes))
-    for name, codes in found:
-        yield (
-            f"Column {quoted(name)} holds {' and '.join(codes)}, far from its other values. "
-            + CODE_ADVICE
-        )

@@ -15,7 +15,7 @@ from jointfit.io.cells import is_plain
 from jointfit.io.column import Column
 from jointfit.io.context import Context
 from jointfit.io.table import Table
-from jointfit.schema.convert import numbers, strings
+from jointfit.schema.kinds import KINDS
 from jointfit.types import Array, Ints, Matrix
 from jointfit.wording import listed
 
@@ -48,12 +48,6 @@ class FeatureColumns:
     @property
     def width(self) -> int:
         return self.n_numbers if self.names is None else len(self.names)
-
-    @cached_property
-    def unnamed_width(self) -> int | None:
-        """Of a row without names; None unless all columns are numbers or booleans."""
-        plain = self.width == self.n_numbers and "date" not in self.kinds.values()
-        return self.width if plain else None
 
     @cached_property
     def dates(self) -> list[int]:
@@ -92,7 +86,7 @@ class FeatureColumns:
         return Frame(X, strings=self._strings({}, X.shape[0]) if self.kinds else ())
 
     def from_frame(
-        self, frame: Frame, places: Ints, again: Container[str], context: Context
+        self, frame: Frame, places: Ints, again: Container[int], context: Context
     ) -> Frame:
         """A frame that was typed on its own. Columns of another kind, or in `again`, are parsed."""
         d, kinds = frame.numbers.shape[1], list(frame.columns().values())
@@ -102,7 +96,7 @@ class FeatureColumns:
             alike = kind == self.kind(j) or {kind, self.kind(j)} == {"number", "boolean"}
             if k >= d and j >= self.n_numbers and not context.missing:
                 given[j] = frame.strings[k - d].codes, frame.strings[k - d].values
-            elif k >= d or not alike or self.name(j) in again:
+            elif k >= d or not alike or j in again:
                 others[j] = Column(self.name(j), frame.cells(k))
                 kept[k : k + 1] = -1
         X = moved(frame.numbers, kept, self.n_numbers)
@@ -114,21 +108,27 @@ class FeatureColumns:
         """The columns of a data frame, by name."""
         places, shape = self.places(table.feature_names()), (table.n_rows, self.n_numbers)
         self.require(needed, places, "The data frame")
-        own = zip(places, table.columns, strict=True)
-        columns = {j: replace(column, name=self.name(j), kind=None) for j, column in own if j >= 0}
+        placed = zip(places, table.columns, strict=True)
+        columns = {
+            j: replace(column, name=self.name(j), kind=None) for j, column in placed if j >= 0
+        }
         bloated = _is_bloated(shape[0] * shape[1], shape[0] * len(columns))
         X = sparse.csr_array(shape) if bloated else np.zeros(shape)
         return self._read(X, replace(table), columns, {}, context)
 
     def from_records(
-        self, records: Mapping[int, Mapping[str, Any]], needed: Ints, context: Context
+        self,
+        records: Mapping[int, Mapping[str, Any]],
+        needed: Ints,
+        percentages: Container[int],
+        context: Context,
     ) -> Frame:
-        """`records` are given by their numbers, for messages."""
+        """`records` are given by their numbers, for messages. `percentages` are columns."""
         n, d, ids = len(records), self.n_numbers, list(records)
         # The parser would leave plain numbers as they are, and most requests hold little else.
         is_ready = self._ready
-        if context.trained and (percentages := context.trained.percentages):
-            is_ready = {j: own for j, own in is_ready.items() if self.name(j) not in percentages}
+        if percentages:
+            is_ready = {j: test for j, test in is_ready.items() if j not in percentages}
         cells: defaultdict[int, dict[int, Any]] = defaultdict(dict)
         flat: list[int] = []
         values: list[float] = []
@@ -147,11 +147,11 @@ class FeatureColumns:
         if cells and min(cells) < d:  # One cell for the parser takes its whole column there.
             flat, values = _handed_over(flat, values, d, cells)
         others = {}
-        for j, own in cells.items():
-            others[j] = Column(self._typed[j][0], list(map(own.get, range(n))))
-            if len(own) < n:
-                context.unpack(8 * (n - len(own)), "`X`")
-                others[j].absent = np.isin(np.arange(n), list(own), invert=True)
+        for j, by_row in cells.items():
+            others[j] = Column(self._typed[j][0], list(map(by_row.get, range(n))))
+            if len(by_row) < n:
+                context.unpack(8 * (n - len(by_row)), "`X`")
+                others[j].absent = np.isin(np.arange(n), list(by_row), invert=True)
         if d > _DENSE_RECORDS or _is_bloated(n * d, len(values) + n * len(others)):
             where = np.divmod(np.array(flat, dtype=np.int64), d)
             X = sparse.csr_array((values, where), shape=(n, d), dtype=np.float64)
@@ -170,23 +170,21 @@ class FeatureColumns:
         context: Context,
     ) -> Frame:
         """X and the `given` strings, with `columns` parsed as a file's are. X is zero in those."""
-        assert context.trained is not None
         table.columns, read = list(columns.values()), {}
         for j, column in columns.items():
-            (name, kind), column.missing = self._typed[j], context.trained.missing
-            if j >= self.n_numbers:
-                (codes,), values = strings([(table, column)], kind)
-                given[j] = codes, values
+            column.missing = context.missing
+            (cells,), values, _ = KINDS[self._typed[j][1]].read([(table, column)], context)
+            if values is None:
+                read[j] = cells
             else:
-                known = dict(context.trained.column_formats.get(name, {}))
-                read[j] = numbers(table, column, kind, context, known)
+                given[j] = cells, values
         if read and sparse.issparse(X):
             block = sparse.csr_array(np.column_stack(list(read.values())))
             X = X + moved(block, np.array(list(read)), self.n_numbers)
         else:
             for j, parsed in read.items():
                 X[:, j] = parsed
-        zones = {j: own for j in read if (own := columns[j].utc_offsets) is not None}
+        zones = {j: offsets for j in read if (offsets := columns[j].utc_offsets) is not None}
         return Frame(X, strings=self._strings(given, table.n_rows), utc_offsets=zones)
 
     @cached_property
@@ -213,7 +211,7 @@ class FeatureColumns:
     def _strings(self, given: Mapping[int, tuple[Array, Any]], n: int) -> tuple[Strings, ...]:
         columns = enumerate(self._typed[self.n_numbers :], self.n_numbers)
         return tuple(
-            Strings(*own, *(given.get(j) or (np.broadcast_to(-1, n), ()))) for j, own in columns
+            Strings(*typed, *(given.get(j) or (np.broadcast_to(-1, n), ()))) for j, typed in columns
         )
 
 

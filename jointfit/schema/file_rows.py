@@ -1,4 +1,4 @@
-"""Tables as rows for a model to predict."""
+"""The tables of files to predict, as a data set without labels."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,34 +14,33 @@ from jointfit.data.tasks import UNSEEN
 from jointfit.errors import InputError
 from jointfit.io.cells import cell_name
 from jointfit.io.column import Column
-from jointfit.io.context import COLUMN_OPTIONS, ROW_ROLES, Context
+from jointfit.io.context import COLUMN_OPTIONS, ROW_ROLES, Context, positions
 from jointfit.io.formats.svmlight import rebase
 from jointfit.io.table import Table
 from jointfit.schema.assembly import build_frames
-from jointfit.schema.convert import convert
 from jointfit.schema.kept import absent_column
-from jointfit.schema.role_columns import carried
-from jointfit.schema.roles import assign_roles, is_unnamed, positions, split_columns
+from jointfit.schema.role_columns import role_values
+from jointfit.schema.roles import assign_roles, is_unnamed, split_columns
 from jointfit.schema.schema import Schema
 from jointfit.schema.stack import Block, RowTasks, Stack, row_tasks, tables_of
-from jointfit.schema.task_index import known_task
-from jointfit.schema.typed_features import Feature, trained_features
+from jointfit.schema.task_columns import IN_ORDER, as_matrix
+from jointfit.schema.task_index import TaskIndex
+from jointfit.schema.typed_features import Feature, read_features
 from jointfit.types import FeatureSpace, Ints
 from jointfit.wording import confidential, listed, quoted
 
 
 def to_rows(
-    tables: list[Table], context: Context, task: str | None, default: str | None
+    tables: list[Table], schema: Schema, context: Context, task: str | None, default: str | None
 ) -> Dataset:
-    trained = context.trained
-    assert trained is not None
-    names = _Names(trained, task, default, context)
+    """`task` is that of every row, and `default` that of the rows that name none."""
+    names = _RowTasks(schema.tasks, task, default, context)
     held = {table: _held_columns(table, context) for table in tables}
     for table in tables:
-        _prepare(table, names.number(task or names.of_file(table)), trained, context)
+        _prepare(table, names.number(table), schema, context)
         if table.typed:  # As in records, unused cells do not show how the others are written.
             table.labels = []
-            table.roles = {k: v for k, v in table.roles.items() if k in trained.role_columns}
+            table.roles = {k: v for k, v in table.roles.items() if k in schema.role_columns}
     kept = [
         table
         for table in tables
@@ -51,25 +50,29 @@ def to_rows(
         if kept and table.optional and table not in kept:
             context.warn(f"{table.file} has none of the model's columns, and was left out.")
     tables = kept or tables
-    index_base = rebase(tables, 0 if trained.index_base == 0 else None)
+    index_base = rebase(tables, 0 if schema.index_base == 0 else None)
     stack = Stack.of([(table, 0, names.of(table)) for table in tables], context)
 
     def typer(tasks: Ints, blocks: Sequence[Block]) -> dict[str, Feature]:
-        own = [UNSEEN] if trained.shared else [names.number(stack.names[t]) for t in tasks]
-        columns = {name: kind for t in own for name, kind in (trained.columns(t) or {}).items()}
-        named = any(trained.inputs(t).names is not None for t in own)
-        for table in () if named else tables_of(blocks):
-            _to_matrix(table, context)
+        present = [stack.names[t] for t in tasks]
+        known = (
+            schema.columns_of(present)
+            if schema.shared or all(n in schema.tasks for n in present)
+            else schema.columns(UNSEEN) or {}
+        )
+        if all(schema.inputs(schema.tasks.number(name)).names is None for name in present):
+            for table in tables_of(blocks):
+                _to_matrix(table, context)
         _check_widths(tables_of(blocks))
-        return trained_features(tables_of(blocks), columns, context)
+        return read_features(blocks, known, context)
 
     roles: dict[str, Any] = {}
     for table in tables:
-        for role, values in carried(table, context).items():
+        for role, values in role_values(table, context).items():
             if values is not None:
                 roles.setdefault(role, {})[table] = values
     kept_cells = _kept_cells(held, tables, context)
-    space: FeatureSpace = "shared" if trained.shared else "per_task"
+    space: FeatureSpace = "shared" if schema.shared else "per_task"
     frames = build_frames(stack, space, typer, context)
     positions = stack.gather([block.positions for block in stack.blocks])
     return Dataset(
@@ -79,10 +82,10 @@ def to_rows(
         labels=Labels(np.full(len(positions), np.nan)),
         order=np.argsort(np.argsort(positions)),
         kept=kept_cells,
-        reading=trained.reading,
-        column_formats=trained.column_formats,
+        reading=schema.reading,
+        column_formats=schema.column_formats,
         index_base=index_base,
-        sparse_records=trained.sparse_records,
+        sparse_records=schema.sparse_records,
         warnings=context.warnings,
         **frames,
         **{role: stack.by_row(values) for role, values in roles.items()},  # type: ignore[arg-type]
@@ -91,8 +94,8 @@ def to_rows(
 
 def _held_columns(table: Table, context: Context) -> dict[str, Column]:
     """The table's columns that `keep_columns` names, before any is left out or read."""
-    own = [*table.columns, *table.labels, *table.roles.values(), *filter(None, [table.task])]
-    by_key, held = {column.key: column for column in reversed(own)}, {}
+    columns = [*table.columns, *table.labels, *table.roles.values(), *filter(None, [table.task])]
+    by_key, held = {column.key: column for column in reversed(columns)}, {}
     in_matrix = list(map(name_key, table.matrix_names or ())) if context.keep_columns else []
     for name in context.keep_columns:
         if (key := name_key(name)) in by_key:
@@ -131,21 +134,21 @@ def _as_json(cell: Any, typed: bool) -> Any:
     return cell if isinstance(cell, str | int | list | dict) else cell_name(cell) or None
 
 
-def _prepare(table: Table, task: int, trained: Schema, context: Context) -> None:
-    named = trained.columns(task) is not None
-    if "width" in trained.reading and named and not table.has_names:
+def _prepare(table: Table, task: int, schema: Schema, context: Context) -> None:
+    named = schema.columns(task) is not None
+    if "width" in schema.reading and named and not table.has_names:
         split_columns(table)
-    if "width" in trained.reading and table.matrix is None:
-        _by_position(table, *_trained_layout(task, trained, context), named, context)
+    if "width" in schema.reading and table.matrix is None:
+        _by_position(table, *_trained_layout(task, schema, context), named, context)
     elif not table.positional:
         assign_roles(table, context)
         if table.positional:
             # A matrix that holds its labels too, as in training.
-            features = trained.reading["features"]
+            features = schema.reading["features"]
             table.columns = [column for column in table.columns if int(column.name) in features]
             if not named:
                 _to_matrix(table, context)
-    elif set(context.trained_kinds.values()) <= {"number", "boolean"} or (not trained.shared):
+    elif set(context.expected.kinds.values()) <= {"number", "boolean"} or (not schema.shared):
         _to_matrix(table, context)
     else:
         raise InputError(
@@ -155,13 +158,13 @@ def _prepare(table: Table, task: int, trained: Schema, context: Context) -> None
         )
 
 
-def _trained_layout(task: int, trained: Schema, context: Context) -> tuple[int, list[int]]:
+def _trained_layout(task: int, schema: Schema, context: Context) -> tuple[int, list[int]]:
     """How many columns the task's training file had, and the positions of its features."""
-    width, features = trained.reading["width"], trained.reading["features"]
-    if trained.shared or task == UNSEEN or trained.width(task) == len(features):
+    width, features = schema.reading["width"], schema.reading["features"]
+    if schema.shared or task == UNSEEN or schema.width(task) == len(features):
         return width, features
-    width += trained.width(task) - len(features)
-    if columns := trained.columns(task):
+    width += schema.width(task) - len(features)
+    if columns := schema.columns(task):
         return width, sorted(int(name) for name in columns if name.isdecimal())
     others = {
         j
@@ -178,10 +181,10 @@ def _by_position(
     """For a model of files without a header. Rows may lack the labels, or all but the features."""
     if not table.positional:
         keys = {column.key for column in table.columns}
-        if context.trained_kinds and keys >= context.trained_kinds.keys():
+        if context.expected.kinds and keys >= context.expected.kinds.keys():
             assign_roles(table, context)
             return
-        context.warn("The model's columns have no names, so these were taken in order.")
+        context.warn(IN_ORDER)
         table.columns = [column for column in table.columns if not is_unnamed(column)]
         name = context.options.task_column or "task"
         if not positions(name, width):
@@ -190,18 +193,18 @@ def _by_position(
     labels = {j + 1 for name in context.named("label_columns") for j in positions(name, width)}
     whole = range(1, width + 1)
     layouts = (whole, features, [j for j in whole if j not in labels])
-    layout = next((own for own in layouts if len(own) == len(table.columns)), None)
+    layout = next((places for places in layouts if len(places) == len(table.columns)), None)
     if layout is None:
         table.width = len(table.columns)
         _to_matrix(table, context)
         return
-    own = {j: replace(c, name=str(j)) for j, c in zip(layout, table.columns, strict=True)}
+    by_position = {j: replace(c, name=str(j)) for j, c in zip(layout, table.columns, strict=True)}
     for j in positions(context.options.task_column or "", width):
-        table.task = own.get(j + 1)
+        table.task = by_position.get(j + 1)
     for role in ROW_ROLES:
         for j in positions(getattr(context.options, f"{role}_column") or "", width):
-            table.roles |= {role: own[j + 1]} if j + 1 in own else {}
-    table.columns, table.width = [own[j] for j in features], width
+            table.roles |= {role: by_position[j + 1]} if j + 1 in by_position else {}
+    table.columns, table.width = [by_position[j] for j in features], width
     if not named:
         _to_matrix(table, context)
 
@@ -210,9 +213,8 @@ def _to_matrix(table: Table, context: Context) -> None:
     """For columns that can only be matched by their order."""
     if table.matrix is None:
         if not table.positional:
-            context.warn("The model's columns have no names, so these were taken in order.")
-        columns = [convert([(table, column)], "number", context)[0][0] for column in table.columns]
-        table.matrix = np.array(columns).reshape(len(columns), table.n_rows).T
+            context.warn(IN_ORDER)
+        table.matrix = as_matrix(table, table.columns, context)
     table.columns, table.width = [], 0
 
 
@@ -231,65 +233,62 @@ def _check_widths(tables: Sequence[Table]) -> None:
         )
 
 
-class _Names:
-    """Finds the model's task for each row."""
+class _RowTasks:
+    """Finds the model's task for each row of the files.
+
+    `task` is that of every row, and `default` that of the rows that name none.
+    """
 
     def __init__(
-        self, trained: Schema, task: str | None, default: str | None, context: Context
+        self, tasks: TaskIndex, task: str | None, default: str | None, context: Context
     ) -> None:
-        self.default = default
-        self.trained, self.known, self.task, self.context = trained, trained.numbers, task, context
-        self.near: dict[str, list[str]] = {}
-        for name in trained.numbers:
-            self.near.setdefault(name_key(cell_name(name)), []).append(name)
+        self.tasks, self.task, self.default, self.context = tasks, task, default, context
 
-    def number(self, name: str) -> int:
-        return self.known.get(self._known(name), UNSEEN)
-
-    def of_file(self, table: Table) -> str:
-        """The task of a table whose rows name none: the one it is named after, or the default."""
-        name = table.name or "?"
-        named = self.context.options.task_names or self._known(name) in self.known
-        return name if named else self.default or name
+    def number(self, table: Table) -> int:
+        """Of the task that the whole table is likeliest to be."""
+        return self.tasks.number(self._spelled(self.task or self._of_file(table)))
 
     def of(self, table: Table) -> RowTasks:
-        task, by_label = self.task, self.trained.reading.get("label_tasks")
-        if task is not None and (task in self.known or not by_label):
+        task, known, options = self.task, self.tasks.numbers, self.context.options
+        by_label = self.context.expected.reading.get("label_tasks")
+        if task is not None and (task in known or not by_label):
             said = table.distinct(table.task)[1] if table.task is not None else ()
-            if {self._known(cell_name(cell)) for cell in said} - {task, ""}:
+            if {self._spelled(cell_name(cell)) for cell in said} - {task, ""}:
                 self.context.warn(
                     f"All rows were predicted as task {quoted(task)}, whatever the file says. To "
                     "fill only the blank cells, use `default_task`."
                 )
             table.task = None
             return row_tasks(table, task)
-        codes, names = row_tasks(table, self.of_file(table), self.default or "")
+        codes, names = row_tasks(table, self._of_file(table), self.default or "")
         if by_label and task is not None:
             names = [f"{name}/{task}" for name in names]
-        names = [self._known(name) for name in names]
-        stated = table.task is not None or self.context.options.task_names or self.default
-        if names[0] in self.known or (stated and not by_label):
+        names = list(map(self._spelled, names))
+        stated = table.task is not None or options.task_names or self.default
+        if names[0] in known or (stated and not by_label):
             return codes, names
-        if task is not None or len(self.known) == 1:
-            return codes, [task or next(iter(self.known))] * len(names)
+        if (task := task or self.tasks.only) is not None:
+            return codes, [task] * len(names)
         if by_label and table.task is not None:
-            columns = list(dict.fromkeys(n.rpartition("/")[2] for n in self.known))
+            columns = list(dict.fromkeys(name.rpartition("/")[2] for name in known))
             named = confidential(listed(columns, "column"), "several columns")
             raise InputError(
                 f"The model predicts {named}, one at a time. Give one in `task`.",
                 code="ambiguous",
             )
-        column = quoted(self.context.options.task_column or "task")
-        tasks = confidential(listed(list(self.known), "task"), "tasks")
+        column = quoted(options.task_column or "task")
         raise InputError(
-            f"{table.file} does not say which of the model's {tasks} its rows belong to. Give one "
-            "in `task`"
+            f"{table.file} does not say which of the model's "
+            f"{self.tasks.listed()} its rows belong to. Give one in `task`"
             f"{'' if by_label else f', or add a column {column}'}.",
             code="ambiguous",
         )
 
-    def _known(self, name: str) -> str:
-        if name in self.known:
-            return name
-        near = self.near.get(name_key(name), [])
-        return near[0] if len(near) == 1 else known_task(name, self.known)
+    def _of_file(self, table: Table) -> str:
+        """The task of a table whose rows name none: the one it is named after, or the default."""
+        name = table.name or "?"
+        named = self.context.options.task_names or self._spelled(name) in self.tasks
+        return name if named else self.default or name
+
+    def _spelled(self, name: str) -> str:
+        return self.tasks.spelled(name, any_case=True)

@@ -1,14 +1,15 @@
-"""Tables as a data set to train on."""
+"""From raw tables to a data set: finding each column's role and kind, and reading its cells."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
 
 from jointfit.data.dataset import Dataset
-from jointfit.data.frame import name_key
+from jointfit.data.frame import Kind, name_key
 from jointfit.data.labels import Labels
+from jointfit.data.reading import ColumnFormat, Reading
 from jointfit.data.summary import ColumnSummary
 from jointfit.errors import InputError
 from jointfit.io.context import (
@@ -21,38 +22,42 @@ from jointfit.io.context import (
 from jointfit.io.formats.svmlight import rebase
 from jointfit.io.table import Table
 from jointfit.schema.assembly import build_frames
-from jointfit.schema.conform import with_detected_time, without_gaps
-from jointfit.schema.data_warnings import doubts, require_workable_scale
+from jointfit.schema.data_warnings import data_warnings, require_workable_scale
+from jointfit.schema.decimal_guesses import decimal_guesses
 from jointfit.schema.kinds import infer_kind
 from jointfit.schema.label_columns import finish_labels, read_labels
-from jointfit.schema.role_columns import role_codes, role_numbers
+from jointfit.schema.missing_codes import without_feature_codes, without_label_codes
+from jointfit.schema.role_columns import role_codes, role_numbers, without_gaps
 from jointfit.schema.roles import assign_roles
 from jointfit.schema.stack import Block, RowTasks, Stack, row_tasks, tables_of
-from jointfit.schema.typed_features import Feature, infer_features
+from jointfit.schema.time_column import with_detected_time
+from jointfit.schema.typed_features import Feature, read_features
 from jointfit.types import Array, Bools, FeatureSpace, Ints
 from jointfit.wording import listed, quoted
 
+#: From some tasks' names to the kinds of the columns that a model has for them.
+KnownKinds = Callable[[Sequence[str]], Mapping[str, Kind]]
 
-def to_dataset(tables: list[Table], context: Context) -> Dataset:
+
+def to_dataset(tables: list[Table], context: Context, known: KnownKinds | None = None) -> Dataset:
+    """`known` gives the kinds of a model's columns, for more labelled rows of its sort."""
     options = context.options
     tables = _with_roles(tables, context)
     index_base = rebase(tables, options.index_base)
+    guesses = decimal_guesses(tables, context)
     several = len({column.key for table in tables for column in table.labels}) > 1 and (
         len(options.label_columns or ()) > 1 or any(len(table.labels) > 1 for table in tables)
     )
     stack = Stack.of(list(_parts(tables, several)), context)
-    svmlight = np.zeros(len(stack.names), dtype=bool)
-    for block in stack.blocks:
-        svmlight[block.tasks] = block.table.svmlight
-    y = _labels(stack, several, context)
-    labels = finish_labels(y, stack.offsets, stack.names, svmlight, context)
-    roles, time_kind = _read_roles(stack, ~np.isnan(labels.y), context)
-    space = options.feature_space or _feature_space(stack)
-    column_formats, notes = roles.pop("column_formats"), {}
+    formats: dict[str, ColumnFormat] = {}
+    labels, label_codes = _labels(stack, several, formats, context)
+    roles, time_kind = _read_roles(stack, ~np.isnan(labels.y), formats, context)
+    space, notes = options.feature_space or _feature_space(stack), {}
 
-    def typer(_: Ints, blocks: Sequence[Block]) -> dict[str, Feature]:
-        features = infer_features(blocks, context)
-        column_formats.update({f.name: f.spelling for f in features.values() if f.spelling})
+    def typer(tasks: Ints, blocks: Sequence[Block]) -> dict[str, Feature]:
+        kinds = known([stack.names[t] for t in tasks]) if known else {}
+        features = read_features(blocks, kinds, context)
+        formats.update({f.name: f.format for f in features.values()})
         notes.update({f.name: f.note for f in features.values() if f.note})
         for table in tables_of(blocks):
             bare = not table.columns and (table.matrix is None or not table.matrix.shape[1])
@@ -64,6 +69,13 @@ def to_dataset(tables: list[Table], context: Context) -> Dataset:
 
     frames = build_frames(stack, space, typer, context)
     nominal = all(column.kind == "category" for table in tables for column in table.labels)
+    reading = _reading(tables, stack.names, context)
+    if several:
+        reading["label_tasks"] = True
+    if label_codes:
+        reading["label_codes"] = label_codes
+    if time_kind:
+        reading["time_kind"] = time_kind
     dataset = Dataset(
         task_names=tuple(stack.names),
         offsets=stack.offsets,
@@ -73,17 +85,19 @@ def to_dataset(tables: list[Table], context: Context) -> Dataset:
         index_base=index_base,
         sparse_records=options.sparse_records,
         label_places=dict(_label_places(stack, labels)),
-        reading=_reading(tables, several, time_kind, context),
-        column_formats=column_formats,
+        reading=reading,
+        column_formats={name: written for name, written in formats.items() if written},
+        decimal_guesses=guesses,
         notes=notes,
         other_columns=_other_columns(tables),
         warnings=context.warnings,
         **frames,
         **roles,
     )
+    dataset = without_feature_codes(dataset, context)
     require_workable_scale(dataset, tables)
-    for doubt in doubts(dataset, tables, context):
-        context.warn(doubt)
+    for warning in data_warnings(dataset, context):
+        context.warn(warning)
     if options.detect_time and not roles.keys() & {"time", "group", "fold"}:
         return with_detected_time(dataset)
     return dataset
@@ -94,7 +108,7 @@ def _with_roles(tables: list[Table], context: Context) -> list[Table]:
     headers = {table: table.feature_names() for table in tables}
     matched = set().union(*(assign_roles(table, context) for table in tables))
     kept = _without_other_sheets(tables, context)
-    for option in COLUMN_OPTIONS:
+    for option in filter(context.states, COLUMN_OPTIONS):
         if absent := [name for name in context.named(option) if (option, name) not in matched]:
             raise InputError(
                 f"`{option}` names {listed(absent, 'column')}, which the data does not have. "
@@ -108,7 +122,7 @@ def _with_roles(tables: list[Table], context: Context) -> list[Table]:
                 "or send the labels in a second file.",
                 code="no_labels",
             )
-        if context.options.task_column and table.task is None:
+        if context.states("task_column") and table.task is None:
             raise InputError(f"{table.file} has no column {quoted(context.options.task_column)}.")
     if len(sheets := [table.file for table in kept if table.optional and table.task]) > 1:
         context.warn(f"Rows from {len(sheets)} sheets were joined. To choose, set `sheets`.")
@@ -130,7 +144,7 @@ def _without_other_sheets(tables: list[Table], context: Context) -> list[Table]:
         elif (
             context.options.feature_space == "per_task"
             or any(column.key in keys for column in table.columns)
-            or context.options.label_columns
+            or context.states("label_columns")
             or (table.labels[0].key == main.labels[0].key and bool(table.task) == bool(main.task))
         ):
             kept.append(table)
@@ -151,36 +165,44 @@ def _described(table: Table, header: list[str]) -> str:
 
 def _parts(tables: list[Table], several: bool) -> Iterator[tuple[Table, int, RowTasks]]:
     """Several label columns are a task each, within each task that the rows name."""
-    own = [row_tasks(table, table.name or "") for table in tables]
-    prefix = any(table.task for table in tables) or len({names[0] for _, names in own}) > 1
+    tasks = [row_tasks(table, table.name or "") for table in tables]
+    prefix = any(table.task for table in tables) or len({names[0] for _, names in tasks}) > 1
     keys = [column.key for table in tables for column in table.labels]
     prefix &= len(set(keys)) < len(keys) or any(table.task for table in tables)
-    for table, (codes, names) in zip(tables, own, strict=True):
+    for table, (codes, names) in zip(tables, tasks, strict=True):
         for k, column in enumerate(table.labels):
             joint = [f"{name}/{column.name}" if prefix else column.name for name in names]
             yield table, k, (codes, joint if several else names)
 
 
-def _labels(stack: Stack, several: bool, context: Context) -> Array:
+def _labels(
+    stack: Stack, several: bool, formats: dict[str, ColumnFormat], context: Context
+) -> tuple[Labels, list[float]]:
+    """All rows' labels, and the codes for none among them. Their formats go in `formats`."""
     alike: dict[str, list[Block]] = {}
+    from_svmlight = np.zeros(len(stack.names), dtype=bool)
     for block in stack.blocks:
         alike.setdefault(block.table.labels[block.label].key * several, []).append(block)
+        from_svmlight[block.tasks] = block.table.svmlight
     read: dict[Block, Array] = {}
     for blocks in alike.values():
         pieces = [(block.table, block.table.labels[block.label]) for block in blocks]
-        read |= dict(zip(blocks, read_labels(pieces, context), strict=True))
+        arrays, formats[pieces[0][1].name] = read_labels(pieces, context)
+        read |= dict(zip(blocks, arrays, strict=True))
     if several and not context.options.problem and not context.options.label_map:
         _require_one_problem(read)
-    return stack.gather([read[block] for block in stack.blocks])
+    y = stack.gather([read[block] for block in stack.blocks])
+    labels = finish_labels(y, stack.offsets, stack.names, from_svmlight, context)
+    return without_label_codes(labels, " or ".join(sorted(formats)), context)
 
 
 def _require_one_problem(labels: dict[Block, Array]) -> None:
     words = [block for block, y in labels.items() if any(isinstance(v, str) for v in y[:100])]
-    amounts = [block for block, y in labels.items() if y.dtype != object and (y % 1 > 0).any()]
-    if words and amounts:
-        a, b = (quoted(own[0].table.labels[own[0].label].name) for own in (amounts, words))
+    numeric = [block for block, y in labels.items() if y.dtype != object and (y % 1 > 0).any()]
+    if words and numeric:
+        a, b = (quoted(blocks[0].table.labels[blocks[0].label].name) for blocks in (numeric, words))
         raise InputError(
-            f"Column {a} holds amounts and column {b} classes, and a model predicts one or the "
+            f"Column {a} holds numbers and column {b} classes, and a model predicts one or the "
             "other. Give them in `label_columns` of separate data sets."
         )
 
@@ -206,11 +228,12 @@ def _feature_space(stack: Stack) -> FeatureSpace:
 
 
 def _read_roles(
-    stack: Stack, labelled: Bools, context: Context
-) -> tuple[dict[str, Any], str | None]:
+    stack: Stack, labelled: Bools, formats: dict[str, ColumnFormat], context: Context
+) -> tuple[dict[str, Any], Literal["date", "number"] | None]:
     """The `Dataset` fields of the columns with a role, and what kind the time is."""
-    tables, time_kind = tables_of(stack.blocks), None
-    fields: dict[str, Any] = {"levels": {}, "column_formats": {}}
+    tables = tables_of(stack.blocks)
+    time_kind: Literal["date", "number"] | None = None
+    fields: dict[str, Any] = {"levels": {}}
     for role in ROW_ROLES:
         if not (pieces := [(table, table.roles[role]) for table in tables if role in table.roles]):
             continue
@@ -219,11 +242,13 @@ def _read_roles(
         if role in ("group", "fold"):
             read, fields["levels"][role] = role_codes(pieces)
         else:
-            dated = role == "time" and infer_kind(pieces, context).kind == "date"
-            kind = "date" if dated else "number"
-            read, spelling = role_numbers(role, pieces, kind, context)
-            fields["column_formats"] |= {pieces[0][1].name: spelling} if spelling else {}
-            time_kind = kind if role == "time" else time_kind
+            if role == "time":
+                found = (
+                    context.expected.reading.get("time_kind") or infer_kind(pieces, context).kind
+                )
+                time_kind = "date" if found == "date" else "number"
+            kind = str(time_kind) if role == "time" else "number"
+            read, formats[pieces[0][1].name] = role_numbers(role, pieces, kind, context)
         values = stack.by_row(dict(zip(tables, read, strict=True)))
         if (gaps := np.isnan(values) & labelled).any():
             block, row = stack.first(gaps)
@@ -247,18 +272,13 @@ def _label_places(stack: Stack, labels: Labels) -> Iterator[tuple[str, str]]:
             yield key, block.table.where(row, block.table.labels[block.label])
 
 
-def _reading(
-    tables: list[Table], several: bool, time_kind: str | None, context: Context
-) -> dict[str, Any]:
-    """What `for_prediction` needs. A model stores it, so a key may never change its meaning.
-
-    `options` are those that name the columns that are not features. `width` is the number of
-    columns of files without a header, and `features` the positions of the features among them.
-    `label_tasks` is set where each of several label columns is a task. `time_kind` is "date" or
-    "number". `version` is absent from the first models, whose files are read as they were then.
-    """
+def _reading(tables: list[Table], tasks: Sequence[str], context: Context) -> Reading:
+    """What a model must know in order to read more files as these were read."""
     kept = COLUMN_OPTIONS.keys() - KIND_OPTIONS.keys()
-    options = context.options.model_dump(include={*kept, "missing_values"}, exclude_none=True)
+    on_values = "missing_values", "detect_missing", "unlabelled_value"
+    options = context.options.model_dump(include={*kept, *on_values}, exclude_defaults=True)
+    if changes := context.options.label_map:
+        options["label_map"] = {name: changes[name] for name in tasks if name in changes}
     # Columns with names are matched by them, even one that was given by its position.
     task = tables[0].task if tables[0].has_names and not tables[0].positional else None
     if task is not None and POSITIONS.fullmatch(options.get("task_column", "").strip()):
@@ -275,15 +295,18 @@ def _reading(
     given = [name for option in kept for name in context.named(option)]
     if "task" in map(name_key, others) and "task" not in map(name_key, given):
         options["ignore_columns"] = [*options.get("ignore_columns", ()), "task"]
-    reading = {"version": 2, "options": options, "encoding": context.options.encoding}
+    reading = Reading(
+        options=options, encoding=context.options.encoding, separator=tables[0].separator
+    )
+    stated: Any = context.options.model_dump(include={"decimal", "date_order"}, exclude_none=True)
+    if default_format := context.expected.reading.get("default_format", {}) | stated:
+        reading["default_format"] = default_format
     if table := next((table for table in tables if table.positional), None):
         reading |= {"width": table.width, "features": [int(c.name) for c in table.columns]}
-    if time_kind:
-        reading["time_kind"] = time_kind
     if "exposure" in tables[0].roles:
         reading["exposure"] = True
-    if several:
-        reading["label_tasks"] = True
+    if not context.options.task_names and all(table.task is None for table in tables):
+        reading["unnamed_tasks"] = True
     return reading
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.dataset import Dataset
+from jointfit.data.findings import for_a_model
 from jointfit.data.frame import Frame, Strings, name_key
 from jointfit.errors import InputError
 from jointfit.io.context import ROW_ROLES
@@ -25,9 +26,9 @@ def join(first: Dataset, second: Dataset) -> Dataset:
     result's `order` is each row's place among the rows of `first` and then those of `second`, and
     its `warnings` are those of the join.
     """
-    warnings: list[str] = []
-    first = _widened(first, second)
+    warnings = for_a_model(second.warnings)
     second = Schema.of(first).conform(second)
+    first = _widened(first, second)
     schema, names, tasks, groups = matched_newer(
         Schema.of(first), first.task_names, second, warnings
     )
@@ -40,10 +41,11 @@ def join(first: Dataset, second: Dataset) -> Dataset:
     for group in groups:
         pieces[group.space].append((group.frame, places[group.places]))
     rank, frames = np.argsort(order), []
-    for own, inputs in zip(pieces, schema.spaces, strict=True):
-        ranks = rank[np.concatenate([rows for _, rows in own])]
-        frames.append(_stacked([frame for frame, _ in own], inputs).take(np.argsort(ranks)))
+    for parts, inputs in zip(pieces, schema.spaces, strict=True):
+        ranks = rank[np.concatenate([rows for _, rows in parts])]
+        frames.append(_stacked([frame for frame, _ in parts], inputs).take(np.argsort(ranks)))
     roles, levels = _roles(first, second)
+    schema = schema.having_read(second)
     by_row: dict[str, Any] = {role: values[order] for role, values in roles.items()}
     return replace(
         first,
@@ -54,6 +56,7 @@ def join(first: Dataset, second: Dataset) -> Dataset:
         order=order,
         layouts=tuple(layout[layout >= 0] for layout in schema.layouts),
         task_layout=schema.task_layout,
+        reading=schema.reading,
         column_formats=schema.column_formats,
         levels=levels,
         label_places={**second.label_places, **first.label_places},
@@ -108,7 +111,7 @@ def _stacked(frames: Sequence[Frame], inputs: FeatureColumns) -> Frame:
     strings = []
     for columns in zip(*(frame.strings for frame in frames), strict=True):
         key = name_key if columns[0].kind == "category" else str
-        codes, values = _recoded([(own.codes, own.values) for own in columns], key)
+        codes, values = _recoded([(column.codes, column.values) for column in columns], key)
         strings.append(Strings(columns[0].name, columns[0].kind, codes, values))
     zones = {
         j: np.concatenate([frame.utc_offsets.get(j, np.zeros(len(frame))) for frame in frames])
@@ -123,9 +126,9 @@ def _recoded(parts: Sequence[tuple[Array, Sequence[str]]], key: Any) -> tuple[Ar
     """Codes into several lists of values, as codes into one. The code -1 stays."""
     found: dict[str, tuple[int, str]] = {}
     codes = []
-    for own, values in parts:
+    for old_codes, values in parts:
         places = [found.setdefault(key(value), (len(found), value))[0] for value in values]
-        codes.append(np.array([*places, -1], np.int32)[own])
+        codes.append(np.array([*places, -1], np.int32)[old_codes])
     return np.concatenate(codes), [value for _, value in found.values()]
 
 
@@ -136,7 +139,7 @@ def _roles(first: Dataset, second: Dataset) -> tuple[dict[str, Array], dict[str,
             roles[role] = np.append(getattr(first, role), getattr(second, role))
     for role, usual in (("weight", 1.0), ("time_offset", 0.0)):
         given = [getattr(data, role) for data in (first, second)]
-        if any(own is not None for own in given):
+        if any(values is not None for values in given):
             sizes = zip(given, (first.n_rows, second.n_rows), strict=True)
             roles[role] = np.concatenate([np.full(n, usual) if v is None else v for v, n in sizes])
     for role in ("group", "fold"):

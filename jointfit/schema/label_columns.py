@@ -1,13 +1,15 @@
-"""Label columns as labels."""
+"""Reading the columns of labels, as numbers or as classes, and the options that change them."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from jointfit.data.dataset import Dataset
 from jointfit.data.labels import Labels
+from jointfit.data.reading import ColumnFormat
 from jointfit.errors import InputError
 from jointfit.io.cells import TRUTH, cell_name, cell_numeral, cell_text, lacks_number
 from jointfit.io.column import Column
@@ -17,17 +19,20 @@ from jointfit.schema.convert import Pieces, cell_counts, convert, plain_floats
 from jointfit.types import Array, Bools, Ints, Label
 from jointfit.wording import listed, quoted
 
+#: For each task, old label to new.
+LabelMap = Mapping[str, Mapping[str, Label | None]]
+
 _PADDED = re.compile(r"0\d+")
 _BOOLEANS = {word: bool(TRUTH[word]) for word in ("true", "false", "wahr", "falsch")}
 _ADVICE = " If it marks a row with no label, set `unlabelled_value`; if it is a class, `problem`."
 
 
-def read_labels(pieces: Pieces, context: Context) -> list[Array]:
-    """Each piece's labels: floats with NaN, or else objects with None."""
+def read_labels(pieces: Pieces, context: Context) -> tuple[list[Array], ColumnFormat]:
+    """Each piece's labels, as floats with NaN or else objects with None, and their format."""
     if all(_plainly_numbers(table, column, context) for table, column in pieces):
-        return convert(pieces, "number", context)[0]
+        return convert(pieces, "number", context)
     options = context.options
-    mapped = {_key(old) for own in (options.label_map or {}).values() for old in own}
+    mapped = {_key(old) for changes in (options.label_map or {}).values() for old in changes}
     exempt = mapped | {_key(options.unlabelled_value), *_no_labels(context)}
     counts = cell_counts(pieces)
     for table, column in pieces:
@@ -48,7 +53,7 @@ def read_labels(pieces: Pieces, context: Context) -> list[Array]:
         if varied and not (words or codes_only or options.problem):
             numeric |= all(table.file and column.kind != "category" for table, column in pieces)
         if not numeric:
-            return [_as_sent(column) for _, column in pieces]
+            return [_as_sent(column) for _, column in pieces], {}
     else:
         mostly = sum(counts[c] for c in numbers) >= sum(counts[c] for c in words)
         classes = options.problem == "classification" or (
@@ -59,8 +64,8 @@ def read_labels(pieces: Pieces, context: Context) -> list[Array]:
         if options.problem == "regression":
             numeric = bool(numbers) or not mapped
         if not numeric:
-            return _as_classes(pieces, counts, exempt, context)
-    return _as_amounts(pieces, exempt, context)
+            return _as_classes(pieces, counts, exempt, context), {}
+    return _as_numbers(pieces, exempt, context)
 
 
 def finish_labels(
@@ -76,28 +81,64 @@ def finish_labels(
             f"The label {number:g} was kept, although it is in `missing_values`. If it marks a row "
             "with no label, set `unlabelled_value`."
         )
-    numbers = {name: t for t, name in enumerate(names)} if options.label_map else {}
-    for name, changes in (options.label_map or {}).items():
-        if name not in numbers:
-            raise InputError(
-                f"`label_map` names task {quoted(name)}, and the data has {listed(names, 'task')}."
-            )
-        y, rows = y.astype(object, copy=False), slice(*offsets[numbers[name] :][:2])
-        held = {_key(label) for label in set(y[rows].tolist())}
-        if unused := [old for old in changes if _key(old) not in held]:
-            context.warn(f"Task {quoted(name)} has no {listed(unused, 'label')} for `label_map`.")
-        y[rows] = _mapped(y[rows], {_key(old): new for old, new in changes.items()})
+    changes, present = options.label_map or {}, set(names)
+    if context.states("label_map"):
+        _check_label_map(y, offsets, names, context)
+    y = _mapped_by_task(y, offsets, names, {n: changes[n] for n in changes if n in present})
     if y.dtype == object:
-        return Labels.of(None if v != v or v == "" else v for v in y.tolist())
+        return _labels_of(y)
     if svmlight.any() and options.unlabelled_value is None and options.problem != "regression":
         y = _svmlight_zeros(y, offsets, svmlight, context)
     return Labels(y)
 
 
+def relabelled(dataset: Dataset, label_map: LabelMap, context: Context) -> Labels:
+    """A data set's labels under a model's options. What its own upload stated stands."""
+    stated = dataset.reading.get("options", {})
+    real = [new for changes in stated.get("label_map", {}).values() for new in changes.values()]
+    real += [context.options.unlabelled_value] * ("unlabelled_value" in stated)
+    absent = list(set(_no_labels(context)) - set(map(_key, real)))
+    absent += [(True, code) for code in context.expected.reading.get("label_codes", ())]
+    y, values = dataset.labels.y, dataset.labels.values
+    if not absent and not label_map:
+        return dataset.labels
+    if values is not None:
+        y = _objects([*values, None])[np.nan_to_num(y, nan=-1).astype(np.int64)]
+    y = _mapped(y, dict.fromkeys(absent))
+    y = _mapped_by_task(y, dataset.offsets, dataset.task_names, label_map)
+    return _labels_of(y) if y.dtype == object else Labels(y)
+
+
+def _check_label_map(y: Array, offsets: Ints, names: Sequence[str], context: Context) -> None:
+    numbers = {name: t for t, name in enumerate(names)}
+    for name, changes in (context.options.label_map or {}).items():
+        if (t := numbers.get(name)) is None:
+            raise InputError(
+                f"`label_map` names task {quoted(name)}, and the data has {listed(names, 'task')}."
+            )
+        held = {_key(label) for label in set(y[offsets[t] : offsets[t + 1]].tolist())}
+        if unused := [old for old in changes if _key(old) not in held]:
+            context.warn(f"Task {quoted(name)} has no {listed(unused, 'label')} for `label_map`.")
+
+
+def _mapped_by_task(y: Array, offsets: Ints, names: Sequence[str], label_map: LabelMap) -> Array:
+    y = y.astype(object) if label_map else y
+    for t, name in enumerate(names if label_map else ()):
+        if name in label_map:
+            rows = slice(offsets[t], offsets[t + 1])
+            y[rows] = _mapped(y[rows], {_key(old): new for old, new in label_map[name].items()})
+    return y
+
+
+def _labels_of(y: Array) -> Labels:
+    return Labels.of(None if label != label or label == "" else label for label in y.tolist())
+
+
 def _no_labels(context: Context) -> list[tuple[bool, Any]]:
     """The keys of the labels that stand for none."""
-    options, real = context.options, [(True, number) for number in (-1, 0, 1)]
-    keys = [key for key in map(_key, options.missing_values or ()) if key not in real]
+    options = context.options
+    keys = [key for key in map(_key, options.missing_values or ()) if not key[0]]
+    keys += [(True, number) for number in (context.missing.labels if context.missing else ())]
     return keys + [_key(options.unlabelled_value)] * (options.unlabelled_value is not None)
 
 
@@ -133,7 +174,9 @@ def _as_sent(column: Column) -> Array:
     return _objects([c if cell_name(c) else None for c in plain])[codes]
 
 
-def _as_amounts(pieces: Pieces, exempt: set[Any], context: Context) -> list[Array]:
+def _as_numbers(
+    pieces: Pieces, exempt: set[Any], context: Context
+) -> tuple[list[Array], ColumnFormat]:
     """Words that an option will replace are kept aside while the rest are read as numbers."""
     stripped, kept = [], []
     for table, column in pieces:
@@ -142,11 +185,11 @@ def _as_amounts(pieces: Pieces, exempt: set[Any], context: Context) -> list[Arra
         rest = _objects([None if away else c for c, away in zip(cells, aside, strict=True)])
         stripped.append((table, Column(column.name, rest[codes].tolist())))
         kept.append((np.array(aside)[codes], _objects(cells)[codes]))
-    amounts = convert(stripped, "number", context, advice=_ADVICE)[0]
+    numbers, written = convert(stripped, "number", context, _ADVICE)
     return [
         np.where(aside, words, y.astype(object)) if aside.any() else y
-        for y, (aside, words) in zip(amounts, kept, strict=True)
-    ]
+        for y, (aside, words) in zip(numbers, kept, strict=True)
+    ], written
 
 
 def _as_classes(

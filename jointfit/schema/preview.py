@@ -14,7 +14,8 @@ from jointfit.io.options import Limits, ReadOptions, Source
 from jointfit.io.table import Table
 from jointfit.io.upload import read_upload
 from jointfit.schema.data_warnings import task_signs
-from jointfit.schema.kinds import infer_kind, looks_like_id
+from jointfit.schema.ids import looks_like_id
+from jointfit.schema.kinds import infer_kind
 from jointfit.types import Array
 
 _MOST_COLUMNS = 1000
@@ -64,7 +65,7 @@ def preview(sources: Sequence[Source], options: ReadOptions, limits: Limits) -> 
             for column in table.columns:
                 found.setdefault(column.key, (table, column))
         found.pop("", None)  # No option can name it.
-        seen = [_look(*own, context) for own in list(found.values())[:_MOST_COLUMNS]]
+        seen = [_look(*piece, context) for piece in list(found.values())[:_MOST_COLUMNS]]
     has_labels = any(table.labels for table in tables)
     has_tasks = any(table.task for table in tables)
     if not has_labels:
@@ -75,7 +76,7 @@ def preview(sources: Sequence[Source], options: ReadOptions, limits: Limits) -> 
         n_tables=len(tables),
         n_rows=sum(table.n_rows for table in tables),
         n_columns=len(found),
-        columns=[own.shown for own in seen],
+        columns=[column.shown for column in seen],
         has_labels=has_labels,
         has_tasks=has_tasks,
     )
@@ -99,22 +100,30 @@ def _look(table: Table, column: Column, context: Context) -> _Seen:
 
 
 def _find_label(seen: list[_Seen], absent: bool) -> None:
-    for own in seen:
-        if own.key in DEFAULT_LABELS:
-            own.shown.role = "label"
-    named = [own for own in seen if _LABEL_NAME.fullmatch(own.key) and not own.shown.is_id]
+    for column in seen:
+        if column.key in DEFAULT_LABELS:
+            column.shown.role = "label"
+    named = [
+        column for column in seen if _LABEL_NAME.fullmatch(column.key) and not column.shown.is_id
+    ]
     if absent and named:
         # `score` is likelier than `prior_score`, and a label more often stands last than first.
-        max(reversed(named), key=lambda own: own.key.isalpha()).shown.suggested = "label"
+        max(reversed(named), key=lambda column: column.key.isalpha()).shown.suggested = "label"
 
 
 def _find_task(seen: list[_Seen], absent: bool) -> None:
     ranked = []
-    for own in seen:
-        if own.key == "task":
-            own.shown.role = "task"
-        elif absent and own.codes is not None and not (own.shown.role or own.shown.suggested):
-            ranked.append((task_signs(own.shown.name, own.codes, own.worded) or (0, 0), own))
+    for column in seen:
+        if column.key == "task":
+            column.shown.role = "task"
+        elif (
+            absent
+            and column.codes is not None
+            and not (column.shown.role or column.shown.suggested)
+        ):
+            ranked.append(
+                (task_signs(column.shown.name, column.codes, column.worded) or (0, 0), column)
+            )
     if ranked:
         (signs, _), likeliest = max(ranked, key=lambda entry: entry[0])
         # Any category has one sign.

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointfit.api_types import ModelInfo
 from jointfit.data.dataset import Dataset
 from jointfit.errors import InputError
 from jointfit.io.arrow_column import typed_column
@@ -21,27 +20,37 @@ from jointfit.io.table import Table
 from jointfit.io.upload import read_upload
 from jointfit.schema.file_rows import to_rows
 from jointfit.schema.infer import to_dataset
-from jointfit.schema.labelled_rows import BESIDE_ROWS, options_like
 from jointfit.schema.schema import Schema
-from jointfit.schema.task_index import tasks_meant
+from jointfit.types import Problem
 from jointfit.wording import quoted
 
 _DEFAULT_LIMITS = Limits()
 _LONGEST_NAME = 256
 
 
+class Like(NamedTuple):
+    """A model, whose training rows show how more labelled rows are to be read."""
+
+    schema: Schema
+    problem: Problem
+
+
 def read_tasks(
-    tasks: list[dict[str, Any]], options: ReadOptions, limits: Limits = _DEFAULT_LIMITS
+    tasks: list[dict[str, Any]],
+    options: ReadOptions,
+    limits: Limits = _DEFAULT_LIMITS,
+    like: Like | None = None,
 ) -> Dataset:
     """Each task has a `name`, an `X` in any form that `parse_matrix` takes, and a `y`."""
     for option in ("task_column", "task_names", "label_columns"):
         if getattr(options, option):
             raise InputError(f"`{option}` is for files. Each of `tasks` has its `name` and `y`.")
-    context = Context(options, limits)
-    return to_dataset(task_tables(tasks, "", context), context)
+    beside = options.model_copy(update=dict.fromkeys(["task_column", "label_columns"]))
+    context = _context(beside, limits, like)
+    return _dataset(task_tables(tasks, "", context), context, like)
 
 
-def read_body(path: Path, limits: Limits) -> tuple[Dataset, str | None]:
+def read_body(path: Path, limits: Limits, like: Like | None = None) -> tuple[Dataset, str | None]:
     """A JSON object of `tasks`, options and a `name`, which is returned beside the data set."""
     context = Context(ReadOptions(), limits)
     context.check("max_file_bytes", path.stat().st_size, "The body")
@@ -53,7 +62,7 @@ def read_body(path: Path, limits: Limits) -> tuple[Dataset, str | None]:
         not isinstance(name, str) or len(name) > _LONGEST_NAME or "\0" in name
     ):
         raise InputError(f"`name` must be text of up to {_LONGEST_NAME} characters, with no NUL.")
-    return read_tasks(tasks, parse_options(body), limits), name
+    return read_tasks(tasks, parse_options(body), limits, like), name
 
 
 def read_frame(frame: Any, options: ReadOptions, limits: Limits = _DEFAULT_LIMITS) -> Dataset:
@@ -61,18 +70,17 @@ def read_frame(frame: Any, options: ReadOptions, limits: Limits = _DEFAULT_LIMIT
     return read_files([frame], options, limits)
 
 
-def read_labelled(X: Any, y: Any, task: Any, trained: Schema, model: ModelInfo) -> Dataset:
+def read_labelled(X: Any, y: Any, task: Any, like: Like) -> Dataset:
     """Rows to score a model on, read as its training rows were. A data frame may hold its `y`."""
     if y is None and (task is not None or not is_frame(X)):
         raise InputError("Give the labels in `y`, or a data frame that holds its tasks and labels.")
-    options = options_like(trained.upload_options(), model, X)
     if y is None:
-        return read_frame(X, ReadOptions(**options))
-    options |= BESIDE_ROWS
-    task = tasks_meant(X, task, trained.task_column, set(model.tasks))
+        return read_files([X], ReadOptions(), _DEFAULT_LIMITS, like)
+    task = like.schema.tasks.of_rows(X, task)
     if not (is_frame(X) and has_names(X)) and isinstance(X := parse_matrix(X), list):
         raise InputError("Give records as a data frame.")
-    return read_arrays([Arrays(X, y, task)], ReadOptions(**options))
+    beside = ReadOptions(task_column=None, label_columns=None)
+    return read_arrays([Arrays(X, y, task)], beside, like=like)
 
 
 class Arrays(NamedTuple):
@@ -91,7 +99,10 @@ class Arrays(NamedTuple):
 
 
 def read_arrays(
-    parts: Sequence[Arrays], options: ReadOptions, limits: Limits = _DEFAULT_LIMITS
+    parts: Sequence[Arrays],
+    options: ReadOptions,
+    limits: Limits = _DEFAULT_LIMITS,
+    like: Like | None = None,
 ) -> Dataset:
     """The data set of rows that are already in memory. Places in messages count from 0."""
     tables, start = [], 0
@@ -100,12 +111,12 @@ def read_arrays(
             table = frame_table(X, index=False)
         else:
             table = Table(file="", n_rows=X.shape[0], matrix=X, matrix_names=names)
-        own = {"y": y, "weight": weight}
+        beside = {"y": y, "weight": weight}
         if np.ndim(task):
-            own["task"] = task
+            beside["task"] = task
         elif task is not None:
-            own["task"] = np.full(table.n_rows, task)
-        given = {k: typed_column(k, column_cells(v)) for k, v in own.items() if v is not None}
+            beside["task"] = np.full(table.n_rows, task)
+        given = {k: typed_column(k, column_cells(v)) for k, v in beside.items() if v is not None}
         for name in [name for name, column in given.items() if len(column) != table.n_rows]:
             n, count = table.n_rows, len(given[name])
             raise InputError(f"X has {n:,} rows, and `{name}` has {count:,} values.")
@@ -114,20 +125,22 @@ def read_arrays(
         table.task, table.labels, table.roles = given.pop("task", None), [given.pop("y")], given
         table.positions = np.arange(start, start := start + table.n_rows)
         tables.append(table)
-    return to_dataset(tables, Context(options, limits))
+    return _dataset(tables, _context(options, limits, like), like)
 
 
-def read_files(sources: Sequence[Source | Any], options: ReadOptions, limits: Limits) -> Dataset:
+def read_files(
+    sources: Sequence[Source | Any], options: ReadOptions, limits: Limits, like: Like | None = None
+) -> Dataset:
     """Each of `sources` is a file or a data frame."""
-    with tempfile.TemporaryDirectory(prefix="jointfit-") as scratch:
-        context = Context(options, limits, scratch=scratch)
-        return to_dataset(read_upload(sources, context), context)
+    context = _context(options, limits, like)
+    with tempfile.TemporaryDirectory(prefix="jointfit-") as context.scratch:
+        return _dataset(read_upload(sources, context), context, like)
 
 
 def read_rows(
     sources: Sequence[Source | Any],
     limits: Limits,
-    trained: Schema,
+    schema: Schema,
     *,
     task: str | None = None,
     task_column: str | None = None,
@@ -142,10 +155,32 @@ def read_rows(
     `task` is that of every row, and `default_task` that of the rows that name none. Labels and
     unknown columns are ignored.
     """
-    given = {"encoding": encoding, "variables": variables, "sparse_records": trained.sparse_records}
-    options = parse_options({**trained.reading.get("options", {}), **given})
+    given = {"encoding": encoding, "variables": variables}
+    options = parse_options(schema.options.model_dump(exclude_unset=True) | given)
     if task_column is not None or task_names:
         options.task_column, options.task_names = task_column, list(task_names or ()) or None
     with tempfile.TemporaryDirectory(prefix="jointfit-") as scratch:
-        context = Context(options, limits, trained, scratch, keep_columns or ())
-        return to_rows(read_upload(sources, context), context, task, default_task)
+        context = Context(options, limits, schema.expected, predicting=True, scratch=scratch)
+        context.keep_columns = keep_columns or ()
+        return to_rows(read_upload(sources, context), schema, context, task, default_task)
+
+
+def _context(options: ReadOptions, limits: Limits, like: Like | None) -> Context:
+    """With `like`, the model's options stand in for those that are not stated."""
+    if like is None:
+        return Context(options, limits)
+    schema, stated = like.schema, options.model_dump(exclude_unset=True)
+    inherited = schema.options.model_dump(exclude_unset=True) | {
+        "problem": like.problem,
+        "feature_space": "shared" if schema.shared else "per_task",
+        "index_base": schema.index_base,
+        "detect_time": False,
+    }
+    if options.task_names:
+        inherited.pop("task_column", None)
+    merged = ReadOptions(**inherited | stated)
+    return Context(merged, limits, schema.expected, inherited=inherited.keys() - stated.keys())
+
+
+def _dataset(tables: list[Table], context: Context, like: Like | None) -> Dataset:
+    return to_dataset(tables, context, like and like.schema.columns_of)

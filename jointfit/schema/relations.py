@@ -66,7 +66,7 @@ def _table(source: Source, tasks: set[str], warnings: list[str]) -> Iterator[tup
     """The file's table, with any header as its first row: only the tasks' names can tell."""
     with tempfile.TemporaryDirectory(prefix="jointfit-") as scratch:
         context = Context(
-            ReadOptions(), Limits(), None, scratch, keep_header=True, warnings=warnings
+            ReadOptions(), Limits(), scratch=scratch, keep_header=True, warnings=warnings
         )
         # They also help to find the separator, and to keep "visit 1" in one piece.
         context.expected_keys = context.role_keys | set(map(name_key, tasks))

@@ -1,30 +1,34 @@
 """The columns that say something of a row, and are no feature: its time, weight and the like."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from jointfit.data.frame import name_key
+from jointfit.data.reading import ColumnFormat, Reading
 from jointfit.errors import InputError
 from jointfit.io.cells import cell_name, cell_numeral, cell_text
 from jointfit.io.column import Column
 from jointfit.io.context import Context
+from jointfit.io.dataframes import as_cells
 from jointfit.io.dates import parse_moment
 from jointfit.io.table import Table
-from jointfit.schema.convert import Pieces, Spelling, convert, strings
-from jointfit.types import Floats
+from jointfit.schema.convert import Pieces, convert, strings
+from jointfit.types import Floats, Ints
 from jointfit.wording import quoted
 
 _ADVICE = {"time": " A time is a number or a date."}
 
 
 def role_numbers(
-    role: str, pieces: Pieces, kind: str, context: Context, known: Spelling | None = None
-) -> tuple[list[Floats], Spelling]:
+    role: str, pieces: Pieces, kind: str, context: Context
+) -> tuple[list[Floats], ColumnFormat]:
     """Each piece's times, weights or exposures, with NaN where it has none."""
     for _, column in pieces:
         column.missing = context.missing
-    read, spelling = convert(pieces, kind, context, known, _ADVICE.get(role, ""))
+    read, written = convert(pieces, kind, context, _ADVICE.get(role, ""))
     if context.missing and kind != "date":
         read = list(map(context.missing.masked, read))
     for (table, column), values in zip(pieces, read, strict=True):
@@ -32,7 +36,7 @@ def role_numbers(
             raise InputError(table.fault(column, wrong, "is negative, which no weight may be."))
         if role == "exposure" and (wrong := values <= 0).any():
             raise InputError(table.fault(column, wrong, "is not positive, as an exposure must be."))
-    return read, spelling
+    return read, written
 
 
 def role_codes(pieces: Pieces) -> tuple[list[Floats], list[str]]:
@@ -41,29 +45,70 @@ def role_codes(pieces: Pieces) -> tuple[list[Floats], list[str]]:
     return [np.where(codes < 0, np.nan, codes) for codes in coded], names
 
 
-def carried(table: Table, context: Context) -> dict[str, Any]:
+def without_gaps(role: str, values: Floats) -> Floats | Ints:
+    """An unlabelled row may lack a role's value, as it is never held out or scored."""
+    gaps = np.isnan(values)
+    usual = 1 if role in ("weight", "exposure") or gaps.all() else np.nanmin(values)
+    return np.where(gaps, usual, values).astype(np.int64 if role in ("group", "fold") else float)
+
+
+def predicting_roles(reading: Reading) -> dict[str, str]:
+    """The roles that a model reads of a row to predict, each with its column's name or ""."""
+    options = reading.get("options", {})
+    used = {
+        "time": "time_kind" in reading,
+        "exposure": "exposure" in reading,
+        "weight": "weight_column" in options,
+    }
+    return {role: options.get(f"{role}_column", "") for role in used if used[role]}
+
+
+def role_table(rows: Any, n_rows: int, given: Mapping[str, Any], roles: Mapping[str, str]) -> Table:
+    """The columns with these `roles`: those `given` beside a table or records, or else theirs."""
+    table = Table(file="", n_rows=n_rows, locate=lambda row: f"Record {row}")
+    for role, name in roles.items():
+        key = name_key(name)
+        if (cells := given.get(role)) is not None:
+            cells = as_cells(cells) if np.ndim(np.array(cells, object)) else [cells] * n_rows
+            if len(cells) != n_rows:
+                raise InputError(
+                    f"`X` has {n_rows:,} rows, and `{role}` has {len(cells):,} values."
+                )
+            table.roles[role] = Column(name or role, cells)
+        elif isinstance(rows, Table) and name:
+            if held := [column for column in rows.columns if column.key == key]:
+                table.roles[role] = held[0]
+        elif isinstance(rows, list) and name:
+            keys = [
+                name if name in row else next((k for k in row if name_key(str(k)) == key), None)
+                for row in rows
+            ]
+            if any(keys):
+                table.roles[role] = Column(
+                    name, [r.get(k) for r, k in zip(rows, keys, strict=True)]
+                )
+    return table
+
+
+def role_values(table: Table, context: Context) -> dict[str, Any]:
     """The `exposure`, `time`, `time_offset` and `weight` of rows to predict, if they are used."""
-    trained, found = context.trained, dict[str, Any]()
-    assert trained is not None
-    for role, name in trained.carried_columns.items():
-        column, known = table.roles.get(role), trained.column_formats.get(name)
+    reading, found = context.expected.reading, dict[str, Any]()
+    for role, name in predicting_roles(reading).items():
+        column = table.roles.get(role)
         if role == "time":
             column = column or Column(name, [None] * table.n_rows)
-            found["time"] = _times(table, column, trained.reading["time_kind"], context, known)
+            found["time"] = _times(table, column, reading["time_kind"], context)
             found["time_offset"] = column.utc_offsets
-        elif column is None:
-            raise no_exposure(table.file or "`X`", name)
-        else:
-            (found[role],), _ = role_numbers(role, [(table, column)], "number", context, known)
+        elif role == "exposure":
+            if column is None:
+                raise no_exposure(table.file or "`X`", name)
+            (found[role],), _ = role_numbers(role, [(table, column)], "number", context)
             if (gaps := np.isnan(found[role])).any():
                 where = table.where(int(np.argmax(gaps)), column)
                 raise InputError(f"{where}: the model needs each row's exposure.")
-    if (column := table.roles.get("weight")) is not None:
-        with suppress(InputError):  # Without their weights, rows get the intervals of any row.
-            known = trained.column_formats.get(column.name)
-            (found["weight"],), _ = role_numbers(
-                "weight", [(table, column)], "number", context, known
-            )
+        elif column is not None:
+            with suppress(InputError):  # Without their weights, rows get the intervals of any row.
+                (found[role],), _ = role_numbers(role, [(table, column)], "number", context)
     return found
 
 
@@ -75,18 +120,16 @@ def no_exposure(where: str, name: str) -> InputError:
     )
 
 
-def _times(
-    table: Table, column: Column, kind: str, context: Context, known: Spelling | None
-) -> Floats:
+def _times(table: Table, column: Column, kind: str, context: Context) -> Floats:
     """A row can be predicted without its time, so one that cannot be read is only warned of."""
     try:
-        return role_numbers("time", [(table, column)], kind, context, known)[0][0]
+        return role_numbers("time", [(table, column)], kind, context)[0][0]
     except InputError as error:
         context.warn(f"{error} Such rows were predicted as if they had no time.")
     parse = parse_moment if kind == "date" else cell_numeral
     legible = Column(column.name, [c if parse(c) else None for c in column.head(table.n_rows)])
     with suppress(InputError):
-        (times,), _ = role_numbers("time", [(table, legible)], kind, context, known)
+        (times,), _ = role_numbers("time", [(table, legible)], kind, context)
         column.utc_offsets = legible.utc_offsets
         return times
     return np.full(table.n_rows, np.nan)

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.frame import name_key
-from jointfit.data.tasks import UNSEEN
 from jointfit.errors import InputError
 from jointfit.io.arrow_column import column_of
 from jointfit.io.column import Column
@@ -14,9 +13,9 @@ from jointfit.io.context import (
     COLUMN_OPTIONS,
     DEFAULT_LABELS,
     KIND_OPTIONS,
-    POSITIONS,
     ROW_ROLES,
     Context,
+    positions,
 )
 from jointfit.io.table import Table
 from jointfit.types import Matrix
@@ -40,9 +39,11 @@ def assign_roles(table: Table, context: Context) -> set[tuple[str, str]]:
     for option, role in COLUMN_OPTIONS.items():
         for name in context.named(option):
             found = by_key.get(name_key(name), [])
-            by_position = not context.trained or table.positional or role == "task"
+            by_position = not context.predicting or table.positional or role == "task"
             if not found and table.matrix is None and by_position:
                 found = positions(name, len(columns))
+                if option in context.inherited and not table.positional:
+                    found = [j for j in found if columns[j].key not in context.expected.kinds]
             elif not found and table.numbered and table.matrix is not None:
                 width = table.matrix.shape[1] + len(columns) + len(table.labels)
                 meant = [table.numbered.get(j) for j in positions(name, width)]
@@ -64,13 +65,14 @@ def assign_roles(table: Table, context: Context) -> set[tuple[str, str]]:
 
     def free(key: str) -> list[int]:
         found = [j for j in by_key.get(key, ()) if j not in roles]
-        return [] if key in context.trained_kinds else found
+        return [] if key in context.expected.kinds else found
 
-    if table.task is None and options.task_column is None:
+    has_task = table.task is not None or any(role == "task" for role, _ in roles.values())
+    if not has_task and (options.task_column is None or "task_column" in context.inherited):
         roles |= dict.fromkeys(free("task"), ("task", ""))
-    if not table.labels and not options.label_columns:
+    if not table.labels and not labels and not context.states("label_columns"):
         labels = [j for key in DEFAULT_LABELS for j in free(key)]
-        if len(labels) > 1 and not context.trained:
+        if len(labels) > 1 and not context.predicting:
             raise InputError(
                 f"{table.file} has {listed([columns[j].name for j in labels], 'column')}. Say "
                 "which to predict in `label_columns`.",
@@ -80,33 +82,23 @@ def assign_roles(table: Table, context: Context) -> set[tuple[str, str]]:
     if labels:
         table.labels = _without_repeats(table, [columns[j] for j in labels])
     for role in ("task", *ROW_ROLES):
-        if own := [columns[j] for j, (given, _) in roles.items() if given == role]:
-            if len(own := _without_repeats(table, own)) > 1:
+        if holders := [columns[j] for j, (given, _) in roles.items() if given == role]:
+            if len(holders := _without_repeats(table, holders)) > 1:
                 raise InputError(f"`{role}_column` must name one column.")
             if role == "task":
-                table.task = own[0]
+                table.task = holders[0]
             else:
-                table.roles[role] = own[0]
+                table.roles[role] = holders[0]
     for j, (role, _) in roles.items():
         if role == "ignored":
             table.left_out[columns[j].name] = "Named in `ignore_columns`."
     features = [(j, column) for j, column in enumerate(columns) if j not in roles]
     table.columns = [column for j, column in features if not _is_index(table, column, j, context)]
-    needed = context.trained_kinds
-    named = context.trained is not None and context.trained.spaces[0].names is not None
-    if (needed or named) and not table.positional:
+    needed = context.expected.kinds
+    if context.predicting and (needed or context.expected.named) and not table.positional:
         table.columns = [column for column in table.columns if column.key in needed]
     table.columns = _without_repeats(table, table.columns)
     return matched
-
-
-def positions(name: str, width: int) -> list[int]:
-    """The columns meant by such as 3, -1 or 22-28, which count from 1."""
-    if (found := POSITIONS.fullmatch(name.strip())) is None:
-        return []
-    first = int(found[1]) + (width + 1) * (found[1][0] == "-")
-    last = int(found[2] or first)
-    return list(range(first - 1, last)) if 1 <= first <= last <= width else []
 
 
 def split_columns(table: Table) -> None:
@@ -137,7 +129,7 @@ def _split_matrix(table: Table, context: Context) -> None:
         if sparse.issparse(X):
             _split_sparse(table, X, context)
         elif any(positions(name, X.shape[1]) for name in given):
-            if context.trained and X.shape[1] != context.trained.reading.get("width"):
+            if context.predicting and X.shape[1] != context.expected.reading.get("width"):
                 return
             split_columns(table)
         return
@@ -156,7 +148,7 @@ def _split_sparse(table: Table, X: Matrix, context: Context) -> None:
     options = COLUMN_OPTIONS.keys() - KIND_OPTIONS.keys()
     width = X.shape[1]
     moved = {j for option in options for n in context.named(option) for j in positions(n, width)}
-    if not moved or (context.trained and width - len(moved) != context.trained.width(UNSEEN)):
+    if not moved or (context.predicting and width - len(moved) != context.expected.n_features):
         return
     context.unpack(8 * table.n_rows * len(moved), table.file)
     table.numbered = {j: column_of(str(j + 1), X[:, [j]].toarray().ravel()) for j in sorted(moved)}
@@ -171,19 +163,19 @@ def is_unnamed(column: Column) -> bool:
 def _is_index(table: Table, column: Column, j: int, context: Context) -> bool:
     # R's read.csv calls the row numbers X.
     from_r = j == 0 and column.name == "X" and table.n_rows > 2 and column.kind is None
-    if from_r and not context.trained_kinds and (numbers := column.floats()) is not None:
+    if from_r and not context.expected.kinds and (numbers := column.floats()) is not None:
         from_r = len(table.columns) > 3 and np.array_equal(numbers, np.arange(table.n_rows) + 1)
     else:
         from_r = False
     if not from_r and not is_unnamed(column):
         return False
-    if column.kind and not context.trained:
+    if column.kind and not context.predicting:
         if not column.key:
             raise InputError(f"{table.file}: column {j + 1} needs a name to be a feature.")
         return False
-    if column.key in context.trained_kinds:
+    if column.key in context.expected.kinds:
         return False
-    if not column.blank().all() and not context.trained:
+    if not column.blank().all() and not context.predicting:
         what = "an unnamed index" if j == 0 or column.key else "without a name"
         table.left_out[column.name or f"(column {j + 1})"] = f"It is {what}."
         shown = quoted(column.name) if column.name else j + 1

@@ -1,51 +1,56 @@
-"""A model's first stage: rows in any form, matched to the columns that it was trained on."""
+"""What a model knows of its columns and tasks, and the one way in for new rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from jointfit.data.dataset import Dataset
-from jointfit.data.frame import Frame, Kind, dense_columns, name_key, stored_values
+from jointfit.data.findings import for_a_model
+from jointfit.data.frame import Frame, Kind, name_key
+from jointfit.data.reading import ColumnFormat, Reading
 from jointfit.data.tasks import UNSEEN, groups_of
 from jointfit.errors import InputError
-from jointfit.io.column import Column
-from jointfit.io.context import KIND_OPTIONS, Context
-from jointfit.io.dataframes import as_cells, frame_table, is_frame
+from jointfit.io.context import KIND_OPTIONS, Context, Expected
+from jointfit.io.dataframes import frame_table, is_frame
 from jointfit.io.matrices import parse_matrix
 from jointfit.io.options import Limits, ReadOptions
 from jointfit.io.table import Table
-from jointfit.schema.aligned import AlignedRows, _taken
-from jointfit.schema.conform import with_roles
-from jointfit.schema.convert import numbers
-from jointfit.schema.feature_columns import FeatureColumns, with_indices
-from jointfit.schema.missing_codes import MissingCodes
-from jointfit.schema.role_columns import carried, no_exposure
-from jointfit.schema.unseen_columns import named_columns
+from jointfit.schema import conform
+from jointfit.schema.aligned import AlignedRows, taken
+from jointfit.schema.data_warnings import lookalike_tasks
+from jointfit.schema.feature_columns import FeatureColumns
+from jointfit.schema.role_columns import no_exposure, predicting_roles, role_table, role_values
+from jointfit.schema.task_columns import TaskColumns, with_named_columns
+from jointfit.schema.task_index import TaskIndex
 from jointfit.stage import Stage
-from jointfit.types import Array, Ints, Matrix
+from jointfit.types import Array, Ints
 from jointfit.wording import listed, quoted
 
 _SETTINGS = ("shared", "index_base", "padded", "sparse_records", "reading")
-_NOTHING = np.empty(0, dtype=np.int64)
 _ALL = slice(None)
-_REPEATED_OPTIONS = ("task_column", "label_columns", "ignore_columns", "missing_values")
+_REPEATED_OPTIONS = (
+    *("task_column", "label_columns", "ignore_columns"),
+    *("missing_values", "detect_missing", "unlabelled_value"),
+)
 #: More columns of one kind than this are a matrix, whose kind is never in doubt.
 _MOST_NAMED = 200
-_OPTIONS, _LIMITS = ReadOptions(), Limits()
+_LIMITS = Limits()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Schema(Stage):
-    """Tasks are given by number. `UNSEEN` is a task never seen, which may hold any column.
+    """Each column's name, kind, role and format, as they were in training.
+
+    Methods take a task by its number. `UNSEEN` is a task never seen, which may hold any column.
 
     Attributes:
-        spaces: the columns of all tasks when `shared`, else of each.
+        spaces: the names and kinds of the features: of all tasks when `shared`, else of each.
         layouts, task_layout: as in `Dataset`; -1 in a layout is a column that the model ignores.
-        numbers: each task's number by its name, where files are read. It is not stored.
+        task_names: not stored here, as the model's `info` has them.
+        reading: its `options` give the other columns their roles.
 
     The fields from `index_base` on are the training data set's.
     """
@@ -55,12 +60,12 @@ class Schema(Stage):
     shared: bool
     layouts: tuple[Ints, ...] = ()
     task_layout: Ints | None = None
-    numbers: Mapping[str, int] = field(default_factory=dict)
+    task_names: Sequence[str] = ()
     index_base: int | None = None
     padded: bool = False
     sparse_records: bool = False
-    reading: Mapping[str, Any] = field(default_factory=dict)
-    column_formats: Mapping[str, Any] = field(default_factory=dict)
+    reading: Reading = field(default_factory=Reading)
+    column_formats: Mapping[str, ColumnFormat] = field(default_factory=dict)
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
@@ -70,176 +75,183 @@ class Schema(Stage):
             shared=dataset.feature_space == "shared",
             layouts=() if task_layout is None else dataset.layouts,
             task_layout=task_layout,
+            task_names=dataset.task_names,
             column_formats=dataset.column_formats,
             **{name: getattr(dataset, name) for name in _SETTINGS[1:]},
         )
 
     @cached_property
-    def missing(self) -> MissingCodes | None:
-        codes = self.reading.get("options", {}).get("missing_values")
-        return MissingCodes(codes) if codes else None
+    def tasks(self) -> TaskIndex:
+        return TaskIndex(self.task_names, (self.options.task_column or "task",))
+
+    @cached_property
+    def options(self) -> ReadOptions:
+        """Those of the training upload that hold for all later rows."""
+        return ReadOptions(**self.reading.get("options", {}), sparse_records=self.sparse_records)
+
+    @cached_property
+    def expected(self) -> Expected:
+        """What the readers of files may know of the model."""
+        return Expected(
+            kinds={name_key(name): kind for name, kind in self.columns_of(self.task_names).items()},
+            formats={name_key(name): written for name, written in self.column_formats.items()},
+            tasks=self.tasks.numbers,
+            n_features=self.width(UNSEEN),
+            shared=self.shared,
+            named=self.spaces[0].names is not None,
+            reading=self.reading,
+        )
+
+    @cached_property
+    def role_columns(self) -> dict[str, str]:
+        """The columns that give a row to predict its `time`, `exposure` and `weight`."""
+        return predicting_roles(self.reading)
+
+    @property
+    def carried_columns(self) -> dict[str, str]:
+        """Those of `role_columns` on which a prediction itself depends."""
+        return {role: name for role, name in self.role_columns.items() if role != "weight"}
 
     @cached_property
     def percentages(self) -> set[str]:
         """The columns that were written with a % sign."""
-        return {name for name, own in self.column_formats.items() if own.get("unit") == "%"}
-
-    @cached_property
-    def carried_columns(self) -> dict[str, str]:
-        """The columns that give a row to predict its `time` and `exposure`, if those are used."""
-        used = {"time": "time_kind" in self.reading, "exposure": "exposure" in self.reading}
-        options = self.reading.get("options", {})
-        return {role: options.get(f"{role}_column", "") for role in used if used[role]}
-
-    @cached_property
-    def role_columns(self) -> dict[str, str]:
-        """`carried_columns`, and the weight's column, which a row to predict may lack."""
-        weight = self.reading.get("options", {}).get("weight_column")
-        return self.carried_columns | ({"weight": weight} if weight else {})
-
-    @cached_property
-    def task_column(self) -> str:
-        """Where the rows to predict name their tasks."""
-        return self.reading.get("options", {}).get("task_column", "task")
-
-    def upload_options(self) -> dict[str, Any]:
-        """The options that read further labelled rows as the training rows were read."""
-        own = self.reading.get("options", {})
-        options = {name: own[name] for name in _REPEATED_OPTIONS if name in own}
-        columns = (self.columns(UNSEEN) or {}) if self.shared else {}
-        for option, kind in KIND_OPTIONS.items():
-            names = [name for name in columns if columns[name] == kind]
-            options |= {option: names} if 0 < len(names) <= _MOST_NAMED else {}
-        return options
-
-    def conform(self, dataset: Dataset) -> Dataset:
-        """The data set with the time, weight and other roles that this model gives its columns."""
-        return with_roles(dataset, self._context([]))
-
-    def align(
-        self, X: Any, task: int | Ints, warnings: list[str] | None = None, **given: Any
-    ) -> list[AlignedRows]:
-        """A data frame or what `parse_matrix` takes: rows of one task or each of its own.
-
-        `given` may hold the rows' `exposure` and `time`, for rows that do not name their own.
-        """
-        if isinstance(X, Dataset):
-            return self._align_dataset(X, np.asarray(task), [] if warnings is None else warnings)
-        if given and (unknown := given.keys() - {"exposure", "time"}):
-            raise TypeError(f"Unexpected keyword argument {min(unknown)!r}.")
-        rows = frame_table(X) if is_frame(X) else parse_matrix(X)
-        context = self._context([] if warnings is None else warnings)
-        roles = self._carried(rows, given, context) if self.role_columns else {}
-        if isinstance(task, int):
-            own = self._matched(self._from_rows(rows, None, task, context), task, task, roles)
-            return [own if task != UNSEEN else self._unseen(own, rows, context.warnings)]
-        if (n := _count(rows)) != len(task):
-            raise InputError(f"There are {n} rows but {len(task)} task names.")
-        groups, matched = groups_of(self._arrangements(task)), []
-        for places in groups:
-            first = int(task[places[0]])
-            frame = self._from_rows(rows, places if len(groups) > 1 else None, first, context)
-            own = self._matched(frame, first, task[places], roles, places)
-            matched.append(own if first != UNSEEN else self._unseen(own, rows, context.warnings))
-        return matched or self.align(X, 0)
-
-    def _align_dataset(
-        self, dataset: Dataset, tasks: Ints, warnings: list[str]
-    ) -> list[AlignedRows]:
-        """The data set's task t is our `tasks[t]`. Tasks laid out alike make one group."""
-        dataset, T, matched = self.conform(dataset), len(tasks), []
-        roles = {role: getattr(dataset, role) for role in self.role_columns}
-        roles["time_offset"] = dataset.time_offset
-        if roles.get("exposure", 1) is None:
-            raise no_exposure("The data set", self.carried_columns["exposure"])
-        if roles.get("time", 0) is None:
-            roles["time"] = np.full(dataset.n_rows, np.nan)
-        theirs = np.zeros(T, np.int64) if dataset.task_layout is None else dataset.task_layout
-        if dataset.feature_space == "per_task" or not self.shared:
-            theirs = np.arange(T)
-        ours = self._arrangements(tasks) + 1
-        groups, row_task = groups_of(theirs * (ours.max() + 1) + ours), tasks[dataset.row_task]
-        for group in groups:
-            t, first, frame = int(group[0]), int(tasks[group[0]]), dataset.frames[0]
-            places: slice | Ints = _ALL
-            if len(groups) > 1:
-                places = np.concatenate([np.arange(*dataset.offsets[k : k + 2]) for k in group])
-                frame = frame.take(places) if len(group) > 1 else dataset.frame(t)
-            frame = self._from_frame(dataset, frame, t, first, warnings)
-            own = self._matched(frame, first, row_task[places], roles, places)
-            if first == UNSEEN:
-                own = self._unseen(own, dataset.own_frame(t), warnings)
-            matched.append(own)
-        return matched
-
-    def extended(self, dataset: Dataset, n_tasks: int, warnings: list[str]) -> Self:
-        """This schema of `n_tasks` tasks, with the data set's tasks after them."""
-        dataset = self.conform(dataset)
-        frames = map(dataset.own_frame, range(len(dataset.task_names)))
-        if not self.shared:
-            new = list(map(FeatureColumns.of, frames))
-            if shift := self.shift(dataset):
-                new = [FeatureColumns(inputs.width + shift, None, {}) for inputs in new]
-            column_formats = {**dataset.column_formats, **self.column_formats}
-            return replace(self, spaces=(*self.spaces, *new), column_formats=column_formats)
-        inputs = self.spaces[0]
-        if inputs.names is None or self.sparse_records:
-            return self
-        layouts = list(self.layouts or [np.arange(inputs.width)])
-        task_layout = [0] * n_tasks if self.task_layout is None else self.task_layout.tolist()
-        unknown: dict[str, None] = {}
-        for name, frame in zip(dataset.task_names, frames, strict=True):
-            layout = np.arange(inputs.width)
-            if frame.names is not None and not dataset.sparse_records:
-                layout = np.array(inputs.places(names := list(frame.columns())), np.int64)
-                unknown |= {names[k]: None for k in np.flatnonzero(layout < 0)}
-            if inputs.width and (layout < 0).all():
-                raise InputError(f"Task {quoted(name)} has none of the model's columns.")
-            if not np.array_equal(layout, layouts[-1]):
-                layouts.append(layout)
-            task_layout.append(len(layouts) - 1)
-        if unknown:
-            warnings.append(f"The model does not use the {listed(list(unknown), 'column')}.")
-        if not self.layouts and len(layouts) == 1:
-            return self
-        return replace(self, layouts=tuple(layouts), task_layout=np.array(task_layout))
-
-    def take_tasks(self, order: Ints) -> Self:
-        if not self.shared:
-            return replace(self, spaces=tuple(self.spaces[t] for t in order))
-        if self.task_layout is None:
-            return self
-        return replace(self, task_layout=self.task_layout[order])
+        return {name for name, written in self.column_formats.items() if written.get("unit") == "%"}
 
     def space(self, task: int) -> int:
         return 0 if self.shared or task == UNSEEN else task
 
     def inputs(self, task: int) -> FeatureColumns:
-        return self.spaces[0 if self.shared else self.space(task)]
-
-    def input_width(self, task: int) -> int | None:
-        """Of an unnamed row; None if only records will do."""
-        inputs, layout = self.inputs(task), self._layout(task)
-        if layout is None:
-            return inputs.unnamed_width
-        kinds = {inputs.kind(j) for j in layout[layout >= 0]} if inputs.kinds else set()
-        return len(layout) if kinds <= {"number", "boolean"} else None
-
-    def columns(self, task: int) -> dict[str, Kind] | None:
-        """The named columns that a row of the task needs."""
-        inputs, layout = self.inputs(task), self._layout(task)
-        if inputs.names is None:
-            return None
-        places = range(inputs.width) if layout is None else layout[layout >= 0].tolist()
-        return {inputs.name(j): inputs.kind(j) for j in places}
+        return self.spaces[self.space(task)]
 
     def width(self, task: int) -> int:
         """How many feature columns the task has."""
-        return self.inputs(task).width if (own := self._layout(task)) is None else len(own)
+        return self._task_columns(task).width
 
-    def trained(self, numbers: Mapping[str, int]) -> Self:
-        """For the readers of files, which know tasks by name."""
-        return replace(self, numbers=numbers)
+    def input_width(self, task: int) -> int | None:
+        """Of an unnamed row; None if only records will do."""
+        return self._task_columns(task).unnamed_width
+
+    def columns(self, task: int) -> dict[str, Kind] | None:
+        """The named columns that a row of the task needs."""
+        return self._task_columns(task).kinds()
+
+    def columns_of(self, tasks: Sequence[str]) -> dict[str, Kind]:
+        """The named columns of any of these tasks. Without a shared space, a new task has none."""
+        numbers = (
+            [UNSEEN] if self.shared else [self.tasks.number(t) for t in tasks if t in self.tasks]
+        )
+        return {name: kind for t in numbers for name, kind in (self.columns(t) or {}).items()}
+
+    def upload_options(self) -> dict[str, Any]:
+        """The options that read further labelled rows as the training rows were read."""
+        stated = self.reading.get("options", {})
+        options = {name: stated[name] for name in _REPEATED_OPTIONS if name in stated}
+        columns = self.columns_of(())
+        for option, kind in KIND_OPTIONS.items():
+            names = [name for name in columns if columns[name] == kind]
+            options |= {option: names} if 0 < len(names) <= _MOST_NAMED else {}
+        return options | dict(self.reading.get("default_format", {}))
+
+    def align(
+        self, X: Any, task: int | Ints, warnings: list[str] | None = None, **given: Any
+    ) -> list[AlignedRows]:
+        """New rows in the model's own columns, in one group for each set of columns.
+
+        Args:
+            X: a matrix, records, a data frame, or a `Dataset`.
+            task: the number of all rows' task or of each row's; for a data set, of each task.
+            given: the `exposure` and `time` of rows that do not hold their own.
+        """
+        context = self._context([] if warnings is None else warnings)
+        if isinstance(X, Dataset):
+            return self._align_dataset(self._with_roles(X), np.asarray(task), context)
+        if given and (unknown := given.keys() - {"exposure", "time"}):
+            raise TypeError(f"Unexpected keyword argument {min(unknown)!r}.")
+        rows: Any = frame_table(X) if is_frame(X) else parse_matrix(X)
+        n = (
+            len(rows)
+            if isinstance(rows, list)
+            else rows.n_rows
+            if isinstance(rows, Table)
+            else rows.shape[0]
+        )
+        roles = {}
+        if self.role_columns:
+            roles = role_values(role_table(rows, n, given, self.role_columns), context)
+        if isinstance(task, int):
+            frame = self._task_columns(task).from_rows(rows, None, context)
+            return [self._aligned(frame, task, _ALL, roles, rows, context)]
+        if n != len(task):
+            raise InputError(f"There are {n} rows but {len(task)} task names.")
+        groups, aligned = groups_of(self._arrangements(task)), []
+        for places in groups:
+            columns = self._task_columns(int(task[places[0]]))
+            frame = columns.from_rows(rows, places if len(groups) > 1 else None, context)
+            aligned.append(self._aligned(frame, task[places], places, roles, rows, context))
+        return aligned or self.align(X, 0)
+
+    def conform(self, dataset: Dataset) -> Dataset:
+        """The data set as if it had been uploaded with this model's options."""
+        return self._with_roles(conform.with_key_columns(dataset, self.tasks))
+
+    def adopt(self, dataset: Dataset) -> Dataset:
+        """More rows of this model's tasks, with their tasks, labels and numbers as it reads them.
+
+        If it has one task, rows that name none are that task's. Columns keep their roles, so that
+        another model can take the same rows.
+        """
+        dataset = conform.as_only_task(conform.with_key_columns(dataset, self.tasks), self.tasks)
+        return (
+            dataset
+            if dataset.reading is self.reading
+            else conform.with_values(dataset, self._context([]))
+        )
+
+    def extended(self, dataset: Dataset, n_tasks: int, warnings: list[str]) -> Self:
+        """This schema of `n_tasks` tasks, with the data set's tasks after them."""
+        dataset = self.conform(dataset)
+        warnings += [
+            *for_a_model(dataset.warnings),
+            *lookalike_tasks(dataset.task_names, self.task_names),
+        ]
+        schema = replace(
+            self.having_read(dataset), task_names=(*self.task_names, *dataset.task_names)
+        )
+        if self.shared:
+            return schema._with_layouts(dataset, n_tasks, warnings)
+        new = [FeatureColumns.of(dataset.own_frame(t)) for t in range(len(dataset.task_names))]
+        if shift := self.shift(dataset):
+            new = [FeatureColumns(inputs.width + shift, None, {}) for inputs in new]
+        formats = {**dataset.column_formats, **schema.column_formats}
+        return replace(schema, spaces=(*self.spaces, *new), column_formats=formats)
+
+    def having_read(self, dataset: Dataset) -> Self:
+        """Also knowing the data set's codes for missing values, and its tasks' `label_map`."""
+        formats, reading = dict(self.column_formats), self.reading.copy()
+        for name, written in dataset.column_formats.items():
+            if codes := written.get("missing"):
+                known = formats.get(name, {})
+                formats[name] = known | {"missing": sorted({*known.get("missing", ()), *codes})}
+        if codes := dataset.reading.get("label_codes"):
+            reading["label_codes"] = sorted({*reading.get("label_codes", ()), *codes})
+        if changes := dataset.reading.get("options", {}).get("label_map"):
+            label_map = changes | (self.options.label_map or {})
+            reading["options"] = reading.get("options", {}) | {"label_map": label_map}
+        return replace(self, column_formats=formats, reading=reading)
+
+    def take_tasks(self, order: Ints) -> Self:
+        return replace(
+            self,
+            task_names=[self.task_names[t] for t in order],
+            spaces=self.spaces if self.shared else tuple(self.spaces[t] for t in order),
+            task_layout=None if self.task_layout is None else self.task_layout[order],
+        )
+
+    def shift(self, dataset: Dataset) -> int:
+        """What to add to the data set's column numbers, to count indices as in training."""
+        if dataset.index_base is None or self.index_base is None:
+            return 0
+        return dataset.index_base - self.index_base
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         settings, arrays = {name: getattr(self, name) for name in _SETTINGS}, dict[str, Array]()
@@ -258,10 +270,89 @@ class Schema(Stage):
         return cls(
             spaces=tuple(FeatureColumns(**inputs) for inputs in settings["spaces"]),
             layouts=tuple(layouts),
-            column_formats=settings.get("spellings", {}),
             task_layout=arrays.get("encoder_task_layout"),
+            column_formats=settings.get("spellings", {}),
             **{name: settings[name] for name in _SETTINGS if name in settings},
         )
+
+    def _context(self, warnings: list[str]) -> Context:
+        return Context(self.options, _LIMITS, self.expected, predicting=True, warnings=warnings)
+
+    def _with_roles(self, dataset: Dataset) -> Dataset:
+        if dataset.reading is self.reading:
+            return dataset
+        context = self._context([])
+        return conform.with_roles(conform.with_values(dataset, context), context)
+
+    def _align_dataset(self, dataset: Dataset, tasks: Ints, context: Context) -> list[AlignedRows]:
+        """The data set's task t is our `tasks[t]`. Tasks laid out alike make one group."""
+        roles = {role: getattr(dataset, role) for role in (*self.role_columns, "time_offset")}
+        if roles.get("exposure", 1) is None:
+            raise no_exposure("The data set", self.role_columns["exposure"])
+        if roles.get("time", 0) is None:
+            roles["time"] = np.full(dataset.n_rows, np.nan)
+        theirs = (
+            np.zeros(len(tasks), np.int64) if dataset.task_layout is None else dataset.task_layout
+        )
+        if dataset.feature_space == "per_task" or not self.shared:
+            theirs = np.arange(len(tasks))
+        ours, row_task = self._arrangements(tasks) + 1, tasks[dataset.row_task]
+        groups, aligned = groups_of(theirs * (ours.max() + 1) + ours), []
+        for group in groups:
+            t, frame = int(group[0]), dataset.frames[0]
+            places: slice | Ints = _ALL
+            if len(groups) > 1:
+                places = np.concatenate([np.arange(*dataset.offsets[k : k + 2]) for k in group])
+                frame = frame.take(places) if len(group) > 1 else dataset.frame(t)
+            columns = self._task_columns(int(tasks[t]))
+            frame = columns.from_dataset(dataset, frame, t, self.shift(dataset), context)
+            given = dataset.own_frame(t) if tasks[t] == UNSEEN else None
+            aligned.append(self._aligned(frame, row_task[places], places, roles, given, context))
+        return aligned
+
+    def _aligned(
+        self,
+        frame: Frame,
+        task: int | Ints,
+        places: slice | Ints,
+        roles: Mapping[str, Any],
+        given: Any,
+        context: Context,
+    ) -> AlignedRows:
+        """One group: the `places` of what was `given`, whose `roles` are for all its rows."""
+        first = task if isinstance(task, int) else int(task[0])
+        columns, space = self._task_columns(first), self.space(first)
+        frame, task = columns.without_codes(frame, context), task if self.shared else first
+        rows = AlignedRows(
+            frame, task, space, columns.inputs, columns.layout, places, **taken(roles, places)
+        )
+        if first == UNSEEN and self.layouts and len(frame):
+            return with_named_columns(rows, given, self._common_columns, context.warnings)
+        return rows
+
+    def _with_layouts(self, dataset: Dataset, n_tasks: int, warnings: list[str]) -> Self:
+        """Recording which of the shared columns each of the data set's tasks holds."""
+        inputs = self.spaces[0]
+        if inputs.names is None or self.sparse_records:
+            return self
+        layouts = list(self.layouts or [np.arange(inputs.width)])
+        task_layout = [0] * n_tasks if self.task_layout is None else self.task_layout.tolist()
+        unknown: dict[str, None] = {}
+        for t, name in enumerate(dataset.task_names):
+            frame, layout = dataset.own_frame(t), np.arange(inputs.width)
+            if frame.names is not None and not dataset.sparse_records:
+                layout = np.array(inputs.places(names := list(frame.columns())), np.int64)
+                unknown |= {names[k]: None for k in np.flatnonzero(layout < 0)}
+            if inputs.width and (layout < 0).all():
+                raise InputError(f"Task {quoted(name)} has none of the model's columns.")
+            if not np.array_equal(layout, layouts[-1]):
+                layouts.append(layout)
+            task_layout.append(len(layouts) - 1)
+        if unknown:
+            warnings.append(f"The model does not use the {listed(list(unknown), 'column')}.")
+        if not self.layouts and len(layouts) == 1:
+            return self
+        return replace(self, layouts=tuple(layouts), task_layout=np.array(task_layout))
 
     def _arrangements(self, tasks: Ints) -> Ints:
         """For each of `tasks`, a code that is equal where their columns are."""
@@ -269,169 +360,27 @@ class Schema(Stage):
             return tasks
         if self.task_layout is None:
             return np.zeros_like(tasks)
-        return np.where(tasks == UNSEEN, -1, self.task_layout[tasks])
+        return np.where(tasks == UNSEEN, UNSEEN, self.task_layout[tasks])
 
-    def _matched(
-        self,
-        frame: Frame,
-        first: int,
-        task: int | Ints,
-        roles: Mapping[str, Any],
-        places: slice | Ints = _ALL,
-    ) -> AlignedRows:
-        space, task = self.space(first), task if self.shared else first
-        inputs, layout = self.spaces[space], self._layout(first)
-        if self.missing:
-            spared = [j for j in map(inputs.place, inputs.kinds) if j < inputs.n_numbers]
-            frame = self.missing.in_frame(frame, spared)
-        matched = AlignedRows(frame, task, space, inputs, layout, places)
-        return matched._replace(**_taken(roles, places)) if roles else matched
+    def _task_columns(self, task: int) -> TaskColumns:
+        has_layout = self.task_layout is not None and task != UNSEEN
+        number = (
+            int(self.task_layout[task]) if self.task_layout is not None and has_layout else UNSEEN
+        )
+        if (columns := self._made.get(key := (self.space(task), number))) is None:
+            layout = self.layouts[number] if has_layout else None
+            optional = self.sparse_records or bool(self.layouts and not has_layout)
+            columns = TaskColumns(
+                self.inputs(task), layout, optional, self.padded, self.column_formats
+            )
+            self._made[key] = columns
+        return columns
+
+    @cached_property
+    def _made(self) -> dict[tuple[int, int], TaskColumns]:
+        """By the numbers of their space and layout, as many tasks share one."""
+        return {}
 
     @cached_property
     def _common_columns(self) -> Ints:
         return reduce(np.intersect1d, self.layouts)
-
-    def _unseen(self, rows: AlignedRows, given: Any, warnings: list[str]) -> AlignedRows:
-        """The rows of a task never seen, which holds the columns that `given` names."""
-        if not self.layouts or rows.inputs.names is None or not len(rows.frame):
-            return rows
-        headers: Iterable[Iterable[str]]
-        if isinstance(given, list):
-            headers = (given[i] for i in np.arange(len(given))[rows.places])
-        elif isinstance(given, Table) and not given.positional:
-            headers = [given.feature_names()]
-        elif isinstance(given, Frame) and given.names is not None:
-            headers = [given.columns()]
-        else:
-            return rows
-        layout, named = named_columns(headers, rows.inputs, self._common_columns, warnings)
-        return rows._replace(layout=layout, named=named)
-
-    def _carried(self, rows: Any, given: Mapping[str, Any], context: Context) -> dict[str, Any]:
-        n = _count(rows)
-        table = Table(file="", n_rows=n, locate=lambda row: f"Record {row}")
-        for role, name in self.role_columns.items():
-            if (cells := given.get(role)) is not None:
-                cells = as_cells(cells) if np.ndim(np.array(cells, object)) else [cells] * n
-                if len(cells) != n:
-                    raise InputError(f"`X` has {n:,} rows, and `{role}` has {len(cells):,} values.")
-                table.roles[role] = Column(role, cells)
-            elif isinstance(rows, Table) and name:
-                if own := [column for column in rows.columns if column.key == name_key(name)]:
-                    table.roles[role] = own[0]
-            elif isinstance(rows, list) and name:
-                keys = (name if name in row else _key_like(name, row) for row in rows)
-                found = list(zip(rows, keys, strict=True))
-                if any(key is not None for _, key in found):
-                    table.roles[role] = Column(name, [row.get(key) for row, key in found])
-        return carried(table, context)
-
-    def _layout(self, task: int) -> Ints | None:
-        if self.task_layout is None or task == UNSEEN:
-            return None
-        return self.layouts[self.task_layout[task]]
-
-    def _needed(self, task: int) -> Ints:
-        """The columns that may not be absent."""
-        if self.sparse_records or (task == UNSEEN and self.layouts):
-            return _NOTHING
-        layout = self._layout(task)
-        return np.arange(self.inputs(task).width) if layout is None else layout[layout >= 0]
-
-    def _context(self, warnings: list[str]) -> Context:
-        return Context(_OPTIONS, _LIMITS, self, warnings=warnings)
-
-    def _from_rows(self, rows: Any, chosen: Ints | None, task: int, context: Context) -> Frame:
-        if not isinstance(rows, (list, Table)):
-            X = rows if chosen is None else rows[chosen]
-            return self._from_unnamed(X, task, "`X`", context)
-        inputs = self.inputs(task)
-        if isinstance(rows, Table):
-            rows = rows if chosen is None else rows.take(chosen)
-            by_name = set(inputs.places(rows.feature_names())) >= {*self._needed(task).tolist()}
-            if rows.positional and not (by_name and inputs.names):
-                own = rows.columns[-rows.width :]
-                X = np.column_stack([numbers(rows, c, "number", context, {}) for c in own])
-                return self._from_unnamed(X, task, "`X`", context)
-        if inputs.names is None:
-            raise InputError(
-                "The model's columns have no names, so it cannot match records or a data frame's "
-                f"columns. Send rows of {inputs.width} numbers."
-            )
-        if isinstance(rows, Table):
-            return inputs.from_table(rows, self._needed(task), context)
-        records = dict(enumerate(rows)) if chosen is None else {i: rows[i] for i in chosen.tolist()}
-        return inputs.from_records(records, self._needed(task), context)
-
-    def _from_unnamed(self, X: Matrix, task: int, where: str, context: Context) -> Frame:
-        inputs, layout = self.inputs(task), self._layout(task)
-        if (width := inputs.unnamed_width if layout is None else self.input_width(task)) is None:
-            raise InputError(
-                f"{where} has no column names, and the model needs them: not all its columns are "
-                "numbers. Send records, or a file with a header."
-            )
-        if self.padded and X.shape[1] < width:
-            return inputs.from_numbers(X, np.arange(X.shape[1]))
-        if X.shape[1] != width:
-            raise InputError(
-                f"{where} has {X.shape[1]} features, and the model needs {width}.",
-                code="wrong_width",
-            )
-        frame = inputs.from_numbers(X, layout)
-        for name in self.percentages.intersection(inputs.names or ()) if self.percentages else ():
-            # Numbers without names are fractions as a matter of course, unless they are large.
-            cells = dense_columns(frame.numbers, [inputs.place(name)])[:, 0]
-            column = Column(name, np.where(np.abs(cells) > 1, cells, 0).tolist())
-            table = Table(file=where, n_rows=len(cells), locate=lambda row: f"row {row}")
-            numbers(table, column, "number", context, dict(self.column_formats[name]))
-        return frame
-
-    def _from_frame(
-        self, dataset: Dataset, frame: Frame, t: int, task: int, warnings: list[str]
-    ) -> Frame:
-        """`frame` holds rows that are laid out as the data set's task t is."""
-        inputs, where = self.inputs(task), f"Task {quoted(dataset.task_names[t])}"
-        if frame.names is not None and inputs.names is not None:
-            places, layout = np.array(inputs.places(frame.columns()), np.int64), dataset.layout(t)
-            if not dataset.sparse_records:
-                held = places if layout is None else places[layout]
-                inputs.require(self._needed(task), held.tolist(), where)
-            theirs = {
-                name_key(n) for n, own in dataset.column_formats.items() if own.get("unit") == "%"
-            }
-            bare = {name for name in self.percentages if name_key(name) not in theirs}
-            return inputs.from_frame(frame, places, bare, self._context(warnings))
-        if frame.names is not None:
-            frame = frame.select(dataset.layout(t))
-            if frame.strings:
-                name = quoted(frame.strings[0].name)
-                raise InputError(f"The model takes numbers alone, and column {name} is not that.")
-            warnings.append("The model's columns have no names, so these were taken in order.")
-        X, width = frame.numbers, self.input_width(task)
-        if width is not None and (dataset.index_base is not None or dataset.padded):
-            # These rows have no stated width, and are padded or cut to the model's.
-            if (shift := self.shift(dataset)) or X.shape[1] != width:
-                X = with_indices(X := sparse.csr_array(X), X.indices + shift, width)
-            before, after = (np.count_nonzero(stored_values(A)) for A in (frame.numbers, X))
-            if ignored := before - after:
-                warnings.append(
-                    f"{ignored:,} values at indices never seen in training were ignored."
-                )
-        return self._from_unnamed(X, task, where, self._context(warnings))
-
-    def shift(self, dataset: Dataset) -> int:
-        """What to add to the data set's column numbers, to count indices as in training."""
-        if dataset.index_base is None or self.index_base is None:
-            return 0
-        return dataset.index_base - self.index_base
-
-
-def _key_like(name: str, record: Mapping[str, Any]) -> str | None:
-    wanted = name_key(name)
-    return next((key for key in record if name_key(str(key)) == wanted), None)
-
-
-def _count(rows: Any) -> int:
-    if isinstance(rows, Table):
-        return rows.n_rows
-    return len(rows) if isinstance(rows, list) else rows.shape[0]

@@ -8,17 +8,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from jointfit.errors import InputError
 from jointfit.io.cells import cell_name
 from jointfit.io.context import Context
-from jointfit.io.table import Table
+from jointfit.io.table import LONGEST_TASK_NAME, Table, checked_task_name
 from jointfit.types import Array, Bools, Floats, Ints
-from jointfit.wording import quoted
 
 #: Each row's code, and the task name that each code stands for.
 RowTasks = tuple[Array, list[str]]
-
-_LONGEST_NAME = 1000
 
 
 @dataclass(eq=False)
@@ -45,9 +41,9 @@ class Stack:
         numbers: dict[str, int] = {}
         tasks, positions = [], []
         for table, _, (codes, names) in parts:
-            own = np.array([numbers.setdefault(name, len(numbers)) for name in names])
+            by_code = np.array([numbers.setdefault(name, len(numbers)) for name in names])
             assert table.positions is not None
-            tasks.append(own[codes])
+            tasks.append(by_code[codes])
             positions.append(table.positions)
         context.check("max_tasks", len(numbers), "The data")
         task, by_input = np.concatenate(tasks), np.argsort(np.concatenate(positions), kind="stable")
@@ -58,7 +54,7 @@ class Stack:
         task, rows = rank[task], np.empty(len(task), dtype=np.int64)
         by_task = np.argsort(rank.astype(in_order.dtype)[in_order], kind="stable")
         rows[by_input[by_task]] = np.arange(len(task))
-        ends = np.cumsum([len(own) for own in tasks])[:-1]
+        ends = np.cumsum([len(part) for part in tasks])[:-1]
         placed = zip(parts, np.split(task, ends), positions, np.split(rows, ends), strict=True)
         names = list(numbers)
         return cls(
@@ -69,9 +65,9 @@ class Stack:
 
     def gather(self, values: Sequence[Array]) -> Array:
         """One array for all rows, from one for each block."""
-        stacked = np.empty(self.offsets[-1], np.result_type(*{own.dtype for own in values}))
-        for block, own in zip(self.blocks, values, strict=True):
-            stacked[block.rows] = own
+        stacked = np.empty(self.offsets[-1], np.result_type(*{part.dtype for part in values}))
+        for block, part in zip(self.blocks, values, strict=True):
+            stacked[block.rows] = part
         return stacked
 
     def by_row(self, values: Mapping[Table, Floats]) -> Floats:
@@ -80,17 +76,21 @@ class Stack:
 
     def first(self, found: Bools) -> tuple[Block, int]:
         """Of the stacked rows that `found` marks, the first in the input: its block and row."""
-        own = ((block, int(np.argmax(found[block.rows]))) for block in self.blocks)
-        marked = ((block, row) for block, row in own if found[block.rows[row]])
+        firsts = ((block, int(np.argmax(found[block.rows]))) for block in self.blocks)
+        marked = ((block, row) for block, row in firsts if found[block.rows[row]])
         return min(marked, key=lambda pair: pair[0].positions[pair[1]])
 
     def families(self) -> Iterator[tuple[Ints, list[Block]]]:
         """The tasks and blocks of each set of tables that are linked by a common task."""
         T, tasks = len(self.names), [np.unique(block.tasks) for block in self.blocks]
         nodes = {table: T + k for k, table in enumerate(tables_of(self.blocks))}
-        own = np.repeat([nodes[block.table] for block in self.blocks], list(map(len, tasks)))
+        table_nodes = np.repeat(
+            [nodes[block.table] for block in self.blocks], list(map(len, tasks))
+        )
         size = T + len(nodes)
-        links = sparse.coo_array((np.ones(len(own)), (own, np.concatenate(tasks))), (size, size))
+        links = sparse.coo_array(
+            (np.ones(len(table_nodes)), (table_nodes, np.concatenate(tasks))), (size, size)
+        )
         family = connected_components(links, directed=False)[1]
         members: dict[int, list[int]] = {}
         for k, block in enumerate(self.blocks):
@@ -106,7 +106,7 @@ def tables_of(blocks: Sequence[Block]) -> list[Table]:
 def row_tasks(table: Table, default: str, blank: str = "") -> RowTasks:
     """`default` is the task of a table with no task column, and `blank` that of a blank cell."""
     if table.task is None:
-        return np.zeros(table.n_rows, dtype=np.int64), [checked_name(default, table.file)]
+        return np.zeros(table.n_rows, dtype=np.int64), [checked_task_name(default, table.file)]
     codes, cells = table.distinct(table.task)
     exact = table.task.kind == "text"
     names = [
@@ -115,18 +115,10 @@ def row_tasks(table: Table, default: str, blank: str = "") -> RowTasks:
     ]
     names = [name or blank for name in names]
     for code, name in enumerate(names):
-        if not name.strip() or "\0" in name or len(name) > _LONGEST_NAME:
+        if not name.strip() or "\0" in name or len(name) > LONGEST_TASK_NAME:
             row = int(np.argmax(codes == code))
             advice = " If the row describes the columns, as with units, delete it."
-            checked_name(name, table.where(row, table.task), advice * (not row and not table.typed))
+            checked_task_name(
+                name, table.where(row, table.task), advice * (not row and not table.typed)
+            )
     return codes, names
-
-
-def checked_name(name: str, where: str, advice: str = "") -> str:
-    if not name.strip():
-        raise InputError(f"{where}: the task has no name.{advice}")
-    if "\0" in name:
-        raise InputError(f"{where}: the task name {quoted(name)} holds a NUL character.")
-    if len(name) > _LONGEST_NAME:
-        raise InputError(f"{where}: a task name may have up to {_LONGEST_NAME:,} characters.")
-    return name

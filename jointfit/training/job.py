@@ -8,6 +8,7 @@ import numpy as np
 
 from jointfit.api_types import ModelInfo, Report, TrainSpec
 from jointfit.data.dataset import Dataset
+from jointfit.data.findings import of_kind
 from jointfit.data.tasks import Tasks
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.errors import InputError
@@ -22,7 +23,6 @@ from jointfit.model.model import Model
 from jointfit.model.profile import Profile
 from jointfit.report.insight import add_insight
 from jointfit.schema.aligned import AlignedRows
-from jointfit.schema.data_warnings import CODE_ADVICE
 from jointfit.schema.schema import Schema
 from jointfit.selection.folds import SplitSpec, make_folds
 from jointfit.selection.out_of_fold import Choice, OutOfFoldPredictions, Pick
@@ -281,7 +281,7 @@ class Training:
     def _warnings(
         self, plan: Plan, failures: Sequence[Failure], blend: Blend, calibrated: bool
     ) -> Iterator[str]:
-        yield from (text for text in self._dataset.warnings if text.endswith(CODE_ADVICE))
+        yield from of_kind(self._dataset.warnings, "missing_code")
         yield from leak_warnings(self._dataset, self._y, len(self._classes))
         yield from self._duplicates.warnings(held_out=bool(plan.trials))
         tasks = self._tasks

@@ -87,7 +87,7 @@ def with_added_tasks(earlier: Dataset, added: Dataset) -> Dataset:
     places = {name: t for t, name in enumerate([*earlier.task_names, *added.task_names])}
     added = Schema.of(earlier).conform(added)
     if earlier.time is not None and added.time is None:
-        reading = {**added.reading, "time_kind": earlier.reading["time_kind"]}
+        reading = added.reading | {"time_kind": earlier.reading["time_kind"]}
         added = replace(added, time=np.full(added.n_rows, earlier.time.max()), reading=reading)
     # Joined under names that differ, as a task's new rows may have other columns than its old.
     names = [f"earlier {t}" for t in range(len(earlier.task_names))]

@@ -18,7 +18,7 @@ from jointfit.model.conformal import Conformal, NewIds, id_values
 from jointfit.model.evaluation import scorer_for
 from jointfit.model.model import Model
 from jointfit.report.summary import on_new_ids
-from jointfit.schema.kinds import is_named_as_id
+from jointfit.schema.ids import is_named_as_id
 from jointfit.selection.folds import Folds, SplitSpec, make_folds
 from jointfit.selection.out_of_fold import Choice
 from jointfit.selection.plan import Plan

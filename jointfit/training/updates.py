@@ -42,7 +42,7 @@ class Updated(NamedTuple):
 
 def check_update(model: Model, newer: Dataset) -> None:
     """Refuse rows that this model cannot take, without looking at its own."""
-    info, newer = model.info, model.schema.conform(newer)
+    info, newer = model.info, model.schema.conform(model.schema.adopt(newer))
     matched_newer(model.schema, info.tasks, newer, [])
     summary, methods = newer.summary(), [METHODS[member.method] for member in model.blend.members]
     present = set(info.tasks)
@@ -65,7 +65,7 @@ def update(
     `sources` are the data set that the model was fitted to, and then each that gave it more tasks.
     """
     check_update(model, newer)
-    merged = merge(reduce(with_added_tasks, sources), newer)
+    merged = merge(reduce(with_added_tasks, sources), model.schema.adopt(newer))
     rows, info = merged.dataset, model.info
     tested = _tested(model, merged)
     blend = _with_new_calibration(model.blend, tested, rows)

@@ -36,7 +36,7 @@ def read_matlab(source: Source, context: Context) -> list[Table]:
     loaded = {name: value for name, value in loaded.items() if not name.startswith("__")}
     found = _chosen(list(_fields(loaded, (), source.name)), source, context)
     paths: dict[str, tuple[str, ...]] = {}
-    for path, _ in () if context.first_release else found:
+    for path, _ in found:
         # Two structs clash if each has features, whatever it calls them.
         first = paths.setdefault("X" if names_features(path[-1]) else path[-1], path)
         if first[:-1] != path[:-1]:
@@ -70,9 +70,13 @@ def _fields(values: dict[str, Any], above: tuple[str, ...], file: str) -> Iterat
         if not value.dtype.names:
             yield path, list(value.ravel(order="F")) if value.dtype == object else value
         elif value.size == 1:
-            yield from _fields({own: value[own].item() for own in value.dtype.names}, path, file)
+            yield from _fields(
+                {field: value[field].item() for field in value.dtype.names}, path, file
+            )
         else:
-            yield from (((*path, own), list(value[own].ravel("F"))) for own in value.dtype.names)
+            yield from (
+                ((*path, field), list(value[field].ravel("F"))) for field in value.dtype.names
+            )
 
 
 def read_numpy(source: Source, context: Context) -> list[Table]:
@@ -104,7 +108,7 @@ def _from_fields(rows: Array, file: str) -> Table:
     """A structured array, as `DataFrame.to_records` gives."""
     names, plain = list(rows.dtype.names or ()), {"S": "str", "M": "datetime64[us]"}
     fields = (np.atleast_1d(rows[name]) for name in names)
-    cells = [own.astype(plain.get(own.dtype.kind, own.dtype)).tolist() for own in fields]
+    cells = [field.astype(plain.get(field.dtype.kind, field.dtype)).tolist() for field in fields]
     return table_of(names, cells, file=file, typed=True)
 
 

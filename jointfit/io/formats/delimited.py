@@ -21,6 +21,7 @@ from jointfit.errors import InputError
 from jointfit.io.arrow_column import QUICK_MISSING, ArrowColumn
 from jointfit.io.context import Context
 from jointfit.io.formats import grid
+from jointfit.io.numerals import TWO_WAYS
 from jointfit.io.options import Source
 from jointfit.io.table import Table
 
@@ -52,8 +53,8 @@ def read_delimited(source: Source, context: Context) -> list[Table]:
     separator = declared[1].replace("\\t", "\t") if declared else _separator(lines, context)
     errors, padding = [], _padding(lines, separator, context)
     quoting = (*_QUOTING[:1], {"quoting": csv.QUOTE_NONE}) if separator == "\t" else _QUOTING
-    for own in quoting:
-        dialect = {"delimiter": separator, "skipinitialspace": True, "padding": padding, **own}
+    for quotes in quoting:
+        dialect = {"delimiter": separator, "skipinitialspace": True, "padding": padding, **quotes}
         try:
             return [grid.trimmed(_read(source, dialect, declared is not None, context), context)]
         except _QuoteError as error:
@@ -73,8 +74,8 @@ def _separator(lines: list[str], context: Context) -> str:
     for separator in _SEPARATORS + " ":
         rows: list[list[str]] = []
         with suppress(csv.Error):
-            own = (line.strip() for line in lines) if separator == " " else lines
-            reader = csv.reader(own, delimiter=separator, skipinitialspace=True)
+            stripped = (line.strip() for line in lines) if separator == " " else lines
+            reader = csv.reader(stripped, delimiter=separator, skipinitialspace=True)
             rows += islice(filter(None, reader), grid.HEAD)
         widths = Counter(len(row) for row in rows if len(row) > 1).most_common(1)
         if not widths:
@@ -96,7 +97,7 @@ def _padding(lines: list[str], separator: str, context: Context) -> str:
     """A spreadsheet that expects another separator pads each line with it, the header too."""
     named = (line for line in lines if grid.expected_names(re.split("[,;\t|]", line), context))
     last = next(named, "").rstrip(" \n")[-1:]
-    kept = any(name.endswith(last) for name in context.trained_kinds)
+    kept = any(name.endswith(last) for name in context.expected.kinds)
     return last if last in (",", ";") and last != separator and not kept else ""
 
 
@@ -144,7 +145,7 @@ def _read(source: Source, dialect: Dialect, declared: bool, context: Context) ->
     if start == len(rows):
         raise InputError(f"{source.name} has no rows of data.")
     grid.warn_of_title(rows[: start - 1] if names else [], source.name, context)
-    above = [] if names or not context.trained else head[:start]
+    above = [] if names or not context.predicting else head[:start]
     if gaps := [line for line, row in above if len(row) > 1 and not "".join(row).strip()]:
         grid.warn_of_empty_rows(f"{source.name}, line {gaps[0]}", len(gaps), context)
     body, skip = [row for row in rows[start:] if len(row) > 1] or rows[start:], head[start][0] - 1
@@ -168,7 +169,7 @@ def _read(source: Source, dialect: Dialect, declared: bool, context: Context) ->
         line = lines[row] if lines else next(islice(_records(source, dialect, skip), row, None))[0]
         return f"line {line}"
 
-    if context.trained and len(columns) == 1:
+    if context.predicting and len(columns) == 1:
         # In a file of one column, an empty line may be a missing value.
         with source.path.open(encoding="utf-8") as text:
             empty = [i for i, line in enumerate(text, 1) if not line.strip() and i > skip]
@@ -246,9 +247,13 @@ def _by_arrow(
     width = len(sample[0])
     keys = [name_key(name) for name in [*(names or ()), *[""] * width][:width]]
     spared = context.role_keys | {
-        k for k, kind in context.trained_kinds.items() if kind != "number"
+        k for k, kind in context.expected.kinds.items() if kind != "number"
     }
-    commas = context.options.decimal == "," or any("," in cell for row in sample for cell in row)
+    # Cells stay text unless they show that the decimal mark is a point.
+    cells = [cell for row in sample for cell in row]
+    dotted = [cell for cell in cells if "." in cell and _PLAIN.fullmatch(cell)]
+    commas = context.options.decimal == "," or any("," in cell for cell in cells)
+    commas |= bool(dotted) and all(map(TWO_WAYS.fullmatch, dotted))
     numeric = [
         not commas
         and key not in spared
@@ -259,7 +264,9 @@ def _by_arrow(
     ]
     gaps = [*QUICK_MISSING, *map(str, context.options.missing_values or ())]
     for typed in dict.fromkeys([tuple(numeric), (False,) * width]):
-        types = {str(j): pa.float64() if own else pa.string() for j, own in enumerate(typed)}
+        types = {
+            str(j): pa.float64() if is_number else pa.string() for j, is_number in enumerate(typed)
+        }
         try:
             table = arrow_csv.read_csv(
                 pa.OSFile(str(source.path)),
@@ -273,7 +280,9 @@ def _by_arrow(
             if "conversion error" in str(error):
                 continue
             return None
-        texts = (column for column, own in zip(table.columns, typed, strict=True) if not own)
+        texts = (
+            column for column, is_number in zip(table.columns, typed, strict=True) if not is_number
+        )
         odd = any(_misquoted(chunk) for column in texts for chunk in column.chunks)
         beyond = table.columns[len(names) :] if names else ()
         odd = odd or not all(ArrowColumn("", cells).blank().all() for cells in beyond)

@@ -77,7 +77,7 @@ def _text_format(source: Source) -> str:
     with source.path.open(encoding="utf-8") as file:
         text = file.read(2**16).lstrip()
     lines, name = text.splitlines()[:1000], source.name.lower().removesuffix(".gz")
-    first = next((own for line in lines if (own := line.strip()) and own[0] != "%"), "")
+    first = next((bare for line in lines if (bare := line.strip()) and bare[0] != "%"), "")
     if not text:
         raise InputError(f"{source.name} has no rows of data.")
     if text.lower().startswith("%%matrixmarket"):

@@ -76,11 +76,11 @@ def expected_names(row: Row, context: Context) -> int:
     """How many names in the row are those of columns that are looked for."""
     keys = {name_key(cell_name(cell).removeprefix("#")) for cell in row} & context.expected_keys
     numbers = {key for key in keys if key.lstrip("-").isdecimal()}
-    if context.trained is None:
+    if not context.predicting and not context.expected.kinds:
         # A number in an option is a position, unless there are not that many columns.
         return len(keys) - sum(int(key[:9]) <= len(row) for key in numbers)
-    named = "width" not in context.trained.reading and keys >= context.trained_kinds.keys()
-    return len(keys - numbers) + named * len(numbers & context.trained_kinds.keys())
+    named = "width" not in context.expected.reading and keys >= context.expected.kinds.keys()
+    return len(keys - numbers) + named * len(numbers & context.expected.kinds.keys())
 
 
 def is_note(row: Row) -> bool:
@@ -91,7 +91,7 @@ def is_note(row: Row) -> bool:
 def table_of(names: list[str] | None, cells: Sequence[Any], **fields: Any) -> Table:
     """From a header, if there is one, and each column's cells. `fields` are a `Table`'s."""
     padded = [*(names or ()), *[""] * len(cells)]
-    columns = [column_of(name, own) for name, own in zip(padded, cells, strict=False)]
+    columns = [column_of(name, values) for name, values in zip(padded, cells, strict=False)]
     if names is None:
         while columns and columns[-1].blank().all():
             columns.pop()
@@ -108,7 +108,7 @@ def trimmed(table: Table, context: Context) -> Table:
     # In a CSV file of one column, an empty line is no row and "" is a missing value.
     if len(table.columns) > 1 or table.separator is None:
         keep[blank := _blank_rows(table)] = False
-        if len(blank) and context.trained:
+        if len(blank) and context.predicting:
             warn_of_empty_rows(table.where(int(blank[0])), len(blank), context)
     for row in _describing_rows(table, int(np.argmax(keep)), context) if keep.sum() > 1 else ():
         keep[row] = False
@@ -116,8 +116,8 @@ def trimmed(table: Table, context: Context) -> Table:
     texts = [column for column in table.columns[:4] if column.is_text]
     if texts and len(table.columns) > 1 and not table.positional:
         for i in _matching(texts[0], re.escape(texts[0].name)).tolist():
-            own = zip(table.columns, _row(table, i), strict=True)
-            keep[i] &= not all(cell_name(cell) == column.name for column, cell in own)
+            named = zip(table.columns, _row(table, i), strict=True)
+            keep[i] &= not all(cell_name(cell) == column.name for column, cell in named)
     for column in texts:
         for i in _matching(column, "(.* |sub-?)total").tolist()[:10_000]:
             word = cell_name(column.cell(i)).casefold()
@@ -149,14 +149,14 @@ def _is_number(cell: Any) -> bool:
 
 def _is_data(row: Row, rows: Sequence[Row], context: Context) -> bool:
     hits = [j for j, c in enumerate(row) if name_key(cell_name(c)) in context.expected_keys]
-    others = (own for own in rows if list(own) != list(row))
-    repeated = any(all(own[j : j + 1] == row[j : j + 1] for j in hits) for own in others)
+    others = (other for other in rows if list(other) != list(row))
+    repeated = any(all(other[j : j + 1] == row[j : j + 1] for j in hits) for other in others)
     return len(hits) < 2 and (repeated or any(map(_is_number, row)))
 
 
 def _recurring(row: Row, rows: Sequence[Row]) -> int:
     """How many of the row's cells come again in their columns, other than in a repeat of it."""
-    others = [own for own in rows if len(own) == len(row) and list(own) != list(row)]
+    others = [other for other in rows if len(other) == len(row) and list(other) != list(row)]
     columns = zip(row, *others, strict=True)
     return sum(not is_blank(cell) and cell in rest for cell, *rest in columns)
 
@@ -168,7 +168,7 @@ def _is_numbering(row: Row, below: Sequence[Row]) -> bool:
         return False
     if len(names) > 2 or (is_blank(row[0]) and len(row) == len(names) + 1):
         return True
-    fractions = ("." in str(cell) for own in below for cell in own)
+    fractions = ("." in str(cell) for other in below for cell in other)
     return len(names) == 2 and bool(below) and all(fractions)
 
 
@@ -180,10 +180,10 @@ def _is_headless(row: Row, below: Sequence[Row], context: Context) -> bool:
     if len(row) == 1:
         return numeric[0]
     for j, cell in enumerate(row):
-        own = [other[j] for other in below[:10] if j < len(other) and not is_blank(other[j])]
-        if not numeric[j] and not lacks_number(cell) and any(map(_is_number, own)):
+        column = [other[j] for other in below[:10] if j < len(other) and not is_blank(other[j])]
+        if not numeric[j] and not lacks_number(cell) and any(map(_is_number, column)):
             return False
-    if context.trained and "width" in context.trained.reading:
+    if "width" in context.expected.reading:
         return True
     return any(numeric) or _recurring(row, below) > 0
 
@@ -205,17 +205,16 @@ def _gives_units(table: Table, i: int, start: int, context: Context) -> bool:
     if table.positional or len(table.columns) < 2 or table.n_rows <= start:
         return False
     units = names = 0
-    task_key = name_key(context.options.task_column or "task")
     for column in table.columns:
         if is_blank(cell := column.cell(i)):
-            names -= column.key == task_key and not context.trained
+            names -= column.key == context.task_key and not context.predicting
             continue
         if not isinstance(cell, str) or _is_number(cell) or parse_moment(cell):
             return False
-        below = [own for own in column.head(20, start) if not lacks_number(own)]
-        if below and all(_is_number(own) or parse_moment(own) for own in below):
+        below = [value for value in column.head(20, start) if not lacks_number(value)]
+        if below and all(_is_number(value) or parse_moment(value) for value in below):
             units += not lacks_number(cell)
-        elif cell in below or context.has_task(cell):
+        elif cell in below or cell in context.expected.tasks:
             return False
         else:
             names += not lacks_number(cell)
@@ -250,12 +249,12 @@ def _footer(table: Table, rows: Ints, context: Context) -> str | None:
     note, gaps = first == 0 and len(row) > 2 and is_note(row), any(map(is_blank, row))
     if isinstance(row[first], str) and (total or summary or note):
         codes = column.distinct[0]
-        known = context.trained is not None and word in context.trained.numbers
+        known = word in context.expected.tasks
         if known or (codes[rows] == codes[rows[-1]]).sum() > 1:
             return None
-        if note and not (context.trained and column.key in context.trained_kinds):
+        if note and not (context.predicting and column.key in context.expected.kinds):
             return "a note"
-        sure = not context.trained or column.key not in context.trained_kinds
+        sure = not context.predicting or column.key not in context.expected.kinds
         if (re.fullmatch(_SUM + " ?:?", word, re.I) and sure) or (gaps and first == 0 and sure):
             return "a totals row"
         return "a totals row" if _adds_up(table, rows, row, mean=True) else None
@@ -270,7 +269,7 @@ def _adds_up(table: Table, rows: Ints, row: Row, mean: bool) -> int:
     count, numbers = 0, [c for c, v in zip(table.columns, row, strict=True) if _is_number(v)]
     for column in numbers[:5]:
         codes, cells = column.distinct
-        numerals = [cell_numeral(own) for own in cells]
+        numerals = [cell_numeral(value) for value in cells]
         values = np.array([n.value(table.decimal) if n else np.nan for n in numerals])[codes[rows]]
         above, last = values[:-1][~np.isnan(values[:-1])], values[-1]
         if len(np.unique(above)) > 1 and abs(last) > 0:

@@ -7,7 +7,6 @@ import numpy as np
 import orjson
 from pydantic import ValidationError
 
-from jointfit.data.tasks import UNSEEN
 from jointfit.errors import InputError
 from jointfit.io.column import Column
 from jointfit.io.context import Context
@@ -80,10 +79,11 @@ def _from_value(value: Any, file: str, context: Context) -> list[Table]:
         return []
     if "tasks" in value and isinstance(value["tasks"], list):
         # A request's body, saved as a file. Options that came with the file win.
-        own = parse_options({k: v for k, v in value.items() if k not in ("tasks", "name")})
-        if not context.trained:
-            given = context.options.model_dump(exclude_defaults=True)
-            context.options = own.model_copy(update=given)
+        in_file = parse_options({k: v for k, v in value.items() if k not in ("tasks", "name")})
+        if not context.predicting:
+            stated = context.options.model_dump(exclude_defaults=True, exclude={*context.inherited})
+            saved = in_file.model_dump(exclude_unset=True)
+            context.options = context.options.model_copy(update=saved | stated)
         return task_tables(value["tasks"], file, context)
     if _is_task(value):
         return _from_matrix(value, file, context)
@@ -96,15 +96,15 @@ def _from_value(value: Any, file: str, context: Context) -> list[Table]:
         return _from_value(next(iter(lists.values())), file, context)
     if len(lists) == len(value):
         return _by_task(lists, file, context)
-    if all(isinstance(own, dict) for own in value.values()):
+    if all(isinstance(inner, dict) for inner in value.values()):
         if all(map(_is_task, value.values())):
-            return task_tables([{"name": k, **own} for k, own in value.items()], file, context)
+            return task_tables([{"name": k, **inner} for k, inner in value.items()], file, context)
         if _keyed_by_row(value, context):
             return _from_value(list(value.values()), file, context)
-        index = dict.fromkeys(i for own in value.values() for i in own)
-        value = {key: [own.get(i) for i in index] for key, own in value.items()}
-    if all(isinstance(own, list) for own in value.values()):
-        if len({len(own) for own in value.values()}) > 1:
+        index = dict.fromkeys(i for inner in value.values() for i in inner)
+        value = {key: [inner.get(i) for i in index] for key, inner in value.items()}
+    if all(isinstance(inner, list) for inner in value.values()):
+        if len({len(inner) for inner in value.values()}) > 1:
             raise InputError(f"The columns of {file} have different lengths.")
         return [grid.table_of(list(value), list(value.values()), file=file, typed=True)]
     return _from_value([value], file, context)
@@ -112,8 +112,10 @@ def _from_value(value: Any, file: str, context: Context) -> list[Table]:
 
 def _with_categories(tables: list[Table], fields: Any) -> list[Table]:
     """pandas' orient `table` marks a category by listing its values."""
-    fields = [own for own in fields if isinstance(own, dict)] if isinstance(fields, list) else []
-    coded = [own.get("name") for own in fields if "ordered" in own and "constraints" in own]
+    fields = (
+        [field for field in fields if isinstance(field, dict)] if isinstance(fields, list) else []
+    )
+    coded = [field.get("name") for field in fields if "ordered" in field and "constraints" in field]
     for column in (column for table in tables for column in table.columns):
         column.kind = "category" if column.name in coded else column.kind
     return tables
@@ -155,8 +157,8 @@ def _by_task(lists: dict[str, Any], file: str, context: Context) -> list[Table]:
     tables, start = [], 0
     for name, records in lists.items():
         for table in _from_value(records, f"{file}, {name}", context):
-            own = np.arange(table.n_rows) if table.positions is None else table.positions
-            table.name, table.positions = name if len(lists) > 1 else None, start + own
+            within = np.arange(table.n_rows) if table.positions is None else table.positions
+            table.name, table.positions = name if len(lists) > 1 else None, start + within
             tables.append(table)
         start += len(records)
     return tables
@@ -166,7 +168,7 @@ def _from_list(
     items: list[Any], file: str, locate: Callable[[int], str], context: Context
 ) -> list[Table]:
     if not items or not isinstance(items[0], dict | list):
-        one_row = context.trained and len(items) == context.trained.width(UNSEEN)
+        one_row = context.predicting and len(items) == context.expected.n_features
         items = [items] if one_row else [[item] for item in items]
     if not items:
         return []

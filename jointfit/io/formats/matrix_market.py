@@ -28,7 +28,9 @@ def read_matrix_market(source: Source, context: Context) -> list[Table]:
     with source.path.open(encoding="utf-8") as file, copy.open("w", encoding="utf-8") as out:
         filled = ((i, line) for i, line in enumerate(file, 1) if line.strip())
         banner = next(filled)[1].split()
-        at, line = next((own for own in filled if not own[1].lstrip().startswith("%")), (1, ""))
+        at, line = next(
+            (entry for entry in filled if not entry[1].lstrip().startswith("%")), (1, "")
+        )
         if (sizes := _SIZES.fullmatch(line)) is None:
             raise InputError(f"{source.name}, line {at}: the matrix's size is missing.")
         rows, columns = int(sizes[1]), int(sizes[2])

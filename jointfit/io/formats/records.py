@@ -31,14 +31,18 @@ def record_tables(
         shapes.setdefault(tuple(record), []).append(i)
     every = dict.fromkeys(key for shape in shapes for key in shape)
     optional = {name_key(name) for name in context.named("ignore_columns")}
-    optional |= set(map(name_key, context.keep_columns)) - context.trained_kinds.keys()
+    optional |= set(map(name_key, context.keep_columns)) - context.expected.kinds.keys()
     if not bare:
         optional |= {name_key(name) for name in context.named("label_columns") or DEFAULT_LABELS}
         # A record without its task is then refused as one with a blank is.
-        optional.add(name_key(context.options.task_column or "task"))
+        optional.add(context.task_key)
     always = {name_key(key): key for key in every if name_key(key) in optional}
     unused = {
-        k for k in every if context.trained_kinds and name_key(k) not in context.expected_keys
+        k
+        for k in every
+        if context.predicting
+        and context.expected.kinds
+        and name_key(k) not in context.expected_keys
     }
     groups: dict[frozenset[str], tuple[list[str], list[int]]] = {}
     for shape, rows in shapes.items():
@@ -57,11 +61,11 @@ def record_tables(
 def _dense(
     records: Records, keys: list[str], rows: list[int], file: str, locate: Callable[[int], str]
 ) -> Table:
-    own = [records[i] for i in rows]
+    chosen = [records[i] for i in rows]
     return Table(
         file=file,
         n_rows=len(rows),
-        columns=[Column(key, [record.get(key) for record in own]) for key in keys],
+        columns=[Column(key, [record.get(key) for record in chosen]) for key in keys],
         locate=lambda row: locate(rows[row]),
         positions=np.array(rows),
         typed=True,
@@ -81,7 +85,7 @@ def _sparse(
     context.check("max_features", len(places), file or "The data")
     names = list(places)
     plain = np.array([is_plain(v) or type(v) is bool for v in values], dtype=bool)
-    special = {k for k, kind in context.trained_kinds.items() if kind != "number"}
+    special = {k for k, kind in context.expected.kinds.items() if kind != "number"}
     special |= context.role_keys - ({"task", *DEFAULT_LABELS} if bare else set())
     apart = np.array([name_key(name) in special for name in names], dtype=bool)
     apart[indices[~plain]] = True
@@ -95,7 +99,7 @@ def _sparse(
             cells[rows[k]], absent[rows[k]] = values[k], False
         role = not bare and name_key(names[j]) in context.role_keys
         role &= names[j] not in context.named("numeric_columns")
-        role &= name_key(names[j]) not in context.trained_kinds
+        role &= name_key(names[j]) not in context.expected.kinds
         role |= name_key(names[j]) in map(name_key, context.named("time_column"))
         columns.append(Column(names[j], cells, absent=None if role else absent))
     # Keys that differ only in letter case are one column, as they are at prediction.

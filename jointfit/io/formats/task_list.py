@@ -18,8 +18,7 @@ from jointfit.io.column import Column
 from jointfit.io.context import ROW_ROLES, Context
 from jointfit.io.formats.records import record_tables
 from jointfit.io.matrices import parse_matrix
-from jointfit.io.table import Table
-from jointfit.schema.stack import checked_name
+from jointfit.io.table import Table, checked_task_name
 from jointfit.types import Ints
 from jointfit.wording import listed, quoted
 
@@ -44,9 +43,9 @@ def task_tables(tasks: Any, file: str, context: Context) -> list[Table]:
     for t, fields in enumerate(tasks):
         if not isinstance(fields, Mapping) or not isinstance(name := fields.get("name"), str):
             raise InputError(f"tasks[{t}] must be an object with a `name` that is text.")
-        if name in seen and not context.trained:
+        if name in seen and not context.predicting:
             raise InputError(f"Two tasks are named {quoted(name)}.")
-        seen.add(checked_name(name, f"tasks[{t}]"))
+        seen.add(checked_task_name(name, f"tasks[{t}]"))
         try:
             task, layout = _task(fields, start, context)
         except InputError as error:
@@ -55,13 +54,15 @@ def task_tables(tasks: Any, file: str, context: Context) -> list[Table]:
         apart = isinstance(task.X, list) and context.options.feature_space == "per_task"
         groups.setdefault((layout, tuple(task.columns), t * apart), []).append(task)
         start += task.n_rows
-    return [table for key, own in groups.items() for table in _tables(own, key[0], file, context)]
+    return [
+        table for key, alike in groups.items() for table in _tables(alike, key[0], file, context)
+    ]
 
 
 def _task(fields: Mapping[str, Any], start: int, context: Context) -> tuple[_Task, Any]:
     if unknown := fields.keys() - _FIELDS:
         raise InputError(f"A task has no {listed(sorted(unknown), 'field')}.")
-    for key in ("X",) if context.trained else ("X", "y"):
+    for key in ("X",) if context.predicting else ("X", "y"):
         if fields.get(key) is None:
             raise InputError(f"`{key}` is required.")
     X, names, layout = parse_matrix(fields["X"]), fields.get("feature_names"), None
@@ -120,8 +121,10 @@ def _tables(tasks: list[_Task], layout: Any, file: str, context: Context) -> lis
     for table in tables:
         rows = table.positions
         assert rows is not None
-        own = {column.name: column if len(tables) == 1 else column.take(rows) for column in given}
+        beside = {
+            column.name: column if len(tables) == 1 else column.take(rows) for column in given
+        }
         table.task = ArrowColumn("name", names.take(owner[rows]), "text")
-        table.labels = [own.pop("y")] if "y" in own else []
-        table.roles, table.positions = own, starts[owner[rows]] + within[rows]
+        table.labels = [beside.pop("y")] if "y" in beside else []
+        table.roles, table.positions = beside, starts[owner[rows]] + within[rows]
     return tables

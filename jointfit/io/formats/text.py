@@ -30,7 +30,7 @@ def as_utf8(source: Source, context: Context) -> Source:
             shutil.copyfileobj(text, out, 2**20)
     except UnicodeError as error:
         with source.path.open(encoding=encoding, errors="replace") as text:
-            line = next((i for i, own in enumerate(text, 1) if "\ufffd" in own), 1)
+            line = next((i for i, content in enumerate(text, 1) if "\ufffd" in content), 1)
         raise InputError(
             f"{source.name}, line {line} is not text in {encoding}. The file may be cut off, or "
             "not in a format that can be read. If it is text, name its `encoding`.",
@@ -40,7 +40,8 @@ def as_utf8(source: Source, context: Context) -> Source:
 
 
 def _encoding(sample: bytes, file: str, context: Context) -> str:
-    found = chardet.detect(sample, include_encodings=(*_UNICODE, *context.code_pages))
+    code_pages = context.expected.reading.get("code_pages", ["cp1252"])
+    found = chardet.detect(sample, include_encodings=(*_UNICODE, *code_pages))
     guess = codecs.lookup(found["encoding"] or "utf-8").name
     if stated := context.options.encoding:
         # One option serves all of an upload's files, and some of them may be Unicode.
@@ -49,6 +50,6 @@ def _encoding(sample: bytes, file: str, context: Context) -> str:
             context.warn(f"{file} looks like {guess}, and was read as {stated}, the `encoding`.")
         return stated
     if guess not in _UNICODE:
-        guess = (context.trained and context.trained.reading.get("encoding")) or guess
+        guess = context.expected.reading.get("encoding") or guess
         context.warn(f"{file} was read as {guess}. If it is not, set `encoding`.")
     return guess

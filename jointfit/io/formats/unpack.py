@@ -92,7 +92,7 @@ def _member_name(member: zipfile.ZipInfo, archive: str, context: Context) -> str
     name = member.filename
     if member.flag_bits & _UTF8_NAME or name.isascii():
         return name
-    if context.first_release and context.has_task(PurePosixPath(name).stem):
+    if PurePosixPath(name).stem in context.expected.tasks:
         return name
     try:
         return name.encode("cp437").decode()

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jointfit.data.tasks import UNSEEN
 from jointfit.errors import InputError
 from jointfit.io.arrow_column import column_of
 from jointfit.io.cells import cell_name
@@ -46,16 +45,18 @@ def variable_tables(variables: Variables, file: str, context: Context) -> list[T
     pairs = _pairs(left, bool(labels), file)
     tables = []
     for suffix, (x, y) in pairs.items():
-        X, own = left.pop(x), labels or ([take(y)] if y else [])
+        X, its_labels = left.pop(x), labels or ([take(y)] if y else [])
         if isinstance(X, list):
-            cells = _from_cells(x, X, own, file, context)
+            cells = _from_cells(x, X, its_labels, file, context)
             for t, table in enumerate(cells):
                 given = task_names is not None and len(task_names) == len(cells)
                 table.name = task_names[t] if task_names and given else str(t + 1)
             tables += cells
         else:
             beside = [(name, value) for name, value in extra if name]
-            table = _table(X, own, beside, f"{file}, {x}" if len(pairs) > 1 else file, context)
+            table = _table(
+                X, its_labels, beside, f"{file}, {x}" if len(pairs) > 1 else file, context
+            )
             table.name = suffix if len(pairs) > 1 else None
             if task[0]:
                 table.task = table.columns.pop(0)
@@ -108,7 +109,7 @@ def _pairs(variables: Variables, labelled: bool, file: str) -> dict[str, tuple[s
     def by_rest(words: str) -> dict[str, str]:
         form = re.compile(rf"(?:{words})_?(.*)|(.*?)_?(?:{words})", re.IGNORECASE)
         found = ((form.fullmatch(name), name) for name in variables)
-        return {own[1] or own[2] or "": name for own, name in found if own}
+        return {match[1] or match[2] or "": name for match, name in found if match}
 
     xs, ys = by_rest(_FEATURES), by_rest(_LABELS)
     if pairs := {rest: (xs[rest], ys[rest]) for rest in xs if ys.get(rest, xs[rest]) != xs[rest]}:
@@ -116,7 +117,9 @@ def _pairs(variables: Variables, labelled: bool, file: str) -> dict[str, tuple[s
     wide = [
         n for n, v in variables.items() if isinstance(v, list) or (v.ndim == 2 and min(v.shape) > 1)
     ]
-    x = xs.get("") or next((next(iter(own)) for own in (wide, variables) if len(own) == 1), None)
+    x = xs.get("") or next(
+        (next(iter(names)) for names in (wide, variables) if len(names) == 1), None
+    )
     if x is None:
         held = listed(list(variables), "variable") if variables else "no matrix"
         raise InputError(
@@ -131,9 +134,9 @@ def _from_cells(
     name: str, Xs: list[Any], labels: list[tuple[str, Any]], file: str, context: Context
 ) -> list[Table]:
     context.check("max_tasks", len(Xs), file)
-    for own, ys in labels:
+    for label, ys in labels:
         if not isinstance(ys, list) or len(ys) != len(Xs):
-            raise InputError(f"{file}: {name} has {len(Xs)} cells, and {own} does not.")
+            raise InputError(f"{file}: {name} has {len(Xs)} cells, and {label} does not.")
     shapes = [np.shape(X) for X in Xs]
     counts = [max(np.shape(y), default=0) for y in labels[0][1]] if labels else []
     # A square cell is turned only if the others show that rows are features.
@@ -141,7 +144,7 @@ def _from_cells(
     return [
         _table(
             X.T if turned and shapes[t] == (counts[t],) * 2 else X,
-            [(own, ys[t]) for own, ys in labels],
+            [(label, ys[t]) for label, ys in labels],
             [],
             f"{file}, {name}{{{t + 1}}}",
             context,
@@ -167,8 +170,8 @@ def _table(
             shape = given[0][1].shape
             counts = shape if min(shape) > 1 else (max(shape),)
             X = X.T if X.shape[0] not in counts and X.shape[1] in counts else X
-        elif context.trained and context.trained.shared:
-            widths = context.trained.width(UNSEEN), context.trained.reading.get("width")
+        elif context.predicting and context.expected.shared:
+            widths = context.expected.n_features, context.expected.reading.get("width")
             X = X.T if X.shape[1] not in widths and X.shape[0] in widths else X
     X = checked_matrix(X, file, context)
     table = Table(file=file, n_rows=X.shape[0], matrix=X, typed=True)
@@ -213,5 +216,5 @@ def _from_starts(starts: Any, names: list[str] | None, table: Table) -> Column:
     sizes = np.diff(starts[starts != table.n_rows], append=table.n_rows)
     if starts[:1].tolist() != [0] or (sizes <= 0).any():
         raise InputError(f"{table.file}: `task_indexes` must give each task's first row, in order.")
-    own = names if names and len(names) == len(sizes) else np.arange(len(sizes)) + 1
-    return Column("task", np.repeat(own, sizes).tolist())
+    tasks = names if names and len(names) == len(sizes) else np.arange(len(sizes)) + 1
+    return Column("task", np.repeat(tasks, sizes).tolist())

@@ -12,10 +12,9 @@ from jointfit.data.frame import name_key
 from jointfit.errors import InputError
 from jointfit.io.cells import lacks_number
 from jointfit.io.column import Column
-from jointfit.io.context import DEFAULT_LABELS, POSITIONS, Context
+from jointfit.io.context import DEFAULT_LABELS, POSITIONS, Context, positions
 from jointfit.io.options import Source
 from jointfit.io.table import Table
-from jointfit.schema.roles import positions
 from jointfit.wording import quoted
 
 _QUOTED = "|".join(rf"{mark}(?:\\.|[^{mark}\\])*{mark}" for mark in "'\"")
@@ -58,16 +57,18 @@ def read_arff(source: Source, context: Context) -> list[Table]:
     if is_sparse:
         _fill_sparse(table, attributes, rows, context)
     else:
-        own = zip(attributes, zip(*rows, strict=True), strict=True)
-        table.columns = [_column(name, kind, list(cells)) for (name, kind), cells in own]
-    dated = {name: own for (name, _), own in zip(attributes, patterns, strict=True) if own}
+        declared = zip(attributes, zip(*rows, strict=True), strict=True)
+        table.columns = [_column(name, kind, list(cells)) for (name, kind), cells in declared]
+    dated = {
+        name: pattern for (name, _), pattern in zip(attributes, patterns, strict=True) if pattern
+    }
     for column in table.columns:
-        if column.name in dated and not context.first_release:
+        if column.name in dated and context.expected.reading.get("arff_patterns", True):
             column.cells = _dates(table, column, dated[column.name])
     keys = [column.key for column in table.columns]
     if (
         "class" in keys
-        and not context.options.label_columns
+        and not context.states("label_columns")
         and not set(keys) & set(DEFAULT_LABELS)
     ):
         table.labels = [table.columns.pop(keys.index("class"))]
@@ -137,7 +138,7 @@ def _column(name: str, kind: Any, cells: list[Any]) -> Column:
 
 def _fill_sparse(table: Table, attributes: list[Any], rows: list[Any], context: Context) -> None:
     """An omitted value is zero, or a nominal attribute's first."""
-    named = {*context.expected_keys - context.trained_kinds.keys(), "class"}
+    named = {*context.expected_keys - context.expected.kinds.keys(), "class"}
     numbered = {
         j for key in named if POSITIONS.fullmatch(key) for j in positions(key, len(attributes))
     }

@@ -36,7 +36,7 @@ def read_workbook(source: Source, context: Context) -> list[Table]:
         names = list(dict.fromkeys(known[name_key(name)] for name in chosen))
     read = {name: _table(book.get_sheet_by_name(name), source, context) for name in names}
     tables = {name: table for name, table in read.items() if table.n_rows}
-    tasks = set(map(name_key, context.trained.numbers)) if context.trained else set()
+    tasks = set(map(name_key, context.expected.tasks))
     for name, table in tables.items():
         if len(tables) > 1 or name_key(name) in tasks:
             table.name, table.optional = name, not chosen
@@ -69,7 +69,7 @@ def _table(sheet: CalamineSheet, source: Source, context: Context) -> Table:
                 row[j - left] = rows[first - top][j - left]
     start, names = grid.find_header(rows[: grid.HEAD], context)
     grid.warn_of_title(rows[: start - 1] if names else [], file, context)
-    cells = [list(map(_plain, own)) for own in zip(*rows[start:], strict=True)]
+    cells = [list(map(_plain, column)) for column in zip(*rows[start:], strict=True)]
     while cells and not (names and names[0]) and all(map(is_blank, cells[0])):
         cells, names = cells[1:], names and names[1:]
     table = grid.table_of(names, cells, file=file, locate=lambda i: f"row {top + start + i + 1}")

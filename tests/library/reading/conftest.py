@@ -35,8 +35,7 @@ def read(sources):
 @pytest.fixture
 def rows_of(sources):
     def rows(dataset, files, **named):
-        numbers = {name: t for t, name in enumerate(dataset.task_names)}
-        return read_rows(sources(files), Limits(), Schema.of(dataset).trained(numbers), **named)
+        return read_rows(sources(files), Limits(), Schema.of(dataset), **named)
 
     return rows
 
@@ -69,8 +68,7 @@ def matched(read, rows_of):
 @pytest.fixture
 def encode(sources):
     def encoded(dataset, files, **named):
-        numbers = {name: t for t, name in enumerate(dataset.task_names)}
-        rows = read_rows(sources(files), Limits(), Schema.of(dataset).trained(numbers), **named)
+        rows = read_rows(sources(files), Limits(), Schema.of(dataset), **named)
         X = encoded_rows(dataset, rows, "none")
         return dense(X)[np.argsort(rows.order)].tolist()
 

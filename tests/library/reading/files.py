@@ -8,6 +8,8 @@ import pandas as pd
 from scipy import sparse
 
 from jointfit.api_types import TrainSpec
+from jointfit.archive import read_archive, write_archive
+from jointfit.data.dataset import FORMAT, FORMAT_VERSION, Dataset
 from jointfit.training.job import Training
 
 CLEAN = "task,a,b,y\nZürich,1.5,20,3.5\nBern,2.25,30,4.5\nZürich,3.5,45,6\nBern,4,55,7.5\n"
@@ -69,6 +71,15 @@ def workbook(**sheets):
 
 def sizes(dataset):
     return {task.name: task.n_rows for task in dataset.summary().tasks}
+
+
+def of_first_release(dataset):
+    """The data set as it opens from a file of format 1."""
+    dataset.save(file := io.BytesIO())
+    manifest, arrays = read_archive(file, FORMAT, FORMAT_VERSION)
+    del manifest["format_version"]
+    write_archive(file := io.BytesIO(), FORMAT, 1, manifest | {"reading": {}}, arrays)
+    return Dataset.load(file)
 
 
 def fit(dataset, method=None, **fields):

@@ -71,7 +71,7 @@ def test_spaces_do_not_split_a_task(read, form):
 
 
 def test_amounts_and_classes_are_not_predicted_together(read):
-    with pytest.raises(InputError, match="'y' holds amounts and column 'plan' classes"):
+    with pytest.raises(InputError, match="'y' holds numbers and column 'plan' classes"):
         read(as_csv(flats()), label_columns=["y", "plan"])
 
 

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from jointfit.errors import InputError
 from tests.library.reading.files import (
     CLEAN,
     fit,
+    of_first_release,
     sizes,
     values,
     zipped,
@@ -120,7 +120,7 @@ def test_unicode_beside_a_stated_code_page_is_warned_of(read):
 
 def test_the_first_models_still_guess_among_their_code_pages(read, answer):
     text = "task,x,y\n" + "Москва,1,2.5\nКазань,2,3.5\n" * 9
-    model = fit(replace(read(text), reading={}))
+    model = fit(of_first_release(read(text)))
     assert answer(model, text.encode("cp1251")).tasks[:2] == ["Москва", "Казань"]
 
 

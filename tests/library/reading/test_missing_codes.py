@@ -11,21 +11,54 @@ from scipy import sparse
 from jointfit.errors import InputError
 from jointfit.schema.missing_codes import likely_codes
 from jointfit.schema.schema import Schema
-from tests.library.reading.files import as_csv, fit, values
+from jointfit.training.updates import update
+from tests.library.reading.files import as_csv, fit, saved, values
 from tests.support.training import dataset as from_tasks
+from tests.support.training import reloaded
 
 SENSOR = pd.DataFrame({"sensor": np.arange(1.0, 13), "y": 0.5 + 2 * np.arange(1, 13)})
 SENSOR.loc[2, "sensor"] = -9999
 
 
-def test_a_code_is_warned_of_and_then_read_as_missing(read, answer):
-    (warning,) = read(as_csv(SENSOR)).warnings
-    assert "'sensor' holds -9999" in warning
-    assert "`missing_values`" in warning
-    dataset = read(as_csv(SENSOR), missing_values=["-9999"])
-    assert dataset.warnings == []
-    predictions = answer(fit(dataset, params={"ridge": 1e-6}), "sensor\n1\n12\n").predictions
-    assert predictions == pytest.approx([2.5, 24.5], abs=1e-3)
+@pytest.mark.parametrize("code", [-9999, -999.9, 9999, 65535, -99])
+@pytest.mark.parametrize("header", [True, False])
+def test_a_clear_code_is_missing_in_training_and_ever_after(read, answer, code, header):
+    table = SENSOR.replace(-9999, code)
+    dataset = read(as_csv(table, header=header), label_columns=["2"])
+    (warning,) = dataset.warnings
+    assert f"holds {code}" in warning
+    assert "`detect_missing`" in warning
+    model = reloaded(fit(dataset, params={"ridge": 1e-6}))
+    assert warning in model.info.warnings
+    expected = pytest.approx([2.5, 24.5, 6.5], abs=1e-3)
+    assert answer(model, "sensor\n" * header + f"1\n12\n{code}\n").predictions == expected
+    assert model.answer([[1], [12], [code]]).predictions == expected
+    later = read(as_csv(table[:3], header=header), label_columns=["2"])
+    assert model.evaluate(later).overall["rmse"] < 1e-3
+    assert np.isnan(values(update(model, [dataset], later).dataset)).any()
+
+
+def test_a_code_is_missing_only_in_its_own_column(read):
+    table = SENSOR.assign(balance=np.linspace(-20_000, 2002, 12).round())
+    model = fit(read(as_csv(table)))
+    (rows,) = model.schema.align([{"sensor": -9999, "balance": -9999}], 0)
+    assert_array_equal(rows.frame.numbers, [[np.nan, -9999]])
+
+
+def test_a_code_can_be_kept_or_named(read):
+    kept = read(as_csv(SENSOR), detect_missing=False)
+    assert (kept.warnings, values(kept)[2]) == ([], [-9999])
+    assert read(as_csv(SENSOR), missing_values=["-9999"]).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("code", "times", "missing"), [(99, 2, False), (-200, 1, False), (-200, 2, True)]
+)
+def test_a_value_that_is_often_real_is_only_warned_of(read, code, times, missing):
+    x = [*np.arange(1.0, 13), *[code] * times]
+    dataset = read(as_csv(pd.DataFrame({"x": x, "y": np.arange(len(x)) / 2})))
+    assert np.isnan(values(dataset)[-1][0]) == missing
+    assert dataset.warnings[0].remedy == ("detect_missing" if missing else "missing_values")
 
 
 CODED = pd.DataFrame(
@@ -95,13 +128,28 @@ AGES = list(range(18, 80, 3))
     ],
 )
 def test_only_a_code_that_lies_apart_is_likely(others, extremes, expected):
-    assert likely_codes(np.array([*others, *extremes], float)) == expected
+    assert likely_codes(np.array([*others, *extremes], float)) == list(map(float, expected))
 
 
 def test_a_code_among_the_labels(read):
     table = SENSOR.rename(columns={"sensor": "y", "y": "x"})
-    assert "'y' holds -9999" in read(as_csv(table)).warnings[0]
-    assert read(as_csv(table), missing_values=[-9999]).summary().tasks[0].n_labelled == 11
+    dataset = read(as_csv(table))
+    assert "'y' holds -9999" in dataset.warnings[0]
+    assert dataset.summary().tasks[0].n_labelled == 11
+    assert dataset.summary().labels.first_negative is None
+    model = reloaded(fit(dataset, params={"ridge": 1e-6}, problem="regression"))
+    assert model.evaluate(read(as_csv(table[:3]), problem="regression")).overall["rmse"] < 1e-3
+
+
+@pytest.mark.parametrize("options", [{}, {"missing_values": [-999.9]}])
+def test_a_code_is_matched_at_the_precision_of_its_column(read, options):
+    table = SENSOR.replace(-9999, -999.9).astype(np.float32)
+    table.loc[5, "y"] = np.float32(-999.9)
+    dataset = read({"a.parquet": saved(table.to_parquet)}, **options)
+    assert np.flatnonzero(np.isnan(values(dataset))).tolist() == [2]
+    assert np.flatnonzero(np.isnan(dataset.labels.y)).tolist() == [5]
+    for rows in (table, table[["sensor"]].to_numpy(), [{"sensor": -999.9}] * 3):
+        assert np.isnan(Schema.of(dataset).align(rows, 0)[0].frame.numbers[2, 0])
 
 
 def test_the_example_gives_no_warning(read):

@@ -135,7 +135,7 @@ def test_several_label_columns_are_predicted_one_at_a_time(read, answer):
 
 
 def test_a_given_task_stands_in_for_blank_ones(read, answer):
-    reply = answer(fit(read(CLEAN)), "task,a,b\n,1,2\nbern,2,3\n", task="Bern")
+    reply = answer(fit(read(CLEAN)), "task,a,b\n,2,25\nbern,2,30\n", task="Bern")
     assert (reply.tasks, reply.warnings) == (["Bern", "Bern"], [])
 
 

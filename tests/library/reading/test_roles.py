@@ -91,7 +91,7 @@ def test_roles_given_by_position(read, matched):
 def test_what_the_first_release_stored_still_opens(read):
     dataset = read(as_csv(panel()), time_column="2")
     dataset.save(file := io.BytesIO())
-    manifest, arrays = read_archive(file, FORMAT, 2)
+    manifest, arrays = read_archive(file, FORMAT, 3)
     del manifest["levels"], manifest["label_places"], manifest["format_version"]
     manifest["reading"] = {"options": {"time_column": "2"}}
     write_archive(file := io.BytesIO(), FORMAT, 1, manifest, arrays)

@@ -19,6 +19,7 @@ from tests.library.reading.files import (
     as_csv,
     fit,
     flats,
+    of_first_release,
     saved,
     sizes,
     values,
@@ -120,7 +121,7 @@ def test_a_bare_number_among_percentages(read, answer):
         with pytest.raises(InputError, match=r"'discount'.*means 2,000%"):
             bare()
     assert model.evaluate(read(DISCOUNTS)).overall["rmse"] < 1e-3
-    for lenient in (read(DISCOUNTS + "150%,200.5\n"), replace(read(DISCOUNTS), reading={})):
+    for lenient in (read(DISCOUNTS + "150%,200.5\n"), of_first_release(read(DISCOUNTS))):
         assert warned(answer(fit(lenient), "discount\n20\n"), "means 2,000%")
 
 
@@ -263,7 +264,7 @@ def test_a_first_model_still_reads_an_arff_date_without_its_pattern(read, encode
     def arff(kind):
         return {"a.arff": f"@relation r\n@attribute on {kind}\n@attribute y real\n@data\n{cell},1"}
 
-    first = replace(read(arff("string")), reading={})
+    first = of_first_release(read(arff("string")))
     assert encode(first, arff(f"date {pattern}")) == values(first)
 
 
@@ -327,11 +328,11 @@ def test_an_empty_row_to_predict_is_warned_of(read, answer, columns, content, pl
 
 
 def test_task_overrides_and_default_task_fills(read, answer):
-    model, rows = fit(read(CLEAN)), "task,a,b\n,1,2\nZürich,2,3\n"
+    model, rows = fit(read(CLEAN)), "task,a,b\n,2,25\nZürich,2,30\n"
     overridden = answer(model, rows, task="Bern")
     assert overridden.tasks == ["Bern", "Bern"]
     assert warned(overridden, "`default_task`")
-    records = json.dumps([{"a": 1, "b": 2}, {"task": "Zürich", "a": 2, "b": 3}])
+    records = json.dumps([{"a": 2, "b": 25}, {"task": "Zürich", "a": 2, "b": 30}])
     for content in (rows, records):
         filled = answer(model, {"rows": content}, default_task="Bern")
         assert (filled.tasks, filled.warnings) == (["Bern", "Zürich"], [])
@@ -389,7 +390,7 @@ def test_trees_see_a_column_of_tiny_numbers(read):
 )
 def test_other_codes_for_missing(read, others, code, warns):
     text = as_csv(pd.DataFrame({"x": [code, *others, code], "y": np.arange(42) / 2}))
-    assert warned(read(text), f"'x' holds {code}", "`missing_values`") == warns
+    assert warned(read(text), f"'x' holds {code}") == warns
     assert np.isnan(values(read(text, missing_values=[code]))[0])
 
 

@@ -40,10 +40,10 @@ export function fileFields(schema, known = null) {
     picker,
     content: [h("div", { class: "drop" }, picker, chosen, h("small", {}, FORMATS)), previewing(picker, options, draw)],
     options: more("More options", grid(options.except())),
-    /** Resolves to the new data set, named by default after the first file. What the user chose overrides `given`. */
-    upload(given, progress) {
+    /** Resolves to the new data set, named by default after the first file. What the user chose overrides `given` and the model `like`. */
+    upload(given, progress, like = null) {
       const fields = { ...given, name: given.name || picker.files[0].name, ...roles?.values(), ...options.values() };
-      return create(v1`datasets`, formOf(picker.files, fields), progress).catch(inRoles);
+      return create(like ? v1`datasets?like=${like}` : v1`datasets`, formOf(picker.files, fields), progress).catch(inRoles);
     },
   };
 }

@@ -24,7 +24,7 @@ export async function newRowsCard(model, trainedOn, schema) {
   const files = fileFields(schema, known);
   const rival = select([["", "No other model"], ...rivals], { name: "versus" });
   const unknown = unknownTasks(model);
-  const upload = (progress) => files.upload({ feature_space: model.feature_space }, progress);
+  const upload = (progress) => files.upload({}, progress, model.id);
   const discard = (dataset) => call("DELETE", v1`datasets/${dataset.id}`);
   let stored = null;
 

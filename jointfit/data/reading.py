@@ -1,0 +1,62 @@
+"""What a data set remembers of how its files were read, so that a model reads new ones alike.
+
+Data sets and models store these as JSON, so a key may never change its meaning.
+"""
+
+from typing import Any, Literal, TypedDict
+
+
+class ColumnFormat(TypedDict, total=False):
+    """How one column's cells are written.
+
+    Attributes:
+        decimal: the decimal mark.
+        unit: the currency, measure or % sign that its numbers carry.
+        range: "wide" where a percentage went beyond 100, so that a bare 20 may mean 2,000%.
+        date_order: "dmy" or "mdy".
+        missing: numbers that stand for a missing value in this column. Dates are in seconds.
+    """
+
+    decimal: str
+    unit: str
+    range: Literal["wide"]
+    date_order: str
+    missing: list[float]
+
+
+class Reading(TypedDict, total=False):
+    """How a data set's files were read.
+
+    Attributes:
+        options: the upload's options that gave columns their roles, or that changed labels and
+            missing values. Roles that were found without an option are here too.
+        default_format: the `decimal` and `date_order` that the upload stated for all columns.
+        encoding, separator: the stated encoding, and the separator of its CSV files.
+        code_pages: the encodings to guess among where text is not Unicode, if not the usual ones.
+        arff_patterns: false if the date patterns that an ARFF file declares are ignored.
+        width, features: for files without a header, how many columns they had, and the positions
+            of the features among them, counted from 1.
+        unnamed_tasks: no column or option named the tasks, so they are named after their files.
+        label_tasks: each of several label columns is a task.
+        label_codes: labels that were found to be codes for a missing value.
+        final_labels: the labels may have been changed by options that were not recorded.
+        time_kind: set if rows have a time.
+        time_detected: no option named the time column.
+        exposure: rows have an exposure.
+    """
+
+    options: dict[str, Any]
+    default_format: ColumnFormat
+    encoding: str | None
+    separator: str | None
+    code_pages: list[str]
+    arff_patterns: bool
+    width: int
+    features: list[int]
+    unnamed_tasks: bool
+    label_tasks: bool
+    label_codes: list[float]
+    final_labels: bool
+    time_kind: Literal["date", "number"]
+    time_detected: bool
+    exposure: bool
