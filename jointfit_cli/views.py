@@ -120,6 +120,7 @@ def show_model(model: RemoteModel, everything: bool) -> None:
     facts = {
         "id": model.id,
         "aliases": ", ".join(model.aliases) or None,
+        "built on": f"version {model.parent_version}" if model.parent_version else model.parent_id,
         "method": method(model),
         "params": None if "members" in model.params else json.dumps(model.params),
         "problem": model.problem,

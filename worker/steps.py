@@ -20,9 +20,8 @@ from jointfit.types import within
 from jointfit_app.child.file_work import dataset_fields
 from jointfit_app.child.progress import report_progress
 from jointfit_app.encoders import store as encoders
-from jointfit_app.jobs.additions import base_model
-from jointfit_app.jobs.tables import HoldRow, JobRow, StepRow
-from jointfit_app.models.sources import source_blobs
+from jointfit_app.jobs.additions import base_model, source_blobs
+from jointfit_app.jobs.tables import JobRow, StepRow
 from jointfit_app.models.tables import ModelRow
 from jointfit_app.storage import blobs
 from jointfit_app.storage.db import Database
@@ -87,12 +86,15 @@ def run(
 def _add(db: Database, job: JobRow) -> dict[str, Any]:
     """Add tasks to the job's model, or update it."""
     row, parent = _wait_for(_parent, db, job)
-    dataset, outcome = _wait_for(_dataset, db, job), dict[str, Any](parent_id=row.id)
+    dataset, outcome = _wait_for(_dataset, db, job.data_blob_id), dict[str, Any](parent_id=row.id)
     if job.kind == "add_tasks":
         model = add_tasks(parent, dataset, job.spec["replace"], report_progress)
     else:
-        model, merged = update(parent, _wait_for(_sources, db, job, row), dataset, report_progress)
-        outcome["merged"] = dataset_fields(merged) | _wait_for(_store_saved, db, merged.save)
+        blob_ids = _wait_for(_source_blobs, db, job, row)
+        sources = [_wait_for(_dataset, db, blob_id) for blob_id in blob_ids]
+        model, merged = update(parent, sources, dataset, report_progress)
+        stored = _wait_for(_store_saved, db, merged.save, blob_ids[0])
+        outcome["merged"] = dataset_fields(merged) | stored
     return _wait_for(_store_model, db, model) | outcome
 
 
@@ -107,8 +109,8 @@ def _rows(db: Database, job_id: str) -> tuple[JobRow, list[StepRow]]:
         return session.get_one(JobRow, job_id), list(steps)
 
 
-def _dataset(db: Database, job: JobRow) -> Dataset:
-    return Dataset.load(blobs.reader(db, str(job.data_blob_id)))
+def _dataset(db: Database, blob_id: str) -> Dataset:
+    return Dataset.load(blobs.reader(db, blob_id))
 
 
 def _training(db: Database, job: JobRow, memory_limit: int, first_plan: str | None) -> Training:
@@ -116,7 +118,8 @@ def _training(db: Database, job: JobRow, memory_limit: int, first_plan: str | No
     fields = dict(job.spec)
     infos = _wait_for(encoders.described, db, fields.pop("encoders", ()))
     stored = [TextEncoder(info, _encoder_files(db)) for info in infos]
-    training = Training(_wait_for(_dataset, db, job), TrainSpec(**fields), memory_limit, stored)
+    dataset = _wait_for(_dataset, db, job.data_blob_id)
+    training = Training(dataset, TrainSpec(**fields), memory_limit, stored)
     if first_plan and training.corpus.encoders:
         (blob,) = _wait_for(blobs.read_all, db, [first_plan])
         training.corpus.restore(blob.partition(b"\n")[2])
@@ -133,11 +136,9 @@ def _parent(db: Database, job: JobRow) -> tuple[ModelRow, Model]:
     return row, load(blobs.reader(db, row.blob_id), _encoder_files(db))
 
 
-def _sources(db: Database, job: JobRow, model: ModelRow) -> list[Dataset]:
+def _source_blobs(db: Database, job: JobRow, model: ModelRow) -> list[str]:
     with db.session() as session:
-        holds = session.scalars(select(HoldRow).filter_by(job_id=job.id))
-        found = source_blobs(session, model, {hold.dataset_id: hold.blob_id for hold in holds})
-    return [Dataset.load(blobs.reader(db, blob_id)) for _, blob_id in found]
+        return source_blobs(session, job, model)
 
 
 @lru_cache(maxsize=1)
@@ -154,7 +155,10 @@ def _store_model(db: Database, model: Model) -> dict[str, Any]:
     return stored | {"info": model.info.model_dump(mode="json")}
 
 
-def _store_saved(db: Database, save: Callable[[IO[bytes]], None]) -> dict[str, Any]:
+def _store_saved(
+    db: Database, save: Callable[[IO[bytes]], None], like: str | None = None
+) -> dict[str, Any]:
+    """`like` is a blob that already holds most of the same bytes."""
     with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as file:
         save(file)
-        return {"blob_id": blobs.write(db, file)}
+        return {"blob_id": blobs.write_like(db, file, like) if like else blobs.write(db, file)}

@@ -1,6 +1,5 @@
 """Submitting, following and cancelling jobs."""
 
-import json
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -31,7 +30,7 @@ def submit_job(
     response: Response,
 ) -> JobReply:
     """Train a model. What cannot work is refused here, and not later."""
-    claim = idempotency.claim(json.dumps(body.model_dump(), sort_keys=True))
+    claim = idempotency.claim(body.fingerprint())
     job_id = repeated(service.db, claim) or submission.train(
         service.queue, body, claim, request.scope["request_id"]
     )
@@ -50,6 +49,7 @@ async def add_tasks(
 ) -> JobReply:
     """Make a model that also has these tasks, and predicts the others exactly as before.
 
+    It builds on exactly the model named; a bare name means its newest version when the job runs.
     Additions to one name apply in order, each making its next version. Aliases stay.
     """
     claim = idempotency.claim((await request.body()).decode("latin-1"))
@@ -72,10 +72,11 @@ async def update_model(
 ) -> JobReply:
     """Make the next version from the model's rows and these together, with its settings kept.
 
-    Rows that it already has count once, and all the rows become a new data set. Updates and
+    It builds on exactly the model named; a bare name means its newest version when the job runs.
+    Rows that are sent again count once, and all the rows become a new data set. Updates and
     additions to one name apply in order. 409 if the model's data set has been deleted.
     """
-    claim = idempotency.claim(body.model_dump_json())
+    claim = idempotency.claim(body.model_dump_json(exclude_unset=True))
     job_id = await run_in_threadpool(repeated, service.db, claim)
     job_id = job_id or await submission.update(
         service, ref, body, claim, request.scope["request_id"]

@@ -1,5 +1,6 @@
 """The bodies of the job routes."""
 
+import json
 from datetime import datetime
 from typing import Annotated, Any, Self
 
@@ -18,6 +19,14 @@ _NEW_TASK: dict[str, Any] = {
     "X": [[40, 1], [70, 3]],
     "y": [650.5, 980],
 }
+#: A fingerprint fills in these for fields that were not sent. Keys in users' databases were hashed
+#: with them, so they never change: not for a new field, nor for a new default.
+_FINGERPRINT_FILLERS: dict[str, Any] = {
+    **dict.fromkeys(("method", "preprocess", "report", "text_encoder"), "auto"),
+    **dict.fromkeys(("name", "problem", "metric", "positive_class", "threshold")),
+    "params": {},
+    "seed": 0,
+}
 
 
 class JobRequest(TrainSpec):
@@ -31,6 +40,11 @@ class JobRequest(TrainSpec):
 
     dataset_id: str
     name: ModelName | None = Field(None, description="Makes the model this name's next version.")
+
+    def fingerprint(self) -> str:
+        """What was sent, as text that is equal for equal requests in every release."""
+        sent = self.model_dump(exclude_unset=True)
+        return json.dumps(_FINGERPRINT_FILLERS | sent, sort_keys=True)
 
 
 class AddTasksRequest(ReadOptions):

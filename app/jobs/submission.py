@@ -21,10 +21,9 @@ from jointfit_app.http.scratch import scratch_directory
 from jointfit_app.http.uploads import Upload
 from jointfit_app.jobs.additions import base_model
 from jointfit_app.jobs.schemas import AddTasksRequest, JobRequest, UpdateRequest
-from jointfit_app.jobs.tables import HoldRow, JobRow
+from jointfit_app.jobs.tables import JobRow
 from jointfit_app.jobs.transitions import JobQueue
 from jointfit_app.models import store as models
-from jointfit_app.models.sources import source_blobs
 from jointfit_app.service import Service
 from jointfit_app.storage import blobs
 from jointfit_app.storage.db import Database
@@ -88,9 +87,6 @@ def _aim(db: Database, job: JobRow, ref: str, path: Path) -> None:
         job.name, job.parent_id = model.name, model.id
         job.spec |= {"method": model.method, "newest": ref == model.name}
         base = base_model(session, job)
-        if job.kind == "update":
-            held = dict(source_blobs(session, base, {}))
-            job.holds = [HoldRow(dataset_id=own, blob_id=held[own]) for own in held if own]
     blobs.copy_to(db, base.blob_id, path)
 
 

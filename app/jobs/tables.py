@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias
 
 from sqlalchemy import JSON, BigInteger, CheckConstraint, Double, ForeignKey, Index, Text
-from sqlalchemy.orm import Mapped, mapped_column, relationship
+from sqlalchemy.orm import Mapped, mapped_column
 
 from jointfit_app.storage.blobs import Blob
 from jointfit_app.storage.db import Base
@@ -15,6 +15,8 @@ StepKind: TypeAlias = Literal["start", "trial", "refit"]
 StepStatus: TypeAlias = Literal["queued", "running", "done"]
 
 UNFINISHED = ("queued", "running")
+#: The kinds of job that build on a model.
+ADDITIONS = ("add_tasks", "update")
 
 
 class JobRow(Base):
@@ -44,7 +46,6 @@ class JobRow(Base):
     data_blob_id: Mapped[str | None] = mapped_column(ForeignKey(Blob.id), index=True)
     #: The model that it adds to or updates: as named at first, and as used once it has succeeded.
     parent_id: Mapped[str | None]
-    holds: Mapped[list["HoldRow"]] = relationship(cascade="all, delete-orphan")
 
     progress: Mapped[float] = mapped_column(Double, default=0.0)
     #: Attempts lost, and working time of finished steps, over all its steps.
@@ -73,7 +74,7 @@ class JobRow(Base):
 
 
 class HoldRow(Base):
-    """The rows of the model's own data set, which an update likewise holds until it ends."""
+    """A data set's rows, kept for an update even if the data set is deleted meanwhile."""
 
     __tablename__ = "job_holds"
 

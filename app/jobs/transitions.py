@@ -20,12 +20,20 @@ from jointfit.api_types import ModelInfo
 from jointfit_app.datasets.store import DatasetRow
 from jointfit_app.http import idempotency
 from jointfit_app.http.errors import ApiError
-from jointfit_app.jobs.additions import base_model, has_turn
-from jointfit_app.jobs.tables import UNFINISHED, JobRow, JobStatus, StepKind, StepRow
+from jointfit_app.jobs import additions
+from jointfit_app.jobs.additions import has_turn
+from jointfit_app.jobs.tables import (
+    ADDITIONS,
+    UNFINISHED,
+    HoldRow,
+    JobRow,
+    JobStatus,
+    StepKind,
+    StepRow,
+)
 from jointfit_app.logs import redact
 from jointfit_app.models import sources
 from jointfit_app.models.store import insert_model, lock_name
-from jointfit_app.models.tables import ModelRow
 from jointfit_app.settings import Settings
 from jointfit_app.storage import blobs
 from jointfit_app.storage.db import Database, lock, now
@@ -116,15 +124,13 @@ class _Change:
         session, job = self.session, self.job
         self.drop_steps()
         self.unneeded_blobs.append(job.data_blob_id)
-        if job.kind == "update":
-            self.unneeded_blobs += [hold.blob_id for hold in job.holds]
-            job.holds.clear()
         ending = {"status": status, "ended_at": now(session), "data_blob_id": None, **outcome}
         session.execute(update(JobRow).where(JobRow.id == job.id).values(ending))
+        self.unneeded_blobs += additions.release_rows(session, job)
         told = {name: value for name, value in outcome.items() if name != "error"}  # No user data.
         log.info("Job %s.", status, extra={"job_id": job.id, **told})
-        if job.kind != "train" and job.name is not None:
-            waiting = JobRow.name == job.name, JobRow.kind != "train", JobRow.status == "queued"
+        if job.kind in ADDITIONS and job.name is not None:
+            waiting = JobRow.name == job.name, JobRow.kind.in_(ADDITIONS), JobRow.status == "queued"
             self.calls.update(session.scalars(select(JobRow.id).where(*waiting, has_turn())))
 
     def progress(self, step: StepRow, share: float) -> None:
@@ -158,6 +164,8 @@ class JobQueue:
             job.status, job.created_at = "queued", now(session)
             session.add(job)
             session.flush()
+            if job.kind in ADDITIONS:
+                additions.hold_rows(session, job)
             change = _Change(session, job)
             change.add_steps("start")
             job_id = idempotency.create_once(session, claim, job.id)
@@ -236,11 +244,13 @@ class JobQueue:
                 return
             if job.name is not None:
                 lock_name(session, job.name)
-            parent = None if job.kind == "train" else base_model(session, job)
+            parent = additions.base_model(session, job) if job.kind in ADDITIONS else None
             if parent and parent.id != parent_id:
                 # The name has moved on meanwhile, and this model would hide its newest version.
                 change.requeue(step)
                 return
+            if parent and (missed := additions.missed_rows(session, job, parent)):
+                info = info.model_copy(update={"warnings": [*missed, *info.warnings]})
             model = insert_model(
                 session,
                 job_id=job.id,
@@ -248,6 +258,7 @@ class JobQueue:
                 name=job.name,
                 blob_id=blob_id,
                 info=info,
+                parent=parent,
             )
             if merged:
                 name = model.name and f"rows of {model.name}@{model.version}"
@@ -258,6 +269,9 @@ class JobQueue:
                 )
             elif parent:
                 sources.inherit(session, model, parent, job.data_blob_id)
+            if model.dataset_id:  # For an update that waits to build on this model.
+                rows = merged["blob_id"] if merged else job.data_blob_id
+                session.merge(HoldRow(job_id=job.id, dataset_id=model.dataset_id, blob_id=rows))
             job.progress, job.warnings, job.parent_id = 1.0, info.warnings, parent_id
             job.seconds += seconds
             change.end("succeeded", model_id=model.id)
@@ -296,12 +310,8 @@ class JobQueue:
                 change.end("cancelled")
 
     def prune(self, age: timedelta) -> int:
-        """Delete some of the jobs that ended longer ago than this, and return how many.
-
-        An addition stays while its name has a model, because later additions follow its lineage.
-        """
-        in_lineage = JobRow.parent_id.is_not(None) & exists().where(ModelRow.name == JobRow.name)
-        spared = (JobRow.status == "succeeded") & in_lineage
+        """Delete some of the jobs that ended longer ago than this, and return how many."""
+        spared = exists().where(HoldRow.job_id == JobRow.id)
         with self.db.transaction() as session:
             old = select(JobRow.id).where(JobRow.ended_at < now(session) - age, ~spared)
             ids = session.scalars(old.limit(_PRUNED_AT_ONCE)).all()

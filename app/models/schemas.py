@@ -50,6 +50,8 @@ class _StoredModel(BaseModel):
     version: int | None
     aliases: list[str]
     job_id: str
+    parent_id: str | None = Field(description="The model that it updates, or adds tasks to.")
+    parent_version: int | None = Field(description="That model's version of the same name.")
     dataset_id: str | None = Field(description="It may have been deleted since.")
     created_at: datetime
     n_tasks: int

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from itertools import accumulate
 
-from sqlalchemy import or_, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from jointfit.errors import ConflictError
 from jointfit_app.datasets.store import DatasetRow
 from jointfit_app.models.tables import ModelRow, SourceRow
-from jointfit_app.storage.blobs import Blob
+from jointfit_app.storage import blobs
 
 
 def inherit(session: Session, model: ModelRow, parent: ModelRow, blob_id: str | None) -> None:
@@ -22,19 +22,20 @@ def inherit(session: Session, model: ModelRow, parent: ModelRow, blob_id: str | 
     )
 
 
-def source_blobs(
-    session: Session, model: ModelRow, held: Mapping[str, str]
-) -> list[tuple[str | None, str]]:
-    """The data set and the blob of each of the model's sources, in order.
+def stored_datasets(session: Session, model: ModelRow) -> dict[str, str]:
+    """The blob of each of the model's data sets that has not been deleted, by the data set's id."""
+    wanted = DatasetRow.id.in_([source.dataset_id for source in _sources(session, model)])
+    return dict(session.execute(select(DatasetRow.id, DatasetRow.blob_id).where(wanted)).all())
+
+
+def source_blobs(session: Session, model: ModelRow, held: Mapping[str, str]) -> list[str]:
+    """The blob of each of the model's sources, in order.
 
     `held` has the blobs of data sets that may have been deleted since.
     """
-    sources = _sources(session, model)
-    wanted = DatasetRow.id.in_([source.dataset_id for source in sources])
-    stored = session.execute(select(DatasetRow.id, DatasetRow.blob_id).where(wanted))
-    blobs, found = {**held, **{row.id: row.blob_id for row in stored}}, []
-    for source in sources:
-        if (blob_id := source.blob_id or blobs.get(str(source.dataset_id))) is None:
+    known, found = {**held, **stored_datasets(session, model)}, []
+    for source in _sources(session, model):
+        if (blob_id := source.blob_id or known.get(str(source.dataset_id))) is None:
             gone = f"the data set {source.dataset_id!r} has been deleted"
             raise ConflictError(
                 "An update needs the rows that the model was trained on, and "
@@ -42,7 +43,7 @@ def source_blobs(
                 "Upload the earlier rows and the new ones together, and train on those.",
                 code="dataset_deleted",
             )
-        found.append((source.dataset_id, blob_id))
+        found.append(blob_id)
     return found
 
 
@@ -52,12 +53,11 @@ def is_source(session: Session, model: ModelRow, dataset_id: str) -> bool:
 
 def small_blobs(session: Session, model: ModelRow, most_bytes: int) -> list[str]:
     """Those of the model's sources that are still stored, smallest first, up to a total size."""
-    sources = _sources(session, model)
-    stored = select(DatasetRow.blob_id).where(DatasetRow.id.in_([s.dataset_id for s in sources]))
-    wanted = or_(Blob.id.in_(stored), Blob.id.in_([source.blob_id for source in sources]))
-    found = session.execute(select(Blob.id, Blob.size).where(wanted).order_by(Blob.size)).all()
-    totals = accumulate(row.size for row in found)
-    return [row.id for row, total in zip(found, totals, strict=True) if total <= most_bytes]
+    in_bodies = [source.blob_id for source in _sources(session, model) if source.blob_id]
+    sizes = blobs.sizes(session, [*stored_datasets(session, model).values(), *in_bodies])
+    ordered = sorted(sizes, key=sizes.__getitem__)
+    totals = accumulate(sizes[blob_id] for blob_id in ordered)
+    return [blob_id for blob_id, total in zip(ordered, totals, strict=True) if total <= most_bytes]
 
 
 def _sources(session: Session, model: ModelRow) -> list[SourceRow]:

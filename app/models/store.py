@@ -58,6 +58,7 @@ def insert_model(
     name: str | None,
     blob_id: str,
     info: ModelInfo,
+    parent: ModelRow | None = None,
 ) -> ModelRow:
     """Add a model, as the next version of `name` if it has one. The caller commits."""
     version = None
@@ -71,6 +72,8 @@ def insert_model(
         name=name,
         version=version,
         job_id=job_id,
+        parent_id=parent.id if parent else None,
+        parent_version=parent.version if parent else None,
         dataset_id=dataset_id,
         blob_id=blob_id,
         created_at=now(session),

@@ -20,6 +20,9 @@ class ModelRow(Base):
     name: Mapped[str | None]
     version: Mapped[int | None]
     job_id: Mapped[str] = mapped_column(unique=True)
+    #: The model that it updates or adds tasks to, which may have been deleted since.
+    parent_id: Mapped[str | None]
+    parent_version: Mapped[int | None]
     #: Not a foreign key: a model outlives its data set.
     dataset_id: Mapped[str | None]
     blob_id: Mapped[str] = mapped_column(ForeignKey(Blob.id), index=True)

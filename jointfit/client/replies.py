@@ -73,6 +73,8 @@ class ModelEntry(Reply):
     problem: Problem
     n_tasks: int
     job_id: str
+    parent_id: str | None = None
+    parent_version: int | None = None
     dataset_id: str | None
     created_at: datetime
 

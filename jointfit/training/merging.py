@@ -9,10 +9,8 @@ from jointfit.data.hashes import frame_hashes, hashed
 from jointfit.features.time.calendar import Calendar
 from jointfit.schema.joining import join
 from jointfit.schema.schema import Schema
-from jointfit.types import Array, Bools, Ints
-
-#: Past this chance that a row equals another, equal rows say little of where they came from.
-_COMMON_CHANCE = 0.1
+from jointfit.training.repeats import find_repeats, pair_off
+from jointfit.types import Array, Bools
 
 
 @dataclass(frozen=True)
@@ -32,24 +30,24 @@ class Merged:
 
 
 def merge(earlier: Dataset, newer: Dataset) -> Merged:
-    """Identical rows match one for one, and so does a row that has a label on one side only.
+    """Append the newer rows, except those that `find_repeats` takes for earlier ones sent again.
 
-    Where tasks have one row a date, a newer row replaces that of its task and date. No label is
-    lost to a row that lacks one.
+    Where tasks have one row a date, a newer row replaces that of its task and date. A row that
+    arrives with its label replaces its unlabelled copy, and no label is lost to a row without one.
     """
     rows = join(earlier, newer)
     assert rows.order is not None
     is_newer, labelled = rows.order >= earlier.n_rows, ~np.isnan(rows.labels.y)
     place, inputs = _keys(rows, earlier, newer)
+    whole, task, ids = inputs + hashed(rows.labels.y, -6), rows.row_task, _ids(rows, place)
 
-    repeated, confirmed = _paired(inputs + hashed(rows.labels.y, -6), is_newer, ~is_newer)
-    unmatched = ~is_newer & ~confirmed
-    bare, _ = _paired(inputs, is_newer & ~repeated & ~labelled, unmatched & labelled)
-    repeated |= bare
-    replacing, outdated = _paired(inputs, is_newer & ~repeated, unmatched & ~labelled)
+    repeated, confirmed = find_repeats(whole, task, ids, is_newer, ~is_newer)
+    unmatched, without_label = ~is_newer & ~confirmed, is_newer & ~repeated & ~labelled
+    repeated |= find_repeats(inputs, task, ids, without_label, unmatched & labelled)[0]
+    replacing, outdated = pair_off(inputs, is_newer & ~repeated & labelled, unmatched & ~labelled)
     correcting = np.zeros(rows.n_rows, bool)
     if _is_series(earlier):
-        alone = ~is_newer & _all_equal(inputs + hashed(rows.labels.y, -6), place, ~is_newer)
+        alone = ~is_newer & _all_equal(whole, place, ~is_newer)
         held = np.isin(place, place[alone & labelled])
         repeated |= is_newer & ~labelled & held
         arrived = is_newer & ~repeated & ~replacing
@@ -63,23 +61,16 @@ def merge(earlier: Dataset, newer: Dataset) -> Merged:
 
 
 def is_mostly_repeated(earlier: Dataset, newer: Dataset) -> bool:
-    """Whether most labelled `newer` rows, of the tasks that `earlier` has, are among its rows.
-
-    Where columns have few values, new observations equal old ones about as often as the old equal
-    each other. If that is common, only exactly the same rows count.
-    """
+    """Whether most labelled `newer` rows, of the tasks that `earlier` has, repeat its rows."""
     rows = join(earlier, newer)
     assert rows.order is not None
-    keys = _keys(rows, earlier, newer)[1] + hashed(rows.labels.y, -6)
+    place, inputs = _keys(rows, earlier, newer)
     counted = ~np.isnan(rows.labels.y) & (rows.row_task < len(earlier.task_names))
     is_newer = rows.order >= earlier.n_rows
-    old, new = keys[counted & ~is_newer], keys[counted & is_newer]
-    if not len(old) or not len(new):
-        return False
-    chance = 1 - np.count_nonzero(np.unique(old, return_counts=True)[1] == 1) / len(old)
-    if chance > _COMMON_CHANCE:
-        return np.array_equal(np.sort(old), np.sort(new))
-    return bool(np.isin(new, old).mean() > 0.5)
+    new, old = counted & is_newer, counted & ~is_newer
+    whole = inputs + hashed(rows.labels.y, -6)
+    repeated = find_repeats(whole, rows.row_task, _ids(rows, place), new, old)[0]
+    return bool(2 * repeated.sum() > new.sum())
 
 
 def with_added_tasks(earlier: Dataset, added: Dataset) -> Dataset:
@@ -101,33 +92,21 @@ def _keys(rows: Dataset, earlier: Dataset, newer: Dataset) -> tuple[Array, Array
     """Hashes of their joined `rows`: of the task, time and group, and of all but the label."""
     newer = Schema.of(earlier).conform(newer)
     # Groups without names were given new codes, and absent weights ones.
-    place = hashed(rows.row_task, -1) + hashed(rows.time, -2)
+    place = hashed(rows.row_task + 1, -1) + hashed(rows.time, -2)
     place += hashed(rows.group if "group" in rows.levels else None, -3)
     weights = None if earlier.weight is None or newer.weight is None else rows.weight
     inputs = place + hashed(rows.exposure, -4) + hashed(weights, -5)
     return place, inputs + np.concatenate([frame_hashes(frame) for frame in rows.frames])
 
 
+def _ids(rows: Dataset, place: Array) -> Array | None:
+    """`place`, if it says more of a row than its task."""
+    return place if rows.time is not None or "group" in rows.levels else None
+
+
 def _is_series(data: Dataset) -> bool:
     time = data.local_time
     return time is not None and Calendar.fit(time, data.row_task, data.time_is_date).is_series
-
-
-def _paired(keys: Array, first: Bools, second: Bools) -> tuple[Bools, Bools]:
-    """Those of the `first` and of the `second` rows that pair off, in order, by equal keys."""
-    codes = np.unique(keys, return_inverse=True)[1]
-    pairs = np.minimum(*(np.bincount(codes[own], minlength=len(keys)) for own in (first, second)))
-    return _leading(codes, first, pairs), _leading(codes, second, pairs)
-
-
-def _leading(codes: Ints, among: Bools, counts: Ints) -> Bools:
-    """The first `counts[c]` of these rows that have each code c."""
-    rows = np.flatnonzero(among)
-    rows = rows[np.argsort(codes[rows], kind="stable")]
-    rank = np.arange(len(rows)) - np.searchsorted(codes[rows], codes[rows])
-    found = np.zeros(len(codes), bool)
-    found[rows] = rank < counts[codes[rows]]
-    return found
 
 
 def _all_equal(values: Array, groups: Array, among: Bools) -> Bools:

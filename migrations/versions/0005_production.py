@@ -9,6 +9,8 @@ down_revision = "0004"
 
 def upgrade() -> None:
     _limit_keys()
+    _record_parents()
+    _store_patches()
 
 
 def _limit_keys() -> None:
@@ -18,3 +20,28 @@ def _limit_keys() -> None:
     )
     op.add_column("api_keys", sa.Column("models", sa.JSON))
     op.add_column("api_keys", sa.Column("tasks", sa.JSON))
+
+
+def _record_parents() -> None:
+    op.add_column("models", sa.Column("parent_id", sa.Text))
+    op.add_column("models", sa.Column("parent_version", sa.Integer))
+    op.execute(
+        "UPDATE models SET parent_id = (SELECT parent_id FROM jobs WHERE id = models.job_id)"
+    )
+    version = "SELECT version FROM models AS parent WHERE parent.id = models.parent_id"
+    op.execute(f"UPDATE models SET parent_version = ({version})")
+
+
+def _store_patches() -> None:
+    op.create_table(
+        "blob_patches",
+        sa.Column("blob_id", sa.Text, nullable=False),
+        sa.Column("base_id", sa.Text, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.PrimaryKeyConstraint("blob_id", name="pk_blob_patches"),
+        sa.ForeignKeyConstraint(
+            ["blob_id"], ["blobs.id"], name="fk_blob_patches_blob_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["base_id"], ["blobs.id"], name="fk_blob_patches_base_id"),
+    )
+    op.create_index("ix_blob_patches_base_id", "blob_patches", ["base_id"])

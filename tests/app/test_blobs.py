@@ -1,4 +1,5 @@
 import io
+import random
 from datetime import timedelta
 
 import numpy as np
@@ -56,3 +57,24 @@ def test_only_old_blobs_that_nothing_refers_to_are_orphans(store, db):
     blobs.remove_orphans(db)
     blobs.discard(db, used)
     assert stored(db) == {used, fresh}
+
+
+def test_a_blob_like_another_takes_little_space_and_keeps_its_base(db, monkeypatch):
+    monkeypatch.setattr(blobs, "_LONGEST_CHAIN", 3)
+    rng = random.Random(0)
+    content = rng.randbytes(blobs.CHUNK_BYTES + 1000)
+    chain, stored_sizes = [blobs.write(db, io.BytesIO(content))], []
+    for _ in range(4):
+        for place in rng.sample(range(len(content)), 20):
+            content = content[:place] + rng.randbytes(50) + content[place:]
+        chain.append(blobs.write_like(db, io.BytesIO(content), chain[-1]))
+        blobs.discard(db, *chain[: -1 if len(chain) < 5 else 0])
+        assert blobs.read_all(db, chain[-1:]) == [content]
+        with db.session() as session:
+            stored_sizes.append(session.get(blobs.Blob, chain[-1]).size)
+            assert blobs.sizes(session, chain[-1:]) == {chain[-1]: len(content)}
+    assert max(stored_sizes[:3]) < len(content) / 200
+    assert stored_sizes[3] == len(content)
+    blobs.discard(db, chain[3])
+    with db.session() as session:
+        assert list(blobs.sizes(session, chain)) == chain[-1:]

@@ -72,6 +72,7 @@ def test_a_releases_default_models_answer_as_they_did_and_take_more_rows(path, t
             reply = send(service, **stored["request"])
             assert reply.is_success, reply.text
             assert reply.json()["id"] == stored["id"]
+        assert service.call("GET", "/v1/models/updated")["parent_version"] == 1
         for name, case in expected["models"].items():
             route, rows = f"/v1/models/{name}", case["rows"]
             found = {

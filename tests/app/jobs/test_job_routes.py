@@ -9,6 +9,7 @@ import pytest
 from sqlalchemy import update
 
 from jointfit_app.datasets.store import DatasetRow
+from jointfit_app.jobs.schemas import JobRequest
 from jointfit_app.storage import blobs
 from tests.support.faults import held, steps
 from tests.support.servers import is_gone, wait_until
@@ -110,6 +111,16 @@ def test_a_key_makes_one_job_of_concurrent_repeats(service, dataset, name):
     service.model_of(job_id)
 
 
+def test_a_requests_fingerprint_outlasts_new_fields_and_new_defaults():
+    class LaterRequest(JobRequest):
+        seed: int = 7
+        speed: str = "usual"
+
+    sent = {"dataset_id": "abc", "method": "mtfl"}
+    assert LaterRequest(**sent).fingerprint() == JobRequest(**sent).fingerprint()
+    assert LaterRequest(**sent, speed="high").fingerprint() != JobRequest(**sent).fingerprint()
+
+
 def test_events_follow_a_job_to_its_end(service, dataset):
     with held(service) as children:
         job_id = service.submit(dataset, **PLAIN)
@@ -173,8 +184,8 @@ def test_additions_apply_in_order_and_change_nothing_else(service, dataset, name
     with held(service):
         jobs = [
             add(service, name, tasks=tasks(1, n_tasks=1, prefix="a")),
-            add(service, f"{name}@live", tasks=tasks(2, n_tasks=1, prefix="b")),
-            add(service, first, dataset_id=stored),
+            add(service, name, tasks=tasks(2, n_tasks=1, prefix="b")),
+            add(service, name, dataset_id=stored),
         ]
     models = [service.call("GET", f"/v1/models/{service.model_of(job)}") for job in jobs]
     assert [model["version"] for model in models] == [2, 3, 4]

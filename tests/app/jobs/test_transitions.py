@@ -199,7 +199,7 @@ def test_a_job_gives_way_to_those_that_have_worked_much_less(queue):
     assert [work(100), work(1)] == [first, second]
 
 
-def test_old_jobs_are_pruned_only_when_asked_and_lineages_stay(store, db):
+def test_old_jobs_are_pruned_only_when_asked_and_models_stay(store, db):
     queue = Harness(store, db)
     model = queue.complete(trained := queue.add(Claim("key", "body"), name="m"))
     extended = queue.complete(addition := queue.add_to(model, "m", newest=False))
@@ -217,9 +217,9 @@ def test_old_jobs_are_pruned_only_when_asked_and_lineages_stay(store, db):
         return {job.id for job in queue.all(JobRow)}
 
     assert after_sweep(None) == {trained, addition, cancelled, waiting, recent}
-    assert after_sweep(7) == {addition, waiting, recent}
+    assert after_sweep(7) == {waiting, recent}
     assert {row.id for row in queue.all(ModelRow)} == {model, extended}
-    assert queue.base(queue.add_to(model, "m", newest=False)) == extended
+    assert queue.base(queue.add_to(model, "m", newest=True)) == extended
     assert queue.add(Claim("key", "body")) != trained
 
 
@@ -273,7 +273,7 @@ def test_concurrent_jobs_under_one_name_get_distinct_versions(queue):
 
 
 @pytest.mark.parametrize("newest", [True, False])
-def test_additions_to_a_name_take_turns_and_build_on_each_other(queue, newest):
+def test_additions_to_a_name_take_turns_and_only_a_bare_name_follows_them(queue, newest):
     trained = queue.complete(queue.add(name="m"))
     first, dropped, last = (queue.add_to(trained, "m", newest=newest) for _ in range(3))
     assert queue.claim(dropped) is queue.claim(last) is None
@@ -281,7 +281,8 @@ def test_additions_to_a_name_take_turns_and_build_on_each_other(queue, newest):
     assert queue.claim(last) is None
     extended = queue.complete(first)
     queue.complete(last)
-    assert (queue.job(first).parent_id, queue.job(last).parent_id) == (trained, extended)
+    assert queue.job(first).parent_id == trained
+    assert queue.job(last).parent_id == (extended if newest else trained)
 
 
 def test_an_addition_to_a_version_ignores_a_later_training(queue):

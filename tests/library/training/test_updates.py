@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from jointfit.errors import ConflictError, InputError
+from jointfit.io.options import ReadOptions
+from jointfit.schema.read import read_frame
 from jointfit.training.additions import add_tasks
 from jointfit.training.merging import is_mostly_repeated, merge
 from jointfit.training.updates import check_update, update
@@ -30,19 +32,82 @@ def rows_of(data):
 @pytest.mark.parametrize(
     ("newer", "expected", "n_new"),
     [
-        ([(1, 5)], [(1, 5), (1, 5), (2, 6), (3, None)], 0),
-        ([(1, 5)] * 3, [(1, 5), (1, 5), (2, 6), (3, None), (1, 5)], 1),
-        ([(2, 7)], [(1, 5), (1, 5), (2, 6), (3, None), (2, 7)], 1),
-        ([(3, 8)], [(1, 5), (1, 5), (2, 6), (3, 8)], 1),
-        ([(2, None), (3, None)], [(1, 5), (1, 5), (2, 6), (3, None)], 0),
+        ([(1, 5)], [(1, 5), (2, 6), (3, None)], 0),
+        ([(2, 7)], [(1, 5), (2, 6), (3, None), (2, 7)], 1),
+        ([(3, 8)], [(1, 5), (2, 6), (3, 8)], 1),
+        ([(2, None), (3, None)], [(1, 5), (2, 6), (3, None)], 0),
     ],
-    ids=["repeated", "one for one", "another label", "labelled at last", "no label is lost"],
+    ids=["repeated", "another label", "labelled at last", "no label is lost"],
 )
-def test_rows_match_one_for_one(newer, expected, n_new):
-    earlier = dataset([numbers([1, 1, 2, 3], [5, 5, 6, None])])
+def test_what_becomes_of_a_newer_row(newer, expected, n_new):
+    earlier = dataset([numbers([1, 2, 3], [5, 6, None])])
     merged = merge(earlier, dataset([numbers(*map(list, zip(*newer, strict=True)))]))
     assert rows_of(merged.dataset) == expected
     assert (merged.is_new.sum(), merged.n_repeated) == (n_new, len(newer) - n_new)
+
+
+def flags(n, width, seed=0, tasks=4):
+    """A table of yes-or-no columns, in which separate observations are often equal."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.random((n, width)) < 0.3).add_prefix("flag ")
+    return table.assign(task=rng.integers(tasks, size=n).astype(str), y=rng.integers(2, size=n))
+
+
+def n_repeated(earlier, newer, **options):
+    earlier, newer = (read_frame(rows, ReadOptions(**options)) for rows in (earlier, newer))
+    merged = merge(earlier, newer)
+    assert merged.dataset.n_rows == earlier.n_rows + newer.n_rows - merged.n_repeated
+    return merged.n_repeated
+
+
+@pytest.mark.parametrize("width", [1, 4, 8, 14, 18])
+@pytest.mark.parametrize(("n_earlier", "n_newer", "tasks"), [(2000, 500, 4), (300, 2000, 50)])
+def test_fresh_rows_that_equal_earlier_ones_by_chance_are_kept(width, n_earlier, n_newer, tasks):
+    earlier, newer = flags(n_earlier, width, 0, tasks), flags(n_newer, width, 1, tasks)
+    assert n_repeated(earlier, newer) == 0
+    assert n_repeated(*(rows.sort_values(list(rows)) for rows in (earlier, newer))) == 0
+    assert n_repeated(earlier, newer.assign(y=newer.y.where(newer.index < 50))) == 0
+
+
+@pytest.mark.parametrize("width", [2, 8, 40])
+@pytest.mark.parametrize(
+    ("earlier", "newer", "expected"),
+    [
+        (slice(2000), slice(1800, 2500), 200),
+        (slice(2000), slice(2500), 2000),
+        (slice(500, 2500), slice(800), 300),
+        (slice(2000), slice(700, 1000), 300),
+    ],
+    ids=["rolling export", "growing export", "newest first", "an old file again"],
+)
+def test_the_overlap_of_two_exports_counts_once(width, earlier, newer, expected):
+    table = flags(2500, width)
+    assert n_repeated(table[earlier], table[newer]) == expected
+
+
+def test_repeats_are_found_in_any_order_if_rows_are_rare_or_all_come_again():
+    common, rare = flags(2000, 3), flags(2500, 3).assign(size=np.arange(2500) ** 0.5)
+    assert n_repeated(common, common.sample(frac=1, random_state=0)) == 2000
+    assert n_repeated(rare[:2000], rare[1997:].sample(frac=1, random_state=0)) == 3
+    # Most rows are rare and a third are common. Which of the common ones came again is estimated.
+    mixed = rare.assign(size=rare["size"].where(rare.index % 3 > 0, 0))
+    found = n_repeated(mixed[:2000], mixed[1500:].sample(frac=1, random_state=0))
+    assert found == pytest.approx(500, abs=25)
+    few_values = flags(2500, 10)
+    found = n_repeated(few_values[:2000], few_values[1700:].sample(frac=1, random_state=0))
+    assert 150 < found <= 300
+
+
+@pytest.mark.parametrize(("role", "rows_each"), [("group", 1), ("time", 50)])
+def test_an_id_or_a_date_shows_which_common_rows_are_repeats(role, rows_each):
+    table = flags(2500, 2).assign(key=np.arange(2500) // rows_each)
+    newer = table[1900:].sample(frac=1, random_state=0)
+    assert n_repeated(table[:2000], newer, **{f"{role}_column": "key"}) == 100
+
+
+def test_other_observations_of_the_same_dates_are_kept():
+    earlier, newer = (flags(2000, 3, seed).assign(day=np.arange(2000) // 100) for seed in (0, 1))
+    assert n_repeated(earlier, newer, time_column="day") == 0
 
 
 def test_a_row_of_another_task_or_group_is_not_a_repeat():
