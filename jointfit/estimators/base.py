@@ -11,19 +11,22 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, is_cl
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jointfit.api_types import ModelInfo
-from jointfit.data.tasks import Tasks
+from jointfit.data.tasks import UNSEEN, Tasks
 from jointfit.errors import InputError, UnknownTaskError
-from jointfit.estimators import inputs, named_columns, old_pickles
+from jointfit.estimators import inputs, old_pickles
+from jointfit.estimators.rows import for_prediction, split_column, table_of, task_place
 from jointfit.features.encoder import Encoder, Encoding
 from jointfit.heads.base import by_task
+from jointfit.io.dataframes import as_pandas, has_names, is_frame
 from jointfit.methods.base import Fit, FitContext, Method, Params
 from jointfit.methods.recipe import Recipe
 from jointfit.model.blend import Blend
 from jointfit.model.member import Member
 from jointfit.model.model import Model
+from jointfit.schema.aligned import in_order
 from jointfit.schema.feature_columns import FeatureColumns
 from jointfit.schema.schema import Schema
 from jointfit.selection.search import tune
@@ -57,7 +60,7 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
     n_jobs: int | None
     random_state: Any
     #: Each task's column names, where tasks came as frames with columns of their own.
-    _task_columns: Mapping[Any, list[str] | None] = {}
+    _task_columns: dict[Any, list[str] | None]
 
     # Nothing works without the task, so it is routed with no need to ask for it.
     __metadata_request__fit: ClassVar = {"task": True}
@@ -79,6 +82,7 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
         """
         method, params = self._method, self._params()
         inputs.start_fit(self, y)
+        self._task_columns = {}
         arrange = self._by_task if inputs.is_by_task(X) else self._by_row
         tasks = arrange(X, y, task, sample_weight)
         widths = [X.shape[1] for X in tasks.blocks]
@@ -108,12 +112,15 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         old = old_pickles.fitted_parts(state)
-        super().__setstate__(vars(type(self)()) | state)
+        super().__setstate__(vars(type(self)()) | {"_task_columns": {}} | state)
         if old is not None:
             fit, transforms, widths = old
             encoder = Encoder.identity(len(widths), fit.head.has_common_part)
             parts = encoder, transforms, fit, fit.loss.default_calibration()
             self._model = self._model_of(Member(self._method.name, self.params_, *parts), widths)
+        elif "_model" in state:  # Release d8364fd kept the columns' names outside the model.
+            widths = [space.width for space in self._model.schema.spaces]
+            self._model = self._model_of(self._member, widths)
 
     @abstractmethod
     def _publish(self, fit: Fit) -> None:
@@ -160,9 +167,6 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
     def _model_of(self, member: Member, widths: list[int]) -> Model:
         """Its classes are the places in `classes_`, whose labels may be any objects."""
         shared = member.encoder.shared
-        spaces = tuple(
-            FeatureColumns(width, None, {}) for width in widths[: len(member.encoder.spaces)]
-        )
         info = ModelInfo(
             method=member.method,
             problem=member.fit.loss.problem,
@@ -173,13 +177,45 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
             classes=list(range(len(getattr(self, "classes_", ())))) or None,
             fit=member.fit.diagnostics,
         )
-        return Model(info, Schema(spaces=spaces, shared=shared), Blend((member,)))
+        return Model(
+            info, self._schema(widths[: len(member.encoder.spaces)], shared), Blend((member,))
+        )
+
+    def _schema(self, widths: list[int], shared: bool) -> Schema:
+        """Of the columns that `fit` has seen, for feature spaces of these widths."""
+        names, options = list(getattr(self, "feature_names_in_", ())), {}
+        if names and self.task_column is not None:
+            options["task_column"] = names.pop(task_place(self))
+        spaces = tuple(
+            FeatureColumns(width, names or self._task_columns.get(task), {})
+            for width, task in zip(widths, self.tasks_.tolist(), strict=False)
+        )
+        return Schema(spaces=spaces, shared=shared, reading={"options": options})
+
+    def _features(self, X: Any, task: Any) -> tuple[Matrix, Any]:
+        """Learn the columns of X. Returns its numbers, and `task` or else its `task_column`."""
+        X = table_of(X, [self.task_column])
+        validate_data(self, X, skip_check_array=True)
+        if self.task_column is not None:
+            X, held = split_column(X, task_place(self))
+            task = held if task is None else task
+        return inputs.checked(X), task
+
+    def _block(self, X: Any, task: Any, is_first: bool) -> Matrix:
+        """One task's rows from a dict. Where tasks share their columns, the first sets them."""
+        if self._method.per_task:
+            return inputs.checked(X)
+        if is_first:
+            return self._features(X, task)[0]
+        schema = self._schema([self.n_features_in_], shared=True)
+        (rows,) = schema.align(for_prediction(self, schema, X, task)[0], 0)
+        return inputs.checked(rows.frame.numbers)
 
     def _params(self) -> Params:
         return inputs.validated(self._method.params, self.get_params(), self)
 
     def _by_row(self, X: Any, y: Any, task: Any, weight: Any) -> Tasks:
-        X, task = named_columns.numbers_and_task(self, X, task, reset=True)
+        X, task = self._features(X, task)
         y, weight = inputs.vector(y, X.shape[0]), inputs.weights(weight, X.shape[0])
         row_task, self.tasks_ = inputs.numbered(0 if task is None else task, len(y))
         if (np.diff(row_task) < 0).any():
@@ -192,16 +228,14 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
         labels = inputs.labels_of(X, y)
         self.tasks_ = np.fromiter(X, dtype=object, count=len(X))
         done = dict[int, Matrix]()
-        for name, rows in X.items():
+        for name, given in X.items():
             try:
-                if id(rows) not in done and self._method.per_task:
-                    done[id(rows)] = inputs.checked(rows)
-                elif id(rows) not in done:
-                    done[id(rows)] = named_columns.numbers_and_task(self, rows, name, not done)[0]
+                if id(given) not in done:
+                    done[id(given)] = self._block(given, name, is_first=not done)
             except ValueError as error:
                 raise InputError(f"Task {quoted(name)}: {error}") from error
-        if self._method.per_task:
-            self._task_columns = {name: named_columns.names_of(rows) for name, rows in X.items()}
+            if self._method.per_task and is_frame(given) and has_names(given):
+                self._task_columns[name] = list(map(str, as_pandas(given).columns))
         blocks, sizes = tuple(done[id(rows)] for rows in X.values()), list(map(len, labels))
         weight = inputs.weights(weight, sum(sizes), X)
         return self._tasks(blocks, sizes, inputs.joined(labels), weight, shared=False)
@@ -222,27 +256,29 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
         if inputs.is_by_task(X):
             inputs.refuse_task(task)
             return {name: self._answer(rows, name, compute) for name, rows in X.items()}
-        if hasattr(self, "n_features_in_"):
-            X, task = named_columns.numbers_and_task(self, X, task)
-        else:
-            columns = self._task_columns.get(task) if np.ndim(task) == 0 else None
-            X = inputs.checked(named_columns.selected(X, columns))
-        if task is None and len(self.tasks_) > 1:
+        schema = self._model.schema
+        rows, task = for_prediction(self, schema, X, task)
+        if (
+            task is None
+            and (task := schema.tasks.only) is None
+            and (task := schema.tasks.keys_in(rows)) is None
+        ):
             raise InputError(
                 f"The model has {len(self.tasks_)} tasks, so pass `task`. scikit-learn's scorers, "
                 "`cross_val_predict` and calibration never do: for those, keep the task in a "
                 "column of X, and name it in `task_column`."
             )
-        row_name, names = inputs.numbered(self.tasks_[0] if task is None else task, X.shape[0])
-        if unknown := [name for name in names.tolist() if name not in self._numbers]:
+        row_name, names = inputs.numbered(task, inputs.count(rows))
+        numbers = np.array(
+            [self._numbers.get(name, schema.tasks.number(name)) for name in names.tolist()]
+        )
+        if unknown := names[numbers == UNSEEN].tolist():
             raise UnknownTaskError(f"The model was not fitted on {listed(unknown, 'task')}.")
-        numbers = [self._numbers[name] for name in names.tolist()]
-        for name, t in zip(names.tolist(), numbers, strict=True):
-            if (width := self._model.schema.input_width(t)) != X.shape[1]:
-                raise InputError(
-                    f"X has {X.shape[1]} features, but task {quoted(name)} has {width}."
-                )
-        return compute(X, np.array(numbers)[row_name])
+        groups = schema.align(rows, numbers[row_name])
+        # A frame's blank cells have become NaN, which these estimators do not take.
+        blocks = (inputs.checked(group.frame.numbers) for group in groups)
+        tasks = (np.broadcast_to(group.task, len(group.frame)) for group in groups)
+        return in_order(groups, list(map(compute, blocks, tasks)))
 
     def _output(self, X: Matrix, row_task: Ints) -> Floats:
         return self._model.blend.output(self._model.schema.align(X, row_task), [])

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from scipy import sparse
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, column_or_1d
 
 from jointfit.errors import InputError
 from jointfit.io.dataframes import as_pandas, is_frame
@@ -47,7 +47,7 @@ def validated(schema: type[Settings], given: Mapping[str, Any], estimator: Any) 
 def _plain(value: Any) -> Any:
     """NumPy's and pandas' values as JSON would carry them."""
     if isinstance(value, Mapping):
-        return {str(key): _plain(own) for key, own in value.items()}
+        return {str(key): _plain(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple | range):
         return list(map(_plain, value))
     return value.tolist() if hasattr(value, "tolist") else value
@@ -64,14 +64,10 @@ def is_by_task(X: Any) -> bool:
     return isinstance(X, Mapping) and not sparse.issparse(X)
 
 
-def checked(X: Any, estimator: Any = None, reset: bool = False) -> Matrix:
-    """Finite float64 rows. An `estimator` learns their columns if `reset`, or else checks them."""
+def checked(X: Any) -> Matrix:
+    """Finite float64 rows."""
     X = as_pandas(X) if is_frame(X) else X
-    options = {"accept_sparse": "csr", "dtype": np.float64, "order": "C"}
-    if estimator is None:
-        X = check_array(X, input_name="X", **options)
-    else:
-        X = validate_data(estimator, X, reset=reset, **options)
+    X = check_array(X, input_name="X", accept_sparse="csr", dtype=np.float64, order="C")
     if not sparse.issparse(X):
         return X
     X = sparse.csr_array(X)
@@ -103,17 +99,17 @@ def labels_of(X: Mapping[Any, Any], y: Any) -> list[Array]:
         raise InputError(
             f"X and y must have the same tasks, but only one has {listed(odd, 'task')}."
         )
-    return [vector(y[name], _count(X[name]), f" of task {quoted(name)}") for name in X]
+    return [vector(y[name], count(X[name]), f" of task {quoted(name)}") for name in X]
 
 
-def _count(X: Any) -> int:
+def count(X: Any) -> int:
     return np.shape(as_pandas(X) if is_frame(X) else X)[0]
 
 
 def joined(labels: Sequence[Array]) -> Array:
     """Numbers beside text stay numbers."""
-    mixed = len({own.dtype.kind in "biuf" for own in labels}) > 1
-    return np.concatenate([own.astype(object) for own in labels] if mixed else labels)
+    mixed = len({y.dtype.kind in "biuf" for y in labels}) > 1
+    return np.concatenate([y.astype(object) for y in labels] if mixed else labels)
 
 
 def weights(given: Any, n_rows: int, X: Mapping[Any, Any] | None = None) -> Floats | None:
@@ -153,7 +149,7 @@ def vector(y: Any, n_rows: int, whose: str = "") -> Array:
 
 
 def targets(y: Array, classify: bool) -> tuple[Floats, Array | None]:
-    """Amounts or class numbers, with NaN where y is None or NaN, and the classes."""
+    """Numeric labels or class numbers, with NaN where y is None or NaN, and the classes."""
     known = ~pd.isna(y)
     if not known.any():
         raise InputError("Input y contains NaN or None in every row, so there is nothing to learn.")

@@ -17,6 +17,7 @@ from jointfit.display.progress_bar import progress_bar
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.errors import InputError, UnknownTaskError, warn_of
 from jointfit.estimators import inputs, joint_inputs
+from jointfit.estimators.rows import for_prediction
 from jointfit.io.options import ReadOptions
 from jointfit.model.intake import UnknownTask
 from jointfit.model.model import Model
@@ -157,8 +158,10 @@ class JointEstimator(BaseEstimator):
         check_is_fitted(self)
         if inputs.is_by_task(X):
             inputs.refuse_task(task)
-            return {name: self._answered(own, name, finish, ask, **more) for name, own in X.items()}
-        rows, task = joint_inputs.for_prediction(self, X, task)
+            return {
+                name: self._answered(rows, name, finish, ask, **more) for name, rows in X.items()
+            }
+        rows, task = for_prediction(self, self.model_.schema, X, task)
         try:
             answer: Answer = ask(self.model_, rows, task, unknown_task=self.unknown_task, **more)
         except UnknownTaskError as error:
@@ -169,7 +172,7 @@ class JointEstimator(BaseEstimator):
 
 
 class JointRegressor(RegressorMixin, JointEstimator):
-    """Predicts amounts for many related tasks, from a table with a column that names the task.
+    """Predicts numbers for many related tasks, from a table with a column that names the task.
 
     It makes the model that a job makes of the same rows, settings and seed.
 

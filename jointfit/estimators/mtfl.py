@@ -94,7 +94,7 @@ class MTFLRegressor(RegressorMixin, _MTFLEstimator):
         self._by_column = y.ndim == 2 and task is None and self.task_column is None
         if not self._by_column:
             return super()._by_row(X, y, task, weight)
-        X = inputs.checked(X, self, reset=True)
+        X, _ = self._features(X, None)
         n, count = y.shape
         if n != X.shape[0]:
             raise InputError(f"X has {X.shape[0]} rows, but y has {n}.")

@@ -72,7 +72,7 @@ def test_scikit_learns_checks(estimator, excepted):
     ("estimator", "params"), [(MTFLClassifier, MTFLParams), (MTNMFClassifier, MTNMFParams)]
 )
 def test_parameters_and_defaults_are_the_methods(estimator, params):
-    own = {"random_state": 0, "task_column": None} | (
+    own = {"random_state": 0, "task_column": None, "n_jobs": None} | (
         {"loss": "logistic"} if params is MTFLParams else {}
     )
     assert estimator().get_params() == params().model_dump() | own
@@ -251,7 +251,7 @@ def test_mtnmf_takes_tasks_of_different_widths_and_unlabelled_rows():
     assert model.classes_.tolist() == ["cat", "dog"]
     assert model.score(X, {"mail": truth, "photo": truth}) > 0.95
     np.testing.assert_allclose(model.transform(X)["photo"], X["photo"] @ model.W_["photo"])
-    with pytest.raises(InputError, match="6 features, but task 'photo' has 9"):
+    with pytest.raises(InputError, match="6 features, and the model needs 9"):
         model.predict(X["mail"], task="photo")
     with pytest.raises(InputError, match="Task 'photo': X has 9 features"):
         MTFLClassifier(1.0).fit(X, y)

@@ -10,8 +10,8 @@ from scipy import sparse
 from jointfit import Client, JointClassifier, JointRegressor, load
 from jointfit.client import JobError, ServiceError
 from jointfit.errors import InputError
-from tests.library.reading.files import flats
 from tests.support.commands import ENDLESS, saved, table, unique
+from tests.support.files import flats
 
 QUICK = {"method": "mtfl", "params": {"gamma": 0.1, "tol": 1e-12}, "preprocess": "none"}
 FRAME = table()

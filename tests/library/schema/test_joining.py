@@ -10,7 +10,7 @@ from scipy import sparse
 
 from jointfit.errors import InputError
 from jointfit.schema.joining import join
-from tests.library.reading.files import as_csv, fit, flats, panel, sizes, values
+from tests.support.files import as_csv, fit, flats, panel, sizes, values
 
 
 def contents(dataset):

@@ -13,7 +13,7 @@ from jointfit.io.options import Limits, ReadOptions
 from jointfit.schema.read import Like, read_files
 from jointfit.training.additions import add_tasks
 from jointfit.training.updates import update
-from tests.library.reading.files import as_csv, fit, sizes
+from tests.support.files import as_csv, fit, sizes
 from tests.support.training import reloaded
 
 EXACT = {"params": {"ridge": 1e-9}, "problem": "regression"}

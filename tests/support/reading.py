@@ -1,4 +1,4 @@
-"""Files are given as their content, or as a dictionary from name to content."""
+"""Fixtures that read files, which are given as their content or as {name: content}."""
 
 import json
 
@@ -8,7 +8,7 @@ import pytest
 from jointfit.io.options import Limits, ReadOptions, Source
 from jointfit.schema.read import read_files, read_rows
 from jointfit.schema.schema import Schema
-from tests.library.reading.files import (
+from tests.support.files import (
     as_csv,
     dense,
     saved,

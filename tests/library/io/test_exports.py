@@ -5,7 +5,7 @@ import csv
 import numpy as np
 import pytest
 
-from tests.library.reading.files import (
+from tests.support.files import (
     as_csv,
     fit,
     flats,

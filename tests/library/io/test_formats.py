@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 from jointfit.errors import InputError
-from tests.library.reading.files import (
+from tests.support.files import (
     as_csv,
     fit,
     flats,

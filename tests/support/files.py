@@ -13,6 +13,8 @@ from jointfit.data.dataset import FORMAT, FORMAT_VERSION, Dataset
 from jointfit.training.job import Training
 
 CLEAN = "task,a,b,y\nZürich,1.5,20,3.5\nBern,2.25,30,4.5\nZürich,3.5,45,6\nBern,4,55,7.5\n"
+#: A fit that recovers an exact linear relation.
+EXACT = {"params": {"ridge": 1e-8}}
 
 
 def dense(X):
@@ -87,3 +89,7 @@ def fit(dataset, method=None, **fields):
     return Training(
         dataset, TrainSpec(method=method, **{"params": {"ridge": 1}, "report": False} | fields)
     ).run()
+
+
+def warned(result, *parts):
+    return any(all(part in warning for part in parts) for warning in result.warnings)

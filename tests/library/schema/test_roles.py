@@ -14,7 +14,7 @@ from jointfit.data.dataset import FORMAT, Dataset
 from jointfit.data.summary import DatasetSummary
 from jointfit.errors import InputError
 from jointfit.schema.schema import Schema
-from tests.library.reading.files import as_csv, flats, panel, saved, values, workbook
+from tests.support.files import as_csv, flats, panel, saved, values, workbook
 from tests.support.training import dataset as from_tasks
 
 CLAIMS = "task,a,w,years,y\np,1,2,0.5,0\nq,2,0,1,3\np,3,1.5,2,-1\nq,4,,,\n"

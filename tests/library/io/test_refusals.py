@@ -9,7 +9,7 @@ import pytest
 from jointfit.errors import InputError, LimitError
 from jointfit.io.options import Limits
 from jointfit.schema.read import read_body
-from tests.library.reading.files import (
+from tests.support.files import (
     CLEAN,
     saved,
     zipped,

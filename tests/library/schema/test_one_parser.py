@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from jointfit.errors import InputError
 from jointfit.io.options import Limits, ReadOptions, Source
 from jointfit.schema.read import read_files
-from tests.library.reading.files import as_csv, fit, saved
+from tests.support.files import as_csv, fit, saved
 
 TRAINED = {
     "amount": ["1.5", "20", "3.25", "4"],

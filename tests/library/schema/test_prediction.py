@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from jointfit.errors import InputError
-from tests.library.reading.files import (
+from tests.support.files import (
     CLEAN,
     as_csv,
     fit,

@@ -13,7 +13,7 @@ from jointfit.client.payloads import files_body
 from jointfit.errors import InputError
 from jointfit.io.options import Limits, ReadOptions
 from jointfit.schema.read import Arrays, read_arrays, read_frame
-from tests.library.reading.files import as_csv, fit, flats, saved, values
+from tests.support.files import as_csv, fit, flats, saved, values
 
 LIBRARIES = {
     "pandas": lambda table: table,

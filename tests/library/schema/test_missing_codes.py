@@ -12,7 +12,7 @@ from jointfit.errors import InputError
 from jointfit.schema.missing_codes import likely_codes
 from jointfit.schema.schema import Schema
 from jointfit.training.updates import update
-from tests.library.reading.files import as_csv, fit, saved, values
+from tests.support.files import as_csv, fit, saved, values, warned
 from tests.support.training import dataset as from_tasks
 from tests.support.training import reloaded
 
@@ -155,3 +155,21 @@ def test_a_code_is_matched_at_the_precision_of_its_column(read, options):
 def test_the_example_gives_no_warning(read):
     table = Path(__file__).parents[3] / "examples" / "customers.csv"
     assert read(table.read_bytes(), detect_time=True).warnings == []
+
+
+@pytest.mark.parametrize(
+    ("others", "code", "warns"),
+    [
+        (range(20, 60), -1, True),
+        (range(40), -1, False),
+        (range(-2000, 2000, 100), -9999, True),
+        (range(40), 888, True),
+        (pd.date_range("2024-01-01", periods=40).date, "1900-01-01", True),
+        (pd.date_range("2024-01-01", periods=40).date, "9999-12-31", True),
+        (pd.date_range("1970-02-01", periods=40, freq="MS").date, "1970-01-01", False),
+    ],
+)
+def test_other_codes_for_missing(read, others, code, warns):
+    text = as_csv(pd.DataFrame({"x": [code, *others, code], "y": np.arange(42) / 2}))
+    assert warned(read(text), f"'x' holds {code}") == warns
+    assert np.isnan(values(read(text, missing_values=[code]))[0])

@@ -6,7 +6,7 @@ import pytest
 from jointfit.errors import InputError
 from jointfit.io.options import Limits, ReadOptions, Source
 from jointfit.schema.read import read_files
-from tests.library.reading.files import (
+from tests.support.files import (
     fit,
     sizes,
 )

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from jointfit.errors import InputError
-from tests.library.reading.files import (
+from tests.support.files import (
     as_csv,
     fit,
     flats,
