@@ -110,10 +110,14 @@ def _gpboost(data: Prepared) -> Floats:
         likelihood = "bernoulli_probit" if data.n_classes else "gaussian"
         return gpboost.GPModel(likelihood, group_data=group[rows], num_parallel_threads=1)
 
-    # Its gradients scale with the noise's variance, so a fixed rate needs labels of unit spread.
-    centre, spread = (0.0, 1.0) if data.n_classes else (y.mean(), y.std())
-    y = (y - centre) / spread
-    for leaves in (4, 31):
+    # Its gradients are divided by the noise's variance, so the unit of the labels sets its real
+    # learning rate. Where the tasks explain most of the spread, only a smaller unit converges.
+    within_tasks = (y - pd.Series(y).groupby(group).transform("mean")).std()
+    centre, spreads = (
+        (0.0, [1.0]) if data.n_classes else (y.mean(), [y.std(), within_tasks, within_tasks / 3])
+    )
+    for leaves, spread in product((4, 31), spreads):
+        y = (data.y - centre) / spread
         params = {"learning_rate": _RATE, "num_leaves": leaves, "num_threads": 1, "verbose": -1}
         params["metric"] = "binary_logloss" if data.n_classes else "l2"
         model, training = effects(fits), gpboost.Dataset(X[fits], y[fits])
@@ -128,8 +132,9 @@ def _gpboost(data: Prepared) -> Floats:
             verbose_eval=False,
         )
         (loss,) = booster.best_score["valid_0"].values()
-        tried.append((loss, booster.best_iteration, params))
-    _, rounds, params = min(tried, key=lambda trial: trial[0])
+        tried.append((loss * spread**2, booster.best_iteration, params, spread))
+    _, rounds, params, spread = min(tried, key=lambda trial: trial[0])
+    y = (data.y - centre) / spread
     booster = gpboost.train(params, gpboost.Dataset(X, y), rounds, gp_model=effects(slice(None)))
     predicted = booster.predict(X_test, group_data_pred=test_group)["response_mean"]
     return _output(centre + spread * predicted, data.n_classes)
