@@ -16,6 +16,7 @@ Matrix: TypeAlias = Any
 Label: TypeAlias = bool | int | float | str
 Problem: TypeAlias = Literal["regression", "classification"]
 FeatureSpace: TypeAlias = Literal["shared", "per_task"]
+LabelScale: TypeAlias = Literal["auto", "shared", "per_task"]
 Preprocess: TypeAlias = Literal["auto", "none"]
 #: Called with the share of the work done so far, from 0 to 1.
 Progress: TypeAlias = Callable[[float], None]

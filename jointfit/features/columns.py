@@ -21,6 +21,7 @@ from jointfit.data.frame import (
     name_key,
     stored_values,
 )
+from jointfit.data.outliers import column_limits, outside
 from jointfit.io.cells import cell_numeral, lacks_number
 from jointfit.schema.feature_columns import FeatureColumns, with_indices
 from jointfit.stage import Stage
@@ -31,6 +32,8 @@ _DAY = 86_400.0
 _PERIODS = {"season": 365.2425 * _DAY, "weekday": 7 * _DAY, "hour": _DAY}
 #: A column with more values than this keeps only those that occur twice.
 _MANY_LEVELS = 200
+#: A column whose largest value is this many times its median is skewed.
+_SKEWED = 5.0
 #: So few indicators are quicker dense than sparse.
 _FEW_CELLS = 2**15
 #: Chinese and Japanese put no spaces between words, so each of their characters counts as one.
@@ -64,30 +67,35 @@ class ColumnEncoder(Stage, ABC):
 class Numbers(ColumnEncoder):
     """The ascending `columns`, with `means` for missing values.
 
-    `has_missing` lists those of them that also get a flag for a missing value.
+    Attributes:
+        has_missing: those of them that also get a flag for a missing value.
+        limits: (2, columns), if training had wild values. One outside them counts as missing, so
+            that it has no pull on the column's scale or weight.
     """
 
     kind = "numbers"
     columns: Ints
     means: Floats
     has_missing: Ints
+    limits: Floats | None = None
 
     @classmethod
     def fit(cls, X: Matrix, columns: Ints) -> Self:
-        X = selected(X, columns)
+        limits = column_limits(X := selected(X, columns))
+        X = _within(X, limits)
         missing = np.isnan(stored_values(X))
         has_missing = columns_where(X, missing).astype(np.int64)
         known = np.full(len(columns), X.shape[0])
         if len(has_missing):
             X, flags = _filled(X, np.zeros(len(columns)))
             known -= flags.sum(axis=0).astype(np.int64)
-        return cls(columns, X.sum(axis=0) / np.maximum(known, 1), has_missing)
+        return cls(columns, X.sum(axis=0) / np.maximum(known, 1), has_missing, limits)
 
     def with_gaps(self) -> Self:
-        """Leaves missing values in the `has_missing` columns, instead of flagging them."""
+        """Leaves missing values in the `has_missing` columns, and wild ones as they are."""
         means = self.means.copy()
         means[self.has_missing] = np.nan
-        return replace(self, means=means, has_missing=self.has_missing[:0])
+        return replace(self, means=means, has_missing=self.has_missing[:0], limits=None)
 
     def names(self, inputs: FeatureColumns) -> list[str]:
         names = [inputs.name(j) for j in self.columns.tolist()]
@@ -97,11 +105,49 @@ class Numbers(ColumnEncoder):
         return np.append(self.columns, self.columns[self.has_missing])
 
     def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
-        X = selected(frame.numbers, self.columns)
+        X = _within(selected(frame.numbers, self.columns), self.limits)
         if not len(self.has_missing) and all_true(np.isfinite(stored_values(X))):
             return X
         X, flags = _filled(X, self.means)
         return joined([X, flags[:, self.has_missing]])
+
+
+@dataclass(frozen=True, eq=False)
+class LogNumbers(ColumnEncoder):
+    """log(x + shift) of `columns` that span orders of magnitude, such as populations.
+
+    Each also has a flag for a missing value, which takes the mean logarithm.
+    """
+
+    kind = "log_numbers"
+    columns: Ints
+    shift: Floats
+    means: Floats
+
+    @classmethod
+    def fit(cls, X: Matrix, candidates: Ints) -> Self:
+        """Takes those of the `candidates` that are skewed and never negative."""
+        columns, shifts, means = [], [], []
+        for j, x in zip(candidates, dense_columns(X, candidates).T, strict=True):
+            x = x[~np.isnan(x)]
+            if len(positive := x[x > 0]) and x.min() >= 0:
+                low, middle, high = np.quantile(positive, [0.01, 0.5, 1])
+                if high > _SKEWED * middle:
+                    columns.append(j)
+                    shifts.append(low if len(positive) < len(x) else low / 100)
+                    means.append(np.log(x + shifts[-1]).mean())
+        return cls(np.array(columns, np.int64), np.array(shifts), np.array(means))
+
+    def names(self, inputs: FeatureColumns) -> list[str]:
+        names = [inputs.name(j) for j in self.columns.tolist()]
+        return [f"log of {name}" for name in names] + [f"{name} is missing" for name in names]
+
+    def sources(self, inputs: FeatureColumns) -> Ints:
+        return np.tile(self.columns, 2)
+
+    def apply(self, frame: Frame, warnings: list[str]) -> Matrix:
+        logs = np.log(np.maximum(dense_columns(frame.numbers, self.columns), 0) + self.shift)
+        return np.hstack(_filled(logs, self.means))
 
 
 @dataclass(frozen=True, eq=False)
@@ -354,6 +400,14 @@ def summed_by(X: Matrix, places: Ints, width: int) -> Matrix:
     kept = (column := places[cells.col]) >= 0
     entries = cells.data[kept], (cells.row[kept], column[kept])
     return sparse.csr_array(entries, (X.shape[0], width))
+
+
+def _within(X: Matrix, limits: Floats | None) -> Matrix:
+    """X with its values outside the (2, columns) `limits` missing."""
+    if limits is None:
+        return X
+    X = X.toarray() if sparse.issparse(X) else X
+    return np.where(outside(X, limits), np.nan, X)
 
 
 def _filled(X: Matrix, means: Floats) -> tuple[Matrix, Matrix]:

@@ -44,12 +44,14 @@ class Encoding:
         raw: for trees. Numbers keep their units and gaps, and a category is a column of codes.
         text: the form of the text columns: one of `TEXT_FORMS`, or the name of a text encoder.
         text_weight: multiplies their features.
+        logarithms: skewed columns are given as their logarithms.
     """
 
     nonnegative: bool = False
     raw: bool = False
     text: str = WORDS
     text_weight: float = 1.0
+    logarithms: bool = False
 
     @property
     def embeds(self) -> bool:
@@ -186,7 +188,12 @@ class Encoder(Stage):
             if encoding.raw:
                 return FeatureSet.fit_raw(frame, inputs, texts)
             features = FeatureSet.fit(
-                frame, inputs, texts, nonnegative=encoding.nonnegative, unit_rows=not self.shared
+                frame,
+                inputs,
+                texts,
+                nonnegative=encoding.nonnegative,
+                unit_rows=not self.shared,
+                logarithms=encoding.logarithms,
             )
             return replace(features, text_weight=encoding.text_weight)
         if frame.strings:

@@ -19,6 +19,7 @@ from jointfit.features.columns import (
     ColumnEncoder,
     Counts,
     Date,
+    LogNumbers,
     Numbers,
     joined,
     summed_by,
@@ -59,12 +60,13 @@ class FeatureSet:
         *,
         nonnegative: bool,
         unit_rows: bool,
+        logarithms: bool,
     ) -> Self:
         """With `unit_rows`, a table's rows get mean length 1, like rows of words.
 
         `texts` are the parts that stand for the text columns.
         """
-        parts = [*_parts(frame, inputs, Category), *texts]
+        parts = [*_parts(frame, inputs, Category, logarithms), *texts]
         blocks = [part.apply(frame, []) for part in parts if part.scaled]
         table = joined(blocks) if blocks else np.empty((len(frame), 0))
         dense = scaling.is_dense(table)
@@ -232,7 +234,9 @@ class FeatureSet:
         return cls(parts, shift, scale, settings["dense"], settings["text_weight"])
 
 
-def _parts(frame: Frame, inputs: FeatureColumns, category: type[Category]) -> list[ColumnEncoder]:
+def _parts(
+    frame: Frame, inputs: FeatureColumns, category: type[Category], logarithms: bool = False
+) -> list[ColumnEncoder]:
     """For all columns but text. The scaled ones come first."""
     X = frame.numbers
     dates = [inputs.place(name) for name, kind in inputs.kinds.items() if kind == "date"]
@@ -243,7 +247,11 @@ def _parts(frame: Frame, inputs: FeatureColumns, category: type[Category]) -> li
         used = np.arange(X.shape[1])
         if not scaling.is_dense(X):
             used = columns_where(X, stored_values(X) != 0).astype(np.int64)
-        parts.insert(0, Numbers.fit(X, np.setdiff1d(used, dates).astype(np.int64)))
+        used = np.setdiff1d(used, dates).astype(np.int64)
+        if logarithms and scaling.is_dense(X) and len((skewed := LogNumbers.fit(X, used)).columns):
+            parts.append(skewed)
+            used = np.setdiff1d(used, skewed.columns)
+        parts.insert(0, Numbers.fit(X, used))
     parts += [category.fit(own, k) for k, own in enumerate(frame.strings) if own.kind != "text"]
     parts.sort(key=lambda part: not part.scaled)
     return parts

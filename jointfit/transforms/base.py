@@ -13,7 +13,7 @@ from jointfit.features.columns import joined, summed_by
 from jointfit.features.time.calendar import Calendar
 from jointfit.heads.base import Head
 from jointfit.stage import Stage
-from jointfit.types import Floats, Ints, Label, Matrix
+from jointfit.types import Floats, Ints, Label, LabelScale, Matrix
 
 #: In `Transform.sources`: the feature tells of the row's task, or of its time.
 TASK, TIME = -1, -2
@@ -57,6 +57,7 @@ class TransformContext:
     time_column: str = "time"
     calendar: Calendar | None = None
     as_given: bool = False
+    label_scale: LabelScale = "shared"
     n_earlier_tasks: int = 0
     memo: dict[Hashable, Any] = field(default_factory=dict)
 
@@ -117,6 +118,11 @@ class Transform(Stage, ABC):
     def has_coefficients(self) -> bool:
         """Whether `to_user_units` can describe a linear head behind it."""
         return True
+
+    @property
+    def needs_task_labels(self) -> bool:
+        """Whether it can only guess at what to do for a task that has no labels."""
+        return False
 
     @property
     def units(self) -> str:
@@ -208,11 +214,10 @@ class Pipeline:
 
     def to_user_units(self, W: Floats, intercepts: Floats, task: int) -> tuple[Floats, Floats]:
         """See `Transform.to_user_units`."""
-        W, end = W.copy(), len(W)
         for transform in reversed(self.transforms):
-            W[:end], intercepts = transform.to_user_units(W[:end], intercepts, task)
-            end -= len(transform.sources())
-        return W, intercepts
+            W, intercepts = transform.to_user_units(W, intercepts, task)
+            W = np.roll(W, len(transform.sources()), axis=0)  # The next one's features come last.
+        return np.roll(W, -len(self.feature_names()), axis=0), intercepts
 
     @property
     def uses_time(self) -> bool:
