@@ -44,17 +44,18 @@ class TrainSpec(Checked):
 
 
 class TextEncoderInfo(BaseModel):
-    """A pretrained sentence encoder, and how texts are given to it."""
+    """A pretrained encoder of texts or images, and how those are given to it."""
 
     name: str
+    modality: Literal["text", "image"] = "text"
     source: str = Field(description="Its name on the hub, or that of its folder.")
     revision: str | None = Field(None, description="The hub's commit; null for a folder.")
-    sha256: str = Field(description="Of its ONNX file followed by its tokenizer.json.")
+    sha256: str = Field(description="Of its ONNX file and its tokenizer or preprocessor.")
     size: int = Field(description="Of those files, in bytes.")
     dimension: int
     output: str | None = Field(None, description="The graph's output that is used.")
     pooling: Pooling
-    max_tokens: int = Field(description="A text is cut to so many.")
+    max_tokens: int = Field(description="A text is cut to so many; 0 for images.")
     prefix: str = Field("", description="Put before every text.")
     include_prompt: bool = Field(True, description="Whether the prefix's tokens are pooled too.")
     lowercase: bool = False

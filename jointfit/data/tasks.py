@@ -36,6 +36,7 @@ class Tasks:
         base_score: (n,) added to each of a row's scores before the link: the log of its
             exposure. It is no part of a head's scores.
         categorical: the columns of `X` that each of the user's category columns takes.
+        views: the columns of `X` in each view of the rows; see `view_columns`.
         origin: (d,) the row of `X` that stands for zero in all the user's columns, where the
             intercept is as the user reads it; `None` for a row of zeros.
         time: (n,) by the local clock, as in `Dataset`. Only transforms get it, and no method.
@@ -54,6 +55,7 @@ class Tasks:
     weights: Floats | None = None
     base_score: Floats | None = None
     categorical: tuple[slice, ...] = ()
+    views: tuple[Ints, ...] = ()
     origin: Floats | None = None
     time: Floats | None = None
     has_offset: bool = False
@@ -106,6 +108,11 @@ class Tasks:
     def matrix(self, t: int) -> Matrix:
         """Task t's rows, (nₜ, dₜ)."""
         return self.blocks[0][self.rows(t)] if self.shared else self.blocks[t]
+
+    def view_columns(self) -> list[Ints]:
+        """`views`, and the columns that are in none of them as one more."""
+        rest = np.setdiff1d(np.arange(self.X.shape[1]), np.concatenate([[], *self.views]))
+        return [columns for columns in (*self.views, rest) if len(columns)]
 
     def class_shares(self) -> Floats:
         """(n, n_classes) one-hot or self-trained labels; zeros in an unlabelled row."""

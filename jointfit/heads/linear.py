@@ -100,6 +100,14 @@ class LinearHead(ColumnHead):
             intercepts, column_task, column_class, tasks.n_outputs, W, W @ mean, intercepts @ mean
         )
 
+    @classmethod
+    def of_every_output(cls, W: Floats, b: Floats, W_common: Floats, b_common: Floats) -> Self:
+        """For classes, from (tasks, features, outputs) weights and (tasks, outputs) intercepts."""
+        T, d, K = W.shape
+        column_class = np.tile(np.arange(K), T) if K > 1 else np.ones(T, np.int64)
+        columns, column_task = W.transpose(1, 0, 2).reshape(d, T * K), np.repeat(np.arange(T), K)
+        return cls(b.ravel(), column_task, column_class, K, columns, W_common, b_common)
+
     @cached_property
     def _by_column(self) -> Floats:
         # SciPy copies a strided operand, which for wide data would cost more than the product.

@@ -11,16 +11,19 @@ from jointfit.methods.bayes import Bayes
 from jointfit.methods.boost import Boost
 from jointfit.methods.clustered import Clustered
 from jointfit.methods.composite import AUTO, COMPOSITES
+from jointfit.methods.csl_mtmv import CSLMTMV
 from jointfit.methods.dirty import Dirty
 from jointfit.methods.gmtl import GMTL
 from jointfit.methods.graph import Graph
 from jointfit.methods.history import LastPeriodMethod, Seasonal
 from jointfit.methods.independent import Independent
+from jointfit.methods.item2 import IteM2
 from jointfit.methods.mtda import MTDA
 from jointfit.methods.mtfl import MTFL
 from jointfit.methods.mtnmf import MTNMF
 from jointfit.methods.nmf import NMF
 from jointfit.methods.pooled import Pooled
+from jointfit.methods.regmvmt import RegMVMTMethod
 from jointfit.methods.rmtfl import RMTFL
 from jointfit.methods.rmtl import RMTL
 from jointfit.methods.temporal import Temporal
@@ -44,6 +47,9 @@ METHODS: dict[str, Method[Any]] = {
         Graph(),
         Temporal(),
         Clustered(),
+        RegMVMTMethod(),
+        IteM2(),
+        CSLMTMV(),
         MTDA(),
         TSVM(),
         NMF(),
