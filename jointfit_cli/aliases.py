@@ -44,6 +44,30 @@ def list_aliases(name: Name, as_json: AsJson = False) -> None:
         note(f"{name} has no aliases.")
 
 
+@app.command("history")
+def alias_history(name: Name, alias: Alias, as_json: AsJson = False) -> None:
+    """List an alias's moves, newest first."""
+    with connect() as client:
+        moves = client.alias_history(name, alias)
+    if as_json:
+        show_json(moves)
+    elif moves:
+        table(
+            ["time", "action", "from", "to", "key"],
+            [(m.moved_at, m.action, m.previous_version, m.version, m.key_name) for m in moves],
+        )
+    else:
+        note(f"No move of {name}@{alias} is on record.")
+
+
+@app.command("undo")
+def undo_alias(name: Name, alias: Alias, as_json: AsJson = False) -> None:
+    """Take back an alias's last move. Run it again to go further back."""
+    with connect() as client:
+        moved = client.undo_alias(name, alias)
+    confirm(as_json, moved, f"{moved.name}@{moved.alias} is now {moved.name}@{moved.version}.")
+
+
 @app.command("delete")
 def delete_alias(name: Name, alias: Alias, as_json: AsJson = False) -> None:
     """Delete an alias; its model stays."""

@@ -116,19 +116,5 @@ def aliases_of(session: Session, rows: Sequence[ModelRow]) -> defaultdict[str, l
     return found
 
 
-def set_alias(session: Session, name: str, alias: str, version: int) -> ModelRow:
-    lock_name(session, name)
-    row = resolve(session, f"{name}@{version}")
-    session.merge(AliasRow(name=name, alias=alias, model_id=row.id))
-    return row
-
-
-def remove_alias(session: Session, name: str, alias: str) -> None:
-    lock_name(session, name)
-    if (row := session.get(AliasRow, (name, alias))) is None:
-        raise not_found("alias", f"{name}@{alias}")
-    session.delete(row)
-
-
 def lock_name(session: Session, name: str) -> None:
     lock(session, f"model {name}")

@@ -5,7 +5,17 @@ from jointfit_app.datasets import store as datasets
 from jointfit_app.encoders import tables as encoders
 from jointfit_app.http import idempotency
 from jointfit_app.jobs import tables as jobs
+from jointfit_app.models import alias_history
 from jointfit_app.models import tables as models
 from jointfit_app.storage import blobs
 
-__all__ = ["blobs", "datasets", "encoders", "idempotency", "jobs", "keys", "models"]
+__all__ = [
+    "alias_history",
+    "blobs",
+    "datasets",
+    "encoders",
+    "idempotency",
+    "jobs",
+    "keys",
+    "models",
+]

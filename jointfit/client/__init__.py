@@ -3,6 +3,7 @@
 from jointfit.client.calls import Client
 from jointfit.client.errors import JobError, ServiceError, UnreachableError
 from jointfit.client.replies import (
+    AliasMove,
     DatasetEntry,
     Job,
     ModelEntry,
@@ -13,6 +14,7 @@ from jointfit.client.replies import (
 )
 
 __all__ = [
+    "AliasMove",
     "Client",
     "DatasetEntry",
     "Job",

@@ -14,6 +14,7 @@ from jointfit.client.errors import JobError
 from jointfit.client.payloads import PathLike, files_body, json_body, rows_body, task_name
 from jointfit.client.progress import Watch, watcher
 from jointfit.client.replies import (
+    AliasMove,
     DatasetEntry,
     Job,
     ModelEntry,
@@ -354,6 +355,16 @@ class Client:
         return [
             RemoteAlias(**item) for item in self._http.pages(route("models", name, "aliases"), 200)
         ]
+
+    def alias_history(self, name: str, alias: str) -> list[AliasMove]:
+        """Each move of the alias, newest first."""
+        path = route("models", name, "aliases", alias, "history")
+        return [AliasMove(**item) for item in self._http.pages(path, 200)]
+
+    def undo_alias(self, name: str, alias: str) -> RemoteAlias:
+        """Take back the alias's last move. Each call goes one further back."""
+        path = route("models", name, "aliases", alias, "undo")
+        return RemoteAlias(**self._http.create(path, None))
 
     def delete_alias(self, name: str, alias: str) -> None:
         self._http.send("DELETE", route("models", name, "aliases", alias))

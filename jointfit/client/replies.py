@@ -95,6 +95,18 @@ class RemoteAlias(Reply):
     model_id: str
 
 
+class AliasMove(Reply):
+    """`version` is None once the alias was deleted, and `previous_version` before it was made."""
+
+    action: Literal["set", "delete", "undo"]
+    version: int | None
+    model_id: str | None
+    previous_version: int | None
+    moved_at: datetime
+    key_name: str | None
+    undone: bool
+
+
 class _RowReply(Reply):
     """One entry for each row sent, in the order sent."""
 

@@ -11,6 +11,7 @@ def upgrade() -> None:
     _limit_keys()
     _record_parents()
     _store_patches()
+    _record_alias_moves()
 
 
 def _limit_keys() -> None:
@@ -45,3 +46,21 @@ def _store_patches() -> None:
         sa.ForeignKeyConstraint(["base_id"], ["blobs.id"], name="fk_blob_patches_base_id"),
     )
     op.create_index("ix_blob_patches_base_id", "blob_patches", ["base_id"])
+
+
+def _record_alias_moves() -> None:
+    op.create_table(
+        "alias_moves",
+        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("name", sa.Text, nullable=False),
+        sa.Column("alias", sa.Text, nullable=False),
+        sa.Column("action", sa.Text, nullable=False),
+        sa.Column("version", sa.Integer),
+        sa.Column("model_id", sa.Text),
+        sa.Column("previous_version", sa.Integer),
+        sa.Column("moved_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("key_name", sa.Text),
+        sa.Column("undone", sa.Boolean, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_alias_moves"),
+    )
+    op.create_index("ix_alias_moves_name_alias", "alias_moves", ["name", "alias"])

@@ -187,6 +187,8 @@ def test_versions_aliases_and_deletion(jointfit, model, tmp_path):
         f"{model}@2",
         "production",
     ]
+    assert f"is now {model}@1" in jointfit("alias", "undo", model, "production").ok().out
+    assert " undo " in jointfit("alias", "history", model, "production").ok().out.splitlines()[1]
     jointfit("alias", "delete", model, "production").ok()
 
     assert jointfit("delete", model).code == 2

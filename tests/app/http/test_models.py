@@ -12,6 +12,7 @@ from tests.support.api import (
     QUICK,
     ROW,
     fitted,
+    make_key,
     own_api,
     problem,
     store_model,
@@ -70,6 +71,45 @@ def test_an_alias_moves_and_protects_its_version(service, name):
     problem(service.http.delete(alias), 404)
     assert "no alias" in problem(service.http.get(f"/v1/models/{name}@production"), 404)
     service.call("DELETE", f"/v1/models/{first}")
+
+
+def test_an_alias_keeps_its_history_and_goes_back_one_move_at_a_time(api):
+    ids = [store_model(api.db, "m").id for _ in range(3)]
+    alias = "/v1/models/m/aliases/live"
+    problem(api.http.get(f"{alias}/history"), 404)
+    problem(api.http.post(f"{alias}/undo"), 404)
+    api.call("PUT", alias, json={"version": 1})
+    api.http.headers.update(make_key(api.db))
+    until_noticed()
+    for version in (2, 2, 3):
+        api.call("PUT", alias, json={"version": version})
+    api.call("DELETE", alias)
+
+    assert api.call("POST", f"{alias}/undo")["version"] == 3
+    for _ in range(2):  # A client repeats a request whose reply it lost.
+        assert api.call("POST", f"{alias}/undo", headers={"Idempotency-Key": "k"})["version"] == 2
+    assert api.call("POST", f"{alias}/undo")["model_id"] == ids[0]
+    answer = api.call("POST", "/v1/models/m@live/tasks/a/predict", json={"X": [ROW]})
+    assert answer["model_id"] == ids[0]
+    problem(api.http.post(f"{alias}/undo"), 409, "nothing_to_undo")
+
+    first = api.call("GET", f"{alias}/history", params={"limit": 4})
+    rest = api.call("GET", f"{alias}/history", params={"after": first["next"]})
+    moves = (first["items"] + rest["items"])[::-1]
+    assert [(m["action"], m["previous_version"], m["version"], m["undone"]) for m in moves] == [
+        ("set", None, 1, False),
+        ("set", 1, 2, True),
+        ("set", 2, 3, True),
+        ("delete", 3, None, True),
+        ("undo", None, 3, False),
+        ("undo", 3, 2, False),
+        ("undo", 2, 1, False),
+    ]
+    assert [move["key_name"] for move in moves] == [None] + ["test"] * 6
+
+    api.call("PUT", alias, json={"version": 3})
+    api.call("DELETE", "/v1/models/m@1")
+    problem(api.http.post(f"{alias}/undo"), 409, "version_deleted")
 
 
 def test_moving_an_alias_under_load_fails_no_request(store):
