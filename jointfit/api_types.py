@@ -10,7 +10,14 @@ from jointfit.types import FeatureSpace, Label, Preprocess, Problem
 from jointfit.validation import Checked
 
 Metric: TypeAlias = Literal[
-    "rmse", "mae", "log_loss", "accuracy", "balanced_accuracy", "roc_auc", "average_precision"
+    "rmse",
+    "mae",
+    "pinball",
+    "log_loss",
+    "accuracy",
+    "balanced_accuracy",
+    "roc_auc",
+    "average_precision",
 ]
 Pooling: TypeAlias = Literal["mean", "max", "cls", "lasttoken"]
 Verdict: TypeAlias = Literal["better", "worse", "unclear"]
@@ -26,7 +33,7 @@ class TrainSpec(Checked):
     params: dict[str, Any] = Field({}, description="Each a value, or a list of values to search.")
     preprocess: Preprocess = Field("auto", description="`none` takes the numbers as given.")
     metric: Metric | None = Field(
-        None, description="What the search optimises: by default `rmse` or `log_loss`."
+        None, description="What the search optimises: by default `rmse`, `log_loss` or `pinball`."
     )
     positive_class: Label | None = Field(
         None, description="For two classes; by default the later in sorted order."
@@ -83,6 +90,7 @@ class ModelInfo(BaseModel):
     threshold: float | None = None
     calibrated: bool | None = Field(None, description="On held-out predictions.")
     floor: float | None = Field(None, description="No prediction lies below it.")
+    quantile: float | None = Field(None, description="What it predicts, if not the mean.")
     shared_dim: int | None = None
     index_base: int | None = None
     text_encoders: list[str] = Field([], description="The names of those that it uses.")
@@ -220,7 +228,7 @@ class Coverage(BaseModel):
 
 
 class HeldOutSample(BaseModel):
-    """Some held-out predictions of amounts, beside the labels. Each list has an entry a row."""
+    """Some held-out predictions of numeric labels, and the labels. Each list has one a row."""
 
     task: list[str]
     actual: list[float]

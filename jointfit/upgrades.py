@@ -45,7 +45,6 @@ def _model_1_to_2(manifest: Manifest, arrays: Arrays) -> None:
         stages={"matcher": both | {"kind": "matcher", "settings": matching}},
         encoders=[both | {"settings": encoding}],
         members=[member],
-        floor=None,
     )
 
 

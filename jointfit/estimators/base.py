@@ -32,6 +32,7 @@ from jointfit.schema.schema import Schema
 from jointfit.selection.search import tune
 from jointfit.selection.training_data import TrainingData
 from jointfit.solvers.task_threads import fit_threads
+from jointfit.targets.kinds import target_of
 from jointfit.training.members import fit_member
 from jointfit.transforms.base import EncodedRows, TransformContext
 from jointfit.types import Array, Floats, Ints, Matrix
@@ -178,7 +179,9 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
             fit=member.fit.diagnostics,
         )
         return Model(
-            info, self._schema(widths[: len(member.encoder.spaces)], shared), Blend((member,))
+            info,
+            self._schema(widths[: len(member.encoder.spaces)], shared),
+            Blend((member,), target_of(info)),
         )
 
     def _schema(self, widths: list[int], shared: bool) -> Schema:

@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar, get_args
+from typing import Any, ClassVar, Generic, Self, TypeVar, get_args
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import Tasks
@@ -36,6 +36,24 @@ class BaseParams(Checked):
     def _within_range(cls, value: Any) -> Any:
         check_range(value)
         return value
+
+
+class QuantileParams(BaseParams):
+    """For whatever has a `loss` that may be `quantile`."""
+
+    quantile: float | None = Field(
+        None,
+        gt=0,
+        lt=1,
+        description="With `loss: quantile`, the quantile to predict: by default 0.5, the median.",
+        exclude_if=lambda value: value is None,
+    )
+
+    @model_validator(mode="after")
+    def _needs_its_loss(self) -> Self:
+        if self.quantile is not None and getattr(self, "loss", None) != "quantile":
+            raise ValueError("`quantile` is only for `loss: quantile`")
+        return self
 
 
 class Params(BaseParams):

@@ -14,7 +14,14 @@ from jointfit.data.tasks import Tasks
 from jointfit.heads.linear import ColumnHead, LinearHead, append_columns
 from jointfit.heads.sparse_linear import SparseLinearHead, is_worth_sparse
 from jointfit.methods.auto import DataTraits, Entry, Role
-from jointfit.methods.base import Fit, FitContext, Method, NonlinearFeatures, SelfTraining
+from jointfit.methods.base import (
+    Fit,
+    FitContext,
+    Method,
+    NonlinearFeatures,
+    QuantileParams,
+    SelfTraining,
+)
 from jointfit.methods.support.ridge import convergence_warnings, tolerance
 from jointfit.solvers.hierarchical.effects import (
     LINEAR,
@@ -40,7 +47,7 @@ _MOST_NONLINEAR_ROWS = 200_000
 _HEAVY_TEXT = 4.0
 
 
-class BayesParams(SelfTraining, NonlinearFeatures):
+class BayesParams(SelfTraining, NonlinearFeatures, QuantileParams):
     loss: LossName | None = Field(
         None,
         description=f"By default `logistic` for classes on up to {MAX_FULL_FEATURES} features, and "
@@ -105,7 +112,7 @@ class Bayes(Method[BayesParams]):
         n_weights = tasks.n_outputs * len(tasks)
         sparse = is_worth_sparse(n_weights * tasks.X.shape[1], n_weights * len(roles.own))
         for name, alike in groupby(candidates, lambda params: params.loss):
-            loss = loss_named(name, tasks.n_classes)
+            loss = loss_named(name, tasks.n_classes, dict(candidates[0]))
             data = DataFit.of(loss, tasks)
             centre = data.constant()
             rows = sampled = ArrangedRows(tasks, roles, data.shifted(centre))

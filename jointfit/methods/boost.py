@@ -16,7 +16,7 @@ from jointfit.features.encoder import Encoding
 from jointfit.heads.base import Head
 from jointfit.heads.trees import TASK, BoostedHead, Factor, level_codes
 from jointfit.methods.auto import DataTraits, Entry, Role
-from jointfit.methods.base import Fit, FitContext, Method, Params
+from jointfit.methods.base import Fit, FitContext, Method, Params, QuantileParams
 from jointfit.solvers.trees.boosting import Boosting, Effects
 from jointfit.solvers.trees.effects import level_means, prior_rows
 from jointfit.solvers.trees.forest import MAX_LEAVES, Forest
@@ -43,7 +43,7 @@ _USUAL_SMOOTHING, _LEAST_SMOOTHING = 10.0, 1.0
 _PLAIN_TREES: dict[str, Any] = {"levels": "categories", "effects": False, "n_leaves": [4, 24]}
 
 
-class BoostParams(Params):
+class BoostParams(Params, QuantileParams):
     loss: LossName | None = Field(
         None, description="By default `squared` for regression and `logistic` for classes."
     )
@@ -192,7 +192,7 @@ class _Growth(Head):
 
     def __init__(self, tasks: Tasks, params: BoostParams, seed: int) -> None:
         self.tasks, self.params = tasks, params
-        self.loss = loss = loss_named(params.loss, tasks.n_classes)
+        self.loss = loss = loss_named(params.loss, tasks.n_classes, dict(params)).for_tasks(tasks)
         X, targets = tasks.X, loss.targets(tasks)
         by_column = {span.start: level_codes(X, span.start) for span in tasks.categorical}
         many = {j: own for j, own in by_column.items() if len(np.unique(own)) > _FEW_LEVELS}
@@ -329,6 +329,7 @@ def _labels(tasks: Tasks, loss: Loss) -> tuple[Floats, Floats]:
 def _on_top(head: BoostedHead, tasks: Tasks, loss: Loss) -> Effects:
     """Effects for `tasks`, to add to what the head says of a task that it has never seen."""
     start = tasks.with_base_score(head.score_rows(tasks.X, UNSEEN))
+    loss = loss.for_tasks(tasks)
     return Effects(loss, loss.targets(tasks), tasks.weights, start, [(tasks.row_task, len(tasks))])
 
 

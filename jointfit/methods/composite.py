@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from jointfit.methods.base import BaseParams
+from jointfit.methods.base import BaseParams, QuantileParams
 from jointfit.targets.losses import LossName
 from jointfit.validation import LARGEST_PARAMETER, Checked
 
@@ -12,7 +12,7 @@ AUTO, BLEND = "auto", "blend"
 _MOST_MEMBERS = 20
 
 
-class AutoParams(BaseParams):
+class AutoParams(QuantileParams):
     """Cross-validates the methods that suit the data, and blends the best."""
 
     listlike = ("methods",)

@@ -16,35 +16,12 @@ from jointfit.methods.composite import BLEND
 from jointfit.model.member import Member
 from jointfit.schema.aligned import AlignedRows, in_order
 from jointfit.targets.calibration import Calibration
-from jointfit.targets.losses import Loss
+from jointfit.targets.target import MemberScores, Target
 from jointfit.transforms.base import EncodedRows, Transform, Transformed
 from jointfit.types import Floats, Ints
 
 #: Rows are scored in blocks, so that no dense array on the way has many more cells than this.
 _BLOCK_CELLS = 1 << 21
-#: A member that rules a class out must not veto the members that do not.
-_LEAST_PROBABILITY = 1e-4
-
-
-def margin(scores: Floats, loss: Loss, calibration: Calibration | None) -> Floats:
-    """A member's scores on the scale on which members are averaged, (n, outputs).
-
-    That is the expected label for amounts, and calibrated log-odds or log-probabilities otherwise.
-    """
-    if calibration is None:
-        return loss.mean(scores)
-    if scores.shape[1] == 1:
-        return calibration.scale * scores + calibration.bias
-    probabilities = calibration.probabilities(scores)
-    least = np.where(np.isneginf(scores), _LEAST_PROBABILITY, 1e-300)
-    return np.log(np.maximum(probabilities, least))
-
-
-def output_of(margins: Floats, calibration: Calibration | None, floor: float | None) -> Floats:
-    """(n,) predictions, or with a calibration (n, classes) probabilities."""
-    if calibration is not None:
-        return calibration.probabilities(margins)
-    return margins[:, 0] if floor is None else np.maximum(margins[:, 0], floor)
 
 
 class WeightedMember(NamedTuple):
@@ -55,20 +32,24 @@ class WeightedMember(NamedTuple):
     inputs: EncodedRows
     scores: Floats
 
+    @property
+    def for_target(self) -> MemberScores:
+        return MemberScores(self.scores, self.weight, self.member.fit.loss, self.member.calibration)
+
 
 @dataclass(frozen=True, eq=False)
 class Blend:
     """Members whose weights sum to one. Those that prepare rows alike share the steps for it.
 
     Attributes:
-        calibration: of the mean margin, where several members weigh on classes.
-        floor: no prediction lies below it.
+        target: what they predict. It combines their scores.
+        calibration: of their mean, where there are several and the target needs one.
         task_labels: (T,) each task's number of labels. Unknown for a model of format 1.
     """
 
     members: tuple[Member, ...]
+    target: Target
     calibration: Calibration | None = None
-    floor: float | None = None
     task_labels: Ints | None = None
 
     @cached_property
@@ -119,7 +100,7 @@ class Blend:
             converged = all(m.fit.diagnostics.converged is not False for m in self.members)
             fit = Diagnostics(converged=converged)
             fields = {"method": BLEND, "params": {"members": members}, "fit": fit}
-        return fields | {"floor": self.floor}
+        return fields
 
     def output(self, groups: Sequence[AlignedRows], warnings: list[str]) -> Floats:
         """(n,) predictions or (n, classes) probabilities, in the order that the rows came."""
@@ -148,16 +129,8 @@ class Blend:
             yield WeightedMember(member, weight, inputs, scores)
 
     def _output(self, rows: AlignedRows, warnings: list[str]) -> Floats:
-        total: Floats | None = None
-        for member, weight, _, scores in self.scored(rows, warnings):
-            if member.calibration is not None and self.calibration is None:
-                return member.calibration.probabilities(scores)
-            share = margin(scores, member.fit.loss, member.calibration)
-            if len(self.members) > 1:
-                share = weight * share
-            total = share if total is None else total + share
-        assert total is not None
-        return output_of(total, self.calibration, self.floor)
+        members = [scored.for_target for scored in self.scored(rows, warnings)]
+        return self.target.combine(members, self.calibration)
 
     def _weights(self, task: int | Ints) -> Sequence[tuple[Member, float | Floats]]:
         """The members of some weight, with that weight. A task without labels has others."""

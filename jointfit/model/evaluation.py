@@ -14,7 +14,8 @@ from jointfit.model.predictor import Predictor
 from jointfit.report.comparison import compare
 from jointfit.report.summary import against_model
 from jointfit.schema.conform import as_only_task
-from jointfit.targets.metrics import Decision, Scorer, metrics_for
+from jointfit.targets.kinds import target_of
+from jointfit.targets.metrics import Scorer
 from jointfit.types import Bools, Floats
 from jointfit.wording import distinct, listed
 
@@ -31,19 +32,21 @@ def evaluate(
     """`metric` is the one to compare by, if it suits both models."""
     warnings = for_a_model(dataset.warnings)
     data = model.intake.answerable(model.schema.adopt(dataset), unknown_task, warnings, "The model")
-    own = model.schema.conform(data)
-    if not (known := ~np.isnan(own.labels.y)).any():
+    conformed = model.schema.conform(data)
+    if not (known := ~np.isnan(conformed.labels.y)).any():
         raise InputError("No row of this data set is labelled, so there is nothing to score.")
-    groups = model.intake.dataset(own, unknown_task, warnings)
+    groups = model.intake.dataset(conformed, unknown_task, warnings)
     output = model.output(groups, warnings)
-    scores = scorer_for(model.info, own, known).scores(list(own.task_names), output[known])
+    scores = scorer_for(model.info, conformed, known).summary(
+        list(conformed.task_names), output[known]
+    )
     if versus is not None:
         _check_comparable(model.info, versus.info)
         theirs = as_only_task(data, versus.schema.tasks)
         both = versus.intake.answerable(theirs, unknown_task, warnings, "`versus`")
         rows = np.isin(theirs.task_names, both.task_names)[theirs.row_task]
         outputs = output[rows], versus.output(versus.intake.dataset(both, unknown_task, []), [])
-        scores.versus = _gain((model.info, versus.info), outputs, own.take(rows), metric)
+        scores.versus = _gain((model.info, versus.info), outputs, conformed.take(rows), metric)
     scores.drift = model.profile.drift(groups, model.info.tasks) if model.profile else None
     scores.warnings = distinct(warnings)
     return scores
@@ -51,16 +54,16 @@ def evaluate(
 
 def scorer_for(info: ModelInfo, dataset: Dataset, rows: Bools) -> Scorer:
     """For these labelled rows. Those of one group, or of one period, share a jackknife block."""
-    y, classes = dataset.targets(info.problem, info.classes)[0][rows], info.classes or []
+    y = dataset.targets(info.problem, info.classes)[0][rows]
     block = np.arange(len(y)) % _BLOCKS
     for ties in dataset.time, dataset.group:
         distinct, codes = np.unique(() if ties is None else ties[rows], return_inverse=True)
         if (n := len(distinct)) >= _FEWEST_BLOCKS:
             block = codes * min(n, _BLOCKS) // n
-    decision = Decision.of(classes, info.positive_class, info.threshold)
     weights = None if dataset.weight is None else dataset.weight[rows]
-    layout = len(dataset.task_names), len(classes), decision, block
-    return Scorer(y, dataset.row_task[rows], *layout, weights=weights)
+    return Scorer(
+        target_of(info), y, dataset.row_task[rows], len(dataset.task_names), block, None, weights
+    )
 
 
 def _check_comparable(ours: ModelInfo, theirs: ModelInfo) -> None:
@@ -69,8 +72,8 @@ def _check_comparable(ours: ModelInfo, theirs: ModelInfo) -> None:
             f"`versus` is a model of {theirs.problem} and this one of {ours.problem}, so they "
             "cannot be compared."
         )
-    own, other = ours.classes or [], theirs.classes or []
-    if own and all(find_label(label, other) is None for label in own):
+    classes, other = ours.classes or [], theirs.classes or []
+    if classes and all(find_label(label, other) is None for label in classes):
         raise InputError(
             f"`versus` has {listed(other, 'class')}, and none of this model's, so they cannot be "
             "compared."
@@ -84,9 +87,11 @@ def _gain(
     if not (rows := ~np.isnan(dataset.labels.y)).any():
         raise InputError("No labelled row is of a task that both models have.")
     ours, theirs = (scorer_for(info, dataset, rows) for info in infos)
-    fitting = [m for m in metrics_for(ours.n_classes) if m in metrics_for(theirs.n_classes)]
+    if ours.target.loss.params:  # Both are judged by the quantile that this model is for.
+        theirs = ours
+    fitting = [m for m in ours.target.metrics if m in theirs.target.metrics]
     metric = metric if metric is not None and metric in fitting else fitting[0]
-    gain = ours.merit(metric, outputs[0][rows]) - theirs.merit(metric, outputs[1][rows])
+    gain = ours.score(metric, outputs[0][rows]) - theirs.score(metric, outputs[1][rows])
     comparison = compare(gain, ours, dataset.task_names)
     summary = against_model(comparison, metric, len(ours.y))
     return Versus(**dict(comparison), metric=metric, n=len(ours.y), summary=summary)

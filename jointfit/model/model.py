@@ -20,13 +20,13 @@ from jointfit.methods import names_where
 from jointfit.model import evaluation, storage
 from jointfit.model.blend import Blend
 from jointfit.model.coefficients import coefficients_of
-from jointfit.model.conformal import Conformal
 from jointfit.model.explanation import Explanation
 from jointfit.model.intake import UnknownTask
 from jointfit.model.predictor import Answer, Predictor
 from jointfit.model.profile import Profile
 from jointfit.schema.row_keys import row_keys
 from jointfit.schema.schema import Schema
+from jointfit.targets.conformal import Conformal
 from jointfit.types import Array, Floats
 from jointfit.wording import listed
 

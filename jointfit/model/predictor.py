@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,14 +13,13 @@ from jointfit.display.result_frames import RowKeys
 from jointfit.errors import InputError
 from jointfit.heads.base import by_task
 from jointfit.model.blend import Blend
-from jointfit.model.conformal import Conformal, check_level, no_intervals
 from jointfit.model.explanation import Explainer, Explanation
 from jointfit.model.intake import Batch, Intake, in_place
 from jointfit.model.profile import Profile
-from jointfit.model.residual_scale import PredictedRows
 from jointfit.schema.aligned import AlignedRows, in_order
 from jointfit.schema.schema import Schema
-from jointfit.targets.metrics import Decision
+from jointfit.targets.conformal import Conformal, check_level, no_intervals
+from jointfit.targets.residual_scale import PredictedRows
 from jointfit.types import Array, Floats, Label
 from jointfit.wording import distinct
 
@@ -33,8 +31,8 @@ class Answer:
     Attributes:
         probabilities: rows × the model's classes.
         tasks: set where rows name their own.
-        lower, upper, sets: for an `interval`, the bounds of amounts or the classes that each row
-            could be.
+        lower, upper, sets: for an `interval`, the bounds of numeric labels or the classes that
+            each row could be.
         kept: the cells of each of `keep_columns`.
     """
 
@@ -68,8 +66,6 @@ class Predictor:
         self.info, self.schema, self.blend = info, schema, blend
         self.profile, self.conformal = profile, conformal
         self.intake = Intake(schema, blend)
-        self._classes = info.classes or []
-        self._decision = Decision.of(self._classes, info.positive_class, info.threshold)
 
     @np.errstate(all="ignore")
     def output(self, groups: Sequence[AlignedRows], warnings: list[str]) -> Floats:
@@ -81,20 +77,11 @@ class Predictor:
     def answer(self, batch: Batch, interval: float | None = None) -> Answer:
         groups, warnings, tasks, kept, place = batch
         whole = self.output(groups, warnings)
-        output, warnings = in_place(whole, place), warnings and distinct(warnings)
-        if self._classes:
-            labels = [self._classes[k] for k in self._decision.classes(output).tolist()]
-            answer = Answer(labels, output, warnings, tasks, kept=kept, classes=self._classes)
-        else:
-            answer = Answer(output.tolist(), None, warnings, tasks, kept=kept)
+        region = None
         if interval is not None:
-            found = in_place(self._at_level(groups, whole, interval), place)
-            if self._classes:
-                found[np.arange(len(found)), self._decision.classes(output)] = True
-                answer.sets = [list(compress(self._classes, row)) for row in found.tolist()]
-            else:
-                answer.lower, answer.upper = _finite(found).T.tolist()
-        return answer
+            region = _finite(in_place(self._at_level(groups, whole, interval), place))
+        fields = self.blend.target.answer(in_place(whole, place), region)
+        return Answer(warnings=warnings and distinct(warnings), tasks=tasks, kept=kept, **fields)
 
     def explanation(self, batch: Batch) -> Explanation:
         explainer = self.explainer(batch.groups)
@@ -105,8 +92,7 @@ class Predictor:
         return Explanation(*parts, answer.predictions, answer.warnings, batch.tasks, batch.kept)
 
     def explainer(self, groups: Sequence[AlignedRows]) -> Explainer:
-        classes = len(self._classes), self._decision.positive
-        return Explainer(self.schema, self.blend, groups, *classes)
+        return Explainer(self.schema, self.blend, groups)
 
     def features(self, groups: Sequence[AlignedRows]) -> Floats:
         """The rows in the shared space of the heaviest member that has one."""

@@ -13,11 +13,12 @@ from jointfit.heads import embedding_space  # noqa: F401  No method imports this
 from jointfit.methods import METHODS, recipe  # noqa: F401  It defines a kind of stage.
 from jointfit.methods.base import Fit
 from jointfit.model.blend import Blend
-from jointfit.model.conformal import Conformal
 from jointfit.model.member import Member
 from jointfit.model.profile import Profile
 from jointfit.schema.schema import Schema
 from jointfit.stage import Stage
+from jointfit.targets.conformal import Conformal
+from jointfit.targets.kinds import target_of
 from jointfit.targets.losses import loss_named, loss_names
 from jointfit.types import Array
 from jointfit.upgrades import upgrade_model
@@ -85,7 +86,6 @@ def contents(model: Stored) -> tuple[dict[str, Any], dict[str, Array]]:
             for k, transform in enumerate(blend.transforms)
         ],
         "members": members,
-        "floor": blend.floor,
     }
     if blend.task_labels is not None:
         arrays["task_labels"] = blend.task_labels
@@ -140,7 +140,7 @@ def _restored(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> Store
             parts.get("space"),
             Diagnostics(**described["fit"]),
             arrays_of(described["state"]),
-            loss=loss_named(loss, len(info.classes or ())),
+            loss=loss_named(loss, len(info.classes or ()), described["params"]),
         )
         steps = (
             encoders[described["encoder"]],
@@ -153,7 +153,7 @@ def _restored(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> Store
     transforms = [stage(described) for described in manifest["transforms"]]
     stages = {role: stage(described) for role, described in manifest["stages"].items()}
     members = tuple(map(member, manifest["members"]))
-    blend = Blend(members, stages.get("calibration"), manifest["floor"], arrays.get("task_labels"))
+    blend = Blend(members, target_of(info), stages.get("calibration"), arrays.get("task_labels"))
     report = arrays["report"].tobytes() if "report" in arrays else None
     return Stored(
         info, stages["matcher"], blend, report, stages.get("profile"), stages.get("conformal")

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from jointfit.api_types import Metric, Report, UpdateReport, Validation
-from jointfit.targets.metrics import LOSSES, metrics_for
+from jointfit.targets.metrics import LOSSES
+from jointfit.targets.target import Target
 from jointfit.wording import figure, listed
 
 _EARLIER = " The rest of this report is from the last full training. "
@@ -12,12 +13,12 @@ _ON_NEW_ROWS = "The version before this one predicted the new rows, which it had
 _MUCH_WORSE = 1.5
 
 
-def after_update(earlier: Report | None, change: UpdateReport, n_classes: int) -> Report | None:
+def after_update(earlier: Report | None, change: UpdateReport, target: Target) -> Report | None:
     """The previous version's report, led by the update's.
 
     Where no training made a report, its scores are those of the new rows, if there are any.
     """
-    metric = earlier.metric if earlier else metrics_for(n_classes)[0]
+    metric = earlier.metric if earlier else target.metrics[0]
     searched = earlier if earlier and earlier.validation.description != _ON_NEW_ROWS else None
     summary = " ".join(_sentences(change, metric, searched))
     change = change.model_copy(update={"summary": summary})

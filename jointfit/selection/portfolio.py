@@ -21,6 +21,7 @@ from jointfit.selection.out_of_fold import Choice, OutOfFoldPredictions, Pick
 from jointfit.selection.plan import CandidateId, CandidatePath, Failure
 from jointfit.selection.text_forms import TextForms, text_kind
 from jointfit.selection.training_data import TrainingData
+from jointfit.targets.target import Target
 
 #: The rank of a method that the user lists for `auto`, where it proposes nothing itself.
 _REQUESTED_RANK = 3
@@ -40,6 +41,7 @@ class Portfolio:
     has_negative: bool
     memory_limit: int | None
     text: TextForms
+    target: Target
     failures: list[Failure] = field(default_factory=list, init=False)
 
     def families(self) -> list[CandidatePath]:
@@ -85,16 +87,15 @@ class Portfolio:
         if len(kept) > 1:
             blend = stacking.weighted(held_out, list(kept), list(kept.values()))
             # The weights minimise a smooth loss, which need not be the job's metric.
-            if forecasts or not held_out.merit(blend).overall < held_out.merit(choice).overall:
+            if forecasts or not held_out.score(blend).overall < held_out.score(choice).overall:
                 choice = blend
         picks, named = list(choice.picks), held_out.numbers(lambda f: "named_encoder" in f.roles)
         if named and not any(pick.place[0] in named for pick in picks):
-            picks.append(Pick(place := held_out.best(named), 0.0, held_out.calibration(place)))
+            picks.append(held_out.pick(held_out.best(named), 0.0))
         linear = held_out.numbers(lambda family: "linear" in family.roles)
         picks = sorted(picks, key=lambda pick: (pick.place[0] not in linear, -pick.weight))
         if linear and picks[0].place[0] not in linear:
-            place = held_out.preferred(linear)
-            picks.insert(0, Pick(place, 0.0, held_out.calibration(place)))
+            picks.insert(0, held_out.pick(held_out.preferred(linear), 0.0))
         return choice._replace(picks=picks)
 
     def default_choice(self, families: dict[int, CandidatePath]) -> Choice:
@@ -146,6 +147,8 @@ class Portfolio:
 
     def _given_loss(self) -> dict[str, Any]:
         """The loss that all candidates of `auto`, and the baselines, must have."""
+        if self.target.loss.params:
+            return self.target.loss.params
         if self.spec.method == AUTO and self.spec.params.get("loss"):
             return {"loss": self.spec.params["loss"]}
         if self._has_exposure:

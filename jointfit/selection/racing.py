@@ -32,11 +32,11 @@ def path_length(losses: Sequence[Floats]) -> int | None:
     `losses` holds each candidate's weighted loss in every held-out row.
     """
     best = 0
-    for k, own in enumerate(losses):
-        worse = own - losses[best]
-        if not len(own) or worse.sum() < -_NEGLIGIBLE * losses[best].sum():
+    for k, rows in enumerate(losses):
+        worse = rows - losses[best]
+        if not len(rows) or worse.sum() < -_NEGLIGIBLE * losses[best].sum():
             best = k
-        clearly = worse.sum() > np.sqrt(len(own)) * (worse.std() if len(own) else 0)
+        clearly = worse.sum() > np.sqrt(len(rows)) * (worse.std() if len(rows) else 0)
         if k - best >= (_PATIENCE if clearly else _MOST_PATIENCE):
             return k + 1
     return None
@@ -55,7 +55,7 @@ def survivors(
     bests = {number: half.best([number]) for number in numbers}
 
     def lag(place: CandidateId, leader: CandidateId) -> Estimate:
-        return half.merit_alone(leader) - half.merit_alone(place)
+        return half.score_alone(leader) - half.score_alone(place)
 
     def is_close(place: CandidateId, leader: CandidateId, errors: float) -> bool:
         gap = lag(place, leader)

@@ -5,7 +5,7 @@ Where candidates compete, or a path can be cut short, two of the folds are run f
 
 import io
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -22,7 +22,9 @@ from jointfit.selection.folds import Folds, SplitSpec, make_folds
 from jointfit.selection.out_of_fold import OutOfFoldPredictions
 from jointfit.selection.plan import CandidateId, CandidatePath, Failure, Plan, Trial
 from jointfit.selection.training_data import Split, TrainingData
-from jointfit.targets.metrics import Decision, Scorer, metrics_for
+from jointfit.targets.kinds import make_target
+from jointfit.targets.metrics import Scorer
+from jointfit.targets.target import MemberScores, Target
 from jointfit.types import Array, Bools, Floats, Progress, no_progress, within
 
 #: Fewer held-out rows than this cannot rank candidates or calibrate one.
@@ -46,8 +48,7 @@ class Search:
     folds: Folds
     seed: int
     metric: Metric
-    decision: Decision = field(default_factory=Decision)
-    floor: float | None = None
+    target: Target
     compete: bool = False
 
     def plan(self, families: list[CandidatePath], report: bool = False) -> Plan:
@@ -188,8 +189,8 @@ class Search:
         tasks, scored = self.data.tasks, self.folds.scored
         y, row_task, part = tasks.y[scored], tasks.row_task[scored], self.folds.part[scored]
         weights = None if tasks.weights is None else tasks.weights[scored]
-        layout = len(tasks), tasks.n_classes, self.decision, self.folds.block, part, weights
-        return Scorer(y, row_task, *layout).keep(np.isin(part, folds))
+        scorer = Scorer(self.target, y, row_task, len(tasks), self.folds.block, part, weights)
+        return scorer.keep(np.isin(part, folds))
 
     def _in_order(self, by_fold: Sequence[Array], folds: Sequence[int]) -> Array:
         """The folds' rows as one array, in the order of the data set."""
@@ -215,9 +216,7 @@ class Search:
             if by_fold.keys() >= set(folds)
         }
         require_survivors(plan, {number for number, _ in whole}, lambda: failures_in(plan, results))
-        return OutOfFoldPredictions(
-            plan.families, whole, self._scorer(folds), self.metric, self.floor
-        )
+        return OutOfFoldPredictions(plan.families, whole, self._scorer(folds), self.metric)
 
 
 def failures_in(plan: Plan, results: Sequence[bytes]) -> list[Failure]:
@@ -266,7 +265,8 @@ def tune(method: Method[P], data: TrainingData, params: P) -> P:
     (family,) = families_of(method, [params], data)
     tasks, seed, k = data.tasks, data.context.seed, len(family.candidates) // 2
     if k and (folds := make_folds(tasks, SplitSpec(), seed)).scored.sum() >= MIN_HELD_OUT:
-        search = Search(data, folds, seed, metrics_for(tasks.n_classes)[0])
+        target = make_target(range(tasks.n_classes))
+        search = Search(data, folds, seed, target.metrics[0], target)
         held_out = run_to_end(
             search.plan([family]), search.run_trial, lambda *done: search.advance(*done[:2])
         )
@@ -275,11 +275,10 @@ def tune(method: Method[P], data: TrainingData, params: P) -> P:
 
 
 def _row_losses(family: CandidatePath, scorer: Scorer, scores: Array) -> Floats:
-    """Each row's weighted loss, before any calibration: squared error, or the family's own."""
-    loss = family.loss(0, scorer.n_classes)
-    own = loss.default_calibration()
-    output = loss.mean(scores)[:, 0] if own is None else own.probabilities(scores.astype(float))
-    return scorer.row_losses(output)
+    """Each row's weighted loss, before any calibration on held-out rows."""
+    loss = family.loss(0, len(scorer.target.classes))
+    member = MemberScores(scores.astype(float), 1.0, loss, loss.default_calibration())
+    return scorer.row_losses(scorer.target.combine([member], None))
 
 
 def _effort(family: CandidatePath) -> float:

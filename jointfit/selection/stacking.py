@@ -2,17 +2,17 @@
 
 The weights are nonnegative and sum to one. They minimise the held-out negative log-likelihood plus
 a pull towards equal weights, whose strength is fixed and so fades as the rows grow. The problem is
-solved on the likelihood's quadratic model, which for amounts is exact.
+solved on the likelihood's quadratic model, which for the squared error is exact.
 """
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.optimize import nnls
 
-from jointfit.selection.out_of_fold import Choice, OutOfFoldPredictions, Pick
+from jointfit.selection.out_of_fold import Choice, OutOfFoldPredictions
 from jointfit.selection.plan import CandidateId
-from jointfit.targets.losses import loss_named
 from jointfit.types import Floats
 
 #: The precision of the prior on each weight.
@@ -30,18 +30,12 @@ def weighted(
 ) -> Choice:
     """The blend with these weights, calibrated."""
     total = math.fsum(weights)
-    picks = [
-        Pick(place, weight / total, held_out.calibration(place))
-        for place, weight in zip(places, weights, strict=True)
-    ]
-    active, scorer = [pick for pick in picks if pick.weight], held_out.scorer
-    if len(active) == 1 or not scorer.n_classes:
+    picks = [held_out.pick(place, w / total) for place, w in zip(places, weights, strict=True)]
+    members, scorer = [held_out.member(pick) for pick in picks if pick.weight], held_out.scorer
+    if len(members) == 1:
         return Choice(picks)
-    margins = np.sum(
-        [weight * held_out.margin(place, own) for place, weight, own in active], axis=0
-    )
-    loss = loss_named(None, scorer.n_classes)
-    return Choice(picks, loss.calibration(margins, scorer.y, scorer.weights))
+    margins = scorer.target.mean_margin(members)
+    return Choice(picks, scorer.target.calibrate(margins, scorer.y, scorer.weights))
 
 
 def learned_weights(held_out: OutOfFoldPredictions, places: Sequence[CandidateId]) -> list[float]:
@@ -91,19 +85,19 @@ def _quadratic(
     held_out: OutOfFoldPredictions, places: Sequence[CandidateId]
 ) -> tuple[Floats, Floats]:
     """H and g such that ½aᵀHa − gᵀa is about the negative log-likelihood of the weights a."""
-    scorer = held_out.scorer
-    loss, targets = loss_named(None, scorer.n_classes), scorer.y[:, None]
-    if scorer.n_classes:
-        targets = 1.0 * (targets == np.arange(scorer.n_classes))[:, scorer.n_classes == 2 :]
+    scorer, target = held_out.scorer, held_out.scorer.target
+    labels = target.columns(scorer.y)
     rows = None if scorer.weights is None else scorer.weights / scorer.weights.mean()
-    margins = np.array([held_out.margin(place, held_out.calibration(place)) for place in places])
-    each = [np.average(loss.values(targets, own), weights=rows) for own in margins]
+    margins = np.array([target.margin(held_out.member(held_out.pick(place))) for place in places])
+    loss = target.loss.scaled_to(labels - np.median(margins, axis=0))
+    each = [np.average(loss.values(labels, margin), weights=rows) for margin in margins]
     each = np.nan_to_num(each, nan=np.inf).tolist()
     centre = margins[np.argmin(each)]
-    slope = loss.slope(targets, centre, rows)
-    # The squared loss is twice the noise's variance times the Gaussian's negative log-likelihood.
-    unit = 1.0 if scorer.n_classes else 2 * min(each) or 1.0
-    moves = np.clip(np.nan_to_num(margins - centre, nan=np.inf), -1e6 * unit**0.5, 1e6 * unit**0.5)
+    slope = loss.slope(labels, centre, rows)
+    # The loss per unit of log-likelihood: for the squared loss, twice the noise's variance.
+    unit = (2 * loss.per_deviance * min(each) if loss.dispersed else 0) or 1.0
+    limit = 1e6 * max(unit, unit**0.5)
+    moves = np.clip(np.nan_to_num(margins - centre, nan=np.inf), -limit, limit)
     flat, bent = (
         np.reshape(A, (len(places), -1)) for A in (moves, [*map(slope.hessian_times, moves)])
     )
@@ -111,22 +105,14 @@ def _quadratic(
 
 
 def _on_simplex(H: Floats, g: Floats) -> Floats:
-    """Minimise ½aᵀHa − gᵀa plus the pull, over a ≥ 0 with Σa = 1, by an active set."""
-    H, weights = H + _PULL * np.eye(len(g)), np.zeros(len(g))
-    weights[np.argmin(np.diag(H) / 2 - g)] = 1
-    free = weights > 0
-    for _ in range(10 * len(g)):
-        gradient = H @ weights - g
-        if gradient.min() >= gradient @ weights - 1e-9:
-            break
-        free[gradient.argmin()] = True
-        while True:
-            level, tilt = np.linalg.solve(H[np.ix_(free, free)], np.c_[np.ones(len(g)), g][free]).T
-            step = tilt + level * (1 - tilt.sum()) / level.sum() - weights[free]
-            room = np.divide(weights[free], -step, np.full(len(step), np.inf), where=step < 0)
-            weights[free] += min(room.min(), 1) * step
-            if room.min() >= 1:
-                break
-            free[np.flatnonzero(free)[room.argmin()]] = False
-            weights[~free] = 0
-    return weights
+    """Minimise ½aᵀHa − gᵀa plus the pull, over a ≥ 0 with Σa = 1.
+
+    With H = RᵀR and Rᵀb = g that is the point nearest zero in the hull of the columns of R − b.
+    Nonnegative least squares finds it up to a factor (Lawson and Hanson 1974, chapter 23).
+    """
+    values, vectors = np.linalg.eigh(H)
+    roots = np.sqrt(np.maximum(values, 0) + _PULL)
+    points = (vectors * roots).T - (g @ vectors / roots)[:, None]
+    points /= np.linalg.norm(points, axis=0).min() or 1
+    weights = nnls(np.vstack([points, np.ones(len(g))]), np.eye(len(g) + 1)[-1])[0]
+    return weights / weights.sum()

@@ -1,46 +1,19 @@
 """Metrics for every task and overall at once, with jackknife standard errors."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
 from jointfit.api_types import Metric, Scores, TaskScores
-from jointfit.types import Array, Bools, Floats, Ints, Label
+from jointfit.targets.classification import TwoClasses
+from jointfit.targets.target import Target
+from jointfit.types import Array, Bools, Floats, Ints
 
-LOSSES: tuple[Metric, ...] = ("rmse", "mae", "log_loss")
-#: A probability is taken as at least this, so that one row cannot make the log loss infinite.
-_LEAST_PROBABILITY = 1e-15
-
-
-def metrics_for(n_classes: int) -> tuple[Metric, ...]:
-    """The metrics that fit a problem, its default first. Regression has 0 classes."""
-    if not n_classes:
-        return ("rmse", "mae")
-    ranking: tuple[Metric, ...] = ("roc_auc", "average_precision") if n_classes == 2 else ()
-    return ("log_loss", "accuracy", "balanced_accuracy", *ranking)
-
-
-@dataclass(frozen=True)
-class Decision:
-    """How probabilities become a class: with two classes, by a threshold on the positive one."""
-
-    positive: int = 1
-    threshold: float = 0.5
-
-    @classmethod
-    def of(cls, classes: Sequence[Label], positive: Label | None, threshold: float | None) -> Self:
-        if positive is None or threshold is None:
-            return cls()
-        return cls(classes.index(positive), threshold)
-
-    def classes(self, probabilities: Floats) -> Ints:
-        if probabilities.shape[1] != 2:
-            return probabilities.argmax(axis=1)
-        is_positive = probabilities[:, self.positive] >= self.threshold
-        return (is_positive == self.positive).astype(np.int64)
+#: The metrics of which less is better.
+LOSSES: tuple[Metric, ...] = ("rmse", "mae", "pinball", "log_loss")
+#: The metrics that are means over tasks, where the others are taken over all rows.
+RANKING: tuple[Metric, ...] = ("roc_auc", "average_precision")
 
 
 @dataclass(frozen=True)
@@ -71,18 +44,16 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Scorer:
-    """Scores outputs against the labels `y`.
+    """Scores the outputs of a model of `target` against the labels `y`.
 
-    An output is (n,) predictions for regression, and (n, classes) probabilities otherwise. A label
-    past the last class is one that the model does not know, and so always gets wrong. `fold` is
-    each row's, if the outputs come from a cross-validation. A row counts as often as its weight.
+    `block` is each row's jackknife block, and `fold` its fold if the outputs come from a
+    cross-validation. A row counts as often as its weight.
     """
 
+    target: Target
     y: Floats
     row_task: Ints
     n_tasks: int
-    n_classes: int
-    decision: Decision
     block: Ints
     fold: Ints | None = None
     weights: Floats | None = None
@@ -112,15 +83,10 @@ class Scorer:
         return replace(self, row_task=np.zeros_like(self.row_task), n_tasks=1)
 
     def row_losses(self, output: Floats) -> Floats:
-        """Each row's squared error or log loss, times its weight."""
-        if not self.n_classes:
-            return self._weighted((output - self.y) ** 2)
-        y = self.y.astype(np.int64)
-        known = y < self.n_classes
-        p = np.where(known, output[np.arange(len(y)), y * known], 0)
-        return self._weighted(-np.log(np.maximum(p, _LEAST_PROBABILITY)))
+        """Each row's part in the target's default metric, times its weight."""
+        return self._weighted(self.target.row_values(self.target.metrics[0], self.y, output))
 
-    def merit(self, metric: Metric, output: Floats) -> Estimate:
+    def score(self, metric: Metric, output: Floats) -> Estimate:
         """The metric, negated if it is a loss, so that more is always better."""
         values = self.estimate(metric, output).values
         return Estimate(-values if metric in LOSSES else values)
@@ -129,9 +95,9 @@ class Scorer:
         with np.errstate(all="ignore"):
             return Estimate(self._values(metric, output))
 
-    def scores(self, names: list[str], output: Floats) -> Scores:
-        """Every metric that fits the problem."""
-        estimates = {m: self.estimate(m, output) for m in metrics_for(self.n_classes)}
+    def summary(self, names: list[str], output: Floats) -> Scores:
+        """Every metric that suits the target, overall and for each task."""
+        estimates = {m: self.estimate(m, output) for m in self.target.metrics}
         columns = {m: with_nulls(e.values[0]) for m, e in estimates.items()}
         counts = np.bincount(self.row_task, minlength=self.n_tasks).tolist()
         return Scores(
@@ -144,22 +110,26 @@ class Scorer:
         )
 
     def _values(self, metric: Metric, output: Floats) -> Floats:
-        if metric in ("rmse", "log_loss"):
-            mean = self._totals(self.row_losses(output)) / self._counts
-            return mean if self.n_classes else np.sqrt(np.maximum(mean, 0))
-        if metric == "mae":
-            return self._sums(np.abs(output - self.y)) / self._counts
-        y = self.y.astype(np.int64)
-        if metric in ("roc_auc", "average_precision"):
-            return self._ranking(metric, output[:, self.decision.positive])
-        correct = self.decision.classes(output) == y
-        if metric == "accuracy":
-            return self._sums(correct) / self._counts
+        if metric in RANKING:
+            return self._ranking(metric, output[:, self._positive])
+        rows = self.target.row_values(metric, self.y, output)
+        if metric == "balanced_accuracy":
+            return self._mean_recall(rows)
+        mean = self._sums(rows) / self._counts
+        return np.sqrt(np.maximum(mean, 0)) if metric == "rmse" else mean
+
+    @property
+    def _positive(self) -> int:
+        assert isinstance(self.target, TwoClasses)
+        return self.target.positive
+
+    def _mean_recall(self, correct: Floats) -> Floats:
+        y = self.y
         recalls, present = np.zeros((2, *self._counts.shape))
         for label in np.unique(y):
             total = self._sums(y == label)
             has = total > 1e-12 * total[0]
-            recalls += self._sums(correct & (y == label)) / np.where(has, total, 1)
+            recalls += self._sums(correct * (y == label)) / np.where(has, total, 1)
             present += has
         return recalls / present
 
@@ -167,10 +137,8 @@ class Scorer:
         return rows if self.weights is None else rows * self.weights
 
     def _sums(self, rows: Floats | Bools) -> Floats:
-        return self._totals(self._weighted(rows))
-
-    def _totals(self, rows: Floats) -> Floats:
-        """Sums of `rows`, in the layout of `Estimate.values`."""
+        """Weighted sums of `rows`, in the layout of `Estimate.values`."""
+        rows = self._weighted(rows)
         shape = (self.n_blocks, self.n_tasks)
         cells = np.bincount(self.block * self.n_tasks + self.row_task, rows, shape[0] * shape[1])
         by_block = np.column_stack([cells.reshape(shape), cells.reshape(shape).sum(axis=1)])
@@ -187,7 +155,7 @@ class Scorer:
         """
         if self.fold is None:
             return self.row_task
-        width, is_positive = self.fold.max(initial=0) + 1, self.y == self.decision.positive
+        width, is_positive = self.fold.max(initial=0) + 1, self.y == self._positive
         cell = self.row_task * width + self.fold
         mixed = np.intersect1d(cell[is_positive], cell[~is_positive])
         at_all = np.intersect1d(self.row_task[is_positive], self.row_task[~is_positive])
@@ -198,7 +166,7 @@ class Scorer:
         cell = self._comparable if metric == "roc_auc" else self.row_task
         order = np.lexsort((-scores, cell))
         cell, block = cell[order], self.block[order]
-        is_positive = self.y[order] == self.decision.positive
+        is_positive = self.y[order] == self._positive
         weight = 1.0 if self.weights is None else self.weights[order]
         is_new = (np.diff(cell, prepend=-1) != 0) | (np.diff(scores[order], prepend=0) != 0)
         tie, tie_cell, tie_task = np.cumsum(is_new) - 1, cell[is_new], self.row_task[order][is_new]
@@ -218,7 +186,7 @@ class Scorer:
             else:
                 area = positives * hits / np.where(positives > 0, hits + false_alarms, 1)
                 most = positives * (N > 0)
-            won, possible = (np.bincount(tie_task, own, self.n_tasks) for own in (area, most))
+            won, possible = (np.bincount(tie_task, part, self.n_tasks) for part in (area, most))
             row[:-1] = np.where(possible > 0, won / possible, np.nan)
             row[-1] = row[:-1][possible > 0].sum() / np.count_nonzero(possible)
         return values

@@ -21,7 +21,8 @@ from jointfit.selection.folds import Folds
 from jointfit.selection.out_of_fold import Choice, OutOfFoldPredictions
 from jointfit.selection.plan import CandidatePath, Plan
 from jointfit.selection.search import MIN_HELD_OUT
-from jointfit.targets.metrics import LOSSES, Scorer, metrics_for, with_nulls
+from jointfit.targets.calibration import Calibration
+from jointfit.targets.metrics import LOSSES, Scorer, with_nulls
 from jointfit.types import Floats
 
 
@@ -46,7 +47,7 @@ class NestedSelection:
         self._rows = [rows[scored] for *_, rows in rounds]
 
     def output(self, choose: Callable[[OutOfFoldPredictions], Choice]) -> Floats:
-        output, *others = (self.held_out.output(choose(own)) for own in self._choosers)
+        output, *others = (self.held_out.output(choose(part)) for part in self._choosers)
         for rows, other in zip(self._rows[1:], others, strict=True):
             output[rows] = other[rows]
         return output
@@ -74,14 +75,14 @@ def make_report(
     def baseline(role: Role) -> Floats | None:
         return cross.best(lambda family: role in family.roles)
 
-    def versus(other: Floats | None, own: Floats | None = None) -> Comparison | None:
+    def versus(other: Floats | None, rival: Floats | None = None) -> Comparison | None:
         if other is None:
             return None
-        gain = scorer.merit(metric, model if own is None else own) - scorer.merit(metric, other)
-        return compare(gain, scorer, names if own is None else [], informative)
+        gain = scorer.score(metric, model if rival is None else rival) - scorer.score(metric, other)
+        return compare(gain, scorer, names if rival is None else [], informative)
 
-    def beats(own: Floats | None, other: Floats | None) -> bool:
-        comparison = None if own is None else versus(other, own)
+    def beats(rival: Floats | None, other: Floats | None) -> bool:
+        comparison = None if rival is None else versus(other, rival)
         return comparison is not None and comparison.verdict == "better"
 
     independent, pooled, boosted = baseline("independent"), baseline("pooled"), baseline("boosted")
@@ -93,14 +94,14 @@ def make_report(
         summary="",
         sharing_helped=False,
         validation=folds.describe(),
-        model=scorer.scores(names, model),
-        independent=None if independent is None else scorer.scores(names, independent),
-        pooled=None if pooled is None else scorer.scores(names, pooled),
-        boosted=None if boosted is None else scorer.scores(names, boosted),
+        model=scorer.summary(names, model),
+        independent=None if independent is None else scorer.summary(names, independent),
+        pooled=None if pooled is None else scorer.summary(names, pooled),
+        boosted=None if boosted is None else scorer.summary(names, boosted),
         versus_independent=versus(independent),
         versus_pooled=versus(pooled),
         versus_boosted=versus(boosted),
-        last_period=None if last_period is None else scorer.scores(names, last_period),
+        last_period=None if last_period is None else scorer.summary(names, last_period),
         versus_last_period=versus(last_period),
         search=list(_search_points(plan, held_out, chosen)),
     )
@@ -121,7 +122,7 @@ def make_report(
         linear = cross.best(lambda f: f.is_linear or not METHODS[f.method].uses_features)
         assert independent is not None
         assert linear is not None
-        full, plain, least = (scorer.merit(metric, o).overall for o in (model, linear, independent))
+        full, plain, least = (scorer.score(metric, o).overall for o in (model, linear, independent))
         report.owed_to_trees = beats(model, linear) and plain - least < (full - least) / 2
         if report.owed_to_trees and not (beats(linear, independent) or beats(model, boosted)):
             report.sharing_helped = False
@@ -133,33 +134,26 @@ def make_report(
 def _beats_featureless(tasks: Tasks, folds: Folds, scorer: Scorer, model: Floats) -> bool:
     """Whether the model clearly beats the best guess that ignores the features.
 
-    That guess is each task's mean label or class shares, shrunk towards those of all tasks, or
-    else equal shares. Among few labels those win, as a fold lacks the classes that it holds out.
+    That guess is each task's mean label or class shares, shrunk towards those of all tasks.
     """
-    labels = tasks.class_shares() if tasks.n_classes else np.nan_to_num(tasks.y)[:, None]
-    weights = (
-        np.ones(len(labels)) if tasks.weights is None else tasks.weights / tasks.weights.mean()
-    )
-    exposure = np.exp(tasks.with_base_score(np.zeros((len(labels), 1))))
+    target, n, T = scorer.target, len(tasks.y), len(tasks)
+    weights = np.ones(n) if tasks.weights is None else tasks.weights / tasks.weights.mean()
+    exposure = np.exp(tasks.with_base_score(np.zeros((n, 1))))
     exposure /= exposure.mean()
-    part, T = folds.part[folds.scored], len(tasks)
-    priors = (0.1, 1.0, 4.0, 16.0, 64.0, 1e9)
-    guesses = np.empty((len(priors), len(part), labels.shape[1]))
+    columns = np.hstack([target.columns(np.nan_to_num(tasks.y)), exposure])
+    by_fold = []
     for fold in folds.numbers:
         counted = weights * (folds.training(fold) & tasks.is_labelled)
-        sums = np.column_stack([np.bincount(tasks.row_task, counted * own, T) for own in labels.T])
-        counts = np.bincount(tasks.row_task, counted * exposure[:, 0], T)[:, None]
-        smoothing = 0.5 if tasks.n_classes else 0.0
-        overall = (sums.sum(axis=0) + smoothing) / (counts.sum() + smoothing * tasks.n_classes)
-        for guess, prior in zip(guesses, priors, strict=True):
-            means = (sums + prior * overall) / (counts + prior)
-            guess[part == fold] = means[scorer.row_task[part == fold]]
-    if tasks.n_classes:
-        guesses = np.concatenate([guesses, np.full_like(guesses[:1], 1 / tasks.n_classes)])
-    guesses *= exposure[folds.scored]
-    metric, scorer = metrics_for(tasks.n_classes)[0], scorer.as_one_task()
-    merits = [scorer.merit(metric, guess if tasks.n_classes else guess[:, 0]) for guess in guesses]
-    gain = scorer.merit(metric, model) - max(merits, key=lambda merit: merit.overall)
+        sums = np.array([np.bincount(tasks.row_task, counted * c, T) for c in columns.T], float).T
+        by_fold.append(target.blind_guesses(sums[:, :-1], sums[:, -1:]))
+    fold_of_row = np.searchsorted(folds.numbers, folds.part[folds.scored])
+    guesses = np.array(by_fold)[fold_of_row, :, scorer.row_task] * exposure[folds.scored, None]
+    metric, scorer, scores = target.metrics[0], scorer.as_one_task(), []
+    for guess in guesses.swapaxes(0, 1):
+        # A guess at a quantile is a mean, shifted.
+        shift = target.loss.calibration(guess, scorer.y, scorer.weights) or Calibration()
+        scores.append(scorer.score(metric, guess.reshape(model.shape) + shift.bias))
+    gain = scorer.score(metric, model) - max(scores, key=lambda score: score.overall)
     return verdicts(gain, scorer)[-1] == "better"
 
 
@@ -173,11 +167,11 @@ def _search_points(
         if family.rank is None:
             continue
         long = METHODS[family.method].params.listlike
-        shown = [{k: v for k, v in own.items() if k not in long} for own in family.candidates]
+        shown = [{k: v for k, v in values.items() if k not in long} for values in family.candidates]
         places = [place for place in held_out.scores if place[0] == number]
         for place in places:
-            merit = held_out.merit_alone(place)
-            score, error = with_nulls(np.array([sign * merit.overall, merit.errors[-1]]))
+            estimate = held_out.score_alone(place)
+            score, error = with_nulls(np.array([sign * estimate.overall, estimate.errors[-1]]))
             yield SearchPoint(
                 method=family.method,
                 params=shown[place[1]],
@@ -186,6 +180,6 @@ def _search_points(
                 chosen=place in members,
             )
         if not places:
-            fixed = {k: v for k, v in shown[0].items() if all(own[k] == v for own in shown)}
+            fixed = {k: v for k, v in shown[0].items() if all(values[k] == v for values in shown)}
             unscored = {"score": None, "standard_error": None, "chosen": False, "dropped": True}
             yield SearchPoint.model_validate({"method": family.method, "params": fixed} | unscored)

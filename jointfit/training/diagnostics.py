@@ -5,10 +5,13 @@ import numpy as np
 from jointfit.api_types import HeldOutSample, Importance, ReliabilityBin, Report
 from jointfit.heads.trees import BoostedHead
 from jointfit.selection.folds import Folds
+from jointfit.targets.classification import Classification
 from jointfit.training.uncertainty import Backtest, drawn, matched_rows
+from jointfit.types import Ints
 
 _ROWS_SHOWN, _BINS, _BIN_ROWS = 1000, 10, 20
-#: Importance is taken over as many rows as visit so many of the trees' leaves, within limits.
+#: Explaining a row costs about one step for each leaf of the trees. Importance is measured on as
+#: many rows as take a million steps, but on no fewer than 64 and no more than 500.
 _LEAF_VISITS, _FEWEST_EXPLAINED, _MOST_EXPLAINED = 1_000_000, 64, 500
 #: Where each task has its own columns, those of so many tasks are ranked.
 _TASKS_RANKED, _RANKED = 10, 50
@@ -21,8 +24,8 @@ def add_diagnostics(report: Report, backtest: Backtest, folds: Folds) -> None:
     by_time = by_time and len(folds.numbers) > 1
     first = part < folds.numbers[len(folds.numbers) // 2] if by_time else folds.halves()
     report.coverage = backtest.coverage(first, forward=by_time)
-    if backtest.model.info.classes:
-        report.reliability = _reliability(backtest)
+    if isinstance(target := backtest.model.blend.target, Classification):
+        report.reliability = _reliability(backtest, target.explained_class(backtest.output))
         return
     some, data = backtest.take(drawn(len(backtest.rows), _ROWS_SHOWN)), backtest.dataset
     report.held_out = HeldOutSample(
@@ -43,9 +46,9 @@ def _importance(backtest: Backtest) -> list[Importance]:
     count = int(np.clip(_LEAF_VISITS // (leaves + 1), _FEWEST_EXPLAINED, _MOST_EXPLAINED))
     n = data.n_rows if model.schema.shared else int(data.offsets[: _TASKS_RANKED + 1][-1])
     groups, ranked = matched_rows(model, data, drawn(n, count)), []
-    for own in [groups] if model.schema.shared else ([rows] for rows in groups):
-        explainer = model.predictor.explainer(own)
-        sizes, task = explainer.importance(), model.info.tasks[own[0].space]
+    for compared in [groups] if model.schema.shared else ([rows] for rows in groups):
+        explainer = model.predictor.explainer(compared)
+        sizes, task = explainer.importance(), model.info.tasks[compared[0].space]
         if not model.schema.shared:
             sizes = sizes[:-1]
         shares = sizes / (sizes.sum() or 1)
@@ -61,12 +64,9 @@ def _importance(backtest: Backtest) -> list[Importance]:
     return sorted(ranked, key=lambda item: -item.importance)[:_RANKED]
 
 
-def _reliability(backtest: Backtest) -> list[ReliabilityBin]:
-    """Bins of equally many rows."""
-    info, P = backtest.model.info, backtest.output
-    classes, shown = info.classes or [], P.argmax(axis=1)
-    if info.positive_class is not None:
-        shown[:] = classes.index(info.positive_class)
+def _reliability(backtest: Backtest, shown: Ints) -> list[ReliabilityBin]:
+    """Bins of equally many rows, by the probability of the class that is `shown` for each."""
+    P = backtest.output
     p, weights = P[np.arange(len(P)), shown], backtest.weights
     return [
         ReliabilityBin(

@@ -37,8 +37,8 @@ from jointfit.selection.search import (
 )
 from jointfit.selection.training_data import TrainingData
 from jointfit.solvers.task_threads import fit_threads
-from jointfit.targets.calibration import Calibration
-from jointfit.targets.metrics import Decision
+from jointfit.targets.kinds import make_target
+from jointfit.targets.target import Target
 from jointfit.training.additions import add_tasks, check_addition
 from jointfit.training.assessment import NestedSelection, make_report
 from jointfit.training.corpus import Corpus
@@ -47,7 +47,7 @@ from jointfit.training.duplicates import Duplicates, source_rows
 from jointfit.training.leaks import leak_warnings
 from jointfit.training.members import fit_member
 from jointfit.training.repeated_ids import with_new_ids
-from jointfit.training.request import check
+from jointfit.training.request import check, quantile_of
 from jointfit.training.uncertainty import Backtest
 from jointfit.transforms.base import TransformContext
 from jointfit.types import Progress, no_progress, within
@@ -137,15 +137,17 @@ class Training:
         progress(1.0)
         return model
 
-    def refit(self, like: Blend, calibrated: bool, progress: Progress = no_progress) -> Model:
+    def refit(
+        self, like: Blend, floor: float | None, calibrated: bool, progress: Progress = no_progress
+    ) -> Model:
         """Fit each of a blend's members once, keeping its settings, weights and calibration."""
         self.corpus.embed(within(progress, 0, share := self.corpus.share))
         families = [CandidatePath(method=m.method, candidates=[m.params]) for m in like.members]
         picks = [Pick((k, 0), m.weight, m.calibration) for k, m in enumerate(like.members)]
         plan, choice = Plan(version=3, families=families), Choice(picks, like.calibration)
         members = self._members(plan, choice, within(progress, share, 1 - share))
-        blend = self._blend(list(members), choice)
-        return self._model(plan, [], replace(blend, floor=like.floor), calibrated)
+        self._floor = floor
+        return self._model(plan, [], self._blend(list(members), choice), calibrated)
 
     def _model(
         self, plan: Plan, failures: Sequence[Failure], blend: Blend, calibrated: bool
@@ -160,6 +162,8 @@ class Training:
             tasks=list(self._dataset.task_names),
             classes=list(self._classes) or None,
             calibrated=calibrated if self._classes else None,
+            floor=self._floor,
+            quantile=quantile_of(spec),
             shared_dim=spanning.fit.space.dim if spanning and spanning.fit.space else None,
             index_base=self._schema.index_base,
             text_encoders=[encoder.info.name for encoder in blend.text_encoders],
@@ -200,10 +204,7 @@ class Training:
             yield replace(member, weight=weight)
 
     def _blend(self, members: Sequence[Member], choice: Choice) -> Blend:
-        calibration = choice.calibration
-        if self._classes and sum(member.weight > 0 for member in members) > 1:
-            calibration = calibration or Calibration()
-        return Blend(tuple(members), calibration, self._floor, self._tasks.label_counts())
+        return Blend(tuple(members), self._target, choice.calibration, self._tasks.label_counts())
 
     def describe(self, report: Report, blend: Blend) -> None:
         """Put in the report what the blend is made of, and what its tasks share."""
@@ -240,13 +241,21 @@ class Training:
         return 0.0 if floors and not self._classes and np.nanmin(self._y) >= 0 else None
 
     @cached_property
+    def _target(self) -> Target:
+        spec = self._spec
+        decision = spec.positive_class, spec.threshold
+        return make_target(self._classes, *decision, self._floor, quantile_of(spec))
+
+    @cached_property
     def _portfolio(self) -> Portfolio:
         negative = self._spec.preprocess == "none" and self._summary.negative_column is not None
-        return Portfolio(self._spec, self._data, negative, self._memory_limit, self.corpus.forms)
+        return Portfolio(
+            self._spec, self._data, negative, self._memory_limit, self.corpus.forms, self._target
+        )
 
     @cached_property
     def _only_calibrates(self) -> bool:
-        """Whether rows are held out for the intervals of amounts, and for nothing else."""
+        """Whether rows are held out for the intervals of numeric labels, and for nothing else."""
         if self._classes or self._spec.method == AUTO or self._spec.report != "auto":
             return False
         return sum(len(family.candidates) for family in self._portfolio.families()) == 1
@@ -265,8 +274,7 @@ class Training:
         )
         if self._only_calibrates:
             folds = folds.last(_CALIBRATION_ROWS)
-        decision = Decision.of(self._classes, spec.positive_class, spec.threshold)
-        return Search(self._data, folds, spec.seed, spec.metric, decision, self._floor, is_auto)
+        return Search(self._data, folds, spec.seed, spec.metric, self._target, is_auto)
 
     @cached_property
     def _matched(self) -> list[AlignedRows]:

@@ -14,7 +14,6 @@ from scipy import sparse
 from jointfit.api_types import NewIdsReport
 from jointfit.data.dataset import Dataset
 from jointfit.data.tasks import Tasks
-from jointfit.model.conformal import Conformal, NewIds, id_values
 from jointfit.model.evaluation import scorer_for
 from jointfit.model.model import Model
 from jointfit.report.summary import on_new_ids
@@ -23,6 +22,7 @@ from jointfit.selection.folds import Folds, SplitSpec, make_folds
 from jointfit.selection.out_of_fold import Choice
 from jointfit.selection.plan import Plan
 from jointfit.selection.search import Search, run_to_end
+from jointfit.targets.conformal import Conformal, NewIds, id_values
 from jointfit.targets.metrics import Scorer
 from jointfit.training.uncertainty import Backtest
 from jointfit.types import Array, Floats, Ints
@@ -151,7 +151,7 @@ class RepeatedId:
     def report(self, new: Backtest) -> NewIdsReport:
         scorer = replace(_scorer(new), block=np.unique(self._codes[new.rows] % 32, False, True)[1])
         names = list(new.dataset.take(new.rows).task_names)
-        return NewIdsReport(column=self.name, scores=scorer.scores(names, new.output))
+        return NewIdsReport(column=self.name, scores=scorer.summary(names, new.output))
 
     @cached_property
     def _codes(self) -> Ints:

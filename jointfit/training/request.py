@@ -17,8 +17,9 @@ from jointfit.methods.recipe import Recipe, SoftLabels
 from jointfit.selection.candidates import expand
 from jointfit.selection.search import MIN_HELD_OUT
 from jointfit.selection.text_forms import TextForms
+from jointfit.targets.kinds import make_target
 from jointfit.targets.losses import loss_named
-from jointfit.targets.metrics import metrics_for
+from jointfit.targets.losses.quantile import Quantile
 from jointfit.transforms.nystroem import Nystroem
 from jointfit.types import TEXT_FORMS, Problem
 from jointfit.wording import listed, quoted
@@ -46,7 +47,7 @@ def check(spec: TrainSpec, summary: DatasetSummary, encoders: Collection[str] = 
     require_labels(methods, summary)
     problem = _problem(spec, methods, summary)
     n_classes = summary.labels.n_distinct if problem == "classification" else 0
-    metrics = metrics_for(n_classes)
+    metrics = make_target(range(n_classes), quantile=quantile_of(spec)).metrics
     if spec.metric is not None and spec.metric not in metrics:
         kind = f"{n_classes} classes" if n_classes else "regression"
         raise InputError(
@@ -61,6 +62,25 @@ def check(spec: TrainSpec, summary: DatasetSummary, encoders: Collection[str] = 
         _require_held_out_rows(summary)
     filled = {"problem": problem, "metric": spec.metric or metrics[0]}
     return spec.model_copy(update=filled | _decision(spec, summary, n_classes))
+
+
+def quantile_of(spec: TrainSpec) -> float | None:
+    """The quantile that the request's model is to predict, if it is not the mean."""
+    if spec.method == AUTO:
+        given: list[Any] = [AutoParams(**spec.params)]
+    else:
+        given = [p for m, values in _named(spec) for p in expand(m.name, m.params, values)]
+    levels = {
+        (p.quantile or Quantile.level) if getattr(p, "loss", None) == Quantile.name else None
+        for p in given
+    }
+    if len(levels) > 1:
+        raise InputError(
+            "A model predicts one quantile, or the mean. Give all candidates the same `quantile` "
+            "and `loss: quantile`, or train a model for each.",
+            code="invalid_parameter",
+        )
+    return levels.pop()
 
 
 def encoders_used(spec: TrainSpec, text: TextForms) -> list[str]:
@@ -100,13 +120,13 @@ def _named(spec: TrainSpec) -> list[tuple[Method[Any], dict[str, Any]]]:
     named, known = [(spec.method, spec.params)], f"`{AUTO}`, `{BLEND}`, "
     if spec.method == AUTO and (unknown := spec.params.keys() - AutoParams.model_fields.keys()):
         raise InputError(
-            f"`{AUTO}` takes only `methods` and `loss`, and chooses parameters such as "
+            f"`{AUTO}` takes only `methods`, `loss` and `quantile`, and chooses parameters such as "
             f"{quoted(min(unknown))} itself. Name a `method` to set them.",
             code="unknown_parameter",
         )
     if spec.method in COMPOSITES:
         first, *others = expand(spec.method, COMPOSITES[spec.method], spec.params)
-        if others or isinstance(spec.params.get("loss"), list):
+        if others or any(isinstance(spec.params.get(k), list) for k in ("loss", "quantile")):
             raise InputError(f"`{AUTO}` takes one `loss`, or none.", code="invalid_parameter")
         if isinstance(first, BlendParams):
             named, known = [(member.method, member.params) for member in first.members], ""

@@ -9,11 +9,11 @@ import numpy as np
 from jointfit.api_types import Coverage
 from jointfit.data.dataset import Dataset
 from jointfit.data.tasks import UNSEEN
-from jointfit.model.conformal import Conformal, Intervals, Observed, Sets
 from jointfit.model.model import Model
-from jointfit.model.residual_scale import PredictedRows
 from jointfit.schema.aligned import AlignedRows
 from jointfit.selection.folds import Folds
+from jointfit.targets.conformal import Conformal, Observed
+from jointfit.targets.residual_scale import PredictedRows
 from jointfit.types import Bools, Floats, Ints
 
 _LEVELS = (0.5, 0.8, 0.9, 0.95)
@@ -82,7 +82,11 @@ class Backtest:
 
     @cached_property
     def weights(self) -> Floats:
-        return np.ones(len(self.rows)) if (own := self.dataset.weight) is None else own[self.rows]
+        return (
+            np.ones(len(self.rows))
+            if self.dataset.weight is None
+            else self.dataset.weight[self.rows]
+        )
 
     @cached_property
     def task(self) -> Ints:
@@ -124,30 +128,26 @@ class Backtest:
         some = self._at_most(_UNSEEN_ROWS, 1 / np.bincount(self.task)[self.task])
         groups = matched_rows(self.model, self.dataset, some.rows)
         with np.errstate(all="ignore"):
-            own = blend.output(groups, [])
+            known = blend.output(groups, [])
             common = blend.output([rows._replace(task=UNSEEN) for rows in groups], [])
         if some.output.ndim == 2:
-            output = np.minimum(some.output * common / np.maximum(own, 1e-12), 1)
+            output = np.minimum(some.output * common / np.maximum(known, 1e-12), 1)
         else:
-            output = some.output + (common - own) * np.sqrt((T + 1) / max(T - 1, 1))
+            output = some.output + (common - known) * np.sqrt((T + 1) / max(T - 1, 1))
         none = np.zeros_like(some.task)
         rows = some.observed.rows._replace(predicted=output, task=none + UNSEEN, n_labels=none)
         return Observed(rows, some.labels) if np.isfinite(output).all() else None
 
     def _calibrated(self, unseen: Observed | None) -> Conformal:
-        kind = Sets if self.output.ndim == 2 else Intervals
         y = self.y[~np.isnan(self.y)]
-        return kind.fit(self.observed, unseen, y, len(self.model.info.tasks))
+        return self.model.blend.target.conformal.fit(
+            self.observed, unseen, y, len(self.model.info.tasks)
+        )
 
     def _outcomes(self, conformal: Conformal, level: float) -> Floats:
         """(2, n) whether each label was held, and how wide an interval or set that took."""
-        found = conformal.at_level(self.observed.rows, level)
-        if isinstance(conformal, Intervals):
-            lower, upper = found.T
-            return np.array([(lower <= self.labels) & (self.labels <= upper), upper - lower])
-        every = np.arange(len(found))
-        found[every, self.output.argmax(axis=1)] = True
-        return np.array([found[every, self.labels.astype(np.int64)], found.sum(axis=1)], float)
+        region = conformal.at_level(self.observed.rows, level)
+        return np.array(self.model.blend.target.coverage(self.labels, self.output, region), float)
 
 
 def recalibrated(model: Model, rows: Dataset, previous: Model, new_rows: Dataset | None) -> Model:

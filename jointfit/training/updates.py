@@ -71,13 +71,13 @@ def update(
     blend = _with_new_calibration(model.blend, tested, rows)
     summary, warnings = rows.summary(), list(rows.warnings)
     members = tuple(_for_rows(member, summary, warnings) for member in blend.members)
-    floor = None if summary.labels.first_negative else blend.floor
-    blend = replace(blend, members=members, floor=floor)
+    floor = None if summary.labels.first_negative else info.floor
+    blend = replace(blend, members=members)
     kept = info.model_dump(include={"problem", "preprocess", "positive_class", "threshold", "seed"})
     settings = blend.described(info.method == BLEND)
     spec = TrainSpec(method=settings["method"], params=settings["params"], report=False, **kept)
     training = Training(rows, spec, encoders=model.text_encoders)
-    refitted = training.refit(blend, bool(info.calibrated), within(progress, 0.05, 0.9))
+    refitted = training.refit(blend, floor, bool(info.calibrated), within(progress, 0.05, 0.9))
     new_rows = rows.take(tested.rows) if tested else None
     refitted = recalibrated(refitted, rows, model, new_rows)
 
@@ -89,7 +89,7 @@ def update(
         new_tasks=[name for name in rows.task_names if name not in present],
         previous=tested and _scores(tested),
     )
-    report = after_update(model.report, change, len(info.classes or ()))
+    report = after_update(model.report, change, blend.target)
     if report is not None:
         training.describe(report, refitted.blend)
     warnings += [*_news(model, refitted, change), *refitted.info.warnings]
@@ -120,7 +120,7 @@ def _tested(model: Model, merged: Merged) -> Backtest | None:
 def _scores(tested: Backtest) -> Scores:
     rows = tested.dataset.take(tested.rows)
     scorer = scorer_for(tested.model.info, rows, np.ones(rows.n_rows, bool))
-    return scorer.scores(list(rows.task_names), tested.output)
+    return scorer.summary(list(rows.task_names), tested.output)
 
 
 def _with_new_calibration(blend: Blend, tested: Backtest | None, rows: Dataset) -> Blend:

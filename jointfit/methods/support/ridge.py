@@ -9,7 +9,14 @@ from pydantic import Field
 from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import Tasks
 from jointfit.heads.base import Head
-from jointfit.methods.base import Fit, FitContext, Method, NonlinearFeatures, SelfTraining
+from jointfit.methods.base import (
+    Fit,
+    FitContext,
+    Method,
+    NonlinearFeatures,
+    QuantileParams,
+    SelfTraining,
+)
 from jointfit.methods.support.grids import rounded
 from jointfit.solvers.linear.ridge import RidgePath
 from jointfit.solvers.matrices import squared_norm
@@ -19,7 +26,7 @@ from jointfit.targets.losses.data_fit import DataFit
 from jointfit.types import Floats, Ints
 
 
-class RidgeParams(SelfTraining, NonlinearFeatures):
+class RidgeParams(SelfTraining, NonlinearFeatures, QuantileParams):
     loss: LossName | None = Field(
         None, description="By default `squared` for regression and `logistic` for classes."
     )
@@ -32,11 +39,11 @@ class RidgeMethod(Method[RidgeParams]):
     takes_weights = True
 
     def candidates(self, tasks: Tasks, params: RidgeParams) -> list[RidgeParams]:
-        loss = loss_named(params.loss, tasks.n_classes)
+        loss = loss_named(params.loss, tasks.n_classes, dict(params))
         if params.ridge is not None:
             return [params.model_copy(update={"loss": loss.name})]
         # ‖x‖² ÷ ridge is the prior variance of a score, so this range suits any scale or width.
-        curvature = loss.typical_ridge(tasks.informative())
+        curvature = loss.for_tasks(known := tasks.informative()).typical_ridge(known)
         # Self-training fits many times the rows, and smooths them so that the ridge matters less.
         powers = np.linspace(1.5, -2.5, 5) if params.self_training else np.linspace(2, -2.5, 10)
         grid = curvature * mean_square_norm(tasks) * 10**powers
@@ -57,11 +64,11 @@ def ridge_fits(
     if tasks.n_outputs > 1 and not every_class:
         lacking = np.where(tasks.task_classes(), 0, -np.inf)[tasks.row_task]
     for name, alike in groupby(candidates, lambda params: params.loss):
-        loss = loss_named(name, tasks.n_classes)
+        loss = loss_named(name, tasks.n_classes, dict(candidates[0]))
         data = DataFit.of(loss, tasks)
         # Intercepts are drawn, very weakly, to the constant that suits all the rows.
         centre, totals = data.constant(), np.bincount(tasks.row_task, data.target[:, 0], len(tasks))
-        pull = row_worth(tasks.weights) * loss.intercept_ridge(totals)
+        pull = row_worth(tasks.weights) * data.loss.intercept_ridge(totals)
         data = path.arrange(data.shifted(centre + lacking))
         for params in alike:
             assert params.ridge is not None

@@ -111,7 +111,7 @@ class Evidence:
         else:
             # The unit in which the weights add up to as many rows as they are worth (Kish 1965).
             noise, scale = float(np.vdot(weights, weights) / (weights.sum() or 1)) or 1.0, np.inf
-        scale = scale if self.data.quadratic else min(scale, 4.0)
+        scale = scale if self.data.quadratic else min(scale, 4 * self.data.loss.unit**2)
         count = rows.roles.n_groups
         squares = np.einsum("ij,ij,i->j", rows.U, rows.U, weights[:, 0])
         lengths = np.bincount(rows.U_group, squares, count)
@@ -217,7 +217,8 @@ class Evidence:
             if self.data.quadratic:
                 misfit = self.data.value(self.scores)
             else:
-                moved = np.clip(self.scores - self._near, -_LONGEST_MOVE, _LONGEST_MOVE)
+                longest = _LONGEST_MOVE * self.data.loss.unit
+                moved = np.clip(self.scores - self._near, -longest, longest)
                 more += float(np.vdot(self._h * moved, moved)) / now.noise / 2
                 self._near = self._near + moved
                 misfit = self._observe(self._near, posterior.score_variances())
@@ -238,7 +239,7 @@ class Evidence:
 
     def _observe(self, means: Floats, variances: Floats | float) -> float:
         """Renew the labels' Gaussian stand-ins, and return Pearson's statistic."""
-        spread = np.sqrt(variances + 1e-4)
+        spread = np.sqrt(variances + 1e-4 * self.data.loss.unit**2)
         if self.data.loss.link == "log":
             # Or a vague score would raise the noise exponentially, and so grow vaguer still.
             spread = np.minimum(spread, _LONGEST_MOVE)
@@ -254,7 +255,7 @@ class Evidence:
 def _near_labels(data: DataFit) -> Floats:
     """Scores between the constant and each row's label, where a first stand-in is not far off."""
     scores = np.zeros_like(data.target)
-    if not data.loss.dispersed:
+    if not data.loss.dispersed or data.loss.link == "identity":
         return scores
     stiffness = data.slope(scores).diagonal().mean() + 1e-300
     for _ in range(4):

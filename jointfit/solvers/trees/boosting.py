@@ -104,7 +104,9 @@ class Boosting:
         params = {
             **_SETTINGS,
             "num_class": self._shape[1],
-            "max_delta_step": 0 if effects.loss.quadratic else _LONGEST_STEP / self._unit,
+            "max_delta_step": 0
+            if effects.loss.quadratic
+            else _LONGEST_STEP * effects.loss.unit / self._unit,
             "num_threads": self._threads,
             **settings,
         }

@@ -57,7 +57,7 @@ class RandomIntercepts:
         change = (self.expected - values - G / self.penalty) * kept
         if not loss.quadratic:
             # Classes step against each other, each as if the others stood still.
-            change = change.clip(-1, 1) * (1 if K == 1 else (K - 1) / K)
+            change = change.clip(-loss.unit, loss.unit) * (1 if K == 1 else (K - 1) / K)
         change[-1] = 0
         values += change
         self.freedom = float((1 - kept[:-1]).sum())

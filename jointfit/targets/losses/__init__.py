@@ -1,9 +1,10 @@
 """The losses, found by name. A subclass of `Loss` in a module imported here is listed by itself."""
 
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from jointfit.errors import InputError
-from jointfit.targets.losses import logistic, squared, tweedie  # noqa: F401
+from jointfit.targets.losses import logistic, quantile, squared, tweedie  # noqa: F401
 from jointfit.targets.losses.base import DualLoss, Loss
 from jointfit.types import Problem
 
@@ -25,10 +26,11 @@ def loss_name(name: str | None, problem: Problem) -> str:
     return name
 
 
-def loss_named(name: str | None, n_classes: int) -> Loss:
-    """The loss of that name, or the usual one, for so many classes: 0 if labels are amounts."""
+def loss_named(name: str | None, n_classes: int, params: Mapping[str, Any] | None = None) -> Loss:
+    """The loss of that name, or the usual one, for so many classes: 0 for numeric labels."""
     name = loss_name(name, "classification" if n_classes else "regression")
-    return next(loss for loss in Loss.listed if loss.name == name and loss.suits(n_classes))
+    loss = next(loss for loss in Loss.listed if loss.name == name and loss.suits(n_classes))
+    return loss.with_params(params or {})
 
 
 if TYPE_CHECKING:

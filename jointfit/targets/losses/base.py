@@ -1,12 +1,13 @@
-"""What every loss provides. A loss holds no data.
+"""What every loss provides. A loss holds no rows.
 
 Targets and scores are (rows, outputs), and row weights (rows,) or `None` for all ones. A score
 of -inf marks a class that the row's task does not have, and takes no part in the row's loss.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -47,7 +48,7 @@ class Derivatives:
 
 
 class Loss(ABC):
-    """A loss on labels that are amounts. `ClassLoss` adapts it to classes."""
+    """A loss on numeric labels. `ClassLoss` adapts it to classes."""
 
     #: One of each subclass that has a `name` in its own body.
     listed: ClassVar[list["Loss"]] = []
@@ -55,7 +56,7 @@ class Loss(ABC):
     name: ClassVar[str]
     link: ClassVar[Link]
     problem: ClassVar[Problem] = "regression"
-    #: What a search optimises by default.
+    #: What a search optimises by default. A loss that names a new one gives its `errors`.
     metric: ClassVar[Metric] = "rmse"
     #: Whether one Newton step reaches the minimum.
     quadratic: ClassVar[bool] = False
@@ -65,6 +66,9 @@ class Loss(ABC):
     dispersed: ClassVar[bool] = True
     #: The labels that `admits` accepts, to follow "The loss needs".
     needs: ClassVar[str] = "finite labels"
+
+    #: The size of a large change in a score. Solvers bound their steps in multiples of it.
+    unit: float = 1.0
 
     def __init_subclass__(cls) -> None:
         if "name" in vars(cls):
@@ -78,6 +82,27 @@ class Loss(ABC):
 
     def suits(self, n_classes: int) -> bool:
         return not n_classes
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The parameters that all candidates and baselines need if they are judged by this loss."""
+        return {}
+
+    def with_params(self, params: Mapping[str, Any]) -> Self:
+        """With the settings that a method's parameters give it."""
+        return self
+
+    def scaled_to(self, errors: Floats) -> Self:
+        """Ready to fit labels that are about this far from their predictions."""
+        return self
+
+    def for_tasks(self, tasks: Tasks) -> Self:
+        """Ready to fit the labelled `tasks`."""
+        return self
+
+    def errors(self, y: Floats, predictions: Floats) -> Floats:
+        """Each row's part in `metric`."""
+        return (y - predictions) ** 2
 
     def admits(self, y: Floats) -> Bools:
         """Which of the labels it can fit. NaN, an unlabelled row, is always admitted."""
@@ -142,11 +167,11 @@ class Loss(ABC):
     def calibration(
         self, scores: Floats, y: Floats, weights: Floats | None = None
     ) -> Calibration | None:
-        """The map from scores to probabilities that suits held-out labels. Amounts need none."""
+        """What makes predictions that are judged by this loss fit held-out labels, if anything."""
         return None
 
     def default_calibration(self) -> Calibration | None:
-        """The same, where no rows could be held out."""
+        """The map from its scores to probabilities where no rows could be held out."""
         return None
 
 
@@ -169,9 +194,6 @@ class ClassLoss(Loss):
     def coded(self, shares: Floats) -> Floats:
         """The targets for rows that have these shares in each output's class."""
         return shares
-
-    def calibration(self, scores: Floats, y: Floats, weights: Floats | None = None) -> Calibration:
-        return Calibration.fit(scores, y.astype(np.int64), weights)
 
     def default_calibration(self) -> Calibration:
         return Calibration(self.log_odds)

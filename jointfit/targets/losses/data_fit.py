@@ -29,7 +29,7 @@ class DataFit:
     def of(cls, loss: Loss, tasks: Tasks) -> Self:
         """On `tasks`, which are all labelled."""
         base = None if tasks.base_score is None else tasks.base_score[:, None]
-        return cls(loss, loss.targets(tasks), tasks.weights, base)
+        return cls(loss.for_tasks(tasks), loss.targets(tasks), tasks.weights, base)
 
     def constant(self) -> Floats:
         """(outputs,) the best scores that ignore the features, for a `base` of one column."""

@@ -44,6 +44,17 @@ def tasks_for(classes, width):
     return in_two_folds(related(classes, width=width, rows=24, unlabelled=4, spread=0.05))
 
 
+def assert_intervals_narrow_with_the_level(model, X, task):
+    narrow, wide = (model.answer(X, task, interval=level) for level in (0.5, 0.9))
+    if model.info.classes:
+        for label, few, more in zip(narrow.predictions, narrow.sets, wide.sets, strict=True):
+            assert {label} <= set(few) <= set(more) <= set(model.info.classes)
+    else:
+        bounds = np.array([wide.lower, narrow.lower, narrow.upper, wide.upper])
+        assert (np.diff(bounds, axis=0) >= 0).all()
+        assert np.ptp(bounds, axis=0).mean() > np.ptp(bounds[1:3], axis=0).mean() > 0
+
+
 @cache
 def searched(name, classes, width):
     return train(tasks_for(classes, width), name)
@@ -140,7 +151,7 @@ def test_an_update_is_the_fit_of_all_rows_with_the_same_settings(name, classes, 
     tasks = [both | {"name": "a", "y": both["y"].tolist()}, *earlier[1:], newer[1]]
     direct = train(tasks, model.info.method, params=model.info.params, report=False)
     assert_allclose(scores(reloaded(updated), tasks), scores(direct, tasks), atol=1e-7)
-    assert (answer := updated.answer(newer[1]["X"], "d", interval=0.8)).sets or answer.upper
+    assert_intervals_narrow_with_the_level(updated, newer[1]["X"], "d")
 
 
 @every_case
@@ -158,7 +169,7 @@ def test_adding_a_task_leaves_the_others_unchanged(name, classes, width):
         before = outputs(model, task["X"], task["name"])
         assert_array_equal(outputs(larger, task["X"], task["name"]), before)
         assert_array_equal(outputs(replaced, task["X"], task["name"]), before)
-    assert (answer := larger.answer(new[0]["X"], "d", interval=0.8)).sets or answer.upper
+    assert_intervals_narrow_with_the_level(larger, new[0]["X"], "d")
     overall = larger.evaluate(dataset(new)).overall
     most = 1 if METHODS[name].uses_features else 1.001 * np.std(new[0]["y"])
     assert overall["accuracy"] > 1 / classes if classes else overall["rmse"] < most

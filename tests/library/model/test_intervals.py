@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jointfit import load
 from jointfit.errors import ConflictError, InputError
-from jointfit.model.conformal import order_statistics
+from jointfit.targets.conformal import order_statistics
 from jointfit.training.additions import add_tasks
 from jointfit.training.uncertainty import recalibrated
 from jointfit.training.updates import update

@@ -1,7 +1,6 @@
 from dataclasses import replace
 from functools import cache
 
-import cvxpy as cp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,7 +12,8 @@ from jointfit.selection import folds, stacking
 from jointfit.selection.out_of_fold import OutOfFoldPredictions
 from jointfit.selection.plan import CandidatePath
 from jointfit.selection.search import run_to_end
-from jointfit.targets.metrics import Decision, Scorer
+from jointfit.targets.kinds import make_target
+from jointfit.targets.metrics import Scorer
 from jointfit.training.additions import add_tasks
 from jointfit.training.assessment import NestedSelection
 from jointfit.training.job import Training
@@ -35,21 +35,21 @@ def stacked(y, predictions):
         CandidatePath(method="pooled", candidates=[{"loss": "squared"}]) for _ in predictions
     ]
     scores = {(k, 0): own[:, None] for k, own in enumerate(predictions)}
-    scorer = Scorer(y, np.zeros(len(y), int), 1, 0, Decision(), np.arange(len(y)) % 10)
+    scorer = Scorer(make_target(), y, np.zeros(len(y), int), 1, np.arange(len(y)) % 10)
     return stacking.learned_weights(
         OutOfFoldPredictions(families, scores, scorer, "rmse"), list(scores)
     )
 
 
-def test_weights_solve_the_stacking_problem_and_drop_what_adds_nothing():
+def test_weights_are_those_of_least_error_and_drop_what_adds_nothing():
     rng = np.random.default_rng(0)
-    y = rng.normal(size=300)
-    P = y + rng.normal(size=(3, 300)) * [[1], [1.3], [2]]
-    noise = 2 * ((P - y) ** 2).mean(axis=1).min()
-    a = cp.Variable(3, nonneg=True)
-    objective = cp.sum_squares(a @ P - y) / noise + stacking._PULL / 2 * cp.sum_squares(a - 1 / 3)
-    cp.Problem(cp.Minimize(objective), [cp.sum(a) == 1]).solve()
-    assert_allclose(stacked(y, P), a.value, atol=1e-3)
+    y = rng.normal(size=20_000)
+    P = y + rng.normal(size=(3, len(y))) * (noise := np.array([[1], [1.3], [2]]))
+    # Independent errors are best weighed by their precisions.
+    assert_allclose(stacked(y, P), noise.ravel() ** -2 / (noise**-2).sum(), atol=0.01)
+    assert stacked(y, [y + 1, y + 2]) == [1, 0]
+    assert_allclose(stacked(1e9 * y, 1e9 * P), stacked(y, P), atol=1e-3)
+    y, P = y[:300], P[:, :300]
     weights = stacked(y, [*P, 2 * P[0] - y, np.full(300, np.inf), P[1] + 1e-3])
     assert weights[3] == weights[4] == min(weights[1], weights[5]) == 0
     assert sum(weights) == pytest.approx(1)
@@ -180,12 +180,12 @@ def test_the_half_that_scores_a_choice_has_no_say_in_it():
         )
 
     first = search.folds.halves()
-    y = search.tasks.y.copy()
+    y = search.data.tasks.y.copy()
     rows = np.flatnonzero(search.folds.scored)[first]
     y[rows] = np.random.default_rng(0).permutation(y[rows])
     true, shuffled = (
         cross_chosen(search),
-        cross_chosen(replace(search, tasks=replace(search.tasks, y=y))),
+        cross_chosen(replace(search, tasks=replace(search.data.tasks, y=y))),
     )
     assert_allclose(shuffled[first], true[first], atol=0.02)
     assert np.abs(shuffled[~first] - true[~first]).max() > 0.2
@@ -210,7 +210,7 @@ def test_a_trial_that_ran_out_of_memory_drops_its_candidates_with_a_warning():
     model = losing({"bayes"})
     assert isinstance(model, Model)
     assert "bayes" not in {member.method for member in model.report.members}
-    assert "`bayes` ran out of memory" in " ".join(model.info.warnings)
+    assert "`bayes` were left out. The fits ran out of memory" in " ".join(model.info.warnings)
     with pytest.raises(LimitError, match="Every candidate"):
         losing({"bayes", "mtfl", "pooled", "independent", "boost"})
 

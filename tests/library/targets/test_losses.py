@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from jointfit.data.tasks import Tasks
 from jointfit.errors import InputError
+from jointfit.targets.kinds import make_target
 from jointfit.targets.losses import Loss, loss_named
 from jointfit.targets.losses.data_fit import DataFit
 
@@ -60,15 +61,15 @@ def test_a_class_that_a_task_lacks_takes_no_part(name):
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_calibration_weighs_rows_as_if_repeated(n_classes):
-    rng, loss = np.random.default_rng(0), loss_named(None, n_classes)
+    rng, target = np.random.default_rng(0), make_target(list(range(n_classes)))
     scores = rng.normal(size=(5000, n_classes))
     y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
     counts = np.where(y == scores.argmax(axis=1), 3, rng.integers(2, size=len(y)))
     scores = scores if n_classes > 2 else np.diff(scores)
-    weighted = loss.calibration(scores, y, counts / 1000)
-    repeated = loss.calibration(scores.repeat(counts, axis=0), y.repeat(counts))
+    weighted = target.calibrate(scores, y, counts / 1000)
+    repeated = target.calibrate(scores.repeat(counts, axis=0), y.repeat(counts), None)
     assert weighted.scale == pytest.approx(repeated.scale, rel=0.01)
-    assert weighted.scale > 1.5 * loss.calibration(scores, y).scale
+    assert weighted.scale > 1.5 * target.calibrate(scores, y, None).scale
 
 
 def test_a_loss_refuses_what_it_cannot_fit():

@@ -7,7 +7,8 @@ from scipy.special import expit, softmax
 from sklearn import metrics
 
 from jointfit.targets.calibration import Calibration
-from jointfit.targets.metrics import Decision, Scorer
+from jointfit.targets.kinds import make_target
+from jointfit.targets.metrics import Scorer
 
 RNG = np.random.default_rng(0)
 TASK = np.repeat([0, 1, 2], [30, 50, 20])
@@ -28,7 +29,7 @@ PEERS = {
 @pytest.mark.parametrize("metric", PEERS)
 def test_metrics_and_their_replicates_match_scikit_learn(metric):
     classes, block = 0 if metric in ("rmse", "mae") else 2, np.arange(100) % 4
-    scorer = Scorer(Y.astype(float), TASK, 3, classes, Decision(), block)
+    scorer = Scorer(make_target(range(classes)), Y.astype(float), TASK, 3, block)
     values = scorer.estimate(metric, np.c_[1 - P, P] if classes else P).values
     for found, left_out in zip(values, range(-1, 4), strict=True):
         kept = block != left_out
@@ -42,7 +43,7 @@ def test_whole_weights_count_as_repeated_rows_in_any_unit(metric):
     classes, block = 0 if metric in ("rmse", "mae") else 2, np.arange(100) % 4
     weights, output = np.arange(100) % 3, np.c_[1 - P, P] if classes else P
     scorer, rows = (
-        Scorer(1.0 * Y, TASK, 3, classes, Decision(), block),
+        Scorer(make_target(range(classes)), 1.0 * Y, TASK, 3, block),
         np.arange(100).repeat(weights),
     )
     assert_allclose(
@@ -53,7 +54,7 @@ def test_whole_weights_count_as_repeated_rows_in_any_unit(metric):
 
 def test_a_cross_validated_auc_counts_only_the_pairs_within_a_fold():
     fold = np.random.default_rng(1).integers(3, size=100)
-    scorer = Scorer(Y.astype(float), TASK, 3, 2, Decision(), np.arange(100) % 4, fold)
+    scorer = Scorer(make_target(range(2)), Y.astype(float), TASK, 3, np.arange(100) % 4, fold)
     pairs = (Y[:, None] > Y) & (TASK[:, None] == TASK) & (fold[:, None] == fold)
     wins = (1 + np.sign(P[:, None] - P)) / 2
     own = [wins[pairs & (t == TASK)].mean() for t in range(3)]
@@ -63,7 +64,7 @@ def test_a_cross_validated_auc_counts_only_the_pairs_within_a_fold():
 def test_predicting_the_other_folds_class_share_scores_exactly_chance():
     fold = np.arange(100) % 6
     p = np.array([Y[(t == TASK) & (fold != k)].mean() for t, k in zip(TASK, fold, strict=True)])
-    scorer = Scorer(Y.astype(float), TASK, 3, 2, Decision(), np.arange(100) % 4, fold)
+    scorer = Scorer(make_target(range(2)), Y.astype(float), TASK, 3, np.arange(100) % 4, fold)
     assert scorer.estimate("roc_auc", np.c_[1 - p, p]).overall == 0.5
     assert scorer.keep(fold < 3).estimate("roc_auc", np.c_[1 - p, p][fold < 3]).overall == 0.5
 
@@ -71,7 +72,7 @@ def test_predicting_the_other_folds_class_share_scores_exactly_chance():
 def test_tasks_with_one_row_a_fold_are_ranked_across_folds():
     task, fold = np.divmod(np.arange(100), 5)
     across, within = (
-        Scorer(Y.astype(float), task, 20, 2, Decision(), fold, own).estimate(
+        Scorer(make_target(range(2)), Y.astype(float), task, 20, fold, own).estimate(
             "roc_auc", np.c_[1 - P, P]
         )
         for own in (None, fold)
@@ -80,15 +81,15 @@ def test_tasks_with_one_row_a_fold_are_ranked_across_folds():
 
 
 def test_the_jackknife_gives_the_standard_error_of_a_mean():
-    scorer = Scorer(np.zeros(100), np.zeros(100, int), 1, 0, Decision(), np.arange(100))
+    scorer = Scorer(make_target(range(0)), np.zeros(100), np.zeros(100, int), 1, np.arange(100))
     assert scorer.estimate("mae", P).errors[-1] == pytest.approx(P.std(ddof=1) / 10)
 
 
 def test_a_metric_that_is_undefined_for_a_task_is_null():
     scorer = Scorer(
-        np.array([0.0, 1, 1, 1]), np.array([0, 0, 1, 1]), 3, 2, Decision(), np.arange(4)
+        make_target(range(2)), np.array([0.0, 1, 1, 1]), np.array([0, 0, 1, 1]), 3, np.arange(4)
     )
-    scores = scorer.scores(
+    scores = scorer.summary(
         ["both", "one class", "empty"], np.c_[[0.8, 0.3, 0.4, 0.1], [0.2, 0.7, 0.6, 0.9]]
     )
     assert [task.metrics["roc_auc"] for task in scores.tasks] == [1, None, None]

@@ -1,4 +1,4 @@
-"""A model of how large a prediction's error is likely to be, below it and above it.
+"""A model of how large a prediction's error is likely to be.
 
 The log of the mean absolute error is additive: curves in the prediction and in a few columns, an
 effect for the task, a term that falls as the task's labels grow, and one that rises with the time
@@ -19,16 +19,16 @@ from jointfit.stage import Stage
 from jointfit.types import Bools, Floats, Ints
 
 #: Where the curves bend, as quantiles of the prediction and of a column.
-_PREDICTION_KNOTS = (0.002, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.998)
+_PREDICTION_KNOTS = (0.005, 0.5, 0.995)
 _COLUMN_KNOTS = (0.005, 0.1, 0.35, 0.65, 0.9, 0.995)
 _MOST_EXAMINED, _MOST_COLUMNS, _MOST_LEVELS = 100, 12, 10
-#: Columns are used from so many rows on, and the two sides get curves of their own.
+#: With fewer held-out rows than this, the columns get no curves.
 _FEWEST_ROWS = 100
 _STEPS, _DAMPING, _BLOCK_ROWS = 10, 0.8, 8192
 #: The prior variance of a weight: of the prediction's curve, and of a column's.
 _PREDICTION_PRIOR, _COLUMN_PRIOR = 0.2, 0.002
-#: The numbers of weights of its own that a task may in effect have.
-_FREEDOMS = (1, 2, 4, 8, 16, 32)
+#: The number of weights that a task is taken to fit for itself.
+_FREEDOM = 4.0
 #: The variance that drift may add over the usual time ahead, as a multiple of the noise's.
 _DRIFTS = (0, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16)
 
@@ -74,7 +74,8 @@ class ResidualScale(Stage):
         knots: of the prediction's curve.
         least: added to a prediction before its log is taken; None where some are negative.
         curves: for some columns, the column's number and its knots or its commonest values.
-        centre, weights, intercepts: the features' means, and then (features, 2) and (2,).
+        centre, weights, intercepts: the features' means, and then (features, 2) and (2,). Stored
+            models may have different ones for the two sides; new fits do not, as it gained nothing.
         task_effects: (T + 1,), ending in 0 for a task never seen.
         variety, freedom: with n labels a task's error variance is 1 + ρ / (1 + nρ / freedom) times
             the noise's, where ρ is `variety`. That is exact for so many random effects.
@@ -98,7 +99,7 @@ class ResidualScale(Stage):
     def fit(
         cls, rows: PredictedRows, errors: Floats, n_tasks: int, unseen: float, by_weight: bool
     ) -> tuple[Self, Floats]:
-        """Also each error divided by the spread that the other rows would have given it.
+        """Also each error divided by the scale that the other rows would have given it.
 
         `unseen` is the mean squared error in a task never seen, as a multiple of that in these.
         """
@@ -107,34 +108,33 @@ class ResidualScale(Stage):
         curves = _likely_curves(rows.frame, sizes) if rows.frame and n >= _FEWEST_ROWS else []
         knots, nothing = _knots(p, _PREDICTION_KNOTS), np.empty(0)
         logged = least if least > 0 and p.min() >= -least else None
-        spread = cls(knots, logged, curves, nothing, nothing, nothing, nothing, 0.0, 1.0)
-        if by_weight:
-            spread = replace(spread, weight_range=[rows.weight.min(), rows.weight.max()])
-        blocks = spread._blocks(rows)
+        span = [rows.weight.min(), rows.weight.max()] if by_weight else None
+        unfitted = nothing, nothing, nothing, nothing
+        scale = cls(knots, logged, curves, *unfitted, unseen - 1, _FREEDOM, weight_range=span)
+        for _ in range(3):  # Until a task of no labels is `unseen` times as uncertain as these.
+            usual = float(np.exp(2 * scale._size_term(rows.n_labels)).mean())
+            scale = replace(scale, variety=unseen * usual - 1)
+        blocks = scale._blocks(rows)
         X, curve = np.hstack(blocks), np.repeat(range(len(blocks)), [B.shape[1] for B in blocks])
-
         X -= (centre := X.mean(axis=0))
-        rough = sizes / np.exp(_regress(X[:, curve < 2], curve[curve < 2], sizes).left_out)
-        options = (spread._with_size(rows.n_labels, unseen, freedom) for freedom in _FREEDOMS)
-        spread = min(options, key=lambda own: _misfit(rough, own._offset(rows)))
+
+        def regression(scale: ResidualScale, used: Bools | slice) -> _Regression:
+            relative = sizes / np.exp(scale._offset(rows))
+            return _regress(X[:, used], curve[used], relative, rows.task, n_tasks)
+
         if usual := float(rows.ahead.mean()):
-            options = (replace(spread, drift=drift / usual) for drift in _DRIFTS)
-            spread = min(options, key=lambda own: _misfit(rough, own._offset(rows)))
-        offset = spread._offset(rows)
-        both = _regress(X, curve, sizes / np.exp(offset), rows.task, n_tasks)
-        weights, intercepts = np.tile(both.weights[:, None], 2), np.full(2, both.intercept)
-        logs = offset + both.left_out
-        for k, side in enumerate((errors < 0, errors >= 0)):
-            if side.sum() >= _FEWEST_ROWS / 2:
-                own = _regress(X[side], curve, (sizes / np.exp(logs))[side])
-                weights[:, k] += own.weights
-                intercepts[k] += own.intercept
-                logs[side] += own.left_out
-        effects, intercepts = np.append(both.effects, 0), intercepts + np.log(unit)
-        fitted = replace(
-            spread, centre=centre, weights=weights, intercepts=intercepts, task_effects=effects
+            rough = sizes / np.exp(regression(scale, curve < 2).left_out)
+            options = (replace(scale, drift=drift / usual) for drift in _DRIFTS)
+            scale = min(options, key=lambda option: _deviance(rough, option._offset(rows)))
+        found = regression(scale, slice(None))
+        scale = replace(
+            scale,
+            centre=centre,
+            weights=np.tile(found.weights[:, None], 2),
+            intercepts=np.full(2, found.intercept + np.log(unit)),
+            task_effects=np.append(found.effects, 0),
         )
-        return fitted, errors / (unit * np.exp(logs))
+        return scale, errors / (unit * np.exp(scale._offset(rows) + found.left_out))
 
     def of(self, rows: PredictedRows) -> Floats:
         if (n := len(rows.task)) > _BLOCK_ROWS:
@@ -172,14 +172,6 @@ class ResidualScale(Stage):
     def _size_term(self, labels: Ints) -> Floats:
         return np.log1p(self.variety / (1 + labels * self.variety / self.freedom)) / 2
 
-    def _with_size(self, labels: Ints, unseen: float, freedom: float) -> Self:
-        """With the `variety` that makes a task of no labels `unseen` times as uncertain."""
-        spread = replace(self, variety=unseen - 1, freedom=freedom)
-        for _ in range(3):
-            usual = float(np.exp(2 * spread._size_term(labels)).mean())
-            spread = replace(spread, variety=unseen * usual - 1)
-        return spread
-
 
 class _Regression(NamedTuple):
     """`left_out` is about each row's fitted log had that row been left out."""
@@ -190,40 +182,41 @@ class _Regression(NamedTuple):
     left_out: Floats
 
 
-def _regress(
-    X: Floats, curve: Ints, sizes: Floats, task: Ints | None = None, n_tasks: int = 0
-) -> _Regression:
-    """Fisher scoring under a log link, with MacKay's updates of each curve's variance."""
-    centre, weights, intercept = X.mean(axis=0), np.zeros(X.shape[1]), float(np.log(sizes.mean()))
-    X, n = X - centre, len(sizes)
+def _regress(X: Floats, curve: Ints, sizes: Floats, task: Ints, n_tasks: int) -> _Regression:
+    """Fisher scoring under a log link, with MacKay's updates of each curve's variance.
+
+    The columns of X are centred, and `curve` says which curve each belongs to.
+    """
+    weights, intercept = np.zeros(X.shape[1]), float(np.log(sizes.mean()))
     gram, prior = X.T @ X, np.where(curve < 2, _PREDICTION_PRIOR, _COLUMN_PRIOR)
     variances, same = np.maximum(prior, 0.1), curve[:, None] == curve
-    effects, task_variance, own, pull = np.zeros(n_tasks), 0.05, np.zeros(n), np.zeros(n)
+    effects, task_variance, counts = np.zeros(n_tasks), 0.05, np.bincount(task, minlength=n_tasks)
 
-    def surprise() -> Floats:
+    def residuals() -> Floats:
         # Capped, so that one wild error cannot throw a step.
-        return np.minimum(sizes * np.exp(-(intercept + X @ weights + own)) - 1, 8)
+        return np.minimum(sizes * np.exp(-(intercept + X @ weights + effects[task])) - 1, 8)
 
     for _ in range(_STEPS):
-        noise = max(float((residual := surprise()).var()), 0.3)
+        noise = max(float((residual := residuals()).var()), 0.3)
         inverse = np.linalg.inv(gram + np.diag(ridge := noise / variances))
         weights += _DAMPING * inverse @ (X.T @ residual - ridge * weights)
         intercept += _DAMPING * float(residual.mean())
         used = 1 - ridge * np.diag(inverse)
         variances = (same @ weights**2 + prior / 2) / (same @ used + 0.5)
-        if task is not None:
-            counts, shrink = np.bincount(task, minlength=n_tasks), noise / task_variance
-            slope = np.bincount(task, surprise(), n_tasks) - shrink * effects
-            effects += _DAMPING * slope / (counts + shrink)
-            task_variance = (effects @ effects + 0.01) / ((counts / (counts + shrink)).sum() + 1)
-            own, pull = effects[task], 1 / (counts + shrink)[task]
-    leverage = np.minimum(np.einsum("ij,ij->i", X @ inverse, X) + pull + 1 / n, 0.5)
-    change = np.log(np.maximum(1 - surprise() * leverage / (1 - leverage), 0.3))
-    left_out = intercept + X @ weights + own + change
-    return _Regression(weights, intercept - float(centre @ weights), effects, left_out)
+        precision = counts + (shrink := noise / task_variance)
+        effects += (
+            _DAMPING * (np.bincount(task, residuals(), n_tasks) - shrink * effects) / precision
+        )
+        task_variance = (effects @ effects + 0.01) / ((counts / precision).sum() + 1)
+    leverage = np.einsum("ij,ij->i", X @ inverse, X) + 1 / precision[task] + 1 / len(sizes)
+    leverage = np.minimum(leverage, 0.5)
+    change = np.log(np.maximum(1 - residuals() * leverage / (1 - leverage), 0.3))
+    return _Regression(
+        weights, intercept, effects, intercept + X @ weights + effects[task] + change
+    )
 
 
-def _misfit(sizes: Floats, logs: Floats) -> float:
+def _deviance(sizes: Floats, logs: Floats) -> float:
     """The gamma deviance of `sizes` about the best multiple of exp(logs), but for constants."""
     return float(np.log(np.mean(sizes / np.exp(logs))) + logs.mean())
 

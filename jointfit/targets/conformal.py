@@ -16,8 +16,8 @@ import numpy as np
 from jointfit.archive import grouped, prefixed
 from jointfit.data.frame import Frame, dense_columns, name_key
 from jointfit.errors import ConflictError, InputError
-from jointfit.model.residual_scale import PredictedRows, ResidualScale
 from jointfit.stage import Stage
+from jointfit.targets.residual_scale import PredictedRows, ResidualScale
 from jointfit.types import Array, Bools, Floats, Ints
 from jointfit.wording import figure
 
