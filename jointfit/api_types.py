@@ -140,6 +140,8 @@ class Versus(Comparison):
     """The gain over another model, on the rows that both can answer."""
 
     metric: Metric
+    score: float | None = Field(None, description="This model's `metric` on those rows.")
+    other_score: float | None = Field(None, description="The other model's.")
     n: int
     summary: str = Field(description="The finding in plain words.")
 

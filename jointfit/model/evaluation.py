@@ -15,7 +15,7 @@ from jointfit.report.comparison import compare
 from jointfit.report.summary import against_model
 from jointfit.schema.conform import as_only_task
 from jointfit.targets.kinds import target_of
-from jointfit.targets.metrics import Scorer
+from jointfit.targets.metrics import LOSSES, Scorer, with_nulls
 from jointfit.types import Bools, Floats
 from jointfit.wording import distinct, listed
 
@@ -91,7 +91,14 @@ def _gain(
         theirs = ours
     fitting = [m for m in ours.target.metrics if m in theirs.target.metrics]
     metric = metric if metric is not None and metric in fitting else fitting[0]
-    gain = ours.score(metric, outputs[0][rows]) - theirs.score(metric, outputs[1][rows])
-    comparison = compare(gain, ours, dataset.task_names)
-    summary = against_model(comparison, metric, len(ours.y))
-    return Versus(**dict(comparison), metric=metric, n=len(ours.y), summary=summary)
+    one, other = ours.score(metric, outputs[0][rows]), theirs.score(metric, outputs[1][rows])
+    comparison = compare(one - other, ours, dataset.task_names)
+    scores = with_nulls(np.array([one.overall, other.overall]) * (-1 if metric in LOSSES else 1))
+    return Versus(
+        **dict(comparison),
+        metric=metric,
+        score=scores[0],
+        other_score=scores[1],
+        n=len(ours.y),
+        summary=against_model(comparison, metric, len(ours.y)),
+    )

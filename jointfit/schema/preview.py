@@ -3,10 +3,12 @@
 import re
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
+from jointfit.errors import InputError
 from jointfit.io.cells import cell_name
 from jointfit.io.column import Column
 from jointfit.io.context import DEFAULT_LABELS, Context
@@ -15,6 +17,7 @@ from jointfit.io.table import Table
 from jointfit.io.upload import read_upload
 from jointfit.schema.data_warnings import task_signs
 from jointfit.schema.ids import looks_like_id
+from jointfit.schema.infer import to_dataset
 from jointfit.schema.kinds import infer_kind
 from jointfit.types import Array
 
@@ -33,6 +36,9 @@ class ColumnPreview(BaseModel):
     n_distinct: int | None = Field(description="In the first table that has it; null if nested.")
     is_id: bool = Field(description="It seems only to tell the rows apart.")
     role: Literal["task", "label"] | None = Field(None, description="The one that its name gives.")
+    read_as: str | None = Field(
+        None, description="With `label_columns`: its kind or role in an upload with these options."
+    )
     suggested: Literal["task", "label"] | None = Field(
         None, description="A role that it seems to have, and gets only if an option says so."
     )
@@ -66,8 +72,13 @@ def preview(sources: Sequence[Source], options: ReadOptions, limits: Limits) -> 
                 found.setdefault(column.key, (table, column))
         found.pop("", None)  # No option can name it.
         seen = [_look(*piece, context) for piece in list(found.values())[:_MOST_COLUMNS]]
-    has_labels = any(table.labels for table in tables)
-    has_tasks = any(table.task for table in tables)
+        has_labels = any(table.labels for table in tables)
+        has_tasks = any(table.task for table in tables)
+        if options.label_columns:
+            with suppress(InputError):  # The upload itself will say what is wrong.
+                kinds = {c.name: c.kind for c in to_dataset(tables, context).summary().columns}
+                for column in seen:
+                    column.shown.read_as = kinds.get(column.shown.name)
     if not has_labels:
         _find_label(seen, absent=not found.keys() & set(DEFAULT_LABELS))
     if not has_tasks:

@@ -6,7 +6,7 @@ import { quoted } from "./format.js";
 import { failure, prose } from "./widgets.js";
 
 /** A message that stays in view on every page, until it is dismissed or its link is followed. */
-function announce(kind, ...content) {
+export function announce(kind, ...content) {
   const dismiss = (event) => event.target.matches("a, button") && notice.remove();
   const notice = h("div", { class: `notice ${kind}`, role: "alert", onclick: dismiss }, h("p", {}, content), h("button", {}, "Dismiss"));
   document.getElementById("notices").append(notice);
@@ -14,8 +14,10 @@ function announce(kind, ...content) {
 
 /** Follow `link` if the user is still on the page of `element`, and else offer it. */
 export function leadTo(element, link, news) {
-  if (element.isConnected) location.hash = link.hash;
-  else announce("succeeded", news, " ", link);
+  if (!element.isConnected) return announce("succeeded", news, " ", link);
+  // This page stays in view until the next has loaded, and must not be sent again meanwhile.
+  element.closest("main").inert = true;
+  location.hash = link.hash;
 }
 
 /** A listener that runs `work` once at a time, and shows in `status` why it failed. */

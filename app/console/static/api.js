@@ -52,9 +52,9 @@ function exchange(method, path, { body, accept = "application/json", idempotency
 }
 
 const KEY_REFUSALS = {
-  key_required: "This service needs a key.",
+  key_required: "This service needs a key. Its operator makes one with: jointfit keys create NAME",
   invalid_key: "That key was not accepted.",
-  key_not_allowed: "That key may only predict. The console needs a full key.",
+  key_not_allowed: "That key may only predict, or read metrics. The console needs a full key.",
 };
 let askForKey;
 /** `ask(reason)` resolves to whether a key was given, and the refused request is then sent again. */
@@ -91,6 +91,10 @@ export async function create(path, body, onProgress) {
   sessionStorage.removeItem(request);
   return reply;
 }
+
+/** A DELETE that is sent even though the page is being closed. */
+export const deleteOnLeaving = (path) =>
+  fetch(path, { method: "DELETE", keepalive: true, headers: storedKey() ? { Authorization: `Bearer ${storedKey()}` } : {} });
 
 /** The JSON Schemas that forms are drawn from. */
 export const formSchemas = () => get("console/forms.json");

@@ -10,6 +10,14 @@ export function number(value, format = significant) {
   return Number.isInteger(value) || Math.abs(value) >= 1e4 ? Math.round(value).toLocaleString("en") : format.format(value);
 }
 
+/** A format with enough decimals to tell apart numbers that lie about `spread` from each other. */
+export function resolving(spread, usual = number) {
+  const places = Math.min(20, 1 - Math.floor(Math.log10(spread)));
+  // The usual four digits do, unless the number is large beside the spread.
+  const needsMore = (value) => places > 0 && Math.abs(value) >= 10 ** (4 - places);
+  return (value) => (spread > 0 && needsMore(value) ? value.toLocaleString("en", { minimumFractionDigits: places, maximumFractionDigits: places }) : usual(value));
+}
+
 /** With its trailing zeros, for a column of figures. */
 export const figure = (value) => number(value, aligned);
 export const plusMinus = (error) => `± ${number(error, rough)}`;
@@ -23,7 +31,7 @@ export const quoted = (name) => `“${name}”`;
 export const duration = (seconds) => (seconds < 90 ? count(Math.ceil(seconds), "second") : count(Math.round(seconds / 60), "minute"));
 export const modelName = (model) => (model.name ? `${model.name}@${model.version}` : `Unnamed model ${model.id.slice(-4)}`);
 export const columnName = ({ column, task }) => (task == null ? column : `${task}: ${column}`);
-export const datasetName = (dataset) => dataset.name ?? `Unnamed, ${count(dataset.n_tasks, "task")} and ${count(dataset.n_rows, "row")}`;
+export const datasetName = (dataset) => dataset.name?.trim() || `Unnamed, ${count(dataset.n_tasks, "task")} and ${count(dataset.n_rows, "row")}`;
 
 /** Rounded, but never to 0% or 100% unless it is so. */
 export function probability(share) {

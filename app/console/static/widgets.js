@@ -23,8 +23,11 @@ export const panel = (name, ...content) => h("figure", {}, h("figcaption", {}, n
 export const panels = (...content) => h("div", { class: "panels" }, content);
 export const legend = (entries) => h("p", { class: "legend" }, entries.map(([kind, name]) => h("span", { class: kind }, name)));
 
-/** The service's messages put the names of options between backticks. */
-export const prose = (message) => message.split(/`([^`]+)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
+/** What the pages call each of the API's fields. */
+export const controlNames = new Map();
+
+/** The service's messages put the names of fields and values between backticks. */
+export const prose = (message) => message.split(/`([^`]+)`/).map((part, i) => (i % 2 ? (controlNames.get(part) ?? h("code", {}, part)) : part));
 
 export const failure = (error) => h("p", { class: "notice failed", role: "alert" }, prose(error.message));
 

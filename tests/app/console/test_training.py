@@ -74,7 +74,7 @@ def test_a_refusal_leads_to_the_option_that_settles_it(page, tmp_path):
     for file, last in zip(files, [7, 9], strict=True):
         file.write_text(f"1 1:2 {last}:1\n-1 2:1 3:4\n" * 5)
     upload(page, *files)
-    expect(page.get_by_role("alert")).to_contain_text("feature_space")
+    expect(page.get_by_role("alert")).to_contain_text("“Feature space”")
     expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
     expect(field(page, "Feature space")).to_be_focused()
     field(page, "Feature space").select_option("shared")
@@ -124,7 +124,12 @@ def test_a_decimal_comma_is_no_search_and_a_lost_reply_no_second_job(page, clien
     field(page, "Method").select_option("mtfl")
     open_everything(page)
     gamma = field(page, "Gamma")
-    for typed, said in ("2,5", "Type 2.5"), ("0,1; 0,5", "Type 0.1"), ("-1", "greater than 0"):
+    for typed, said in (
+        ("2,5", "Type 2.5"),
+        ("0,1; 0,5", "Type 0.1"),
+        ("-1", "greater than 0"),
+        ("1,000.5", "thousands"),
+    ):
         gamma.fill(typed)
         button(page, "Train").click()
         expect(page.get_by_role("alert")).to_contain_text(said)

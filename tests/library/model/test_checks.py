@@ -160,6 +160,7 @@ def test_versus_gives_the_paired_gain(classes):
     found, other = trees.evaluate(new, linear), linear.evaluate(new, trees)
     gain, metric = found.versus, "log_loss" if classes else "rmse"
     assert gain.gain == pytest.approx(other.overall[metric] - found.overall[metric])
+    assert [gain.score, gain.other_score] == [found.overall[metric], other.overall[metric]]
     assert (gain.verdict, other.versus.verdict, gain.metric) == ("better", "worse", metric)
     assert gain.summary.startswith("On 300 rows this model beats the other, with a gain of")
     assert [task.name for task in gain.tasks] == list(new.task_names)

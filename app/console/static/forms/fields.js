@@ -28,8 +28,11 @@ export function select(choices, attributes = {}) {
 
 export const isNumeral = (typed) => /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(typed.trim());
 
-/** Throws if `typed` is such as 2,5, which is one number to some and two to others. */
+/** Throws if `typed` is such as 2,5 or 1,000.5, which is one number to some and two to others. */
 export function refuseDecimalComma(typed) {
+  if (/^[-+]?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,}|(\.\d{3})+,\d+)$/.test(typed)) {
+    throw new Error(`“${typed}” could be one number or several. Type one without marks between its thousands, or put a space after each comma.`);
+  }
   const [, whole, rest] = typed.match(/^([-+]?\d+),(\d+(?:e[-+]?\d+)?)$/i) ?? [];
   if (whole) throw new Error(`“${typed}” could be one number or two. Type ${whole}.${rest} for a decimal, or ${whole}, ${rest} for two.`);
 }
@@ -99,13 +102,13 @@ function echo(input) {
   return said;
 }
 
-/** A field for each property of `schema`, by name, and `values()` for those shown and filled in. */
+/** A field for each property of `schema`, by name, and `values(names?)` for those shown and filled in. */
 export function schemaFields({ properties, $defs }, labels = {}) {
   const all = Object.entries(properties).map(([name, own]) => schemaField(name, { ...$defs?.[own.$ref?.split("/").pop()], ...own }, labels[name]));
-  const given = () => all.filter(({ element, box }) => !box.hidden && element.value.trim());
+  const given = (names) => all.filter(({ name, element, box }) => (names?.includes(name) ?? true) && !box.hidden && element.value.trim());
   return {
     only: (...names) => all.filter(({ name }) => names.includes(name)).map(({ box }) => box),
     except: (...names) => all.filter(({ name }) => !names.includes(name)).map(({ box }) => box),
-    values: () => Object.fromEntries(given().map(({ name, value }) => [name, value()])),
+    values: (names) => Object.fromEntries(given(names).map(({ name, value }) => [name, value()])),
   };
 }

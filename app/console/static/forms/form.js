@@ -3,6 +3,9 @@
 import { attempt } from "../actions.js";
 import { h, show } from "../dom.js";
 
+/** By the second click of a double click, the first may have been answered, or led to another page. */
+const ignoreSecondClick = (event) => event.detail > 1 && event.preventDefault();
+
 /** Open the options that a refusal names. Only one whose own value is at fault is marked. */
 export function pointAtFields(form, { message, code }) {
   const named = [...message.matchAll(/`(\w+)[^`]*`/g)]
@@ -30,6 +33,13 @@ export function actionForm(fields, actions) {
     show(result);
   }
 
+  /** An error is about the files that were sent, and says nothing of others. */
+  function onchange({ target }) {
+    if (target.type !== "file") return;
+    show(status);
+    for (const element of form.elements) element.ariaInvalid = null;
+  }
+
   function progress(share) {
     const bar = h("progress", { max: 1, value: share < 1 && share, "aria-label": "Upload" });
     show(status, h("p", { class: "about" }, share < 1 ? "Sending…" : "Reading…", bar));
@@ -49,7 +59,7 @@ export function actionForm(fields, actions) {
     }
   }
 
-  const buttons = Object.keys(actions).map((name, i) => h("button", { class: i === 0 && "primary" }, name));
-  const form = h("form", { onsubmit: attempt(status, submit), oninput: forget }, fields, status, h("div", { class: "actions" }, buttons));
+  const buttons = Object.keys(actions).map((name, i) => h("button", { class: i === 0 && "primary", onclick: ignoreSecondClick }, name));
+  const form = h("form", { onsubmit: attempt(status, submit), oninput: forget, onchange }, fields, status, h("div", { class: "actions" }, buttons));
   return Object.assign(h("div", {}, form, result), { forget });
 }

@@ -28,35 +28,65 @@ const OPTIONS = {
   text: "text_columns",
   ignored: "ignore_columns",
 };
+/** What the choice of no role is called, by what the service then makes of the column. */
+const AUTOMATIC = { time: "Time (found)", ignored: "Left out (no use)", group: "Group (found)" };
 const isFeature = (role) => !role || ROLES[role].startsWith("Feature");
 
-/** `known`, if given, has the kind of each column that a model was trained on, and replaces the guesses. */
-export function roleChooser(preview, known) {
+/**
+ * `choices` has the roles that the user gave, by column and oldest first. It outlives this chooser.
+ * `known`, if given, has the kind of each column that a model was trained on, and replaces the guesses.
+ * `tryOut(options)` resolves to a preview of the files as those options read them.
+ */
+export function roleChooser(preview, choices, known, tryOut) {
   const summary = h("div", { role: "status" });
-  const all = preview.columns.map((column) => ({
-    ...column,
-    chosen: OPTIONS[known ? known.get(column.name.toLowerCase()) : column.suggested] ?? "",
-    guessed: !known && column.suggested !== null,
-  }));
+  const all = preview.columns.map((column) => ({ ...column }));
   const having = (role) => all.filter((column) => column.chosen === role);
-  for (const role of ["task", "label"].filter((own) => !having(OPTIONS[own]).length)) {
-    for (const column of all) if (column.role === role) column.chosen ||= OPTIONS[role];
+  let trial;
+
+  /** A column that loses a role to another keeps its claim, and has the role again once the other lets go. */
+  function settle() {
+    const picked = [...choices.keys()].flatMap((name) => all.filter((column) => column.name === name));
+    for (const column of all) Object.assign(column, { chosen: "", guessed: false });
+    const give = (column, role) => {
+      if (role.endsWith("_column")) for (const other of having(role)) other.chosen = "";
+      column.chosen = role;
+    };
+    const open = all.filter((column) => !choices.has(column.name));
+    for (const column of known ? open : []) give(column, OPTIONS[known.get(column.name.toLowerCase())] ?? "");
+    for (const column of picked) give(column, choices.get(column.name));
+    for (const kind of ["task", "label"].filter((own) => !having(OPTIONS[own]).length)) {
+      // The service gives these roles by a column's name, unless that column has another or another column has them.
+      const named = all.filter((column) => column.role === kind && isFeature(column.chosen));
+      const guesses = known || named.length ? [] : open.filter((column) => column.suggested === kind);
+      for (const column of [...named, ...guesses]) Object.assign(column, { chosen: OPTIONS[kind], guessed: guesses.includes(column) });
+    }
+    for (const column of all) if (column.control) column.control.value = column.chosen;
+    describe();
+    clearTimeout(trial);
+    if (!known && having("label_columns").length) trial = setTimeout(learnOutcomes, 300);
   }
 
-  function choose(column, role) {
-    if (role.endsWith("_column")) for (const other of having(role)) other.chosen = "";
-    Object.assign(column, { chosen: role, guessed: false });
-    // The service takes a column called `task` for the task, unless it has another role or there is another.
-    const named = all.find((own) => own.role === "task" && isFeature(own.chosen));
-    if (named && !having("task_column").length) named.chosen = "task_column";
-    for (const own of all) if (own.control) own.control.value = own.chosen;
-    describe();
+  const automatic = (column) => (column.is_id ? "Id: left out" : (AUTOMATIC[column.read_as] ?? "Feature"));
+
+  /** Whether a date becomes the time, or a column is left out, depends on the other columns' roles. */
+  async function learnOutcomes() {
+    const mine = trial;
+    const tried = await tryOut(values()).catch(() => null);
+    if (mine !== trial) return;
+    const outcomes = new Map(tried?.columns.map((column) => [column.name, column.read_as]));
+    for (const column of all) {
+      column.read_as = column.chosen ? null : outcomes.get(column.name);
+      if (column.control) column.control.options[0].text = automatic(column);
+    }
   }
 
   function control(column) {
-    const onchange = (event) => choose(column, event.target.value);
-    const automatic = ["", column.is_id ? "Id: left out" : "Feature"];
-    column.control ??= select([automatic, ...Object.entries(ROLES)], { "aria-label": `Role of ${column.name}`, onchange });
+    const onchange = (event) => {
+      choices.delete(column.name);
+      choices.set(column.name, event.target.value);
+      settle();
+    };
+    column.control ??= select([["", automatic(column)], ...Object.entries(ROLES)], { "aria-label": `Role of ${column.name}`, onchange });
     column.control.value = column.chosen;
     return column.control;
   }
@@ -67,7 +97,9 @@ export function roleChooser(preview, known) {
     const said = (content) => h("p", { class: "notice succeeded" }, content);
     const asked = (content) => h("p", { class: "notice" }, content);
     const tasks = () => {
-      if (task) return said(`The task is ${named(task)}${preview.partial || preview.n_tables > 1 ? "" : `: ${count(task.n_distinct, "task")}`}.`);
+      const counted = task && !preview.partial && preview.n_tables === 1;
+      const each = labels.length > 1 ? `, each with ${number(labels.length)} labels` : "";
+      if (task) return said(`The task is ${named(task)}${counted ? `: ${count(task.n_distinct, "task")}${each}` : ""}.`);
       if (preview.has_tasks || preview.n_tables > 1) return said("The files, or their parts, are the tasks.");
       if (labels.length > 1) return said("Each label is a task.");
       return asked("Which column names the task, such as the customer or the site? Without one, all rows are one task.");
@@ -82,7 +114,7 @@ export function roleChooser(preview, known) {
     return Object.fromEntries(given.map(({ chosen }) => [chosen, having(chosen).map((column) => column.name)]));
   }
 
-  describe();
+  settle();
   const size = preview.partial ? "The files are large, so only their start was looked at." : `${count(preview.n_rows, "row")}.`;
   const limit = preview.n_columns > all.length ? ` The first ${number(all.length)} of ${number(preview.n_columns)} columns are listed.` : "";
   const columns = [

@@ -9,22 +9,29 @@ import { actionForm } from "./form.js";
 
 export async function trainCard(dataset) {
   const [schemas, methods, encoders] = await Promise.all([formSchemas(), get(v1`methods`), get(v1`encoders`)]);
-  const usable = methods.items.filter((item) => item.feature_spaces.includes(dataset.feature_space));
+  const suits = (item, problem) => item.feature_spaces.includes(dataset.feature_space) && (!problem || item.problems.includes(problem));
   schemas.train.properties.text_encoder.enum = ["auto", "none", ...encoders.items.map((item) => item.name)];
   const options = schemaFields(schemas.train);
   const name = h("input", { name: "name", autocomplete: "off" });
-  const method = select(usable.map((item) => item.name), { name: "method", onchange: chooseMethod });
+  const method = select([], { name: "method", onchange: chooseMethod });
   const methodField = field("Method", method, " ");
   const paramFields = h("div");
   let params;
 
   function chooseMethod() {
-    const { summary, searched, params: schema } = usable[method.selectedIndex];
+    const { summary, searched, params: schema } = methods.items.find((item) => item.name === method.value);
     show(methodField.querySelector("small"), prose(summary));
     params = schemaFields(schema);
     const hint = searched.length > 0 && about("A list such as 0.1, 1, 10 is searched.");
     show(paramFields, more(`Parameters of ${method.value}`, hint, grid(params.only(...searched), params.except(...searched))));
     for (const key of searched) paramFields.querySelector(`input[name="${key}"]`)?.setAttribute("placeholder", "searched");
+  }
+
+  function offerMethods() {
+    const names = methods.items.filter((item) => suits(item, options.values(["problem"]).problem ?? dataset.problem)).map((item) => item.name);
+    const chosen = method.value;
+    show(method, [...select(names).options]).value = names.includes(chosen) ? chosen : "auto";
+    if (method.value !== chosen) chooseMethod();
   }
 
   async function train() {
@@ -46,7 +53,7 @@ export async function trainCard(dataset) {
     ],
     { Train: train },
   );
-  method.value = "auto";
-  chooseMethod();
+  options.only("problem")[0].addEventListener("change", offerMethods);
+  offerMethods();
   return card("Train a model", "The defaults choose by cross-validation, and report whether sharing helped.", form);
 }

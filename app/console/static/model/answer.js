@@ -1,7 +1,7 @@
 // One row's prediction: how sure it is, and why.
 
 import { h } from "../dom.js";
-import { count, figure, number, percent, probability, some } from "../format.js";
+import { count, figure, number, percent, probability, resolving, some } from "../format.js";
 import { about, barList, facts, meter, panel, tile, tiles } from "../widgets.js";
 
 const CLASSES_SHOWN = 6;
@@ -10,11 +10,13 @@ const CONTRIBUTIONS_SHOWN = 8;
 export function answer(reply, model) {
   const [prediction] = reply.predictions;
   const within = `${percent(reply.level)} interval`;
+  const spread = reply.lower ? reply.upper[0] - reply.lower[0] : Math.abs(prediction) / 1e4;
+  const [exact, bound] = [resolving(spread, figure), resolving(spread)];
   const likeliest = (reply.classes ?? []).map((name, c) => [String(name), reply.probabilities[0][c]]).sort((a, b) => b[1] - a[1]);
   return [
     tiles(
-      tile("Prediction", reply.classes ? String(prediction) : figure(prediction), `for ${reply.tasks[0]}`),
-      reply.lower && tile(within, `${number(reply.lower[0])} to ${number(reply.upper[0])}`, `holds the truth for about ${percent(reply.level)} of rows`),
+      tile("Prediction", reply.classes ? String(prediction) : exact(prediction), `for ${reply.tasks[0]}`),
+      reply.lower && tile(within, `${bound(reply.lower[0])} to ${bound(reply.upper[0])}`, `holds the truth for about ${percent(reply.level)} of rows`),
       reply.sets && tile(`Could be, at ${percent(reply.level)}`, some(reply.sets[0], 4) || "none", `the truth is among these for about ${percent(reply.level)} of rows, or more`),
       reply.classes && facts(likeliest.slice(0, CLASSES_SHOWN).map(([name, share]) => [name, meter(share, probability(share))])),
     ),

@@ -3,7 +3,7 @@
 import { actionButton } from "../actions.js";
 import { download, formOf } from "../api.js";
 import { h } from "../dom.js";
-import { figure, number, percent, probability, some } from "../format.js";
+import { figure, number, percent, probability, resolving, some } from "../format.js";
 import { checkbox, field, grid, labelled, schemaFields } from "../forms/fields.js";
 import { actionForm } from "../forms/form.js";
 import { previewing } from "../forms/preview.js";
@@ -61,14 +61,15 @@ export function predictFileForm(model, schema, task, request) {
 /** The table's rows are the numbers of the reply's. */
 function columnsOf({ tasks, predictions, classes, probabilities, lower, upper, sets, level, kept }) {
   const sureness = (i) => probabilities[i][classes.indexOf(predictions[i])];
+  const precise = (i, usual) => resolving(lower ? upper[i] - lower[i] : Math.abs(predictions[i]) / 1e4, usual);
   const keptColumn = ([name, cells], k) => ({ name, searched: k === 0, minor: k > 0, value: (i) => String(cells[i] ?? "") });
   return [
     { name: "Task", value: (i) => tasks[i] },
     { name: "Row", numeric: true, minor: true, value: (i) => i + 1 },
     ...Object.entries(kept ?? {}).map(keptColumn),
-    { name: "Prediction", numeric: !classes, value: (i) => predictions[i], draw: (i) => (classes ? String : figure)(predictions[i]) },
+    { name: "Prediction", numeric: !classes, value: (i) => predictions[i], draw: (i) => (classes ? String : precise(i, figure))(predictions[i]) },
     classes && { name: "Probability", value: sureness, draw: (i) => meter(sureness(i), probability(sureness(i))) },
-    lower && { name: `${percent(level)} interval`, value: (i) => upper[i] - lower[i], draw: (i) => `${number(lower[i])} to ${number(upper[i])}` },
+    lower && { name: `${percent(level)} interval`, value: (i) => upper[i] - lower[i], draw: (i) => [lower[i], upper[i]].map((bound) => precise(i)(bound)).join(" to ") },
     sets && { name: `Could be, at ${percent(level)}`, minor: true, value: (i) => some(sets[i], 4) },
   ];
 }

@@ -11,8 +11,11 @@ import { aliasBadges, card, link } from "../widgets.js";
 
 const ALIAS_RULE = "It starts with a letter from A to Z, and may go on with letters, digits, dots, dashes and underscores.";
 
-/** `badges` shows this version's aliases elsewhere on the page, and `compareWith(version)` leads to the form for that. */
-export async function versionsCard(model, badges, compareWith) {
+/**
+ * `badges` shows this version's aliases elsewhere on the page, `compareWith(version)` leads to the form for that, and
+ * `onMove()` is called once an alias has changed.
+ */
+export async function versionsCard(model, badges, compareWith, onMove) {
   const alias = h("input", { name: "alias", value: "production", required: true, autocomplete: "off" });
   const list = h("div");
   const status = h("div");
@@ -42,7 +45,7 @@ export async function versionsCard(model, badges, compareWith) {
       if (!confirm(`Remove the alias? Requests for ${model.name}@${name} will then fail.`)) return;
       await call("DELETE", path(name));
       form.forget();
-      await load();
+      await Promise.all([load(), onMove()]);
       alias.focus();
     };
     const button = actionButton("Remove", status, remove, { class: "danger small", "aria-label": `Remove ${name}` });
@@ -54,7 +57,7 @@ export async function versionsCard(model, badges, compareWith) {
     // Checked here too, as a path could not carry such as `..`.
     if (!/^[a-z][\w.-]*$/i.test(name)) throw new Error(`\`alias\`: “${name}” cannot be one. ${ALIAS_RULE}`);
     await call("PUT", path(name), { body: { version: model.version } });
-    await load();
+    await Promise.all([load(), onMove()]);
     return h("p", { class: "notice succeeded" }, `${model.name}@${name} now means version ${model.version}.`);
   }
 

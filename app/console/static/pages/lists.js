@@ -12,8 +12,8 @@ const plain = (name, key, more) => ({ name, value: (item) => item[key], ...more 
 const tasks = plain("Tasks", "n_tasks", { numeric: true });
 const created = plain("Created", "created_at", { minor: true, draw: (item) => when(item.created_at) });
 
-/** The list is loaded again every other second, while any item is `changing`. */
-async function listPage({ name, path, columns, changing = () => false }, signal) {
+/** With `changing`, the list is loaded again every other second while that holds for any item, and else less often. */
+async function listPage({ name, path, columns, changing, prepare }, signal) {
   const status = h("div");
   const older = actionButton("Load older ones", status, async () => list.update(await load((pages += 1))));
   let pages = 1;
@@ -28,15 +28,18 @@ async function listPage({ name, path, columns, changing = () => false }, signal)
       after = page.next;
     }
     older.hidden = after === null;
+    await prepare?.(loaded);
     return (items = loaded);
   }
 
   async function watch() {
-    while (items.some(changing)) {
-      await pause(2);
+    for (;;) {
+      await pause(items.some(changing) ? 2 : 5);
       if (signal.aborted) return;
+      if (document.hidden) continue;
       try {
         list.update(await load(pages));
+        reveal();
         show(status);
       } catch (error) {
         show(status, failure(error));
@@ -46,8 +49,12 @@ async function listPage({ name, path, columns, changing = () => false }, signal)
   }
 
   const list = table(name, columns, await load(pages), 20);
-  watch();
-  return [title(name), status, items.length ? h("section", { class: "card" }, list, older) : welcome(`No ${name.toLowerCase()} yet`)];
+  const [full, empty] = [h("section", { class: "card" }, list, older), welcome(`No ${name.toLowerCase()} yet`)];
+  const body = h("div");
+  const reveal = (wanted = items.length ? full : empty) => wanted.parentNode || show(body, wanted);
+  reveal();
+  if (changing) watch();
+  return [title(name), status, body];
 }
 
 const welcome = (heading) =>
@@ -88,9 +95,16 @@ export function datasetsPage() {
   return listPage({ name: "Data sets", path: v1`datasets`, columns });
 }
 
-export async function jobsPage(_, signal) {
-  const { items } = await get(v1`datasets?limit=1000`);
-  const datasets = new Map(items.map((dataset) => [dataset.id, datasetName(dataset)]));
+export function jobsPage(_, signal) {
+  const datasets = new Map();
+
+  async function prepare(jobs) {
+    if (jobs.every((job) => datasets.has(job.dataset_id))) return;
+    const { items } = await get(v1`datasets?limit=1000`);
+    for (const job of jobs) datasets.set(job.dataset_id, null);
+    for (const dataset of items) datasets.set(dataset.id, datasetName(dataset));
+  }
+
   const columns = [
     { name: "Job", value: (job) => `${jobName(job)} ${job.id}`, draw: (job) => link("jobs", job.id, jobName(job)) },
     { name: "Data set", searched: true, value: (job) => datasets.get(job.dataset_id) },
@@ -98,5 +112,5 @@ export async function jobsPage(_, signal) {
     plain("Status", "status", { searched: true, draw: (job) => [badge(job.status), job.status === "running" && ` ${percent(job.progress)}`] }),
     created,
   ];
-  return listPage({ name: "Jobs", path: v1`jobs`, columns, changing: (job) => !ended(job) }, signal);
+  return listPage({ name: "Jobs", path: v1`jobs`, columns, prepare, changing: (job) => !ended(job) }, signal);
 }

@@ -28,7 +28,7 @@ export async function modelPage(ref) {
   const [prediction, newRows, versions] = await Promise.all([
     predictCard(model, schemas.predict),
     newRowsCard(model, dataset, schemas.upload),
-    model.name && versionsCard(model, aliases, compareWith),
+    model.name && versionsCard(model, aliases, compareWith, () => newRows.listRivals()),
   ]);
 
   function compareWith(version) {

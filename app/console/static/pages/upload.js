@@ -30,11 +30,14 @@ function uploadForm(schema) {
   const name = h("input", { name: "name", autocomplete: "off" });
   const replace = checkbox();
   const offer = labelled(replace, "Replace the data set that these files made before");
+  let otherFiles = false;
+  let declined = false;
 
   async function upload(progress) {
     const replaced = replace.checked && own.stored;
-    const dataset = await files.upload({ name: name.value }, progress);
+    const dataset = await files.upload({ name: name.value.trim() }, progress);
     own.stored = dataset.id;
+    otherFiles = declined = false;
     if (replaced) await call("DELETE", v1`datasets/${replaced}`).catch(nullOn(404));
     leadTo(own.form, link("datasets", dataset.id, dataset.name), "The upload is ready:");
   }
@@ -44,12 +47,16 @@ function uploadForm(schema) {
     form: actionForm(fields, { "Upload and read": upload }),
     stored: null,
     offerToReplace(advised) {
-      offer.hidden = false;
-      replace.checked = advised;
+      offer.hidden = otherFiles;
+      replace.checked = advised && !otherFiles && !declined;
     },
   };
   offer.hidden = true;
   // Other files make another data set.
-  files.picker.addEventListener("change", () => (replace.checked = false));
+  files.picker.addEventListener("change", () => {
+    otherFiles = true;
+    own.offerToReplace(false);
+  });
+  replace.addEventListener("change", () => (declined = !replace.checked));
   return own;
 }

@@ -1,9 +1,9 @@
 // A model's scores on other rows, its gain over another model, and how those rows have drifted.
 
 import { h } from "../dom.js";
-import { columnName, count, number, percent } from "../format.js";
+import { columnName, count, figure, number, percent } from "../format.js";
 import { table } from "../table.js";
-import { about, barList, more, panel, tiles, warnings } from "../widgets.js";
+import { about, barList, more, panel, tile, tiles, warnings } from "../widgets.js";
 import { taskGains } from "./gains.js";
 import { scoreTile, verdictOn } from "./metrics.js";
 
@@ -31,6 +31,10 @@ export function evaluationView(evaluation, rival) {
 const comparison = (evaluation, rival) => [
   h("h3", {}, `Against ${rival}: `, verdictOn(evaluation.versus)),
   about(evaluation.versus.summary),
+  tiles(
+    tile("This model", figure(evaluation.versus.score), evaluation.versus.metric),
+    tile(rival, figure(evaluation.versus.other_score), evaluation.versus.metric),
+  ),
   taskGains(evaluation.versus.metric, evaluation, { phrase: rival, versus: evaluation.versus }),
 ];
 

@@ -1,7 +1,7 @@
 // Axes and scales for the report's charts.
 
 import { h, show, svg } from "../dom.js";
-import { number } from "../format.js";
+import { resolving } from "../format.js";
 
 const MARGIN = { top: 10, right: 16, bottom: 38 };
 const widthOf = (labels) => 12 + 7 * Math.max(0, ...labels.map(([, name]) => name.length));
@@ -20,7 +20,7 @@ export function ticks([low, high]) {
   const power = 10 ** Math.floor(Math.log10((high - low) / 5));
   const step = power * [1, 2, 5, 10].find((factor) => (high - low) / (factor * power) <= 5.5);
   const first = Math.ceil(low / step);
-  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => (first + i) * step).map((at) => [at, number(at)]);
+  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => (first + i) * step).map((at) => [at, resolving(10 * step)(at)]);
 }
 
 /** The same for a range of seconds since 1970. */
