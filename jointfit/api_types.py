@@ -18,9 +18,22 @@ Metric: TypeAlias = Literal[
     "balanced_accuracy",
     "roc_auc",
     "average_precision",
+    "cost",
 ]
 Pooling: TypeAlias = Literal["mean", "max", "cls", "lasttoken"]
 Verdict: TypeAlias = Literal["better", "worse", "unclear"]
+
+
+class Costs(Checked):
+    """What each kind of mistake about the positive class costs, in any one unit."""
+
+    false_negative: float = Field(ge=1e-6, le=1e9, description="Of missing a positive row.")
+    false_positive: float = Field(ge=1e-6, le=1e9, description="Of a false alarm.")
+
+    @property
+    def threshold(self) -> float:
+        """The probability from which predicting the positive class is the cheaper choice."""
+        return self.false_positive / (self.false_positive + self.false_negative)
 
 
 class TrainSpec(Checked):
@@ -40,6 +53,9 @@ class TrainSpec(Checked):
     )
     threshold: float | None = Field(
         None, gt=0, lt=1, description="Predict `positive_class` from this probability up; 0.5."
+    )
+    costs: Costs | None = Field(
+        None, description="Sets `threshold` unless that is given, and adds the metric `cost`."
     )
     report: Literal["auto"] | bool = Field(
         "auto", description="Compare with the baselines; `auto` does when anything is searched."
@@ -88,6 +104,7 @@ class ModelInfo(BaseModel):
     classes: list[Label] | None = None
     positive_class: Label | None = None
     threshold: float | None = None
+    costs: Costs | None = None
     calibrated: bool | None = Field(None, description="On held-out predictions.")
     floor: float | None = Field(None, description="No prediction lies below it.")
     quantile: float | None = Field(None, description="What it predicts, if not the mean.")

@@ -53,7 +53,8 @@ def infer(
             f"`task` has {len(tasks)} values for {len(X)} rows. Give one, or one a row."
         )
     predictor, task = loaded.model.predictor, tasks[0] if len(tasks) == 1 else tasks
-    answer = predictor.answer(predictor.intake.rows(X, task, parameters.unknown_task))
+    batch = predictor.intake.rows(X, task, parameters.unknown_task)
+    answer = predictor.answer(batch, threshold=parameters.threshold)
     count_alerts(service.metrics, loaded, answer.warnings)
     return _reply(loaded, request, answer, parameters.binary_data_output)
 

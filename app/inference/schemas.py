@@ -52,6 +52,7 @@ class RequestedOutput(Checked):
 class RequestParameters(BaseModel):
     binary_data_output: bool = False
     unknown_task: UnknownTask = "error"
+    threshold: float | None = None
 
 
 _EXAMPLE: dict[str, Any] = {

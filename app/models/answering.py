@@ -61,11 +61,12 @@ async def predict(
     unknown_task: UnknownTask,
     body: bytes,
     interval: float | None = None,
+    threshold: float | None = None,
 ) -> bytes:
     loaded, parsed = await service.models.get(ref), None
     model = loaded.model
     row_bytes = loaded.row_bytes if interval is None else interval_bytes(model.info)
-    if loaded.coalescer and interval is None and len(body) <= _SMALL_BYTES:
+    if loaded.coalescer and interval is None and threshold is None and len(body) <= _SMALL_BYTES:
         parsed = parse_rows(service, body, row_bytes)
         run = partial(compute, service, loaded, len(body))
         if len(parsed) == 1 and (shared := await loaded.coalescer.answer(parsed["X"], task, run)):
@@ -74,7 +75,9 @@ async def predict(
 
     def work() -> bytes:
         rows = parsed or parse_rows(service, body, row_bytes)
-        answer = model.answer(task=task, unknown_task=unknown_task, interval=interval, **rows)
+        answer = model.answer(
+            task=task, unknown_task=unknown_task, interval=interval, threshold=threshold, **rows
+        )
         count_alerts(service.metrics, loaded, answer.warnings)
         return dumps(prediction_reply(answer, loaded.id, model.info.classes, task))
 

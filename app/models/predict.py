@@ -20,7 +20,7 @@ from jointfit_app.models import answering, schemas
 from jointfit_app.models.cache import Loaded
 from jointfit_app.models.rendering import dumps, prediction_reply, write_csv
 from jointfit_app.models.reply_size import NUMBER_BYTES, explanation_bytes, interval_bytes
-from jointfit_app.models.schemas import IntervalQuery, Ref, Task, UnknownTaskQuery
+from jointfit_app.models.schemas import IntervalQuery, Ref, Task, ThresholdQuery, UnknownTaskQuery
 from jointfit_app.service import Service, ServiceDep
 
 router = APIRouter(prefix="/v1/models", tags=["predictions"], responses=problems(409, 415))
@@ -44,10 +44,11 @@ async def predict_task(
     service: ServiceDep,
     unknown_task: UnknownTaskQuery = "error",
     interval: IntervalQuery = None,
+    threshold: ThresholdQuery = None,
 ) -> Response:
     """Predict rows of one task. An unknown task is 404, naming near matches."""
     reply = await answering.predict(
-        service, ref, task, unknown_task, await request.body(), interval
+        service, ref, task, unknown_task, await request.body(), interval, threshold
     )
     return Response(reply, media_type=JSON)
 
@@ -94,13 +95,14 @@ async def predict_rows(
     service: ServiceDep,
     unknown_task: UnknownTaskQuery = "error",
     interval: IntervalQuery = None,
+    threshold: ThresholdQuery = None,
 ) -> Response:
     """Predict rows of any tasks, from files read as at training or from JSON, in input order.
 
     With `Accept: text/csv` the reply has the columns `task`, `prediction` and
     `probability_<class>`, and the header `Jointfit-Warnings` holds the warnings as a JSON list.
     """
-    asked = {"unknown_task": unknown_task, "interval": interval}
+    asked = {"unknown_task": unknown_task, "interval": interval, "threshold": threshold}
     return await _answer_rows(service, ref, request, asked, explain=False)
 
 

@@ -39,6 +39,10 @@ IntervalQuery = Annotated[
         description="A level such as 0.9: adds `lower` and `upper`, or for classes `sets`.",
     ),
 ]
+ThresholdQuery = Annotated[
+    float | None,
+    Query(gt=0, lt=1, description="For two classes: overrides the model's, for this request."),
+]
 KeepColumns = Annotated[
     list[str] | None, Field(description="Columns of the input to repeat, as `kept` or in the CSV.")
 ]

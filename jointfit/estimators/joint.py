@@ -215,6 +215,7 @@ class JointClassifier(ClassifierMixin, JointEstimator):
 
     positive_class: Label | None = None
     threshold: float | None = None
+    costs: Mapping[str, float] | None = None
 
     __metadata_request__predict_proba: ClassVar = {"task": True}
 

@@ -90,6 +90,8 @@ def _gain(
     if ours.target.loss.params:  # Both are judged by the quantile that this model is for.
         theirs = ours
     fitting = [m for m in ours.target.metrics if m in theirs.target.metrics]
+    if len({(info.positive_class, repr(info.costs)) for info in infos}) > 1:
+        fitting = [m for m in fitting if m != "cost"]  # Each model has its own prices.
     metric = metric if metric is not None and metric in fitting else fitting[0]
     one, other = ours.score(metric, outputs[0][rows]), theirs.score(metric, outputs[1][rows])
     comparison = compare(one - other, ours, dataset.task_names)

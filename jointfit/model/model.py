@@ -41,7 +41,7 @@ class Model:
     With `unknown_task="shared"`, a task that the model has never seen is answered from what its
     tasks have in common. Rows without column names take their `exposure` and `time` as keywords,
     each with one value or one a row. `keep_columns` names columns to repeat in an answer or an
-    explanation.
+    explanation. `threshold` overrides that of a model of two classes.
     """
 
     def __init__(
@@ -88,9 +88,16 @@ class Model:
         return 2 * arrays + (200 + 300 * len(self.blend.members)) * len(self.info.tasks)
 
     def predict(
-        self, X: Any, task: Any = None, *, unknown_task: UnknownTask = "error", **given: Any
+        self,
+        X: Any,
+        task: Any = None,
+        *,
+        unknown_task: UnknownTask = "error",
+        threshold: float | None = None,
+        **given: Any,
     ) -> Array:
-        answer = self.predictor.answer(self._intake.rows(X, task, unknown_task, **given))
+        batch = self._intake.rows(X, task, unknown_task, **given)
+        answer = self.predictor.answer(batch, threshold=threshold)
         warn_of(answer.warnings)
         return np.array(answer.predictions)
 
@@ -125,11 +132,12 @@ class Model:
         *,
         unknown_task: UnknownTask = "error",
         interval: float | None = None,
+        threshold: float | None = None,
         **given: Any,
     ) -> Answer:
         """With `interval`, a level such as 0.9, also bounds for amounts or sets of classes."""
         batch = self._intake.rows(X, task, unknown_task, **given)
-        answer = self.predictor.answer(batch, interval)
+        answer = self.predictor.answer(batch, interval, threshold)
         answer.keys = row_keys(X, task, self.schema.tasks)
         return answer
 
@@ -143,12 +151,13 @@ class Model:
         task_names: Sequence[str] | None = None,
         unknown_task: UnknownTask = "error",
         interval: float | None = None,
+        threshold: float | None = None,
         **options: Any,
     ) -> Answer:
         """For files or data frames, read as at training, in input order. See `read_rows`."""
         options |= {"task": task, "task_column": task_column, "task_names": task_names}
         return self.predictor.answer(
-            self._intake.files(files, limits, unknown_task, **options), interval
+            self._intake.files(files, limits, unknown_task, **options), interval, threshold
         )
 
     def explain(

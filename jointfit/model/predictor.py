@@ -74,13 +74,18 @@ class Predictor:
             self.profile.check(groups, self.schema, warnings)
         return _finite(self.blend.output(groups, warnings))
 
-    def answer(self, batch: Batch, interval: float | None = None) -> Answer:
+    def answer(
+        self, batch: Batch, interval: float | None = None, threshold: float | None = None
+    ) -> Answer:
+        target = self.blend.target
+        if threshold is not None:
+            target = target.with_threshold(threshold)
         groups, warnings, tasks, kept, place = batch
         whole = self.output(groups, warnings)
         region = None
         if interval is not None:
             region = _finite(in_place(self._at_level(groups, whole, interval), place))
-        fields = self.blend.target.answer(in_place(whole, place), region)
+        fields = target.answer(in_place(whole, place), region)
         return Answer(warnings=warnings and distinct(warnings), tasks=tasks, kept=kept, **fields)
 
     def explanation(self, batch: Batch) -> Explanation:

@@ -41,6 +41,8 @@ def summarise(report: Report, model: Character) -> str:
             sentences.append(_against(name, scores, comparison, report.metric))
     if model.informative and model.shares and report.versus_independent:
         sentences.append(_by_task(report.versus_independent))
+    if report.metric != "cost" and (cost := report.model.overall.get("cost")) is not None:
+        sentences.append(f"The model's mistakes cost {figure(cost)} a row on average.")
     return " ".join(filter(None, sentences))
 
 

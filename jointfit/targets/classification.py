@@ -2,14 +2,15 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
-from jointfit.api_types import Metric
+from jointfit.api_types import Costs, Metric
+from jointfit.errors import InputError
 from jointfit.targets.calibration import Calibration
 from jointfit.targets.conformal import Sets
 from jointfit.targets.losses.base import Link, Loss
@@ -104,10 +105,25 @@ class TwoClasses(Classification):
 
     positive: int = 1
     threshold: float = 0.5
+    costs: Costs | None = None
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
-        return *super().metrics, "roc_auc", "average_precision"
+        usual: tuple[Metric, ...] = *super().metrics, "roc_auc", "average_precision"
+        return (*usual, "cost") if self.costs else usual
+
+    def row_values(self, metric: Metric, y: Floats, output: Floats) -> Floats:
+        if metric != "cost" or self.costs is None:
+            return super().row_values(metric, y, output)
+        said, truth = self.decide(output) == self.positive, y == self.positive
+        return (said != truth) * np.where(
+            truth, self.costs.false_negative, self.costs.false_positive
+        )
+
+    def with_threshold(self, threshold: float) -> "TwoClasses":
+        if not 0 < threshold < 1:
+            raise InputError(f"`threshold` must lie between 0 and 1, and is {threshold}.")
+        return replace(self, threshold=threshold)
 
     def decide(self, probabilities: Floats) -> Ints:
         is_positive = probabilities[:, self.positive] >= self.threshold

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from jointfit.api_types import ModelInfo
+from jointfit.api_types import Costs, ModelInfo
 from jointfit.targets.classification import ManyClasses, TwoClasses
 from jointfit.targets.losses import loss_named
 from jointfit.targets.losses.quantile import Quantile
@@ -17,6 +17,7 @@ def make_target(
     threshold: float | None = None,
     floor: float | None = None,
     quantile: float | None = None,
+    costs: Costs | None = None,
 ) -> Target:
     """Without `classes`, the labels are numbers."""
     loss = Quantile(quantile) if quantile else loss_named(None, len(classes or ()))
@@ -25,8 +26,10 @@ def make_target(
     if len(classes) != 2:
         return ManyClasses(loss, classes)
     positive = 1 if positive_class is None else classes.index(positive_class)
-    return TwoClasses(loss, classes, positive, threshold or 0.5)
+    return TwoClasses(loss, classes, positive, threshold or 0.5, costs)
 
 
 def target_of(info: ModelInfo) -> Target:
-    return make_target(info.classes, info.positive_class, info.threshold, info.floor, info.quantile)
+    return make_target(
+        info.classes, info.positive_class, info.threshold, info.floor, info.quantile, info.costs
+    )

@@ -11,7 +11,7 @@ from jointfit.targets.target import Target
 from jointfit.types import Array, Bools, Floats, Ints
 
 #: The metrics of which less is better.
-LOSSES: tuple[Metric, ...] = ("rmse", "mae", "pinball", "log_loss")
+LOSSES: tuple[Metric, ...] = ("rmse", "mae", "pinball", "log_loss", "cost")
 #: The metrics that are means over tasks, where the others are taken over all rows.
 RANKING: tuple[Metric, ...] = ("roc_auc", "average_precision")
 

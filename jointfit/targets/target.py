@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from jointfit.api_types import Metric
+from jointfit.errors import InputError
 from jointfit.targets.calibration import Calibration
 from jointfit.targets.conformal import Conformal
 from jointfit.targets.losses.base import Link, Loss
@@ -102,6 +103,10 @@ class Target(ABC):
 
         They are made from the tasks' (T, outputs) sums of `columns`, over (T, 1) counts of rows.
         """
+
+    def with_threshold(self, threshold: float) -> "Target":
+        """The same target, predicting its positive class from this probability up."""
+        raise InputError("`threshold` is only for a model of two classes. Leave it out.")
 
     @abstractmethod
     def answer(self, output: Floats, region: Array | None = None) -> dict[str, Any]:

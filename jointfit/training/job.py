@@ -155,7 +155,7 @@ class Training:
         spec, spanning = self._spec, blend.with_space
         info = ModelInfo(
             **spec.model_dump(
-                include={"problem", "preprocess", "positive_class", "threshold", "seed"}
+                include={"problem", "preprocess", "positive_class", "threshold", "costs", "seed"}
             ),
             **blend.described(spec.method == BLEND),
             feature_space=self._dataset.feature_space,
@@ -244,7 +244,7 @@ class Training:
     def _target(self) -> Target:
         spec = self._spec
         decision = spec.positive_class, spec.threshold
-        return make_target(self._classes, *decision, self._floor, quantile_of(spec))
+        return make_target(self._classes, *decision, self._floor, quantile_of(spec), spec.costs)
 
     @cached_property
     def _portfolio(self) -> Portfolio:

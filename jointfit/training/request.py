@@ -47,7 +47,9 @@ def check(spec: TrainSpec, summary: DatasetSummary, encoders: Collection[str] = 
     require_labels(methods, summary)
     problem = _problem(spec, methods, summary)
     n_classes = summary.labels.n_distinct if problem == "classification" else 0
-    metrics = make_target(range(n_classes), quantile=quantile_of(spec)).metrics
+    metrics = make_target(range(n_classes), quantile=quantile_of(spec), costs=spec.costs).metrics
+    if spec.metric == "cost" and spec.costs is None:
+        raise InputError("The `metric` cost needs `costs`.", code="invalid_metric")
     if spec.metric is not None and spec.metric not in metrics:
         kind = f"{n_classes} classes" if n_classes else "regression"
         raise InputError(
@@ -178,7 +180,7 @@ def _problem(spec: TrainSpec, methods: Sequence[Method[Any]], summary: DatasetSu
 def _decision(spec: TrainSpec, summary: DatasetSummary, n_classes: int) -> dict[str, Any]:
     classes = summary.labels.classes
     if n_classes != 2 or classes is None:
-        for name in ("positive_class", "threshold"):
+        for name in ("positive_class", "threshold", "costs"):
             if getattr(spec, name) is not None:
                 raise InputError(f"`{name}` is only for two classes. Leave it out.")
         return {}
@@ -188,7 +190,8 @@ def _decision(spec: TrainSpec, summary: DatasetSummary, n_classes: int) -> dict[
             f"The `positive_class` {spec.positive_class!r} is not a label of this data set. "
             f"Its classes are {classes[0]!r} and {classes[1]!r}."
         )
-    return {"positive_class": classes[positive], "threshold": spec.threshold or 0.5}
+    threshold = spec.threshold or (spec.costs.threshold if spec.costs else 0.5)
+    return {"positive_class": classes[positive], "threshold": threshold}
 
 
 def _check_preprocess(

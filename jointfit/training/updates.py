@@ -73,7 +73,9 @@ def update(
     members = tuple(_for_rows(member, summary, warnings) for member in blend.members)
     floor = None if summary.labels.first_negative else info.floor
     blend = replace(blend, members=members)
-    kept = info.model_dump(include={"problem", "preprocess", "positive_class", "threshold", "seed"})
+    kept = info.model_dump(
+        include={"problem", "preprocess", "positive_class", "threshold", "costs", "seed"}
+    )
     settings = blend.described(info.method == BLEND)
     spec = TrainSpec(method=settings["method"], params=settings["params"], report=False, **kept)
     training = Training(rows, spec, encoders=model.text_encoders)
