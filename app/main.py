@@ -15,6 +15,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
+from jointfit_app.batches import routes as batches
 from jointfit_app.console import routes as console
 from jointfit_app.datasets import routes as datasets
 from jointfit_app.encoders import routes as encoders
@@ -78,7 +79,8 @@ def create_app(settings: Settings | None = None, *, local_key: str | None = None
         lifespan=lifespan,
     )
     app.state.service = service
-    for part in (datasets, jobs, models, predict, aliases, encoders, inference, status, console):
+    domains = datasets, jobs, models, predict, batches, aliases, encoders, inference
+    for part in (*domains, status, console):
         app.include_router(part.router)
     app.add_middleware(PredictShortcut, service=service)
     app.add_middleware(Gate, service=service)

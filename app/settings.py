@@ -94,6 +94,9 @@ class Settings(Limits, BaseSettings):
         le=36500,
         description="Ended jobs are deleted after this long; by default never.",
     )
+    batch_retention_days: float = Field(
+        7, gt=0, le=36500, description="A batch's answers are deleted this long after it ended."
+    )
     max_job_seconds: float = Field(
         6 * 3600, gt=0, description="The most working time of one job, summed over its steps."
     )

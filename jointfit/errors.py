@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 
 class JointfitError(Exception):
@@ -23,6 +24,8 @@ class InputError(JointfitError, ValueError):
     """Data or settings that cannot be used as given."""
 
     code = "invalid_input"
+    #: Where it is known, the positions in the input of all the rows that have this fault.
+    rows: Any = None
 
 
 class LimitError(InputError):

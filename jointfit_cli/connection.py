@@ -9,7 +9,9 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from jointfit.errors import InputError
 
 if TYPE_CHECKING:
     from jointfit.client import Client
@@ -35,12 +37,13 @@ def connect(*, worker: bool = False) -> Iterator[Client]:
 
 
 @contextmanager
-def input_files(named: Sequence[Path]) -> Iterator[list[Path]]:
-    """The files to read, checked before anything starts. Pipes and `-` are copied to disk."""
+def input_files(named: Sequence[Any]) -> Iterator[list[Path]]:
+    """The files to read, checked before anything starts. Those not on disk are put there."""
+    from jointfit.client.locations import fetched
     from jointfit.client.payloads import paths
 
-    with tempfile.TemporaryDirectory(prefix="jointfit-") as folder:
-        files = paths(named)
+    with tempfile.TemporaryDirectory(prefix="jointfit-") as folder, fetched(named) as local:
+        files = paths(local)
         for number, path in enumerate(files):
             with sys.stdin.buffer if str(path) == "-" else path.open("rb") as source:
                 if str(path) == "-" or not path.is_file():
@@ -48,3 +51,11 @@ def input_files(named: Sequence[Path]) -> Iterator[list[Path]]:
                     with files[number].open("wb") as copy:
                         shutil.copyfileobj(source, copy)
         yield files
+
+
+def refuse_overwriting(output: str | None, inputs: Sequence[Any]) -> None:
+    """`inputs` are paths, URLs and queries."""
+    paths = [path for path in inputs if isinstance(path, Path) and path.exists()]
+    is_file = output is not None and Path(output).is_file()
+    if output in inputs or (is_file and any(path.samefile(str(output)) for path in paths)):
+        raise InputError(f"{output} is also an input, and would be overwritten.")

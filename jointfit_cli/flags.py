@@ -18,9 +18,18 @@ def _flag(metavar: str, help: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, show_default=False)
 
 
-Files = Annotated[
-    list[Path], typer.Argument(metavar="FILE", help="Files, or folders of them; - for stdin.")
+_FILE_HELP = "Files, folders or URLs such as s3://bucket/rows.csv; - for stdin."
+#: `with_flag_groups` gives a command each as a Path, a URL, or the `Sql` of its flag --sql.
+Files = Annotated[list[Any], typer.Argument(metavar="FILE", help=_FILE_HELP)]
+FilesOrNone = Annotated[list[Any] | None, typer.Argument(metavar="FILE", help=_FILE_HELP)]
+_FileNames = Annotated[list[str] | None, typer.Argument(metavar="FILE", help=_FILE_HELP)]
+_Query = Annotated[
+    tuple[str, str] | None, _flag("URL QUERY", "Read the rows of a SQL query as a FILE.", "--sql")
 ]
+Output = Annotated[
+    str | None, _flag("OUT", "A file or a URL, instead of stdout.", "--output", "-o")
+]
+Interval = Annotated[float | None, _flag("LEVEL", "Such as 0.9: add bounds, or sets of classes.")]
 ModelRef = Annotated[
     str, typer.Argument(metavar="MODEL", help="An id, a name, NAME@VERSION or NAME@ALIAS.")
 ]
@@ -33,10 +42,6 @@ EdgesFile = Annotated[
 ]
 OrderFile = Annotated[
     Path | None, _flag("FILE", "For `temporal`: the tasks from first to last.", "--order")
-]
-FilesOrNone = Annotated[
-    list[Path] | None,
-    typer.Argument(metavar="FILE", help="Files, or folders of them; - for stdin."),
 ]
 DatasetId = Annotated[
     str | None, _flag("ID", "Use a stored data set instead of files.", "--dataset-id", "--dataset")
@@ -225,11 +230,15 @@ class RowFlags:
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each field of a parameter such as `ReadFlags` as a flag of its own."""
     own: list[inspect.Parameter] = []
-    groups = {}
+    groups, needs_files = {}, False
     for parameter in inspect.signature(command, eval_str=True).parameters.values():
         if parameter.annotation in (ReadFlags, JobFlags, RowFlags):
             groups[parameter.name] = parameter.annotation
             own += inspect.signature(parameter.annotation).parameters.values()
+        elif parameter.name == "files":
+            needs_files = parameter.default is parameter.empty
+            own.append(parameter.replace(annotation=_FileNames, default=None))
+            own.append(parameter.replace(name="sql", annotation=_Query, default=None))
         else:
             own.append(parameter)
 
@@ -237,9 +246,20 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     def call(**values: Any) -> None:
         for name, group in groups.items():
             values[name] = group(*[values.pop(field.name) for field in dataclasses.fields(group)])
+        if "files" in values:
+            values["files"] = _locations(values["files"] or [], values.pop("sql"), needs_files)
         command(**values)
 
     keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in own]
     call.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
     return call
+
+
+def _locations(names: list[str], query: tuple[str, str] | None, needed: bool) -> list[Any]:
+    from jointfit.client.locations import Sql, is_url
+
+    if needed and not names and not query:
+        raise InputError("Name the files to read, or give --sql URL QUERY.")
+    found: list[Any] = [name if is_url(name) else Path(name) for name in names]
+    return [*found, Sql(*query)] if query else found

@@ -9,6 +9,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from jointfit_cli import (
     aliases,
+    batches,
     demo,
     encoders,
     keys,
@@ -52,6 +53,8 @@ _COMMANDS: list[Callable[..., None]] = [
     training.train,
     predicting.predict,
     predicting.explain,
+    batches.batch,
+    batches.result,
     stored.report,
     training.evaluate,
     stored.coefficients,

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from jointfit.errors import InputError
-from jointfit_cli.connection import connect, input_files
+from jointfit_cli.connection import connect, input_files, refuse_overwriting
 from jointfit_cli.errors import warn
-from jointfit_cli.flags import AsJson, Files, RowFlags, with_flag_groups
+from jointfit_cli.flags import AsJson, Files, Interval, Output, RowFlags, with_flag_groups
 from jointfit_cli.terminal import count, note, say
 
 if TYPE_CHECKING:
@@ -31,9 +30,6 @@ ModelOrFile = Annotated[
         metavar="MODEL", help="An id, a name, NAME@VERSION, NAME@ALIAS or an exported file."
     ),
 ]
-Output = Annotated[
-    Path | None, typer.Option("--output", "-o", metavar="OUT", help="Instead of stdout.")
-]
 
 
 @with_flag_groups
@@ -43,10 +39,7 @@ def predict(
     output: Output = None,
     *,
     rows: RowFlags,
-    interval: Annotated[
-        float | None,
-        typer.Option(metavar="LEVEL", help="Such as 0.9: add bounds, or sets of classes."),
-    ] = None,
+    interval: Interval = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a CSV with a prediction for each row, in order."""
@@ -68,19 +61,18 @@ def explain(
 
 def _write(
     model: str,
-    files: list[Path],
-    output: Path | None,
+    files: list[Any],
+    output: str | None,
     as_json: bool,
     explains: bool,
     options: dict[str, Any],
 ) -> None:
+    from jointfit.client import locations
     from jointfit_app.models.rendering import dumps, prediction_reply, write_csv
 
     exported = "/" in model or (model.lower().endswith(".npz") and Path(model).exists())
     with input_files(files) as paths:
-        inputs = [*paths, Path(model)] if exported else paths
-        if output and output.is_file() and any(map(output.samefile, inputs)):
-            raise InputError(f"{output} is also an input, and would be overwritten.")
+        refuse_overwriting(output, [*files, *paths, *([model, Path(model)] if exported else [])])
         source = _from_export if exported else _from_service
         answer, model_id, classes = source(model, paths, explains, options)
     warn(answer.warnings)
@@ -91,8 +83,9 @@ def _write(
         print(dumps(prediction_reply(answer, model_id, classes)).decode(), file=text)
     else:
         write_csv(answer, classes, text)
-    if output and str(output) != "-":
-        output.write_bytes(text.getvalue().encode())
+    if output and output != "-":
+        with locations.output(output) as file:
+            file.write(text.getvalue().encode())
         written = count(len(answer.predictions), "explanation" if explains else "prediction")
         note(f"Wrote {written} to {output}.")
     elif sys.stdout.isatty():
@@ -103,10 +96,11 @@ def _write(
 
 
 def _from_export(file: str, paths: list[Path], explains: bool, options: dict[str, Any]) -> Found:
+    from jointfit.client.locations import fetched
     from jointfit.io.options import Limits, Source
     from jointfit.model.model import load
 
-    with Path(file).open("rb") as opened:
+    with fetched([file]) as local, Path(local[0]).open("rb") as opened:
         model = load(opened)
     sources = [Source(path.name, path) for path in paths]
     answer = (model.explain_files if explains else model.answer_files)(sources, Limits(), **options)

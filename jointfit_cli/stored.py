@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -117,7 +116,7 @@ def coefficients(
 def export(
     model: ModelRef,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="OUT", help="By default MODEL.npz.")
+        str | None, typer.Option("--output", "-o", metavar="OUT", help="By default MODEL.npz.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:

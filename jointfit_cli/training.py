@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from jointfit.errors import InputError, JointfitError
+from jointfit.errors import InputError
 from jointfit.wording import ADD_ENCODER
 from jointfit_cli import report_view, views
-from jointfit_cli.connection import connect, input_files, server_url
+from jointfit_cli.connection import connect, input_files
 from jointfit_cli.errors import warn
 from jointfit_cli.flags import (
     AsJson,
@@ -29,12 +28,12 @@ from jointfit_cli.flags import (
     UnknownTask,
     with_flag_groups,
 )
+from jointfit_cli.following import follow, show_queued
 from jointfit_cli.terminal import (
     command,
     confirm,
     count,
     heading,
-    note,
     say,
     show_json,
     some,
@@ -69,9 +68,9 @@ def train(
         submitted = client.submit(dataset, **fields)
         keep()
         if no_wait:
-            _show_queued(submitted, as_json)
+            show_queued(submitted, as_json)
         else:
-            model = _follow(client, submitted, cancel=True)
+            model = _trained(client, submitted, cancel=True)
             _show_trained(client, model, as_json, dataset, files)
 
 
@@ -90,9 +89,9 @@ def update(
     with staged(files, dataset_id, read, like=model, worker=not no_wait) as (client, dataset, _):
         submitted = client.submit_update(model, dataset)
         if no_wait:
-            _show_queued(submitted, as_json)
+            show_queued(submitted, as_json)
         else:
-            _show_trained(client, _follow(client, submitted, cancel=True), as_json, dataset)
+            _show_trained(client, _trained(client, submitted, cancel=True), as_json, dataset)
 
 
 @with_flag_groups
@@ -113,9 +112,9 @@ def add_tasks(
         submitted = client.submit_tasks(model, dataset, replace=replace)
         keep()
         if no_wait:
-            _show_queued(submitted, as_json)
+            show_queued(submitted, as_json)
             return
-        extended = _follow(client, submitted, cancel=True)
+        extended = _trained(client, submitted, cancel=True)
     warn(text for text in extended.warnings if text not in dataset.warnings)
     if as_json:
         show_json(extended)
@@ -175,7 +174,12 @@ def upload(
 def wait(job: JobId, as_json: AsJson = False) -> None:
     """Wait for a job, and show its model."""
     with connect(worker=True) as client:
-        _show_trained(client, _follow(client, client.job(job), cancel=False), as_json)
+        found = client.job(job)
+        if found.kind != "batch":
+            _show_trained(client, _trained(client, found, cancel=False), as_json)
+        else:
+            ended = follow(client, found, cancel=False)
+            confirm(as_json, ended, f"The answers are ready: {command('result', job)}")
 
 
 def cancel(job: JobId, as_json: AsJson = False) -> None:
@@ -185,27 +189,8 @@ def cancel(job: JobId, as_json: AsJson = False) -> None:
     confirm(as_json, cancelled, f"Job {cancelled.id} is cancelled.")
 
 
-def _follow(client: Client, job: Job, *, cancel: bool) -> RemoteModel:
-    try:
-        note(f"Training in job {job.id}.")
-        return client.wait(job, progress=True)
-    except KeyboardInterrupt:
-        if cancel:
-            with suppress(JointfitError):
-                client.cancel(job)
-                note(f"Interrupted: job {job.id} is cancelled.")
-                raise
-        note(f"Interrupted. To take the job up again: {command('wait', job.id)}")
-        raise
-
-
-def _show_queued(job: Job, as_json: bool) -> None:
-    if as_json:
-        show_json(job)
-        return
-    runs = "" if server_url() else " It runs under `jointfit serve`, or while you wait for it."
-    say(f"Job {job.id} is {job.status}.{runs}")
-    say(f"  {command('wait', job.id)}")
+def _trained(client: Client, job: Job, *, cancel: bool) -> RemoteModel:
+    return client.model(str(follow(client, job, cancel=cancel).model_id))
 
 
 def _report(client: Client, model: RemoteModel) -> Report | None:
@@ -254,6 +239,8 @@ def _show_trained(
 
 def _example(files: list[Path] | None) -> str:
     """A file that the model can predict on, spelt so that the command can be pasted."""
-    if not files or not files[0].exists() or not str(files[0]).isprintable():
+    if not files or not isinstance(files[0], Path):
+        return "FILE"
+    if not files[0].exists() or not str(files[0]).isprintable():
         return "FILE"
     return f"./{files[0]}" if str(files[0]).startswith("-") else str(files[0])

@@ -109,6 +109,7 @@ def show_job(job: Job) -> None:
         "status": job.status,
         "progress": ", ".join(filter(None, [f"{job.progress:.0%}", time_left(job)])),
         "model": job.model_id,
+        "rows": job.n_rows,
         "error": job.error,
         "created": job.created_at,
     }

@@ -149,7 +149,8 @@ class Runner:
             made = info, result.get("parent_id"), result.get("merged")
             self._insist(self.queue.succeed, *done, *made)
         else:
-            self._insist(partial(self.queue.finish_step, **result), *done)
+            finish = self.queue.finish_part if lease.kind == "part" else self.queue.finish_step
+            self._insist(partial(finish, **result), *done)
 
     @contextmanager
     def _renewing(self, lease: Lease) -> Iterator[Progress]:

@@ -13,10 +13,13 @@ from jointfit.api_types import TrainSpec
 from jointfit.data.dataset import Dataset
 from jointfit.embedding.text_encoder import EncoderStore, TextEncoder
 from jointfit.errors import FormatError
+from jointfit.io.options import Limits
 from jointfit.model.model import Model, load
 from jointfit.training.job import Plan, Training, add_tasks
 from jointfit.training.updates import update
 from jointfit.types import within
+from jointfit_app.batches import answering, results
+from jointfit_app.batches.schemas import BatchOptions
 from jointfit_app.child.file_work import dataset_fields
 from jointfit_app.child.progress import report_progress
 from jointfit_app.encoders import store as encoders
@@ -48,7 +51,8 @@ def run(
     job, steps = _wait_for(_rows, db, job_id)
     if job.kind != "train":
         _trainings.clear()
-        return _add(db, job)
+        return _answer_part(db, job, number) if job.kind == "batch" else _add(db, job)
+    _batch_model.cache_clear()
 
     plans = [step for step in steps if step.kind != "trial" and step.status == "done"]
     try:
@@ -96,6 +100,19 @@ def _add(db: Database, job: JobRow) -> dict[str, Any]:
         stored = _wait_for(_store_saved, db, merged.save, blob_ids[0])
         outcome["merged"] = dataset_fields(merged) | stored
     return _wait_for(_store_model, db, model) | outcome
+
+
+def _answer_part(db: Database, job: JobRow, number: int) -> dict[str, Any]:
+    model, spec = _wait_for(_batch_model, db, job.spec["model_blob_id"]), job.spec
+    batch = answering.Batch(model, BatchOptions(**spec["options"]), Limits(**spec["limits"]))
+    table = _wait_for(lambda: batch.answer_part(blobs.reader(db, str(job.data_blob_id)), number))
+    stored = _wait_for(_store_saved, db, partial(results.save, table))
+    return stored | results.described(table) | {"warnings": batch.warnings}
+
+
+@lru_cache(maxsize=1)
+def _batch_model(db: Database, blob_id: str) -> Model:
+    return load(blobs.reader(db, blob_id), _encoder_files(db))
 
 
 def _wait_for(action: Callable[..., T], *arguments: Any) -> T:

@@ -16,6 +16,8 @@ from jointfit.schema.schema import Schema
 from jointfit.training import additions, updates
 from jointfit.training.merging import is_mostly_repeated
 from jointfit.wording import alert_kinds, withholding
+from jointfit_app.batches.answering import Batch
+from jointfit_app.batches.schemas import BatchOptions
 from jointfit_app.child.opening import open_model
 from jointfit_app.models.rendering import dumps, prediction_reply, write_csv
 
@@ -86,6 +88,19 @@ def predict_files(
     else:
         Path(out).write_bytes(dumps(prediction_reply(answer, model_id, model.info.classes)))
     return answer.warnings, alert_kinds(answer.warnings)
+
+
+def cut_batch(
+    model_path: str,
+    files: list[list[str]],
+    limits: dict[str, int],
+    options: dict[str, Any],
+    out: str,
+) -> dict[str, Any]:
+    """Write a batch's parts to `out`. Return how many there are, and the warnings."""
+    batch = Batch(open_model(model_path), BatchOptions(**options), Limits(**limits))
+    with _unpacking_beside(out):
+        return batch.prepare(_sources(files), Path(out))
 
 
 def evaluate(

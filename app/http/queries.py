@@ -2,7 +2,7 @@
 
 from fastapi import Request
 from fastapi.dependencies.utils import get_flat_params
-from fastapi.params import Query
+from fastapi.params import Header, Path
 
 from jointfit.errors import InputError
 
@@ -12,7 +12,7 @@ async def refuse_unknown_parameters(request: Request) -> None:
     if request.method == "GET" or not request.query_params:
         return
     fields = get_flat_params(request.scope["route"].dependant)
-    known = {field.alias for field in fields if isinstance(field.field_info, Query)}
+    known = {field.alias for field in fields if not isinstance(field.field_info, Path | Header)}
     for name in request.query_params:
         if name not in known:
             takes = f"only {', '.join(sorted(known))}" if known else "none"

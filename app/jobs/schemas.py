@@ -85,14 +85,16 @@ class JobReply(BaseModel):
     seconds_left: float | None = Field(
         description="An estimate from the pace so far; null until a running job has shown one."
     )
-    model_id: str | None = Field(description="Set once the job has succeeded.")
+    model_id: str | None = Field(description="Once it has succeeded: the model it made, or used.")
     error: str | None = Field(description="Why it failed.")
     error_code: str | None = Field(description="Stable: programs can branch on it.")
     warnings: list[str]
     name: str | None
     method: str = Field(description="As submitted; the model says what `auto` chose.")
     dataset_id: str | None
-    parent_id: str | None = Field(description="The model that gets more tasks, or is updated.")
+    parent_id: str | None = Field(description="The model that it extends, updates or applies.")
+    n_rows: int | None = Field(description="Of a batch's result, the skipped rows included.")
+    n_skipped: int | None = Field(description="A batch's rows that have an `error`.")
     retries: int = Field(description="Attempts lost to faults.")
     created_at: datetime
     started_at: datetime | None

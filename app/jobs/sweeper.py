@@ -10,6 +10,7 @@ from datetime import timedelta
 
 from sqlalchemy import select
 
+from jointfit_app.batches import store as batches
 from jointfit_app.jobs.additions import has_turn
 from jointfit_app.jobs.tables import JobRow, StepRow
 from jointfit_app.jobs.transitions import JobQueue
@@ -62,7 +63,7 @@ class Sweeper:
 
     def __init__(self, queue: JobQueue) -> None:
         self._queue = queue
-        self._orphans_due = self._pruning_due = self._expiry_due = 0.0
+        self._orphans_due = self._pruning_due = self._expiry_due = self._results_due = 0.0
         self._available, self._swept_at = True, time.time()
 
     def sweep(self) -> None:
@@ -94,6 +95,10 @@ class Sweeper:
         if time.monotonic() >= self._orphans_due:
             blobs.remove_orphans(self._queue.db)
             self._orphans_due = time.monotonic() + _TIDY_SECONDS
+        if time.monotonic() >= self._results_due:
+            age = timedelta(self._queue.settings.batch_retention_days)
+            batches.free_expired(self._queue.db, age)
+            self._results_due = time.monotonic() + min(_TIDY_SECONDS, age.total_seconds() / 10)
         days = self._queue.settings.job_retention_days
         # A batch each sweep until none is left, so that a backlog delays no other chore.
         if (

@@ -9,9 +9,9 @@ from sqlalchemy.orm import Mapped, mapped_column
 from jointfit_app.storage.blobs import Blob
 from jointfit_app.storage.db import Base
 
-JobKind: TypeAlias = Literal["train", "add_tasks", "update"]
+JobKind: TypeAlias = Literal["train", "add_tasks", "update", "batch"]
 JobStatus: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-StepKind: TypeAlias = Literal["start", "trial", "refit"]
+StepKind: TypeAlias = Literal["start", "trial", "refit", "part"]
 StepStatus: TypeAlias = Literal["queued", "running", "done"]
 
 UNFINISHED = ("queued", "running")
@@ -38,7 +38,8 @@ class JobRow(Base):
     status: Mapped[JobStatus] = mapped_column(Text)
     request_id: Mapped[str | None]
 
-    #: A `TrainSpec` with its `encoders`, or else the model's `method`, `newest` and any `replace`.
+    #: A `TrainSpec` with its `encoders`; an addition's `method`, `newest` and any `replace`; or
+    #: what a batch's steps need.
     spec: Mapped[dict[str, Any]] = mapped_column(JSON)
     name: Mapped[str | None] = mapped_column(index=True)
     dataset_id: Mapped[str | None]
@@ -54,6 +55,9 @@ class JobRow(Base):
     model_id: Mapped[str | None]
     error: Mapped[str | None]
     error_code: Mapped[str | None]
+    #: Of a batch that has succeeded.
+    n_rows: Mapped[int | None] = mapped_column(BigInteger)
+    n_skipped: Mapped[int | None] = mapped_column(BigInteger)
     warnings: Mapped[list[str]] = mapped_column(JSON, default=list)
 
     created_at: Mapped[datetime]
@@ -74,7 +78,10 @@ class JobRow(Base):
 
 
 class HoldRow(Base):
-    """A data set's rows, kept for an update even if the data set is deleted meanwhile."""
+    """A data set's rows, kept for an update even if the data set is deleted meanwhile.
+
+    A batch holds its model likewise, under the model's id.
+    """
 
     __tablename__ = "job_holds"
 
@@ -88,7 +95,7 @@ class StepRow(Base):
 
     The first either ends the job or plans a search. Finishing the last planned trial adds a
     refit, which in turn either ends the job or plans further trials. Trials are in the plan's
-    order, and a job never uses a step's number twice.
+    order, and a job never uses a step's number twice. A batch has a step for each of its parts.
     """
 
     __tablename__ = "job_steps"

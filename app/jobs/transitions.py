@@ -17,6 +17,8 @@ from sqlalchemy import bindparam, case, delete, exists, func, select, update
 from sqlalchemy.orm import Session
 
 from jointfit.api_types import ModelInfo
+from jointfit_app.batches import store as batches
+from jointfit_app.batches.tables import ResultRow
 from jointfit_app.datasets.store import DatasetRow
 from jointfit_app.http import idempotency
 from jointfit_app.http.errors import ApiError
@@ -102,6 +104,16 @@ class _Change:
         step.published_at, step.reminders = now(self.session), 0
         self.calls[self.job.id] += 1
 
+    def finish(self, lease: Lease, blob_id: str, seconds: float, share: float) -> bool:
+        """Keep a step's result, unless the lease no longer holds."""
+        if (step := self.held(lease)) is None:
+            self.unneeded_blobs.append(blob_id)
+            return False
+        step.status, step.leased_until, step.blob_id = "done", None, blob_id
+        self.job.seconds += seconds
+        self.progress(step, share)
+        return True
+
     def lose(self, step: StepRow, cause: str) -> None:
         log.warning("Step %d was lost: %s.", step.number, cause, extra={"job_id": self.job.id})
         step.losses += 1
@@ -127,6 +139,8 @@ class _Change:
         ending = {"status": status, "ended_at": now(session), "data_blob_id": None, **outcome}
         session.execute(update(JobRow).where(JobRow.id == job.id).values(ending))
         self.unneeded_blobs += additions.release_rows(session, job)
+        if job.kind == "batch" and status != "succeeded":
+            self.unneeded_blobs += batches.delete_results(session, job.id)
         told = {name: value for name, value in outcome.items() if name != "error"}  # No user data.
         log.info("Job %s.", status, extra={"job_id": job.id, **told})
         if job.kind in ADDITIONS and job.name is not None:
@@ -167,7 +181,12 @@ class JobQueue:
             if job.kind in ADDITIONS:
                 additions.hold_rows(session, job)
             change = _Change(session, job)
-            change.add_steps("start")
+            if job.kind == "batch":
+                blob_id = job.spec["model_blob_id"]
+                session.add(HoldRow(job_id=job.id, dataset_id=job.parent_id, blob_id=blob_id))
+                change.add_steps("part", job.spec["n_parts"])
+            else:
+                change.add_steps("start")
             job_id = idempotency.create_once(session, claim, job.id)
         log.info("Job queued.", extra={"job_id": job_id})
         self._follow_up(change)
@@ -205,16 +224,24 @@ class JobQueue:
     ) -> None:
         """Keep a plan and queue its `n_trials` new trials, or keep a trial's result."""
         with self._changing(lease.job_id) as change:
-            if (step := change.held(lease)) is None:
-                change.unneeded_blobs.append(blob_id)
+            if not change.finish(lease, blob_id, seconds, share):
                 return
-            step.status, step.leased_until, step.blob_id = "done", None, blob_id
-            change.job.seconds += seconds
-            change.progress(step, share)
             if n_trials:
                 change.add_steps("trial", n_trials)
             elif all(other.status == "done" for other in change.steps):
                 change.add_steps("refit")
+
+    def finish_part(self, lease: Lease, blob_id: str, seconds: float, **described: Any) -> None:
+        """Keep the answers for one part of a batch. With its last part the job succeeds."""
+        with self._changing(lease.job_id) as change:
+            session, job = change.session, change.job
+            if not change.finish(lease, blob_id, seconds, 1 / job.spec["n_parts"]):
+                return
+            session.add(ResultRow(job_id=job.id, number=lease.step, blob_id=blob_id, **described))
+            if all(step.status == "done" for step in change.steps):
+                job.progress = 1.0
+                job.n_rows, job.n_skipped, job.warnings = batches.outcome(session, job)
+                change.end("succeeded", model_id=job.parent_id)
 
     def restart(self, lease: Lease) -> None:
         """Forget the job's steps and begin again, because another release planned them."""
@@ -311,7 +338,8 @@ class JobQueue:
 
     def prune(self, age: timedelta) -> int:
         """Delete some of the jobs that ended longer ago than this, and return how many."""
-        spared = exists().where(HoldRow.job_id == JobRow.id)
+        has_rows = exists().where(HoldRow.job_id == JobRow.id)
+        spared = has_rows | exists().where(ResultRow.job_id == JobRow.id)
         with self.db.transaction() as session:
             old = select(JobRow.id).where(JobRow.ended_at < now(session) - age, ~spared)
             ids = session.scalars(old.limit(_PRUNED_AT_ONCE)).all()

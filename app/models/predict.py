@@ -10,7 +10,7 @@ from starlette.concurrency import run_in_threadpool
 
 from jointfit.errors import InputError
 from jointfit_app.http import caller, uploads
-from jointfit_app.http.downloads import file_response
+from jointfit_app.http.downloads import CSV, file_response, preferred_type
 from jointfit_app.http.errors import problems
 from jointfit_app.http.forms import from_form
 from jointfit_app.http.openapi import request_body
@@ -25,7 +25,6 @@ from jointfit_app.service import Service, ServiceDep
 
 router = APIRouter(prefix="/v1/models", tags=["predictions"], responses=problems(409, 415))
 
-CSV = "text/csv"
 _WARNINGS_HEADER = "Jointfit-Warnings"
 _HEADER_BYTES = 3000
 #: Files up to this size do not wait behind uploads.
@@ -152,7 +151,7 @@ async def _answer_rows(
 ) -> Response:
     """`asked` holds the query's options."""
     loaded = await service.models.get(ref)
-    as_csv = _prefers_csv(request.headers.get("accept", ""))
+    as_csv = preferred_type(request, JSON, CSV) == CSV
     if uploads.is_form(request):
         return await _predict_files(service, loaded, request, asked, explain, as_csv)
     body = await uploads.read_body(request.receive, service.settings.max_json_bytes)
@@ -229,15 +228,3 @@ def _csv_headers(loaded: Loaded, warnings: list[str]) -> dict[str, str]:
     while len(text := json.dumps(shown)) > _HEADER_BYTES + 10:
         shown.pop()
     return {"Jointfit-Model-Id": loaded.id, _WARNINGS_HEADER: text}
-
-
-def _prefers_csv(accept: str) -> bool:
-    """Whether `Accept` ranks CSV above JSON. Of two equals the earlier wins."""
-    ranked = []
-    for choice in accept.lower().replace(" ", "").split(","):
-        kind, *parameters = choice.split(";")
-        # Qualities are written 0, 0.5 or 1, so they sort as text once their zeros are dropped.
-        quality = next((p[2:] for p in parameters if p.startswith("q=")), "1").rstrip("0.")
-        if kind in (CSV, JSON) and quality:
-            ranked.append((quality, kind))
-    return max(ranked, key=lambda choice: choice[0], default=("", JSON))[1] == CSV

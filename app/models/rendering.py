@@ -2,8 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
-from itertools import repeat
+from collections.abc import Collection, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -42,40 +41,37 @@ def prediction_reply(
 
 def write_csv(answer: Answer | Explanation, classes: Sequence[Label] | None, file: IO[str]) -> None:
     """A header, and one line for each row at full precision. `file` is opened with newline=""."""
-    columns: dict[str, Iterable[Any]] = {"task": map(_as_text, answer.tasks or ())}
-    columns["prediction"] = map(_as_text, answer.predictions)
+    columns, writer = answer_columns(answer, classes), csv.writer(file)
+    writer.writerow(map(as_text, columns))
+    cells = (map(float if isinstance(c, np.ndarray) else as_text, c) for c in columns.values())
+    writer.writerows(zip(*cells, strict=True))
+
+
+def answer_columns(
+    answer: Answer | Explanation, classes: Sequence[Label] | None, reserved: Collection[str] = ()
+) -> dict[str, Sequence[Any] | Floats]:
+    """The answers as a table's columns. A kept column is renamed if its name is taken."""
+    columns: dict[str, Any] = {"task": answer.tasks or [], "prediction": answer.predictions}
     if isinstance(answer, Explanation):
-        columns["base"] = answer.base.tolist()
         names = [f"contribution_{name}" for name in answer.columns]
         while names[-1] in names[:-1]:  # A feature is called `task` too.
             names[-1] += "_"
-        numbers: Floats | None = answer.contributions
+        columns |= {"base": answer.base, **dict(zip(names, answer.contributions.T, strict=True))}
     else:
-        names, numbers = [f"probability_{label}" for label in classes or ()], answer.probabilities
-    later = _asked_for(answer, {*columns, *names})
-    writer = csv.writer(file)
-    writer.writerow([*columns, *names, *map(_as_text, later)])
-    parts = (
-        zip(*columns.values(), strict=True),
-        repeat(()) if numbers is None else map(np.ndarray.tolist, numbers),
-        zip(*later.values(), strict=True) if later else repeat(()),
-    )
-    writer.writerows([*first, *row, *last] for first, row, last in zip(*parts, strict=False))
-
-
-def _asked_for(answer: Answer | Explanation, taken: set[str]) -> dict[str, Iterable[Any]]:
-    """The columns of an interval, and the kept ones under names that are not yet `taken`."""
-    columns: dict[str, Iterable[Any]] = {}
-    if isinstance(answer, Answer) and answer.lower is not None and answer.upper is not None:
-        columns = {"lower": answer.lower, "upper": answer.upper}
-    elif isinstance(answer, Answer) and answer.sets is not None:
-        columns = {"set": (orjson.dumps(own).decode() for own in answer.sets)}
+        if answer.probabilities is not None:
+            names = [f"probability_{label}" for label in classes or ()]
+            columns |= zip(names, answer.probabilities.T, strict=True)
+        if answer.lower is not None:
+            columns |= {"lower": answer.lower, "upper": answer.upper}
+        if answer.sets is not None:
+            columns["set"] = [orjson.dumps(labels).decode() for labels in answer.sets]
     for name, cells in (answer.kept or {}).items():
-        while name in taken or name in columns:
+        while name in columns or name in reserved:
             name = f"kept_{name}"
-        columns[name] = map(_as_text, cells)
+        columns[name] = cells
     return columns
 
 
-def _as_text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
+    """With a leading quote, if a spreadsheet would run it as a formula."""
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

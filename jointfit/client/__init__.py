@@ -2,6 +2,7 @@
 
 from jointfit.client.calls import Client
 from jointfit.client.errors import JobError, ServiceError, UnreachableError
+from jointfit.client.locations import Sql
 from jointfit.client.replies import (
     AliasMove,
     DatasetEntry,
@@ -25,5 +26,6 @@ __all__ = [
     "RemoteModel",
     "RowPredictions",
     "ServiceError",
+    "Sql",
     "UnreachableError",
 ]

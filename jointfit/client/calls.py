@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from jointfit.api_types import Coefficients, MethodInfo, Report, Scores, TextEncoderInfo
-from jointfit.client import payloads
+from jointfit.client import locations, payloads
 from jointfit.client.errors import JobError
 from jointfit.client.payloads import PathLike, files_body, json_body, rows_body, task_name
 from jointfit.client.progress import Watch, watcher
@@ -25,7 +25,7 @@ from jointfit.client.replies import (
     RowPredictions,
 )
 from jointfit.client.transport import OUTAGE_SECONDS, Transport, route
-from jointfit.errors import InputError
+from jointfit.errors import InputError, warn_of
 from jointfit.io.dataframes import is_frame
 from jointfit.schema.task_index import TaskIndex
 from jointfit.types import Floats
@@ -172,6 +172,10 @@ class Client:
             JobError: the job failed or was cancelled.
             TimeoutError: `timeout` seconds passed. The job goes on.
         """
+        return self.model(str(self.finish(job, progress=progress, timeout=timeout).model_id))
+
+    def finish(self, job: Ref, *, progress: Watch = False, timeout: float | None = None) -> Job:
+        """As `wait`, but return the job itself."""
         started = time.monotonic()
         deadline = started + (float("inf") if timeout is None else timeout)
         with watcher(progress) as show:
@@ -187,8 +191,8 @@ class Client:
                 )
                 state = Job(**self._http.json(reply))
                 show(state)
-                if state.status == "succeeded" and state.model_id:
-                    return self.model(state.model_id)
+                if state.status == "succeeded":
+                    return state
                 if state.ended:
                     raise JobError(state)
                 if time.monotonic() >= deadline:
@@ -245,7 +249,7 @@ class Client:
         `dataset` is a stored one, or else what `upload` takes with `options`. That is read as the
         model's training data was, and deleted again.
         """
-        if not isinstance(dataset, Ref) or options:
+        if not isinstance(dataset, Ref) or locations.is_url(dataset) or options:
             uploaded = self._upload_like(model, dataset, options)
             try:
                 return self.evaluate(model, uploaded, versus, unknown_task=unknown_task)
@@ -329,6 +333,53 @@ class Client:
             reply = RowExplanations(**self._http.post(path, params=params, **body))
         return reply.for_rows(X, task, options.get("task_column"))
 
+    def submit_batch(
+        self, model: Ref, data: Any, *, idempotency_key: str | None = None, **options: Any
+    ) -> Job:
+        """Queue a job that predicts the rows of files or DataFrames.
+
+        `options` are those of `predict` for files, and `explain` and `on_error`.
+        """
+        if not payloads.is_file(data):
+            raise InputError("A batch takes files or DataFrames. Give other rows to `predict`.")
+        with files_body(data, options) as body:
+            path = route("models", _id(model), "batches")
+            return Job(**self._http.create(path, idempotency_key, **body))
+
+    def result(self, job: Ref, path: PathLike | None = None) -> Any:
+        """A batch's answers as a pandas DataFrame; or save them at `path`, and return that.
+
+        The file is Parquet if `path` ends in `.parquet`, and otherwise CSV.
+        """
+        as_parquet = path is None or str(path).lower().endswith((".parquet", ".pq"))
+        headers = {"Accept": "application/vnd.apache.parquet" if as_parquet else "text/csv"}
+        with locations.output(path) as file:
+            self._http.send("GET", route("jobs", _id(job), "result"), headers=headers, into=file)
+            if path is None:
+                import pandas as pd
+
+                return pd.read_parquet(file)
+        return path
+
+    def delete_result(self, job: Ref) -> None:
+        self._http.send("DELETE", route("jobs", _id(job), "result"))
+
+    def batch(
+        self,
+        model: Ref,
+        data: Any,
+        path: PathLike | None = None,
+        *,
+        progress: Watch = False,
+        **options: Any,
+    ) -> Any:
+        """`submit_batch`, `wait`, `result` and `delete_result`. It issues the job's warnings."""
+        job = self.finish(self.submit_batch(model, data, **options), progress=progress)
+        answers = self.result(job, path)
+        self.delete_result(job)
+        warn_of(job.warnings)
+        return answers
+
     def transform(
         self, model: Ref, X: Any, task: str, *, unknown_task: UnknownTask = "error"
     ) -> Floats:
@@ -338,12 +389,11 @@ class Client:
         reply = self._http.post(path, params={"unknown_task": unknown_task}, **body)
         return np.array(reply["features"], dtype=np.float64)
 
-    def export(self, model: Ref, path: PathLike) -> Path:
+    def export(self, model: Ref, path: PathLike) -> PathLike:
         """Save the model as a file that `jointfit.load` opens with no service."""
-        content = self._http.send("GET", route("models", _id(model), "export")).content
-        target = Path(path).expanduser()
-        target.write_bytes(content)
-        return target
+        with locations.output(path) as file:
+            self._http.send("GET", route("models", _id(model), "export"), into=file)
+        return path if locations.is_url(path) else Path(path).expanduser()
 
     def set_alias(self, name: str, alias: str, version: int) -> RemoteAlias:
         """Make `name@alias` mean that version."""

@@ -10,6 +10,7 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 import orjson
 
+from jointfit.client.locations import Sql, fetched
 from jointfit.errors import InputError
 from jointfit.io.cells import cell_name
 from jointfit.io.dataframes import (
@@ -48,9 +49,9 @@ def _plain(value: Any) -> Any:
 
 
 def is_file(value: Any) -> bool:
-    """Whether `value` travels as a file: a path, a DataFrame, or a list of them."""
+    """Whether `value` travels as a file: a path, URL, query or DataFrame, or a list of them."""
     items = value if isinstance(value, list | tuple) and value else [value]
-    return all(isinstance(item, str | os.PathLike) or is_frame(item) for item in items)
+    return all(isinstance(item, str | os.PathLike | Sql) or is_frame(item) for item in items)
 
 
 def paths(named: Sequence[PathLike]) -> list[Path]:
@@ -71,10 +72,11 @@ def paths(named: Sequence[PathLike]) -> list[Path]:
 
 @contextmanager
 def files_body(data: Any, fields: Mapping[str, Any]) -> Iterator[Body]:
-    """A form of paths or DataFrames. Files are streamed from disk."""
+    """A form of what `is_file` takes. Files are streamed from disk."""
     with ExitStack() as stack:
         files: list[tuple[str, IO[bytes]]] = []
-        for number, item in enumerate(data if isinstance(data, list | tuple) else [data], 1):
+        items = stack.enter_context(fetched(data if isinstance(data, list | tuple) else [data]))
+        for number, item in enumerate(items, 1):
             if is_frame(item):
                 files.append((f"frame{number}.parquet", _parquet(item)))
                 continue

@@ -45,6 +45,7 @@ class RemoteDataset(DatasetEntry):
 
 class Job(Reply):
     id: str
+    kind: str
     status: Literal["queued", "running", "succeeded", "failed", "cancelled"]
     progress: float
     seconds_left: float | None = None
@@ -55,6 +56,8 @@ class Job(Reply):
     name: str | None
     method: str
     dataset_id: str | None
+    n_rows: int | None = None
+    n_skipped: int | None = None
     created_at: datetime
 
     @property

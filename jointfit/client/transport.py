@@ -4,8 +4,9 @@ import itertools
 import random
 import uuid
 from collections.abc import Iterator
+from contextlib import closing
 from time import monotonic, sleep
-from typing import Any
+from typing import IO, Any
 from urllib.parse import quote
 
 import httpx
@@ -91,12 +92,14 @@ class Transport:
         params: dict[str, Any] | None = None,
         headers: dict[str, str] | None = None,
         patience: float | None = None,
+        into: IO[bytes] | None = None,
         **body: Any,
     ) -> httpx.Response:
         """Send a request that is safe to repeat, and raise unless it succeeds.
 
         Args:
             patience: for how many seconds to go on trying, whatever the number of retries.
+            into: a seekable file for a successful reply's body, which is then never in memory.
         """
         if "content" in body:
             headers = {"Content-Type": "application/json", **(headers or {})}
@@ -109,7 +112,7 @@ class Transport:
             sent = monotonic()
             pause = min(0.25 * 2 ** min(attempt, 9), _LONGEST_GUESS) * random.uniform(0.75, 1.25)
             try:
-                response = self._http.send(request)
+                response = self._receive(request, into)
             except httpx.RequestError as error:
                 cause = str(error) or type(error).__name__
                 failure = UnreachableError(f"Cannot reach {self.url}: {cause}")
@@ -130,6 +133,15 @@ class Transport:
                 break
             sleep(pause)
         raise failure
+
+    def _receive(self, request: httpx.Request, into: IO[bytes] | None) -> httpx.Response:
+        with closing(self._http.send(request, stream=True)) as response:
+            if into is not None and response.is_success:
+                into.truncate(into.seek(0))
+                into.writelines(response.iter_bytes())
+            else:
+                response.read()
+        return response
 
     def _refusal(self, response: httpx.Response) -> ServiceError:
         status = response.status_code

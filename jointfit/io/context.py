@@ -81,6 +81,8 @@ class Context:
         scratch: a folder for temporary files.
         packed, unpacked: the upload's size in bytes, and how many have been unpacked so far.
         keep_header: a table starts at its first full row, and the caller looks for a header.
+        ragged_lines: if set, a CSV row of the wrong length is padded or cut instead of refused,
+            and what is wrong with it is noted here, by file and line.
     """
 
     options: ReadOptions
@@ -93,6 +95,7 @@ class Context:
     packed: int = 0
     unpacked: int = 0
     keep_header: bool = False
+    ragged_lines: dict[str, dict[int, str]] | None = None
     warnings: list[str] = field(default_factory=list)
 
     def warn(self, message: str) -> None:

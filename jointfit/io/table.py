@@ -36,6 +36,7 @@ class Table:
         typed: whether the format tells text from numbers, so that the label "1" stays text.
         optional: whether it is one of several sheets, and may be something other than data.
         svmlight: whether `matrix` has the file's own indices, and no stated width.
+        file_date_order: for a piece of a file, the order of day and month that its other rows show.
     """
 
     file: str
@@ -57,6 +58,7 @@ class Table:
     typed: bool = False
     optional: bool = False
     svmlight: bool = False
+    file_date_order: str | None = None
 
     @property
     def positional(self) -> bool:
@@ -91,14 +93,20 @@ class Table:
 
     def refusal(self, column: Column, code: int, problem: str) -> InputError:
         """An error at the first cell that holds the column's distinct value `code`."""
-        return InputError(self.fault(column, column.distinct[0] == code, problem))
+        error = InputError(self.fault(column, found := column.distinct[0] == code, problem))
+        error.rows = None if self.positions is None else self.positions[found]
+        return error
 
     def take(self, rows: Ints) -> Self:
-        """Only for a table that is all `columns`."""
         return replace(
             self,
             n_rows=len(rows),
             columns=[column.take(rows) for column in self.columns],
+            matrix=None if self.matrix is None else self.matrix[rows],
+            task=None if self.task is None else self.task.take(rows),
+            labels=[column.take(rows) for column in self.labels],
+            roles={role: column.take(rows) for role, column in self.roles.items()},
+            positions=None if self.positions is None else self.positions[rows],
             locate=lambda row: self.locate(int(rows[row])),
         )
 
@@ -116,7 +124,8 @@ class Table:
     def date_order(self) -> str | None:
         """The order of day and month that the first rows prove: "both" if they prove both."""
         texts = (text for text in self._first_texts() if "/" in text or "-" in text[1:3])
-        return _agreed({moment.order for text in texts if (moment := parse_moment(text))})
+        orders = {moment.order for text in texts if (moment := parse_moment(text))}
+        return _agreed(orders) or self.file_date_order
 
     def _first_texts(self) -> list[str]:
         columns = [*self.labels, *self.roles.values(), *self.columns]

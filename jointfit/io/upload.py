@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, cast
 from urllib.parse import unquote
 
 import numpy as np
@@ -54,9 +54,11 @@ class _File:
 
 
 def read_upload(sources: Sequence[Source | Any], context: Context) -> list[Table]:
-    """Each of `sources` is a file or a data frame."""
+    """Each of `sources` is a file or a data frame; or all are tables that this has returned."""
     if not sources:
         raise InputError("There are no files to read.")
+    if all(isinstance(source, Table) for source in sources):
+        return cast(list[Table], sources)
     context.packed = sum(file.path.stat().st_size for file in sources if isinstance(file, Source))
     plain = [
         (k, member)
@@ -77,6 +79,25 @@ def read_upload(sources: Sequence[Source | Any], context: Context) -> list[Table
             table.positions = within + (first if interleaved else start)
             start += table.n_rows
     return [table for file in files for table in file.tables]
+
+
+def separate_files(sources: Sequence[Source], context: Context) -> list[tuple[Source, str | None]]:
+    """The upload's files, unpacked but not read, each with the task that it is named after.
+
+    It is empty if they must be read together, because one may hold another's labels.
+    """
+    context.packed = sum(source.path.stat().st_size for source in sources)
+    plain = [(k, file) for k, source in enumerate(sources) for file in unpack(source, context)]
+    files = [
+        _File(unicodedata.normalize("NFC", file.name), k, [Table(file=file.name, n_rows=0)])
+        for k, file in plain
+    ]
+    if len(files) > 1 and any(_holds_labels(file, context) for file in files):
+        return []
+    for file in files:
+        _add_partitions(file, sources[file.source].name, context)
+    _name(files, len(sources), replace(context, warnings=[]))
+    return [(source, file.tables[0].name) for (_, source), file in zip(plain, files, strict=True)]
 
 
 def _file(source: Source | Any, k: int, context: Context) -> _File:

@@ -7,7 +7,7 @@ import numpy as np
 
 from jointfit.data.dataset import Dataset
 from jointfit.data.tasks import UNSEEN
-from jointfit.errors import ConflictError
+from jointfit.errors import ConflictError, UnknownTaskError
 from jointfit.io.options import Limits, Source
 from jointfit.model.blend import Blend
 from jointfit.schema.aligned import AlignedRows
@@ -84,7 +84,12 @@ class Intake:
         data = read_rows(files, limits, self._schema, **options)
         warnings, place = [*data.warnings], None if data.order is None else np.argsort(data.order)
         tasks = [data.task_names[t] for t in in_place(data.row_task, place)]
-        groups = self.dataset(data, unknown_task, warnings)
+        try:
+            groups = self.dataset(data, unknown_task, warnings)
+        except UnknownTaskError as error:
+            unknown = next(name for name in data.task_names if self._tasks.number(name) == UNSEEN)
+            error.rows = np.flatnonzero([name == unknown for name in tasks])
+            raise
         return Batch(groups, warnings, tasks, dict(data.kept) or None, place)
 
     def dataset(

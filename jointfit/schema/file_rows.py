@@ -92,6 +92,11 @@ def to_rows(
     )
 
 
+def kept_cells_of(tables: list[Table], context: Context) -> dict[str, list[Any]]:
+    """The cells of `keep_columns`, of rows that need not be readable otherwise."""
+    return _kept_cells({table: _held_columns(table, context) for table in tables}, tables, context)
+
+
 def _held_columns(table: Table, context: Context) -> dict[str, Column]:
     """The table's columns that `keep_columns` names, before any is left out or read."""
     columns = [*table.columns, *table.labels, *table.roles.values(), *filter(None, [table.task])]

@@ -1,7 +1,8 @@
 """Read users' tasks and files into a data set."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -143,18 +144,30 @@ def read_rows(
     schema: Schema,
     *,
     task: str | None = None,
-    task_column: str | None = None,
-    task_names: Sequence[str] | None = None,
     default_task: str | None = None,
-    keep_columns: Sequence[str] | None = None,
-    encoding: str | None = None,
-    variables: Sequence[str] | None = None,
+    **options: Any,
 ) -> Dataset:
     """Files or data frames to predict, with their rows' `order` in the input.
 
     `task` is that of every row, and `default_task` that of the rows that name none. Labels and
-    unknown columns are ignored.
+    unknown columns are ignored. `options` are those of `rows_context`.
     """
+    with rows_context(schema, limits, **options) as context:
+        return to_rows(read_upload(sources, context), schema, context, task, default_task)
+
+
+@contextmanager
+def rows_context(
+    schema: Schema,
+    limits: Limits,
+    *,
+    task_column: str | None = None,
+    task_names: Sequence[str] | None = None,
+    keep_columns: Sequence[str] | None = None,
+    encoding: str | None = None,
+    variables: Sequence[str] | None = None,
+) -> Iterator[Context]:
+    """For reading files to predict as the model's training files were read."""
     given = {"encoding": encoding, "variables": variables}
     options = parse_options(schema.options.model_dump(exclude_unset=True) | given)
     if task_column is not None or task_names:
@@ -162,7 +175,7 @@ def read_rows(
     with tempfile.TemporaryDirectory(prefix="jointfit-") as scratch:
         context = Context(options, limits, schema.expected, predicting=True, scratch=scratch)
         context.keep_columns = keep_columns or ()
-        return to_rows(read_upload(sources, context), schema, context, task, default_task)
+        yield context
 
 
 def _context(options: ReadOptions, limits: Limits, like: Like | None) -> Context:

@@ -12,6 +12,7 @@ def upgrade() -> None:
     _record_parents()
     _store_patches()
     _record_alias_moves()
+    _store_batches()
 
 
 def _limit_keys() -> None:
@@ -31,6 +32,27 @@ def _record_parents() -> None:
     )
     version = "SELECT version FROM models AS parent WHERE parent.id = models.parent_id"
     op.execute(f"UPDATE models SET parent_version = ({version})")
+
+
+def _store_batches() -> None:
+    op.add_column("jobs", sa.Column("n_rows", sa.BigInteger))
+    op.add_column("jobs", sa.Column("n_skipped", sa.BigInteger))
+    op.create_table(
+        "batch_results",
+        sa.Column("job_id", sa.Text, nullable=False),
+        sa.Column("number", sa.Integer, nullable=False),
+        sa.Column("blob_id", sa.Text, nullable=False),
+        sa.Column("arrow_schema", sa.Text, nullable=False),
+        sa.Column("n_rows", sa.Integer, nullable=False),
+        sa.Column("n_skipped", sa.Integer, nullable=False),
+        sa.Column("warnings", sa.JSON, nullable=False),
+        sa.PrimaryKeyConstraint("job_id", "number", name="pk_batch_results"),
+        sa.ForeignKeyConstraint(
+            ["job_id"], ["jobs.id"], name="fk_batch_results_job_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["blob_id"], ["blobs.id"], name="fk_batch_results_blob_id"),
+    )
+    op.create_index("ix_batch_results_blob_id", "batch_results", ["blob_id"])
 
 
 def _store_patches() -> None:

@@ -198,10 +198,12 @@ def _by_rows(
 ) -> list[Any]:
     batches, rows, notes = [], list[list[str]](), list[Record]()
 
-    def ragged(line: int, row: list[str]) -> InputError:
+    def problem(row: list[str]) -> str:
         hint = "The file may be cut off" if len(row) < needed else "Quote values with a separator"
-        problem = f"has {len(row)} values, and the table has {needed} columns. {hint}."
-        return InputError(f"{source.name}, line {line} {problem}")
+        return f"has {len(row)} values, and the table has {needed} columns. {hint}."
+
+    def ragged(line: int, row: list[str]) -> InputError:
+        return InputError(f"{source.name}, line {line} {problem(row)}")
 
     def flush() -> None:
         batches.append([pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)])
@@ -214,11 +216,13 @@ def _by_rows(
             elif not "".join(row).strip() or (len(row) < needed and row[0].startswith("#")):
                 continue
             lone = len(row) < needed and (len(row) == 1 or ":" in row[0])
-            if lone and (notes or grid.is_note(row[:1])):
+            if lone and context.ragged_lines is None and (notes or grid.is_note(row[:1])):
                 notes.append((line, row))
                 continue
             if len(row) < needed or "".join(row[width:]).strip():
-                raise ragged(line, row)
+                if context.ragged_lines is None:
+                    raise ragged(line, row)
+                context.ragged_lines.setdefault(source.name, {})[line] = f"The row {problem(row)}"
             row = row[:width] + [""] * (width - len(row))
         if notes and "".join(row).strip():
             raise ragged(*notes[0])

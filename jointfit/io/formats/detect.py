@@ -2,6 +2,8 @@
 
 import re
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pkgutil import resolve_name
 
 from jointfit.errors import InputError, JointfitError
@@ -44,6 +46,16 @@ _MAGIC = {
 
 
 def read_tables(source: Source, context: Context) -> list[Table]:
+    form, source = detect_format(source, context)
+    with refusing_damage(source, form):
+        tables = resolve_name(f"{__package__}.{_READERS[form]}")(source, context)
+    if not tables or not all(table.n_rows for table in tables):
+        raise InputError(f"{source.name} has no rows of data.")
+    return tables
+
+
+def detect_format(source: Source, context: Context) -> tuple[str, Source]:
+    """The name of the file's format, and the file, which if it is text is now in UTF-8."""
     with source.path.open("rb") as file:
         start = file.read(512)
     form = next((name for magic, name in _MAGIC.items() if re.match(magic, start, re.S)), None)
@@ -56,8 +68,13 @@ def read_tables(source: Source, context: Context) -> list[Table]:
     if form not in _READERS:
         advice = "" if ". " in form else " Export its table as CSV or Parquet."
         raise InputError(f"{source.name} is {form}.{advice}", code="unknown_format")
+    return form, source
+
+
+@contextmanager
+def refusing_damage(source: Source, form: str) -> Iterator[None]:
     try:
-        tables = resolve_name(f"{__package__}.{_READERS[form]}")(source, context)
+        yield
     except (JointfitError, MemoryError):
         raise
     except Exception as error:
@@ -68,9 +85,6 @@ def read_tables(source: Source, context: Context) -> list[Table]:
         raise InputError(
             f"{source.name} is a cut-off or damaged {form} file: {problem}."
         ) from error
-    if not tables or not all(table.n_rows for table in tables):
-        raise InputError(f"{source.name} has no rows of data.")
-    return tables
 
 
 def _text_format(source: Source) -> str:

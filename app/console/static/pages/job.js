@@ -8,7 +8,7 @@ import { datasetLink, modelLink } from "../links.js";
 import { about, badge, card, facts, failure, link, title, warnings } from "../widgets.js";
 
 export const ended = (job) => !["queued", "running"].includes(job.status);
-const VERBS = { add_tasks: "Add tasks to", update: "Update" };
+const VERBS = { add_tasks: "Add tasks to", update: "Update", batch: "Predict a batch with" };
 export const jobName = (job) => `${VERBS[job.kind] ?? "Train"} ${job.name ?? "a model"}`;
 
 let submitted = null;
@@ -20,14 +20,15 @@ export function follow(form, job) {
 }
 
 function outlook(job) {
-  if (job.status === "cancelled") return "It was stopped, and made no model.";
+  if (job.status === "cancelled") return `It was stopped, and made no ${job.kind === "batch" ? "answers" : "model"}.`;
+  if (job.n_rows) return `It answered ${job.n_rows.toLocaleString("en")} rows. Fetch them with: jointfit result ${job.id}`;
   if (ended(job)) return null;
   return `${job.seconds_left ? `About ${duration(job.seconds_left)} left. ` : ""}The job goes on if you leave this page.`;
 }
 
 export async function jobPage(id, signal) {
   let job = await get(v1`jobs/${id}`);
-  const leadsToModel = !ended(job) || submitted === id;
+  const leadsToModel = job.kind !== "batch" && (!ended(job) || submitted === id);
   submitted = null;
   const [dataset, model] = await Promise.all([datasetLink(job.dataset_id), modelLink(leadsToModel ? null : job.model_id)]);
   const state = h("span", { role: "status" });
