@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from jointfit.display import overviews, result_frames
 from jointfit.display.report_plot import plot_report
-from jointfit.types import FeatureSpace, Label, Preprocess, Problem
+from jointfit.types import Effort, FeatureSpace, Label, Preprocess, Problem
 from jointfit.validation import Checked
 
 Metric: TypeAlias = Literal[
@@ -44,6 +44,7 @@ class TrainSpec(Checked):
     method: str = Field("auto", description="`auto`, or a name from `GET /v1/methods`.")
     problem: Problem | None = Field(None, description="By default the data set's.")
     params: dict[str, Any] = Field({}, description="Each a value, or a list of values to search.")
+    effort: Effort = Field("normal", description="With `high`, `auto` tries slower members too.")
     preprocess: Preprocess = Field("auto", description="`none` takes the numbers as given.")
     metric: Metric | None = Field(
         None, description="What the search optimises: by default `rmse`, `log_loss` or `pinball`."

@@ -15,6 +15,7 @@ Matrix: TypeAlias = Any
 
 Label: TypeAlias = bool | int | float | str
 Problem: TypeAlias = Literal["regression", "classification"]
+Effort: TypeAlias = Literal["normal", "high"]
 FeatureSpace: TypeAlias = Literal["shared", "per_task"]
 LabelScale: TypeAlias = Literal["auto", "shared", "per_task"]
 Preprocess: TypeAlias = Literal["auto", "none"]

@@ -138,6 +138,7 @@ class JobFlags:
             "-p",
         ),
     ] = None
+    effort: Annotated[str | None, _flag("normal|high", "`high` tries slower members too.")] = None
     preprocess: Annotated[str | None, _flag("auto|none", "`none` takes numbers as given.")] = None
     metric: Annotated[
         str | None,

@@ -25,7 +25,7 @@ from jointfit.model.predictor import Answer
 from jointfit.schema.read import read_arrays
 from jointfit.schema.task_index import known_task
 from jointfit.training.job import Training
-from jointfit.types import FeatureSpace, Floats, Label, Preprocess
+from jointfit.types import Effort, FeatureSpace, Floats, Label, Preprocess
 
 
 @dataclass(eq=False, repr=False)
@@ -51,6 +51,7 @@ class JointEstimator(BaseEstimator):
     detect_time: bool | None = None
     detect_missing: bool | None = None
     feature_space: FeatureSpace | None = None
+    effort: Effort = "normal"
     preprocess: Preprocess = "auto"
     metric: Metric | None = None
     report: Literal["auto"] | bool = "auto"

@@ -14,6 +14,7 @@ from jointfit.methods.composite import AUTO, COMPOSITES
 from jointfit.methods.csl_mtmv import CSLMTMV
 from jointfit.methods.dirty import Dirty
 from jointfit.methods.gmtl import GMTL
+from jointfit.methods.gp import GP
 from jointfit.methods.graph import Graph
 from jointfit.methods.history import LastPeriodMethod, Seasonal
 from jointfit.methods.independent import Independent
@@ -36,6 +37,7 @@ METHODS: dict[str, Method[Any]] = {
         MTNMF(),
         Bayes(),
         Boost(),
+        GP(),
         Independent(),
         Pooled(),
         Seasonal(),

@@ -9,6 +9,7 @@ import numpy as np
 
 from jointfit.data.tasks import Tasks
 from jointfit.solvers.hierarchical.effects import MAX_FULL_FEATURES
+from jointfit.types import Effort
 
 #: The loss that rows with an exposure get, unless the user names one.
 EXPOSURE_LOSS = "poisson"
@@ -54,6 +55,7 @@ class DataTraits:
     has_other_columns: bool = True
     time_span: float | None = None
     requested: Collection[str] = ()
+    effort: Effort = "normal"
 
     @cached_property
     def n_labelled(self) -> int:

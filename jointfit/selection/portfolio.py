@@ -127,6 +127,7 @@ class Portfolio:
             has_other_columns=self.text.has_table,
             time_span=span,
             requested=self.spec.params.get("methods") or (),
+            effort=self.spec.effort,
         )
 
     def _filling(self, role: Role) -> list[tuple[Method[Any], dict[str, Any]]]:
