@@ -2,23 +2,26 @@
 
 It prints their losses and times, how their intervals and sets did, and every warning they gave.
 
-python -m benchmarks.grouped [--draws 3] [--first-seed 0] [--processes 2] [TABLE ...]
+python -m benchmarks.grouped [--draws 3] [--first-seed 0] [--processes 2] [--effort high]
+    [--peers FOLDER] [--others] [TABLE ...]
 """
 
 import argparse
+import json
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.intervals import LEVEL, coverage_of, print_coverage
+from benchmarks.intervals import LEVEL, coverage_of, peer_intervals, print_coverage
 from benchmarks.results import print_table, require
 from benchmarks.table_peers import PEERS, loss_on, prepare
-from benchmarks.tables import LABEL, TABLES, Table
+from benchmarks.tables import LABEL, OTHER_TABLES, TABLES, Table
 from tests.support import workloads
 from tests.support.deployment import cpu_seconds, standalone
 
@@ -43,13 +46,13 @@ class Measured(NamedTuple):
     warnings: list[str]
 
 
-def default_job(service, table: Table, train, test) -> Outcome:
+def default_job(service, table: Table, train, test, effort: str) -> Outcome:
     train.to_csv(path := service.folder / "train.csv", index=False)
     roles = {"categorical_columns": table.categories.split(), "problem": table.problem}
     roles |= {"time_column": table.time} if table.time else {}
     before = cpu_seconds(service.family())
     dataset = service.upload_files(path, **roles)
-    model = f"/v1/models/{service.model_of(service.submit(dataset), wait=900)}"
+    model = f"/v1/models/{service.model_of(service.submit(dataset, effort=effort), wait=900)}"
     report = service.call("GET", f"{model}/report")
     seconds = cpu_seconds(service.family()) - before
 
@@ -67,25 +70,44 @@ def default_job(service, table: Table, train, test) -> Outcome:
     return Outcome(output, seconds, reply, reported, warnings)
 
 
-def measure(name: str, seeds: range) -> Measured:
-    table, found = TABLES[name], {learner: [] for learner in (_OURS, *PEERS)}
+def peer_results(table: Table, train, test, seed: int, kept: Path | None) -> dict[str, list[float]]:
+    """Each peer's loss and CPU seconds, and the figures of the peer's intervals.
+
+    They are computed only where the file `kept` does not hold them yet.
+    """
+    results = json.loads(kept.read_text()) if kept and kept.exists() else {}
+    data = prepare(table, train, test, seed)
+    with threadpool_limits(1):
+        for peer in (peer for peer in PEERS if peer not in results):
+            started = time.process_time()
+            output, seconds = PEERS[peer](data), time.process_time() - started
+            results[peer] = [loss_on(table, train, test, output), seconds]
+        if table.problem == "regression" and "intervals" not in results:
+            results["intervals"] = peer_intervals(table, train, test, seed)
+    if kept:
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        kept.write_text(json.dumps(results))
+    return results
+
+
+def measure(name: str, seeds: range, effort: str, folder: Path | None) -> Measured:
+    table, found = (TABLES | OTHER_TABLES)[name], {learner: [] for learner in (_OURS, *PEERS)}
     coverage, warnings = [], []
     with standalone("embedded", worker_concurrency=1, worker_threads=1) as service:
         # The peers' imports are not timed either.
         service.train(service.upload(workloads.tasks()), method="boost", params={"n_leaves": 2})
         for seed in seeds:
             train, test = table.split(seed)
-            job = default_job(service, table, train, test)
+            job = default_job(service, table, train, test, effort)
             found[_OURS].append((loss_on(table, train, test, job.output), job.seconds))
-            figures = coverage_of(job.reply, table, train, test, seed)
+            peers = peer_results(
+                table, train, test, seed, folder and folder / f"{name}-{seed}.json"
+            )
+            figures = coverage_of(job.reply, table, train, test, peers.get("intervals"))
             coverage.append(figures | {"reported": job.reported_coverage})
             warnings += job.warnings
-            data = prepare(table, train, test, seed)
-            for peer, fit in PEERS.items():
-                with threadpool_limits(1):
-                    started = time.process_time()
-                    output, seconds = fit(data), time.process_time() - started
-                found[peer].append((loss_on(table, train, test, output), seconds))
+            for peer in PEERS:
+                found[peer].append(peers[peer])
     return Measured({learner: np.array(own) for learner, own in found.items()}, coverage, warnings)
 
 
@@ -95,11 +117,15 @@ def main() -> None:
     parser.add_argument("--draws", type=int, default=3)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--processes", type=int, default=2)
+    parser.add_argument("--effort", choices=["normal", "high"], default="normal")
+    parser.add_argument("--peers", type=Path, help="a folder that keeps the peers' results")
+    parser.add_argument("--others", action="store_true", help="the twelve tables kept apart")
     arguments = parser.parse_args()
-    names = arguments.tables or list(TABLES)
+    names = arguments.tables or list(OTHER_TABLES if arguments.others else TABLES)
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.draws)
+    measuring = partial(measure, seeds=seeds, effort=arguments.effort, folder=arguments.peers)
     with ProcessPoolExecutor(arguments.processes) as pool:
-        results = dict(zip(names, pool.map(partial(measure, seeds=seeds), names), strict=True))
+        results = dict(zip(names, pool.map(measuring, names), strict=True))
     print_losses({name: own.learners for name, own in results.items()})
     print_coverage({name: own.coverage for name, own in results.items()})
     for name, own in results.items():

@@ -8,7 +8,7 @@ import pandas as pd
 
 from benchmarks.results import print_table, require
 from benchmarks.table_peers import prepare, tuned_lightgbm
-from benchmarks.tables import LABEL, TABLES, TASK, Table
+from benchmarks.tables import LABEL, OTHER_TABLES, TABLES, TASK, Table
 from jointfit.types import Floats
 
 LEVEL = 0.9
@@ -41,10 +41,16 @@ def interval_score(y: Floats, lower: Floats, upper: Floats) -> float:
     return float(np.mean(upper - lower + 2 / (1 - LEVEL) * missed))
 
 
+def peer_intervals(table: Table, train: pd.DataFrame, test: pd.DataFrame, seed: int) -> list[float]:
+    """The coverage and the interval score of `conformalised_quantiles`."""
+    y, (lower, upper) = test[LABEL].to_numpy(), conformalised_quantiles(table, train, test, seed)
+    return [float(np.mean((lower <= y) & (y <= upper))), interval_score(y, lower, upper)]
+
+
 def coverage_of(
-    reply: dict[str, Any], table: Table, train: pd.DataFrame, test: pd.DataFrame, seed: int
+    reply: dict[str, Any], table: Table, train: pd.DataFrame, test: pd.DataFrame, peer: Any
 ) -> dict[str, float]:
-    """The figures of one draw, from the reply to the test rows' prediction."""
+    """The figures of one draw, from the reply to the test rows and from `peer_intervals`."""
     y = test[LABEL].to_numpy()
     if table.problem == "classification":
         held = np.array([label in own for label, own in zip(y, reply["sets"], strict=True)])
@@ -53,11 +59,10 @@ def coverage_of(
         lower, predicted, upper = (np.array(reply[k]) for k in ("lower", "predictions", "upper"))
         require(lower.min() >= 0 or train[LABEL].min() < 0, "A bound is negative.")
         held = (lower <= y) & (y <= upper)
-        theirs = conformalised_quantiles(table, train, test, seed)
         found = {
             "large": held[predicted >= np.median(predicted)].mean(),
-            "theirs": np.mean((theirs[0] <= y) & (y <= theirs[1])),
-            "ratio": interval_score(y, lower, upper) / interval_score(y, *theirs),
+            "theirs": peer[0],
+            "ratio": interval_score(y, lower, upper) / peer[1],
         }
     by_size = train[TASK].value_counts()[test[TASK].unique()].sort_values(kind="stable").index
     small = test[TASK].isin(by_size[: len(by_size) // 2]).to_numpy()
@@ -76,8 +81,9 @@ def print_coverage(results: dict[str, list[dict[str, float]]]) -> None:
             continue
         shares = (f"{mean[key]:.1%}" for key in ("all", "small", "large", "reported", "theirs"))
         ratio = geometric_mean(draws["ratio"])
-        (dated if TABLES[name].time else amounts).append([name, *shares, f"{ratio:.3f}"])
-        ratios += [] if TABLES[name].time else [ratio]
+        time = (TABLES | OTHER_TABLES)[name].time
+        (dated if time else amounts).append([name, *shares, f"{ratio:.3f}"])
+        ratios += [] if time else [ratio]
     if ratios:
         amounts.append(["Geometric mean", *[""] * 5, f"{geometric_mean(ratios):.3f}"])
     header = ["Covered", "Smaller tasks", "Larger predictions", "Reported", "Peer covered"]

@@ -119,3 +119,62 @@ TABLES = {
         problem="classification",
     ),
 }
+
+_SAUCES = ("heinz41", "heinz32", "heinz28", "hunts32")
+#: No default was chosen on these. They show whether a gain on `TABLES` is general.
+OTHER_TABLES = {
+    "maths": Table("nlme/MathAchieve", "School", "MathAch", "Minority Sex SES MEANSES"),
+    "chemistry": Table("mlmRev/Chem97", "school", "score", "gender age gcsescore"),
+    "diamonds": Table(
+        "ggplot2/diamonds", "clarity", "price", "carat cut color depth table x y z", rows=4000
+    ),
+    "ames": Table(
+        "modeldata/ames",
+        "Neighborhood",
+        "Sale_Price",
+        "Lot_Area Bldg_Type Overall_Cond Year_Built Year_Remod_Add Total_Bsmt_SF Gr_Liv_Area "
+        "Full_Bath Fireplaces Garage_Cars Central_Air Longitude Latitude",
+    ),
+    "incomes": Table(
+        "stevedata/gss_wages",
+        "occ10",
+        "realrinc",
+        "year age prestg10 childs wrkstat gender educcat maritalcat",
+    ),
+    "home-runs": Table("plyr/baseball", "id", "hr", "year lg g ab h X2b X3b bb sb", rows=6000),
+    "ticks": Table("lme4/grouseticks", "LOCATION", "TICKS", "HEIGHT YEAR", "YEAR"),
+    "aggression": Table(
+        "lme4/VerbAgg", "id", "resp", "Anger Gender btype situ mode", problem="classification"
+    ),
+    "loans": Table(
+        "modeldata/lending_club",
+        "addr_state",
+        "Class",
+        "funded_amnt term int_rate verification_status annual_inc delinq_2yrs inq_last_6mths "
+        "revol_util open_il_12m total_bal_il all_util inq_fi",
+        problem="classification",
+    ),
+    "attrition": Table(
+        "modeldata/attrition",
+        "JobRole",
+        "Attrition",
+        "Age BusinessTravel DistanceFromHome EnvironmentSatisfaction JobInvolvement JobLevel "
+        "JobSatisfaction MaritalStatus MonthlyIncome NumCompaniesWorked OverTime StockOptionLevel "
+        "TotalWorkingYears YearsAtCompany",
+        problem="classification",
+    ),
+    "vaccines": Table(
+        "mlmRev/guImmun",
+        "comm",
+        "immun",
+        "kid2p mom25p ord ethn momEd husEd momWork rural pcInd81",
+        problem="classification",
+    ),
+    "ketchup": Table(
+        "Ecdat/Catsup",
+        "id",
+        "choice",
+        " ".join(f"{offer}.{sauce}" for offer in ("disp", "feat", "price") for sauce in _SAUCES),
+        problem="classification",
+    ),
+}
