@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from jointfit.errors import InputError
+from jointfit.errors import InputError, JointfitError
 from jointfit_cli.connection import connect, input_files, refuse_overwriting
 from jointfit_cli.errors import warn
 from jointfit_cli.flags import (
@@ -24,7 +24,7 @@ from jointfit_cli.flags import (
     with_flag_groups,
 )
 from jointfit_cli.following import follow, show_queued
-from jointfit_cli.terminal import count, note, show_json
+from jointfit_cli.terminal import command, count, note, show_json
 
 if TYPE_CHECKING:
     from jointfit.client import Client, Job
@@ -78,7 +78,11 @@ def _save(client: Client, job: Job, output: str | None, as_json: bool) -> bool:
     """Whether the answers were written: under --json with no OUT, only the job is."""
     warn(job.warnings)
     if output and output != "-":
-        client.result(job, output)
+        try:
+            client.result(job, output)
+        except (JointfitError, OSError):
+            note(f"To fetch the answers again: {command('result', job.id)}")
+            raise
     elif not as_json:
         with tempfile.NamedTemporaryFile(prefix="jointfit-") as file:
             client.result(job, file.name)

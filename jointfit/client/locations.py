@@ -10,17 +10,17 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from decimal import Decimal
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 from uuid import UUID
 
+import orjson
+
+from jointfit.client.errors import UnreachableError
 from jointfit.errors import InputError, JointfitError
 
 _URL = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
 _SQL_CELLS = 500_000
-#: What database drivers return and Arrow does not take as it is.
-_PLAIN: dict[type, Any] = {Decimal: float, UUID: str, memoryview: bytes, dict: str, list: str}
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def _store(url: str) -> Iterator[tuple[Any, str]]:
         raise InputError(f"{shown} needs a package that is not installed. {error}.") from None
     except Exception as error:  # Each store's library has errors of its own.
         cause = str(error).replace(url, shown)
-        raise JointfitError(f"{shown}: {cause}", code="store_unavailable") from error
+        raise UnreachableError(f"{shown}: {cause}", code="store_unavailable") from error
 
 
 def _download(url: str, folder: Path) -> list[Path]:
@@ -127,7 +127,7 @@ def _run_query(sql: Sql, folder: Path) -> Path:
             result = connection.exec_driver_sql(sql.query, execution_options=options)
             names = list(result.keys())
             for rows in result.partitions(_SQL_CELLS // max(len(names), 1) + 1):
-                columns = [list(map(_plain, cells)) for cells in zip(*rows, strict=True)]
+                columns = list(map(_column, zip(*rows, strict=True)))
                 chunks.append(folder / str(len(chunks)))
                 pq.write_table(pa.table(columns, names), chunks[-1])
         if not chunks:
@@ -144,5 +144,13 @@ def _run_query(sql: Sql, folder: Path) -> Path:
     return path
 
 
-def _plain(cell: Any) -> Any:
-    return cell if (convert := _PLAIN.get(type(cell))) is None else convert(cell)
+def _column(cells: Sequence[Any]) -> Any:
+    """As an Arrow array. A decimal keeps all its digits, since it may be an id."""
+    import pyarrow as pa
+
+    def plain(cell: Any) -> Any:
+        if isinstance(cell, dict | list):
+            return orjson.dumps(cell, default=str).decode()
+        return str(cell) if isinstance(cell, UUID) else cell
+
+    return pa.array(list(map(plain, cells)), from_pandas=True)

@@ -100,6 +100,11 @@ def test_the_page_on_intervals_and_explanations(run):
     assert "Gain in log_loss over the other model" in out
 
 
+def test_the_page_on_batches(run, tmp_path):
+    shell(run, "docs/batches.md")
+    assert (tmp_path / "answers.parquet").read_bytes().startswith(b"PAR1")
+
+
 def test_the_clients_page(run):
     out = run("docs/client.md", "python", sys.executable)
     assert "probability_yes" in out

@@ -1,6 +1,7 @@
-"""Real PostgreSQL, Redis, PgBouncer and nginx on free loopback ports, for tests and benchmarks."""
+"""Real PostgreSQL, Redis, PgBouncer, nginx and SeaweedFS on free loopback ports."""
 
 import itertools
+import json
 import os
 import pwd
 import shutil
@@ -54,6 +55,12 @@ def postgres_program(name):
 def system_program(name):
     """The path of a program that Debian keeps off an ordinary user's PATH, or None."""
     return shutil.which(name) or shutil.which(name, path="/usr/sbin")
+
+
+def weed_program():
+    """The path of SeaweedFS's program, on the PATH or where .ci/run installs it, or None."""
+    installed = Path(__file__).parents[2] / ".tools" / "seaweedfs" / "bin"
+    return shutil.which("weed") or shutil.which("weed", path=installed)
 
 
 class Process:
@@ -268,3 +275,41 @@ class Nginx(Server):
         command = [system_program("nginx"), "-p", self.folder, "-c", "conf", "-e", "stderr"]
         Process.__init__(self, command, self.folder / "log", **self.unprivileged())
         self.url = f"http://127.0.0.1:{self.port}"
+
+
+class SeaweedFs(Server):
+    """An S3-compatible object store."""
+
+    def __init__(self):
+        super().__init__()
+        key = {"accessKey": "jointfit", "secretKey": PASSWORD}
+        user = {"name": "jointfit", "credentials": [key], "actions": ["Admin"]}
+        (self.folder / "users").write_text(json.dumps({"identities": [user]}))
+        flags = (
+            "-dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.peers=none "
+            "-master.volumeSizeLimitMB=16 -volume.max=100 -volume.minFreeSpace=0 "
+            "-filer.localSocket=filer.sock -s3 -s3.config=users -s3.localSocket=s3.sock "
+            f"-s3.port={self.port} -s3.port.iceberg=0"
+        )
+        parts = "master", "volume", "filer", "s3"
+        self._grpc = {part: free_port() for part in parts}
+        command = [weed_program(), "server", *flags.split()]
+        command += [f"-{part}.port={free_port()}" for part in parts[:3]]
+        command += [f"-{part}.port.grpc={port}" for part, port in self._grpc.items()]
+        Process.__init__(self, command, self.folder / "log", cwd=self.folder)
+        #: With these, an S3 client asks no other host, and reads none of the user's settings.
+        self.env = {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.port}",
+            "AWS_ACCESS_KEY_ID": "jointfit",
+            "AWS_SECRET_ACCESS_KEY": PASSWORD,
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "NO_PROXY": "127.0.0.1",
+        }
+
+    def crash(self):
+        super().crash()
+        for part, port in self._grpc.items():  # No flag moves these into its folder.
+            Path(f"/tmp/seaweedfs-{part}-grpc-{port}.sock").unlink(missing_ok=True)
