@@ -30,6 +30,7 @@ from jointfit_app.jobs import routes as jobs
 from jointfit_app.jobs.sweeper import sweeping
 from jointfit_app.models import aliases, predict
 from jointfit_app.models import routes as models
+from jointfit_app.monitoring import routes as monitoring
 from jointfit_app.service import Service
 from jointfit_app.settings import Settings
 from jointfit_app.storage import tables  # noqa: F401
@@ -47,7 +48,7 @@ def create_app(settings: Settings | None = None, *, local_key: str | None = None
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        with closing(service), sweeping(service.queue):
+        with closing(service), sweeping(service.queue), service.monitor.running():
             if local_key is None:  # A command's own service may never read a file.
                 service.children.warm(1)
             remove_abandoned()
@@ -79,7 +80,7 @@ def create_app(settings: Settings | None = None, *, local_key: str | None = None
         lifespan=lifespan,
     )
     app.state.service = service
-    domains = datasets, jobs, models, predict, batches, aliases, encoders, inference
+    domains = datasets, jobs, models, predict, batches, monitoring, aliases, encoders, inference
     for part in (*domains, status, console):
         app.include_router(part.router)
     app.add_middleware(PredictShortcut, service=service)

@@ -18,6 +18,7 @@ from jointfit_app.jobs.transitions import JobQueue
 from jointfit_app.jobs.waiting import JobWatcher
 from jointfit_app.metrics import Metrics
 from jointfit_app.models.cache import ModelCache
+from jointfit_app.monitoring.monitor import Monitor
 from jointfit_app.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ class Service:
         self.metrics = Metrics()
         self.access = Access(settings, self.db, local_key)
         self.models = ModelCache(settings, self.db, self.metrics)
+        self.monitor = Monitor(self.db, self.metrics)
         self.watcher = JobWatcher(self.db, self.models.references_changed)
         self.children = ChildPool(
             2 * settings.parse_slots,

@@ -1,5 +1,6 @@
 """What a model says about itself, as JSON."""
 
+from datetime import date
 from typing import Any, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -175,6 +176,28 @@ class Drift(BaseModel):
     drifted: bool = Field(description="The distance is large, and more than chance would give.")
     outside: float | None = Field(description="The share of numbers beyond the training range.")
     missing: float = Field(description="The share of missing values.")
+
+
+class DriftReport(BaseModel):
+    """How far some rows, which need no labels, lie from the training rows."""
+
+    n_rows: int = 0
+    drift: list[Drift] = Field([], description="Of each column, the furthest first.")
+    predictions: Drift | None = Field(
+        None, description="Of the model's answers; null if an earlier release trained it."
+    )
+    warnings: list[str] = []
+
+
+class DayDrift(DriftReport):
+    day: date = Field(description="In UTC.")
+
+
+class Monitoring(DriftReport):
+    """The drift of the rows that a model has served."""
+
+    model_id: str
+    days: list[DayDrift] = Field(description="Those with any rows, the earliest first.")
 
 
 class Scores(BaseModel):

@@ -76,8 +76,8 @@ def predict_files(
     explain: bool,
     as_csv: bool,
     out: str,
-) -> tuple[list[str], list[str]]:
-    """Write the reply to `out`, and return its warnings and the kinds of alert among them."""
+) -> tuple[list[str], list[str], list[float] | None]:
+    """Write the reply to `out`. Return its warnings, their kinds of alert, and the rows' counts."""
     model = open_model(model_path)
     with _unpacking_beside(out):
         answering = model.explain_files if explain else model.answer_files
@@ -87,7 +87,18 @@ def predict_files(
             write_csv(answer, model.info.classes, file)
     else:
         Path(out).write_bytes(dumps(prediction_reply(answer, model_id, model.info.classes)))
-    return answer.warnings, alert_kinds(answer.warnings)
+    scored = getattr(answer, "scored", None)
+    counts = scored and model.drift_meter.count([scored]).tolist()
+    return answer.warnings, alert_kinds(answer.warnings), counts
+
+
+def drift_files(
+    model_path: str, files: list[list[str]], limits: dict[str, int], options: dict[str, Any]
+) -> dict[str, Any]:
+    model = open_model(model_path)
+    with _unpacking_beside(model_path):
+        answer = model.answer_files(_sources(files), Limits(**limits), **options)
+    return model.drift_of(answer).model_dump()
 
 
 def cut_batch(

@@ -21,7 +21,7 @@ from jointfit_app.inference.schemas import (
     RequestedOutput,
     RequestParameters,
 )
-from jointfit_app.models.answering import count_alerts, parse_json
+from jointfit_app.models.answering import parse_json
 from jointfit_app.models.cache import Loaded
 from jointfit_app.models.rendering import dumps
 from jointfit_app.models.reply_size import check_reply
@@ -55,7 +55,7 @@ def infer(
     predictor, task = loaded.model.predictor, tasks[0] if len(tasks) == 1 else tasks
     batch = predictor.intake.rows(X, task, parameters.unknown_task)
     answer = predictor.answer(batch, threshold=parameters.threshold)
-    count_alerts(service.metrics, loaded, answer.warnings)
+    service.monitor.observe(loaded, answer)
     return _reply(loaded, request, answer, parameters.binary_data_output)
 
 

@@ -1,4 +1,4 @@
-"""The queue's figures. They are read from the database, so every process reports the same."""
+"""The figures of the queue and of drift. Read from the database, they suit every process."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,6 +15,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from jointfit_app.jobs.tables import JobRow, JobStatus
+from jointfit_app.monitoring.store import drift_metrics
 from jointfit_app.storage.db import UNAVAILABLE, Database, now
 
 _BUCKETS = (0.1, 0.5, 1.0, 5.0, 15.0, 60.0, 300.0, 1800.0, 7200.0)
@@ -27,7 +28,7 @@ class JobCollector(Collector):
     def collect(self) -> list[Metric]:
         figures: list[Metric] = []
         with suppress(*UNAVAILABLE), self._db.session() as session:
-            figures = [*_queue(session), _times(session)]
+            figures = [*_queue(session), _times(session), *drift_metrics(session)]
         up = GaugeMetricFamily("jointfit_database_up", "Whether it answers.", value=bool(figures))
         return [up, *figures]
 

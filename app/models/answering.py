@@ -7,16 +7,17 @@ from typing import Any, TypeVar
 
 import anyio
 import orjson
+from starlette.concurrency import run_in_threadpool
 
 from jointfit.errors import InputError, LimitError
-from jointfit.wording import alert_kinds
 from jointfit_app.http.caller import in_thread
 from jointfit_app.http.errors import ApiError, invalid_json
-from jointfit_app.metrics import Metrics
+from jointfit_app.http.forms import from_form
+from jointfit_app.http.uploads import Upload
 from jointfit_app.models.cache import Loaded
 from jointfit_app.models.rendering import dumps, prediction_reply
 from jointfit_app.models.reply_size import check_reply, interval_bytes, text_bytes
-from jointfit_app.models.schemas import UnknownTask
+from jointfit_app.models.schemas import FileOptions, UnknownTask
 from jointfit_app.service import Service
 
 T = TypeVar("T")
@@ -26,6 +27,8 @@ _QUICK_SECONDS = 0.002
 #: One slow request may only mean that the process was interrupted. This many in a row do not.
 _CREDIT = 3
 _FEW_ROWS = 1024
+#: Files up to this size do not wait behind uploads.
+_QUICK_BYTES = 2**20
 BESIDE_ROWS = ("exposure", "time")
 
 
@@ -70,7 +73,7 @@ async def predict(
         parsed = parse_rows(service, body, row_bytes)
         run = partial(compute, service, loaded, len(body))
         if len(parsed) == 1 and (shared := await loaded.coalescer.answer(parsed["X"], task, run)):
-            count_alerts(service.metrics, loaded, shared.warnings)
+            service.monitor.observe(loaded, shared)
             return dumps(prediction_reply(shared, loaded.id, model.info.classes, task))
 
     def work() -> bytes:
@@ -78,15 +81,34 @@ async def predict(
         answer = model.answer(
             task=task, unknown_task=unknown_task, interval=interval, threshold=threshold, **rows
         )
-        count_alerts(service.metrics, loaded, answer.warnings)
+        service.monitor.observe(loaded, answer)
         return dumps(prediction_reply(answer, loaded.id, model.info.classes, task))
 
     return await compute(service, loaded, len(body), work)
 
 
-def count_alerts(metrics: Metrics, loaded: Loaded, warnings: list[str]) -> None:
-    if warnings:
-        metrics.count_alerts(loaded.id, loaded.name, alert_kinds(warnings))
+async def on_files(
+    service: Service,
+    loaded: Loaded,
+    upload: Upload,
+    function: str,
+    asked: dict[str, Any],
+    **arguments: Any,
+) -> Any:
+    """Apply the model to a form's files, by a function of `file_work`. `asked` is the query."""
+    options = from_form(FileOptions, upload.fields).model_dump(exclude_none=True)
+    path = upload.directory / "model.npz"
+    # From memory, not from its blob: this too goes on while the database is down.
+    await run_in_threadpool(loaded.model.save, path, text_encoders=False)
+    return await service.in_child(
+        function,
+        quick=upload.size() <= _QUICK_BYTES,
+        model_path=str(path),
+        files=upload.sources(),
+        limits=service.settings.limits(),
+        options=options | asked,
+        **arguments,
+    )
 
 
 def parse_json(body: bytes | memoryview) -> Any:
@@ -136,4 +158,16 @@ def parse_rows(
     if isinstance(kept := parsed.get("keep_columns"), list):  # Null where a record lacks one.
         row_bytes += len("null,") * len(kept)
     check_reply(rows, row_bytes, service.settings.max_reply_bytes)
+    return parsed
+
+
+def parse_rows_of_tasks(service: Service, body: bytes, row_bytes: int) -> dict[str, Any]:
+    """As `parse_rows`, for rows that come with their `task`."""
+    optional = (*BESIDE_ROWS, "default_task", "keep_columns")
+    parsed = parse_rows(service, body, row_bytes, ("X", "task"), optional)
+    task, default = parsed["task"], parsed.pop("default_task", None)
+    if default is not None and isinstance(task, list):
+        task = parsed["task"] = [default if name in (None, "") else name for name in task]
+    if not all(isinstance(name, str) for name in (task if isinstance(task, list) else [task])):
+        raise InputError("`task` must be a task's name, or a list with one name a row.")
     return parsed

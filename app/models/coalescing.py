@@ -83,4 +83,5 @@ class Coalescer:
 
 def _row_of(whole: Answer, k: int) -> Answer:
     probabilities = None if whole.probabilities is None else whole.probabilities[k : k + 1]
-    return Answer([whole.predictions[k]], probabilities, [], classes=whole.classes)
+    scored = None if k else whole.scored  # The first stands for the group in monitoring.
+    return Answer([whole.predictions[k]], probabilities, [], classes=whole.classes, scored=scored)

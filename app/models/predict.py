@@ -5,14 +5,13 @@ import json
 from functools import partial
 from typing import Any
 
+import numpy as np
 from fastapi import APIRouter, Request, Response
-from starlette.concurrency import run_in_threadpool
 
-from jointfit.errors import InputError
+from jointfit.model.predictor import Answer
 from jointfit_app.http import caller, uploads
 from jointfit_app.http.downloads import CSV, file_response, preferred_type
 from jointfit_app.http.errors import problems
-from jointfit_app.http.forms import from_form
 from jointfit_app.http.openapi import request_body
 from jointfit_app.http.paths import TASK_PATH
 from jointfit_app.http.uploads import FORM, JSON
@@ -27,8 +26,6 @@ router = APIRouter(prefix="/v1/models", tags=["predictions"], responses=problems
 
 _WARNINGS_HEADER = "Jointfit-Warnings"
 _HEADER_BYTES = 3000
-#: Files up to this size do not wait behind uploads.
-_QUICK_BYTES = 2**20
 
 
 @router.post(
@@ -169,19 +166,14 @@ def _predict_json(
     explain: bool,
     as_csv: bool,
 ) -> Response:
-    model, optional = loaded.model, (*answering.BESIDE_ROWS, "default_task", "keep_columns")
+    model = loaded.model
     row_bytes = interval_bytes(model.info) if asked.get("interval") else loaded.row_bytes
     row_bytes = explanation_bytes(model, one_task=False) if explain else row_bytes
-    parsed = answering.parse_rows(service, body, row_bytes, ("X", "task"), optional)
-    task, default = parsed.pop("task"), parsed.pop("default_task", None)
-    if default is not None and isinstance(task, list):
-        task = [default if name in (None, "") else name for name in task]
-    if not all(isinstance(name, str) for name in (task if isinstance(task, list) else [task])):
-        raise InputError("`task` must be a task's name, or a list with one name a row.")
-    answer = (model.explain if explain else model.answer)(task=task, **asked, **parsed)
+    parsed = answering.parse_rows_of_tasks(service, body, row_bytes)
+    answer, task = (model.explain if explain else model.answer)(**asked, **parsed), parsed["task"]
     answer.tasks = [task] * len(answer.predictions) if isinstance(task, str) else task
-    if not explain:
-        answering.count_alerts(service.metrics, loaded, answer.warnings)
+    if isinstance(answer, Answer):
+        service.monitor.observe(loaded, answer)
     if not as_csv:
         reply = dumps(prediction_reply(answer, loaded.id, model.info.classes))
         return Response(reply, media_type=JSON)
@@ -199,25 +191,16 @@ async def _predict_files(
     as_csv: bool,
 ) -> Response:
     async with uploads.receive(request, service.settings) as upload:
-        options = from_form(schemas.FileOptions, upload.fields).model_dump(exclude_none=True)
-        model_path, out = upload.directory / "model.npz", upload.directory / "reply"
-        # From memory, not from its blob: this too goes on while the database is down.
-        await run_in_threadpool(loaded.model.save, model_path, text_encoders=False)
-        warnings, alerts = await service.in_child(
-            "predict_files",
-            quick=upload.size() <= _QUICK_BYTES,
-            model_path=str(model_path),
-            model_id=loaded.id,
-            files=upload.sources(),
-            limits=service.settings.limits(),
-            options=options | asked,
-            explain=explain,
-            as_csv=as_csv,
-            out=str(out),
+        out = upload.directory / "reply"
+        reply = {"model_id": loaded.id, "explain": explain, "as_csv": as_csv, "out": str(out)}
+        warnings, alerts, counts = await answering.on_files(
+            service, loaded, upload, "predict_files", asked, **reply
         )
         # An open file outlasts its directory, and is freed however the reply ends.
         file = out.open("rb")
     service.metrics.count_alerts(loaded.id, loaded.name, () if explain else alerts)
+    if counts:
+        service.monitor.add(loaded, np.array(counts))
     if as_csv:
         return file_response(file, CSV, _csv_headers(loaded, warnings))
     return file_response(file, JSON, {})

@@ -31,8 +31,8 @@ def prediction_reply(
     reply: dict[str, Any] = {"model_id": model_id}
     if task is not None:
         reply["task"] = task
-    for field, value in vars(answer).items():  # `keys` are for data frames alone.
-        if value is not None and field != "keys":
+    for field, value in vars(answer).items():
+        if value is not None and field not in ("keys", "scored"):
             reply[field] = value
     if "probabilities" in reply:
         reply["classes"] = classes

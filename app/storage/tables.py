@@ -8,6 +8,7 @@ from jointfit_app.http import idempotency
 from jointfit_app.jobs import tables as jobs
 from jointfit_app.models import alias_history
 from jointfit_app.models import tables as models
+from jointfit_app.monitoring import store as monitoring
 from jointfit_app.storage import blobs
 
 __all__ = [
@@ -20,4 +21,5 @@ __all__ = [
     "jobs",
     "keys",
     "models",
+    "monitoring",
 ]

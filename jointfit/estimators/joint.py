@@ -126,6 +126,10 @@ class JointEstimator(BaseEstimator):
         """What each column, and the task, adds to each prediction. It has `to_frame()`."""
         return self._answered(X, task, lambda explanation: explanation, Model.explain)
 
+    def drift(self, X: Any, task: Any = None) -> Any:
+        """How far the rows and their predictions lie from those of training. It needs no labels."""
+        return self._answered(X, task, lambda report: report, Model.drift)
+
     def coefficients(self, task: Any) -> Coefficients:
         """The linear part's weights for one task, by column and in the columns' own units."""
         check_is_fitted(self)

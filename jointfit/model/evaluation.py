@@ -9,6 +9,7 @@ from jointfit.data.dataset import Dataset
 from jointfit.data.findings import for_a_model
 from jointfit.data.labels import find_label
 from jointfit.errors import InputError
+from jointfit.model.drift import DriftMeter, Scored
 from jointfit.model.intake import UnknownTask
 from jointfit.model.predictor import Predictor
 from jointfit.report.comparison import compare
@@ -47,7 +48,9 @@ def evaluate(
         rows = np.isin(theirs.task_names, both.task_names)[theirs.row_task]
         outputs = output[rows], versus.output(versus.intake.dataset(both, unknown_task, []), [])
         scores.versus = _gain((model.info, versus.info), outputs, conformed.take(rows), metric)
-    scores.drift = model.profile.drift(groups, model.info.tasks) if model.profile else None
+    if model.profile is not None:
+        meter = DriftMeter(model.profile, model.schema)
+        scores.drift = meter.report(meter.count([Scored(groups, output)])).drift
     scores.warnings = distinct(warnings)
     return scores
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jointfit.api_types import Coefficients, ModelInfo, Report, Scores
+from jointfit.api_types import Coefficients, DriftReport, ModelInfo, Report, Scores
 from jointfit.archive import File, write_archive
 from jointfit.data.dataset import Dataset
 from jointfit.data.summary import InputColumn
@@ -20,6 +20,7 @@ from jointfit.methods import names_where
 from jointfit.model import evaluation, storage
 from jointfit.model.blend import Blend
 from jointfit.model.coefficients import coefficients_of
+from jointfit.model.drift import DriftMeter
 from jointfit.model.explanation import Explanation
 from jointfit.model.intake import UnknownTask
 from jointfit.model.predictor import Answer, Predictor
@@ -202,6 +203,28 @@ class Model:
         metric = report.metric if versus and (report := self.report) else None
         other = versus.predictor if versus else None
         return evaluation.evaluate(self.predictor, dataset, unknown_task, other, metric)
+
+    def drift(self, X: Any, task: Any = None, **options: Any) -> DriftReport:
+        """How far these rows and their predictions lie from those of training, with no labels."""
+        return self.drift_of(self.answer(X, task, **options))
+
+    def drift_of(self, answer: Answer) -> DriftReport:
+        """As `drift`, for rows that this model has answered."""
+        meter = self.drift_meter
+        assert answer.scored is not None
+        report = meter.report(meter.count([answer.scored]))
+        report.warnings = answer.warnings
+        return report
+
+    @cached_property
+    def drift_meter(self) -> DriftMeter:
+        if self.profile is None:
+            raise ConflictError(
+                "This model has no record of its training rows to measure drift from. Train it "
+                "again.",
+                code="no_profile",
+            )
+        return DriftMeter(self.profile, self.schema)
 
     def with_conformal(self, conformal: Conformal | None) -> "Model":
         return Model(*self._stored._replace(conformal=conformal))

@@ -13,6 +13,7 @@ from jointfit.display.result_frames import RowKeys
 from jointfit.errors import InputError
 from jointfit.heads.base import by_task
 from jointfit.model.blend import Blend
+from jointfit.model.drift import Scored
 from jointfit.model.explanation import Explainer, Explanation
 from jointfit.model.intake import Batch, Intake, in_place
 from jointfit.model.profile import Profile
@@ -34,6 +35,7 @@ class Answer:
         lower, upper, sets: for an `interval`, the bounds of numeric labels or the classes that
             each row could be.
         kept: the cells of each of `keep_columns`.
+        scored: what drift is measured from, if the model can measure it.
     """
 
     predictions: list[Label]
@@ -46,6 +48,7 @@ class Answer:
     kept: dict[str, list[Any]] | None = None
     classes: list[Label] | None = None
     keys: RowKeys = field(default=RowKeys(), repr=False)
+    scored: Scored | None = field(default=None, repr=False, compare=False)
 
     def to_frame(self) -> Any:
         """A pandas DataFrame in the columns of `jointfit predict`, with the index of the rows."""
@@ -86,6 +89,7 @@ class Predictor:
         if interval is not None:
             region = _finite(in_place(self._at_level(groups, whole, interval), place))
         fields = target.answer(in_place(whole, place), region)
+        fields["scored"] = self.profile and Scored(groups, whole)
         return Answer(warnings=warnings and distinct(warnings), tasks=tasks, kept=kept, **fields)
 
     def explanation(self, batch: Batch) -> Explanation:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -48,6 +48,7 @@ class Histograms(Stage):
         usual_low, usual_high: (numbers,) the range without its most extreme values.
     """
 
+    n_bins: ClassVar = _BINS
     low: Floats
     high: Floats
     gappy: Bools
@@ -62,7 +63,7 @@ class Histograms(Stage):
         first = groups[0]
         plain = first.inputs.n_numbers <= _WIDEST and is_dense(first.frame.numbers)
         d = first.inputs.n_numbers if plain and not holds_counts(first.frame, first.inputs) else 0
-        width, sample = d + len(first.frame.strings), _sample(groups)
+        width, sample = d + len(first.frame.strings), sample_of(groups)
         levels = [_commonest(sample, k) for k in range(width - d)]
         far, gappy, counts = np.full(d, np.inf), np.zeros(width, bool), np.zeros(0, np.int64)
         found = cls(far, -far, gappy, np.empty(0), levels, counts, far, -far).widened(groups)
@@ -73,7 +74,7 @@ class Histograms(Stage):
         marks[0, :d], marks[-1, :d] = found.low, found.high
         edges = np.sort(np.vstack([marks, np.nextafter(marks[[0, -1]], -np.inf)]), axis=0)
         found = replace(found, edges=np.ascontiguousarray(edges.T))
-        return replace(found, counts=found._counted(sample))
+        return replace(found, counts=found.counted(sample))
 
     def widened(self, groups: Sequence[AlignedRows]) -> Self:
         """With ranges and gaps that take in these rows too."""
@@ -85,7 +86,7 @@ class Histograms(Stage):
             high = np.where(held[:d], np.fmax(high, np.fmax.reduce(X, initial=-np.inf)), high)
             gaps = [*np.isnan(X).any(axis=0), *((c.codes < 0).any() for c in rows.frame.strings)]
             gappy = gappy | (held & np.array(gaps, bool))
-        ordered = np.sort(np.vstack([self._values(rows)[:, :d] for rows in _sample(groups)]), 0)
+        ordered = np.sort(np.vstack([self._values(rows)[:, :d] for rows in sample_of(groups)]), 0)
         known = np.count_nonzero(~np.isnan(ordered), axis=0)
         extreme = np.ceil(_EXTREME_SHARE * known).astype(np.int64) * (known >= _FEWEST_TO_TRIM)
         least, most = np.take_along_axis(ordered, np.array([extreme, known - 1 - extreme]), 0)
@@ -110,9 +111,27 @@ class Histograms(Stage):
         if rows.inputs.dates and least.size:
             warnings += self._later_dates(rows)
 
-    def drift(self, groups: Sequence[AlignedRows], task: str | None) -> Iterator[Drift]:
-        """The total variation distance between the bins' shares, then and in these rows."""
-        inputs, counts = groups[0].inputs, self._counted(groups)
+    def counted(self, groups: Sequence[AlignedRows]) -> Ints:
+        """(numbers + strings, 15) how many of these rows fall in each bin."""
+        counts, d = np.zeros((len(self.gappy), _BINS), np.int64), len(self.low)
+        categories = [d + k for k, levels in enumerate(self.levels) if levels is not None]
+        step = _SAMPLE_CELLS // max(len(counts), 1)
+        for rows in groups:
+            for start in range(0, len(rows.frame), step):
+                values = self._values(rows.take(slice(start, start + step)))
+                bins = np.zeros(values.shape, np.int8)
+                for edge in self.edges.T:
+                    bins += values > edge
+                bins[:, categories] = np.nan_to_num(values[:, categories])
+                bins[np.isnan(values)] = _BINS - 1
+                found = np.bincount(
+                    (bins + _BINS * np.arange(len(counts))).ravel(), None, counts.size
+                )
+                counts += found.reshape(counts.shape) * self._held(rows)[:, None]
+        return counts
+
+    def drift(self, counts: Floats, inputs: FeatureColumns, task: str | None) -> Iterator[Drift]:
+        """The total variation distance between the bins' shares, then and in these counts."""
         for k, (then, now) in enumerate(zip(self.counts, counts, strict=True)):
             if not (m := then.sum()) or not (n := now.sum()):
                 continue
@@ -233,33 +252,20 @@ class Histograms(Stage):
         columns += map(_as_numbers, frame.strings, self.levels)
         return np.where(self._held(rows), np.column_stack(columns), np.nan)
 
-    def _counted(self, groups: Sequence[AlignedRows]) -> Ints:
-        counts, d = np.zeros((len(self.gappy), _BINS), np.int64), len(self.low)
-        step = _SAMPLE_CELLS // max(len(counts), 1)
-        for rows in groups:
-            for start in range(0, len(rows.frame), step):
-                values = self._values(rows.take(slice(start, start + step)))
-                for k in np.flatnonzero(self._held(rows)).tolist():
-                    x = values[:, k]
-                    bins = (
-                        self.edges[k].searchsorted(x) if k < d or self.levels[k - d] is None else x
-                    )
-                    bins = np.where(np.isnan(x), _BINS - 1, bins).astype(np.int64)
-                    counts[k] += np.bincount(bins, minlength=_BINS)
-        return counts
-
 
 @dataclass(frozen=True, eq=False)
 class Profile(Stage):
     """`spaces` holds the histograms of each of a `Schema`'s feature spaces.
 
-    `times` are the first and the last in the time column, if there is one.
+    `times` are the first and the last in the time column, if there is one. `outputs` are
+    histograms of the model's predictions; see `drift`.
     """
 
     kind = "profile"
     spaces: tuple[Histograms, ...]
     shared: bool
     times: Sequence[float] = ()
+    outputs: tuple[Histograms, ...] = ()
 
     @classmethod
     def of(cls, groups: Sequence[AlignedRows], shared: bool) -> Self:
@@ -288,19 +294,13 @@ class Profile(Stage):
     def take_tasks(self, order: Ints) -> Self:
         return self if self.shared else replace(self, spaces=tuple(self.spaces[t] for t in order))
 
-    def drift(self, groups: Sequence[AlignedRows], tasks: Sequence[str]) -> list[Drift]:
-        """The furthest first."""
-        if self.shared:
-            found = list(self.spaces[0].drift(groups, None))
-        else:
-            found = [d for g in groups for d in self.spaces[g.space].drift([g], tasks[g.space])]
-        return sorted(found, key=lambda own: -own.distance)
-
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """The spaces' arrays go end to end, as there may be thousands."""
-        arrays = {n: np.concatenate([getattr(own, n) for own in self.spaces]) for n in _ARRAYS}
-        spaces = [[len(own.low), own.levels] for own in self.spaces]
-        return {"shared": self.shared, "spaces": spaces, "times": self.times}, arrays
+        every = *self.spaces, *self.outputs
+        arrays = {n: np.concatenate([getattr(own, n) for own in every]) for n in _ARRAYS}
+        spaces = [[len(own.low), own.levels] for own in every]
+        settings = {"shared": self.shared, "spaces": spaces, "times": self.times}
+        return settings | {"outputs": len(self.outputs)}, arrays
 
     @classmethod
     def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
@@ -309,16 +309,18 @@ class Profile(Stage):
         low, high, gappy, edges, counts, *usual = (
             np.split(arrays[name], ends[name in ("gappy", "edges", "counts")]) for name in _ARRAYS
         )
-        spaces = map(Histograms, low, high, gappy, edges, levels, counts, *usual)
-        return cls(tuple(spaces), settings["shared"], settings["times"])
+        every = tuple(map(Histograms, low, high, gappy, edges, levels, counts, *usual))
+        n = len(every) - settings.get("outputs", 0)
+        return cls(every[:n], settings["shared"], settings["times"], every[n:])
 
 
 _ARRAYS = ("low", "high", "gappy", "edges", "counts", "usual_low", "usual_high")
 
 
-def _sample(groups: Sequence[AlignedRows]) -> Sequence[AlignedRows]:
+def sample_of(groups: Sequence[AlignedRows], most: int = _SAMPLE_ROWS) -> Sequence[AlignedRows]:
+    """About `most` rows at most, and fewer if they are wide."""
     total, width = sum(len(rows.frame) for rows in groups), min(groups[0].inputs.width, _WIDEST)
-    step = -(-total // min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(width, 1))) or 1
+    step = -(-total // min(most, _SAMPLE_CELLS // max(width, 1))) or 1
     return groups if step == 1 else [_thinned(rows, step) for rows in groups]
 
 

@@ -43,7 +43,7 @@ def join(first: Dataset, second: Dataset) -> Dataset:
     rank, frames = np.argsort(order), []
     for parts, inputs in zip(pieces, schema.spaces, strict=True):
         ranks = rank[np.concatenate([rows for _, rows in parts])]
-        frames.append(_stacked([frame for frame, _ in parts], inputs).take(np.argsort(ranks)))
+        frames.append(stacked([frame for frame, _ in parts], inputs).take(np.argsort(ranks)))
     roles, levels = _roles(first, second)
     schema = schema.having_read(second)
     by_row: dict[str, Any] = {role: values[order] for role, values in roles.items()}
@@ -101,13 +101,13 @@ def _widened(first: Dataset, second: Dataset) -> Dataset:
     return replace(first, frames=(replace(ours, numbers=X, names=names),))
 
 
-def _stacked(frames: Sequence[Frame], inputs: FeatureColumns) -> Frame:
+def stacked(frames: Sequence[Frame], inputs: FeatureColumns) -> Frame:
     """Frames in the columns of `inputs` as one, which is sparse if the first is."""
     blocks = [frame.numbers for frame in frames]
     if sparse.issparse(blocks[0]):
         X = sparse.vstack(list(map(sparse.csr_array, blocks)), format="csr")
     else:
-        X = np.vstack([X.toarray() if sparse.issparse(X) else X for X in blocks])
+        X = np.concatenate([X if isinstance(X, np.ndarray) else X.toarray() for X in blocks])
     strings = []
     for columns in zip(*(frame.strings for frame in frames), strict=True):
         key = name_key if columns[0].kind == "category" else str
@@ -125,11 +125,13 @@ def _stacked(frames: Sequence[Frame], inputs: FeatureColumns) -> Frame:
 def _recoded(parts: Sequence[tuple[Array, Sequence[str]]], key: Any) -> tuple[Array, list[str]]:
     """Codes into several lists of values, as codes into one. The code -1 stays."""
     found: dict[str, tuple[int, str]] = {}
-    codes = []
-    for old_codes, values in parts:
-        places = [found.setdefault(key(value), (len(found), value))[0] for value in values]
-        codes.append(np.array([*places, -1], np.int32)[old_codes])
-    return np.concatenate(codes), [value for _, value in found.values()]
+    every = [value for _, values in parts for value in values]
+    place = {v: found.setdefault(key(v), (len(found), v))[0] for v in dict.fromkeys(every)}
+    starts = np.cumsum([0, *(len(values) for _, values in parts[:-1])])
+    old = np.concatenate([codes for codes, _ in parts])
+    old = np.where(old < 0, -1, old + np.repeat(starts, [len(codes) for codes, _ in parts]))
+    codes = np.array([*map(place.get, every), -1], np.int32)[old]
+    return codes, [value for _, value in found.values()]
 
 
 def _roles(first: Dataset, second: Dataset) -> tuple[dict[str, Array], dict[str, list[str]]]:

@@ -18,6 +18,7 @@ from jointfit.methods import METHODS
 from jointfit.methods.base import FitContext
 from jointfit.methods.composite import AUTO, BLEND, COMPOSITES
 from jointfit.model.blend import Blend
+from jointfit.model.drift import fitted_outputs, with_outputs
 from jointfit.model.member import Member
 from jointfit.model.model import Model
 from jointfit.model.profile import Profile
@@ -170,6 +171,7 @@ class Training:
             warnings=list(dict.fromkeys(self._warnings(plan, failures, blend, calibrated))),
         )
         profile = Profile.of(self._matched, self._schema.shared)
+        profile = with_outputs(profile, fitted_outputs(blend, self._matched))
         return Model(info, self._schema, blend, profile=profile)
 
     def _assessed(
@@ -187,7 +189,8 @@ class Training:
             report.summary += self.corpus.advice(model.blend)
             self.describe(report, model.blend)
             add_diagnostics(report, backtest, folds)
-        parts = model.schema, model.blend, report, model.profile, backtest.conformal()
+        profile = model.profile and with_outputs(model.profile, output)
+        parts = model.schema, model.blend, report, profile, backtest.conformal()
         return with_new_ids(Model(model.info, *parts), backtest, self._search, plan, choice)
 
     def _members(self, plan: Plan, choice: Choice, progress: Progress) -> Iterator[Member]:

@@ -13,6 +13,7 @@ def upgrade() -> None:
     _store_patches()
     _record_alias_moves()
     _store_batches()
+    _count_served_rows()
 
 
 def _limit_keys() -> None:
@@ -86,3 +87,18 @@ def _record_alias_moves() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_alias_moves"),
     )
     op.create_index("ix_alias_moves_name_alias", "alias_moves", ["name", "alias"])
+
+
+def _count_served_rows() -> None:
+    op.create_table(
+        "served_counts",
+        sa.Column("model_id", sa.Text, nullable=False),
+        sa.Column("period", sa.Text, nullable=False),
+        sa.Column("counts", sa.LargeBinary, nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("drifted", sa.JSON),
+        sa.PrimaryKeyConstraint("model_id", "period", name="pk_served_counts"),
+        sa.ForeignKeyConstraint(
+            ["model_id"], ["models.id"], name="fk_served_counts_model_id", ondelete="CASCADE"
+        ),
+    )

@@ -49,15 +49,14 @@ def fitted(seed=0):
     return Training(dataset, check(TrainSpec(**QUICK), dataset.summary())).run()
 
 
-def store_model(db, name=None, seed=0):
-    """Store `fitted(seed)` as a finished job does, and return its row."""
-    file = io.BytesIO()
-    fitted(seed).save(file)
+def store_model(db, name=None, seed=0, model=None):
+    """Store `model`, or else `fitted(seed)`, as a finished job does, and return its row."""
+    file, model = io.BytesIO(), model or fitted(seed)
+    model.save(file)
     blob_id = blobs.write(db, file)
     with db.transaction() as session:
-        info = fitted(seed).info
         return insert_model(
-            session, job_id=new_id(), dataset_id=None, name=name, blob_id=blob_id, info=info
+            session, job_id=new_id(), dataset_id=None, name=name, blob_id=blob_id, info=model.info
         )
 
 

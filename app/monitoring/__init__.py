@@ -1,0 +1,1 @@
+"""Drift in the rows that the service predicts, from counts alone."""
