@@ -7,18 +7,18 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import numpy as np
+from pydantic import BaseModel
 
 from jointfit.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from jointfit.api_types import Coefficients, Comparison, Report, Scores
-
+Json: TypeAlias = Mapping[str, Any]
 ReportPart: TypeAlias = Literal["tasks", "overall", "search", "importance", "coverage"]
 
 INTERCEPT = "(intercept)"
-_BASELINES = ("independent", "pooled", "boosted", "last_period")
+_GAIN_FIELDS = ("gain", "standard_error", "verdict")
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,8 @@ def of_predictions(answer: Any, keys: RowKeys) -> pd.DataFrame:
     if answer.classes:
         names = [f"probability_{label}" for label in answer.classes]
         columns |= zip(names, np.transpose(answer.probabilities), strict=True)
-    for name, own in (("lower", "lower"), ("upper", "upper"), ("set", "sets")):
-        if (values := getattr(answer, own)) is not None:
+    for name, attribute in (("lower", "lower"), ("upper", "upper"), ("set", "sets")):
+        if (values := getattr(answer, attribute)) is not None:
             columns[name] = values
     return keys.frame(columns, answer.kept)
 
@@ -57,71 +57,73 @@ def of_predictions(answer: Any, keys: RowKeys) -> pd.DataFrame:
 def of_explanation(explanation: Any, keys: RowKeys) -> pd.DataFrame:
     """`base` and each column's contribution. A row's sum, through the link, is its prediction."""
     columns = {_unused("base", explanation.columns): explanation.base}
-    for name, own in zip(explanation.columns, np.transpose(explanation.contributions), strict=True):
-        columns[_unused(name, columns)] = own
+    for name, values in zip(
+        explanation.columns, np.transpose(explanation.contributions), strict=True
+    ):
+        columns[_unused(name, columns)] = values
     return keys.frame(columns, explanation.kept)
 
 
-def of_scores(scores: Scores) -> pd.DataFrame:
-    return _frame([{"task": own.name, "n": own.n, **own.metrics} for own in scores.tasks])
+def of_scores(scores: BaseModel) -> pd.DataFrame:
+    tasks = scores.model_dump()["tasks"]
+    return _frame([{"task": task["name"], "n": task["n"], **task["metrics"]} for task in tasks])
 
 
-def of_coefficients(coefficients: Coefficients) -> pd.DataFrame:
+def of_coefficients(coefficients: BaseModel) -> pd.DataFrame:
     rows: list[dict[str, Any]] = []
-    for output in coefficients.outputs:
-        parts = {"weight": output, "standard_error": output.standard_errors}
-        parts |= {"common": output.common, "deviation": output.deviation}
-        given = {name: own for name, own in parts.items() if own is not None}
-        lead = {} if output.label is None else {"label": output.label}
-        rows.append(lead | {"column": INTERCEPT} | {k: own.intercept for k, own in given.items()})
+    for output in coefficients.model_dump()["outputs"]:
+        parts = {"weight": output, "standard_error": output["standard_errors"]}
+        parts |= {"common": output["common"], "deviation": output["deviation"]}
+        given = [(key, part) for key, part in parts.items() if part is not None]
+        lead = {} if output["label"] is None else {"label": output["label"]}
+        rows.append(lead | {"column": INTERCEPT} | {key: part["intercept"] for key, part in given})
         rows += (
-            lead | {"column": name} | {k: own.weights.get(name) for k, own in given.items()}
-            for name in output.weights
+            lead | {"column": name} | {key: part["weights"].get(name) for key, part in given}
+            for name in output["weights"]
         )
     return _frame(rows)
 
 
-def baselines(report: Report) -> Iterator[tuple[str, Scores, Comparison]]:
-    """Each that the report has: its name, its scores, and the model's gain over it."""
-    for name in _BASELINES:
-        scores, versus = getattr(report, name, None), getattr(report, f"versus_{name}", None)
-        if scores is not None and versus is not None:
-            yield name, scores, versus
+def baselines(report: Json) -> Iterator[tuple[str, Json, Json]]:
+    """Each baseline that the report has: its name, its scores, and the model's gain over it."""
+    for key, versus in report.items():
+        if (name := key.removeprefix("versus_")) != key and versus and report[name]:
+            yield name, report[name], versus
 
 
-def overall_rows(report: Report) -> list[dict[str, Any]]:
+def overall_rows(report: Json) -> list[dict[str, Any]]:
     """The model and then each baseline, with the report's own metric first."""
-    metrics = sorted(report.model.overall, key=lambda name: name != report.metric)
+    metrics = sorted(report["model"]["overall"], key=lambda name: name != report["metric"])
     return [
         {"model": name}
-        | {metric: scores.overall.get(metric) for metric in metrics}
-        | {key: getattr(versus, key, None) for key in ("gain", "standard_error", "verdict")}
-        for name, scores, versus in [("this model", report.model, None), *baselines(report)]
+        | {metric: scores["overall"].get(metric) for metric in metrics}
+        | {key: versus.get(key) for key in _GAIN_FIELDS}
+        for name, scores, versus in [("this model", report["model"], {}), *baselines(report)]
     ]
 
 
-def task_rows(report: Report) -> list[dict[str, Any]]:
+def task_rows(report: Json) -> list[dict[str, Any]]:
     """In the report's own metric."""
-    metric = report.metric
-    rows: dict[str, dict[str, Any]] = {
-        own.name: {"task": own.name, "n": own.n, metric: own.metrics.get(metric)}
-        for own in report.model.tasks
+    metric = report["metric"]
+    rows = {
+        task["name"]: {"task": task["name"], "n": task["n"], metric: task["metrics"].get(metric)}
+        for task in report["model"]["tasks"]
     }
     for name, scores, versus in baselines(report):
-        for own in scores.tasks:
-            rows[own.name][f"{metric}_{name}"] = own.metrics.get(metric)
-        for gain in versus.tasks:
-            fields = gain.model_dump(exclude={"name"})
-            rows[gain.name] |= {f"{key}_{name}": value for key, value in fields.items()}
+        for task in scores["tasks"]:
+            rows[task["name"]][f"{metric}_{name}"] = task["metrics"].get(metric)
+        for task in versus["tasks"]:
+            rows[task["name"]] |= {f"{key}_{name}": task[key] for key in _GAIN_FIELDS}
     return list(rows.values())
 
 
-def of_report(report: Report, part: ReportPart) -> pd.DataFrame:
+def of_report(report: BaseModel, part: ReportPart) -> pd.DataFrame:
     if part not in get_args(ReportPart):
         raise InputError(f"A report has no part {part!r}. Use {', '.join(get_args(ReportPart))}.")
+    fields = report.model_dump()
     if part in ("tasks", "overall"):
-        return _frame(task_rows(report) if part == "tasks" else overall_rows(report))
-    return _frame([item.model_dump() for item in getattr(report, part)])
+        return _frame(task_rows(fields) if part == "tasks" else overall_rows(fields))
+    return _frame(fields[part])
 
 
 def _frame(rows: list[dict[str, Any]]) -> pd.DataFrame:
