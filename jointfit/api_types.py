@@ -7,11 +7,12 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from jointfit.display import overviews, result_frames
 from jointfit.display.report_plot import plot_report
-from jointfit.types import Effort, FeatureSpace, Label, Preprocess, Problem
+from jointfit.types import Effort, FeatureSpace, Label, LabelScale, Preprocess, Problem
 from jointfit.validation import Checked
 
 Metric: TypeAlias = Literal[
     "rmse",
+    "relative_rmse",
     "mae",
     "pinball",
     "log_loss",
@@ -47,8 +48,15 @@ class TrainSpec(Checked):
     params: dict[str, Any] = Field({}, description="Each a value, or a list of values to search.")
     effort: Effort = Field("normal", description="With `high`, `auto` tries slower members too.")
     preprocess: Preprocess = Field("auto", description="`none` takes the numbers as given.")
+    label_scale: LabelScale = Field(
+        "auto",
+        description="Whether tasks share on one scale of the label, or each on its own. `auto` "
+        "rescales them if they clearly differ in size. Answers are always in the label's units.",
+    )
     metric: Metric | None = Field(
-        None, description="What the search optimises: by default `rmse`, `log_loss` or `pinball`."
+        None,
+        description="What the search optimises: by default `rmse`, `log_loss` or `pinball`, or "
+        "`relative_rmse` if the tasks clearly differ in size.",
     )
     positive_class: Label | None = Field(
         None, description="For two classes; by default the later in sorted order."
@@ -101,6 +109,7 @@ class ModelInfo(BaseModel):
     problem: Problem
     params: dict[str, Any]
     preprocess: Preprocess
+    label_scale: LabelScale = "auto"
     feature_space: FeatureSpace
     tasks: list[str]
     classes: list[Label] | None = None
@@ -201,7 +210,7 @@ class Monitoring(DriftReport):
 
 
 class Scores(BaseModel):
-    """Losses and accuracy are taken over all rows; ranking metrics are means over tasks."""
+    """`relative_rmse` and ranking metrics are means over tasks; the others are over all rows."""
 
     overall: dict[str, float | None]
     tasks: list[TaskScores]
@@ -232,7 +241,7 @@ class SearchPoint(BaseModel):
 class MemberInfo(BaseModel):
     method: str
     params: dict[str, Any]
-    weight: float = Field(description="Its share of the predictions.")
+    weight: float = Field(description="Its share of the predictions, on average over the tasks.")
 
 
 class Validation(BaseModel):

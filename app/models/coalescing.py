@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NamedTuple, Self, TypeAlias
 
-from jointfit.methods.composite import BLEND
+from jointfit.methods import METHODS
 from jointfit.model.model import Model
 from jointfit.model.predictor import Answer
 from jointfit.wording import withholding
@@ -39,7 +39,8 @@ class Coalescer:
     def of(cls, model: Model) -> Self | None:
         """None where little would be saved, or where one row could sway how another is read."""
         schema = model.schema
-        if model.info.method not in (BLEND, "boost") or not schema.shared:
+        first, *others = model.blend.members
+        if (METHODS[first.method].linear and not others) or not schema.shared:
             return None
         kinds = {*schema.spaces[0].kinds.values()}
         if schema.carried_columns or schema.percentages or kinds - {"category", "boolean"}:

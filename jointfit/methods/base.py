@@ -17,6 +17,7 @@ from jointfit.heads.base import Head, Space
 from jointfit.methods.auto import DataTraits, Entry, Role, TextKind
 from jointfit.targets.losses import Loss, loss_name
 from jointfit.transforms.base import Step
+from jointfit.transforms.label_scale import LogLabels, ScoreCeiling, TaskScale
 from jointfit.transforms.recency import Recency
 from jointfit.transforms.time_features import TimeFeatures, TimeUse
 from jointfit.types import Array, Floats, Problem, Progress, no_progress
@@ -71,6 +72,12 @@ class Params(BaseParams):
         le=1e3,
         description="The length of a row's text features, where a number has a deviation of 1.",
         exclude_if=lambda value: value == 1,
+    )
+    log_labels: bool = Field(
+        False,
+        description="Fit the logarithm of labels that are not negative, and of skewed columns. "
+        "The prediction is then about the median, in the label's own units.",
+        exclude_if=lambda value: not value,
     )
     half_life: float | None = Field(
         None,
@@ -189,11 +196,15 @@ class Method(ABC, Generic[P]):
 
     def encoding(self, params: P) -> Encoding:
         """The form in which it wants its features."""
-        return Encoding(self.nonnegative)
+        return Encoding(self.nonnegative, logarithms=params.log_labels)
 
     def transforms(self, params: P) -> list[Step]:
         """The transforms that its rows go through, in order. Extend the list to add one."""
-        steps = [Step(TimeFeatures, self.time_use(params))] if params.time_features else []
+        steps, time_use = list[Step](), self.time_use(params)
+        if self.uses_features:
+            steps = [Step(LogLabels) if params.log_labels else Step(TaskScale, time_use.log)]
+            steps += [Step(ScoreCeiling)] if time_use.log else []
+        steps += [Step(TimeFeatures, time_use)] if params.time_features else []
         return steps + ([Step(Recency, params.half_life)] if params.half_life else [])
 
     def time_use(self, params: P) -> TimeUse:

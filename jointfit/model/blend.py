@@ -45,12 +45,14 @@ class Blend:
         target: what they predict. It combines their scores.
         calibration: of their mean, where there are several and the target needs one.
         task_labels: (T,) each task's number of labels. Unknown for a model of format 1.
+        task_weights: (T, members), if the tasks weigh the members differently.
     """
 
     members: tuple[Member, ...]
     target: Target
     calibration: Calibration | None = None
     task_labels: Ints | None = None
+    task_weights: Floats | None = None
 
     @cached_property
     def encoders(self) -> list[Encoder]:
@@ -78,12 +80,20 @@ class Blend:
     @cached_property
     def borrowed_weights(self) -> list[float] | None:
         """The members' weights for a task with no labels; None if no member can answer for it."""
-        weights = np.array([member.weight * member.answers_new_tasks for member in self.members])
-        if not weights.any():
-            weights[
-                next((k for k, m in enumerate(self.members) if m.answers_new_tasks), slice(0))
-            ] = 1
-        return (weights / weights.sum()).tolist() if weights.any() else None
+        able = np.array([member.answers_new_tasks for member in self.members])
+        # Those that fit each task on its own scale would have to guess the scale.
+        sure = able & [not any(t.needs_task_labels for t in m.transforms) for m in self.members]
+        usual = np.array([member.weight for member in self.members])
+        for weights in usual * sure, sure * (sure.cumsum() == 1), usual * able, able:
+            if weights.any():
+                return (weights / weights.sum()).tolist()
+        return None
+
+    def weights_for(self, order: Ints) -> Floats | None:
+        """`task_weights` for the tasks of these numbers. A new one, `UNSEEN`, gets the mean."""
+        if self.task_weights is None:
+            return None
+        return np.vstack([self.task_weights, [member.weight for member in self.members]])[order]
 
     def labels_of(self, rows: AlignedRows) -> Ints:
         """(n,) how many labels each row's task has."""
@@ -133,28 +143,25 @@ class Blend:
         return self.target.combine(members, self.calibration)
 
     def _weights(self, task: int | Ints) -> Sequence[tuple[Member, float | Floats]]:
-        """The members of some weight, with that weight. A task without labels has others."""
-        usual, cold_start = self._usual_weights, self._cold_start
-        if cold_start is None or self.task_labels is None:
+        """The members that weigh on rows of these tasks, with their weight or (n, 1) weights."""
+        table = self._weight_table
+        weights = table[task if len(table) > 1 and np.size(task) else 0]
+        if weights.ndim == 2 and (weights != weights[0]).any():
+            columns = zip(self.members, weights.T, strict=True)
+            return [(member, column[:, None]) for member, column in columns if column.any()]
+        row = (weights[0] if weights.ndim == 2 else weights).tolist()
+        return [pair for pair in zip(self.members, row, strict=True) if pair[1]]
+
+    @cached_property
+    def _weight_table(self) -> Floats:
+        """A row of weights for each task and a last one for `UNSEEN`, or one row for all."""
+        usual = np.array([[member.weight for member in self.members]])
+        if self.task_labels is None:
             return usual
-        if isinstance(task, int):
-            return usual if task != UNSEEN and self.task_labels.item(task) else cold_start
-        bare = (task == UNSEEN) | (self.task_labels[task] == 0)
-        if bare.all() or not bare.any():
-            return cold_start if bare.all() else usual
-        weights = zip(self.members, self.borrowed_weights or (), strict=True)
-        return [(m, np.where(bare, weight, m.weight)[:, None]) for m, weight in weights]
-
-    @cached_property
-    def _usual_weights(self) -> list[tuple[Member, float]]:
-        return [(member, member.weight) for member in self.members if member.weight]
-
-    @cached_property
-    def _cold_start(self) -> list[tuple[Member, float]] | None:
-        """None unless they differ from the usual."""
-        weights = zip(self.members, self.borrowed_weights or (), strict=False)
-        pairs = [(member, weight) for member, weight in weights if weight]
-        return pairs if pairs and pairs != self._usual_weights else None
+        has_labels = np.append(self.task_labels > 0, False)[:, None]
+        table = usual if self.task_weights is None else np.vstack([self.task_weights, usual])
+        table = np.where(has_labels, table, self.borrowed_weights or usual)
+        return table if (table != usual).any() else usual
 
     @cached_property
     def _block_rows(self) -> int:

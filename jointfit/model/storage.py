@@ -25,6 +25,7 @@ from jointfit.upgrades import upgrade_model
 
 FORMAT = "jointfit model"
 FORMAT_VERSION = 3
+_BY_TASK = ("task_labels", "task_weights")
 
 
 class Stored(NamedTuple):
@@ -87,8 +88,7 @@ def contents(model: Stored) -> tuple[dict[str, Any], dict[str, Array]]:
         ],
         "members": members,
     }
-    if blend.task_labels is not None:
-        arrays["task_labels"] = blend.task_labels
+    arrays |= {name: array for name in _BY_TASK if (array := getattr(blend, name)) is not None}
     if model.report is not None:
         arrays["report"] = np.frombuffer(model.report, np.uint8)
     return manifest, arrays
@@ -153,7 +153,7 @@ def _restored(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> Store
     transforms = [stage(described) for described in manifest["transforms"]]
     stages = {role: stage(described) for role, described in manifest["stages"].items()}
     members = tuple(map(member, manifest["members"]))
-    blend = Blend(members, target_of(info), stages.get("calibration"), arrays.get("task_labels"))
+    blend = Blend(members, target_of(info), stages.get("calibration"), *map(arrays.get, _BY_TASK))
     report = arrays["report"].tobytes() if "report" in arrays else None
     return Stored(
         info, stages["matcher"], blend, report, stages.get("profile"), stages.get("conformal")

@@ -8,6 +8,21 @@ from jointfit.api_types import Comparison, NewIdsReport, Report, Scores
 from jointfit.wording import figure, listed, quoted
 
 _RELATIONS = {"better": "beats", "worse": "loses to", "unclear": "cannot be told apart from"}
+_OUTCOMES = {
+    "better": "clearly better than",
+    "worse": "clearly worse than",
+    "unclear": "too close to call against",
+}
+_NAMES = {
+    "rmse": "RMSE",
+    "relative_rmse": "relative RMSE",
+    "mae": "mean absolute error",
+    "pinball": "pinball loss",
+    "log_loss": "log loss",
+    "balanced_accuracy": "balanced accuracy",
+    "roc_auc": "ROC AUC",
+    "average_precision": "average precision",
+}
 
 
 class Character(NamedTuple):
@@ -28,9 +43,12 @@ class Character(NamedTuple):
 
 
 def summarise(report: Report, model: Character) -> str:
-    sentences = [_headline(report, model)]
+    """What happened to the tasks, what that says of sharing, and then the overall scores."""
+    sentences, metric = [_headline(report, model)], _NAMES.get(report.metric, report.metric)
+    if model.informative and model.shares and report.versus_independent and report.independent:
+        sentences.insert(0, _by_task(report, report.versus_independent, report.independent))
     if (score := report.model.overall[report.metric]) is not None:
-        sentences.append(f"The held-out {report.metric} is {figure(score)}.")
+        sentences.append(f"On held-out rows the model's {metric} is {figure(score)}.")
     for name, scores, comparison in (
         ("one model per task", report.independent, report.versus_independent),
         ("one pooled model", report.pooled, report.versus_pooled),
@@ -39,8 +57,6 @@ def summarise(report: Report, model: Character) -> str:
     ):
         if model.informative and scores and comparison:
             sentences.append(_against(name, scores, comparison, report.metric))
-    if model.informative and model.shares and report.versus_independent:
-        sentences.append(_by_task(report.versus_independent))
     if report.metric != "cost" and (cost := report.model.overall.get("cost")) is not None:
         sentences.append(f"The model's mistakes cost {figure(cost)} a row on average.")
     return " ".join(filter(None, sentences))
@@ -80,6 +96,8 @@ def _finding(report: Report, model: Character) -> str:
         )
     if len(report.model.tasks) == 1:
         return "There is one task, so there was nothing to share."
+    if report.sharing_helped and _clearly_worse(report.versus_independent):
+        return "Sharing gained overall, but not in every task."
     if report.owed_to_trees:
         if report.sharing_helped:
             return "Sharing helped, but most of the gain is owed to the trees."
@@ -107,7 +125,7 @@ def _finding(report: Report, model: Character) -> str:
 def _against(name: str, scores: Scores, comparison: Comparison, metric: str) -> str:
     if (score := scores.overall[metric]) is None or comparison.gain is None:
         return ""
-    return f"That {_RELATIONS[comparison.verdict]} {name} ({figure(score)}; {_change(comparison)})."
+    return f"That is {_OUTCOMES[comparison.verdict]} {name}, at {figure(score)}."
 
 
 def _change(comparison: Comparison) -> str:
@@ -116,24 +134,34 @@ def _change(comparison: Comparison) -> str:
     return change if error is None else f"{change} ± {figure(error, 2)}"
 
 
-def _by_task(comparison: Comparison) -> str:
-    scored = [task for task in comparison.tasks if task.gain is not None]
-    gained = sum((task.gain or 0) > 0 for task in scored)
-    clearly = sum(task.verdict == "better" for task in scored)
-    text = f"{gained:,} of {len(scored):,} tasks did better than alone, {clearly:,} of them clearly"
-    if lost := _clearly_worse(comparison):
-        return f"{text}. Sharing hurt {listed(lost, 'task')}."
-    if any(task.verdict == "worse" for task in scored):
-        return f"{text}, and no more did clearly worse than chance explains."
-    return f"{text}, and none did clearly worse."
+def _by_task(report: Report, comparison: Comparison, alone: Scores) -> str:
+    gains = {t: task.gain for t, task in enumerate(comparison.tasks) if task.gain is not None}
+    gained, lost = sum(g > 0 for g in gains.values()), sum(g < 0 for g in gains.values())
+    text = (
+        f"Of {len(gains):,} tasks, {gained:,} did better than with a model of their own, and "
+        f"{lost:,} did worse."
+    )
+    if not lost:
+        return text if gains else ""
+    hurt = _clearly_worse(comparison)
+    worst = min(gains, key=lambda t: (comparison.tasks[t].name not in hurt, gains[t]))
+    ours, own = (each.tasks[worst].metrics[report.metric] or 0 for each in (report.model, alone))
+    text += (
+        f" The worst loss is in task {quoted(comparison.tasks[worst].name)}, whose "
+        f"{_NAMES.get(report.metric, report.metric)} is {figure(ours, 3)} against "
+        f"{figure(own, 3)} alone"
+    )
+    if hurt:
+        return f"{text}. Sharing clearly hurt {listed(hurt, 'task')}."
+    return f"{text}, which chance can explain."
 
 
-def _clearly_worse(comparison: Comparison) -> list[str]:
+def _clearly_worse(comparison: Comparison | None) -> list[str]:
     """The tasks that lose, the worst first, at a false discovery rate of 5%.
 
     Among many tasks some seem worse by chance, hence Benjamini and Hochberg's correction.
     """
-    scored = [task for task in comparison.tasks if task.gain is not None]
+    scored = [task for task in comparison.tasks if task.gain is not None] if comparison else []
     chances = {
         task.name: 2 * float(ndtr((task.gain or 0) / (task.standard_error or 1e-300)))
         for task in scored

@@ -10,7 +10,7 @@ import numpy as np
 from jointfit.api_types import Metric
 from jointfit.selection.plan import CandidateId, CandidatePath
 from jointfit.targets.calibration import Calibration
-from jointfit.targets.metrics import RANKING, Estimate, Scorer
+from jointfit.targets.metrics import BY_TASK, Estimate, Scorer
 from jointfit.targets.target import MemberScores
 from jointfit.transforms.nystroem import Nystroem
 from jointfit.types import Array, Bools, Floats
@@ -20,11 +20,12 @@ _LEAST_NONLINEAR_GAIN = 0.003
 
 
 class Pick(NamedTuple):
-    """A candidate that is to be a member of the model."""
+    """A candidate that is to be a member. `weight` is the mean of any (T,) `by_task`."""
 
     place: CandidateId
     weight: float
     calibration: Calibration | None
+    by_task: Floats | None = None
 
 
 class Choice(NamedTuple):
@@ -32,6 +33,14 @@ class Choice(NamedTuple):
 
     picks: Sequence[Pick]
     calibration: Calibration | None = None
+
+    @property
+    def task_weights(self) -> Floats | None:
+        """As in `Blend`."""
+        if all(pick.by_task is None for pick in self.picks):
+            return None
+        columns = (pick.weight if pick.by_task is None else pick.by_task for pick in self.picks)
+        return np.column_stack(np.broadcast_arrays(*columns))
 
 
 @dataclass(frozen=True)
@@ -67,10 +76,19 @@ class OutOfFoldPredictions:
     def alone(self, place: CandidateId) -> Choice:
         return Choice([self.pick(place)])
 
+    def blend(self, picks: Sequence[Pick]) -> Choice:
+        """These members together, calibrated."""
+        members, scorer = [self.member(pick) for pick in picks if pick.weight], self.scorer
+        if len(members) == 1:
+            return Choice(picks)
+        margins = scorer.target.mean_margin(members)
+        return Choice(picks, scorer.target.calibrate(margins, scorer.y, scorer.weights))
+
     def member(self, pick: Pick) -> MemberScores:
-        (number, k), weight, calibration = pick
+        (number, k), weight, calibration, by_task = pick
+        weights = weight if by_task is None else by_task[self.scorer.row_task, None]
         loss = self.families[number].loss(k, len(self.scorer.target.classes))
-        return MemberScores(self.scores[number, k].astype(np.float64), weight, loss, calibration)
+        return MemberScores(self.scores[number, k].astype(np.float64), weights, loss, calibration)
 
     def output(self, choice: Choice) -> Floats:
         """Predictions or probabilities, as the model would give them and `Scorer` takes them."""
@@ -113,8 +131,8 @@ class OutOfFoldPredictions:
 
     @cached_property
     def _overall(self) -> Scorer:
-        """Ranking metrics are means over tasks; the others need not tell the tasks apart."""
-        return self.scorer if self.metric in RANKING else self.scorer.as_one_task()
+        """Most metrics need not tell the tasks apart, which is quicker."""
+        return self.scorer if self.metric in BY_TASK else self.scorer.as_one_task()
 
     def _outcome(self, place: CandidateId) -> tuple[Estimate, float]:
         if place not in self._outcomes:

@@ -5,7 +5,7 @@ Where candidates compete, or a path can be cut short, two of the folds are run f
 
 import io
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from jointfit.api_types import Metric
 from jointfit.archive import read_archive, write_archive
+from jointfit.data.task_sizes import TaskMoments
 from jointfit.errors import InputError
 from jointfit.methods import METHODS
 from jointfit.methods.base import FitContext, Method, P, clear_errors, overflow
@@ -164,7 +165,8 @@ class Search:
                 raise overflow()
             yield scores
             if is_race and family.grows:
-                losses.append(_row_losses(family, self._race, self._in_order(scores, self._first)))
+                in_order = self._in_order(scores, self._first)
+                losses.append(self._row_losses(family, self._race, in_order))
                 if all(racing.path_length([rows[h] for rows in losses]) for h in self._race_halves):
                     return
 
@@ -174,12 +176,18 @@ class Search:
         for number in half.numbers(lambda _: True):
             family, places = half.families[number], [p for p in half.scores if p[0] == number]
             if family.grows:
-                losses = [_row_losses(family, half.scorer, half.scores[p]) for p in places]
+                losses = [self._row_losses(family, half.scorer, half.scores[p]) for p in places]
                 places = places[: racing.path_length(losses)]
             seen += places
         return racing.survivors(
             half.keep(slice(None), seen), self.compete, self.folds.scheme == "time"
         )
+
+    def _row_losses(self, family: CandidatePath, scorer: Scorer, scores: Array) -> Floats:
+        """Each row's weighted loss, before any calibration on held-out rows."""
+        loss = family.loss(0, len(self.target.classes))
+        member = MemberScores(scores.astype(float), 1.0, loss, loss.default_calibration())
+        return scorer.row_losses(self.target.combine([member], None), self.metric)
 
     @cached_property
     def _race(self) -> Scorer:
@@ -190,6 +198,8 @@ class Search:
         y, row_task, part = tasks.y[scored], tasks.row_task[scored], self.folds.part[scored]
         weights = None if tasks.weights is None else tasks.weights[scored]
         scorer = Scorer(self.target, y, row_task, len(tasks), self.folds.block, part, weights)
+        if not tasks.n_classes:
+            scorer = replace(scorer, levels=TaskMoments.of(replace(tasks, base_score=None)).levels)
         return scorer.keep(np.isin(part, folds))
 
     def _in_order(self, by_fold: Sequence[Array], folds: Sequence[int]) -> Array:
@@ -272,13 +282,6 @@ def tune(method: Method[P], data: TrainingData, params: P) -> P:
         )
         k = held_out.best([0])[1]
     return method.params(**family.candidates[k])
-
-
-def _row_losses(family: CandidatePath, scorer: Scorer, scores: Array) -> Floats:
-    """Each row's weighted loss, before any calibration on held-out rows."""
-    loss = family.loss(0, len(scorer.target.classes))
-    member = MemberScores(scores.astype(float), 1.0, loss, loss.default_calibration())
-    return scorer.row_losses(scorer.target.combine([member], None))
 
 
 def _effort(family: CandidatePath) -> float:

@@ -13,6 +13,7 @@ from scipy.optimize import nnls
 
 from jointfit.selection.out_of_fold import Choice, OutOfFoldPredictions
 from jointfit.selection.plan import CandidateId
+from jointfit.targets.metrics import Scorer
 from jointfit.types import Floats
 
 #: The precision of the prior on each weight.
@@ -20,7 +21,7 @@ _PULL = 10.0
 #: What a member must add to the log-likelihood to stay: in all, and for each held-out row.
 _PRICE, _PRICE_A_ROW = 0.3, 1e-4
 #: A held-out period of series counts as so many independent rows.
-_PERIOD_WORTH = 3
+PERIOD_WORTH = 3
 #: A member of a forecast that has less weight than this is left out.
 _LEAST_WEIGHT = 0.05
 
@@ -30,12 +31,8 @@ def weighted(
 ) -> Choice:
     """The blend with these weights, calibrated."""
     total = math.fsum(weights)
-    picks = [held_out.pick(place, w / total) for place, w in zip(places, weights, strict=True)]
-    members, scorer = [held_out.member(pick) for pick in picks if pick.weight], held_out.scorer
-    if len(members) == 1:
-        return Choice(picks)
-    margins = scorer.target.mean_margin(members)
-    return Choice(picks, scorer.target.calibrate(margins, scorer.y, scorer.weights))
+    pairs = zip(places, weights, strict=True)
+    return held_out.blend([held_out.pick(place, weight / total) for place, weight in pairs])
 
 
 def learned_weights(held_out: OutOfFoldPredictions, places: Sequence[CandidateId]) -> list[float]:
@@ -71,7 +68,7 @@ def forecast_weights(held_out: OutOfFoldPredictions, places: Sequence[CandidateI
     H, g = _quadratic(held_out, places)
     scorer = held_out.scorer
     assert scorer.fold is not None
-    worth = min(_PERIOD_WORTH * len(np.unique(scorer.fold)) / len(scorer.y), 1)
+    worth = min(PERIOD_WORTH * len(np.unique(scorer.fold)) / len(scorer.y), 1)
     weights = _on_simplex(worth * H, worth * g)
     return _rounded(np.where(weights < min(_LEAST_WEIGHT, weights.max()), 0, weights))
 
@@ -89,7 +86,9 @@ def _quadratic(
     labels = target.columns(scorer.y)
     rows = None if scorer.weights is None else scorer.weights / scorer.weights.mean()
     margins = np.array([target.margin(held_out.member(held_out.pick(place))) for place in places])
-    loss = target.loss.scaled_to(labels - np.median(margins, axis=0))
+    loss = target.loss.scaled_to(errors := labels - np.median(margins, axis=0))
+    if held_out.metric == "relative_rmse":
+        rows = _relative_weights(scorer, errors[:, 0]) * (1 if rows is None else rows)
     each = [np.average(loss.values(labels, margin), weights=rows) for margin in margins]
     each = np.nan_to_num(each, nan=np.inf).tolist()
     centre = margins[np.argmin(each)]
@@ -102,6 +101,16 @@ def _quadratic(
         np.reshape(A, (len(places), -1)) for A in (moves, [*map(slope.hessian_times, moves)])
     )
     return flat @ bent.T / unit, flat @ slope.residual.ravel() / unit
+
+
+def _relative_weights(scorer: Scorer, errors: Floats) -> Floats:
+    """Row weights under which the squared error has the gradient of `relative_rmse`, about."""
+    task, levels = scorer.row_task, scorer.task_levels[scorer.row_task]
+    squares, counts = np.nan_to_num(errors / levels) ** 2, np.bincount(task)[task]
+    # One typical row is added to each task, as a few may all be near zero by luck.
+    relative = np.sqrt((np.bincount(task, squares)[task] + np.median(squares)) / (counts + 1))
+    weights = 1 / (np.maximum(relative, 1e-12) * levels**2 * (counts + 1))
+    return weights / weights.mean()
 
 
 def _on_simplex(H: Floats, g: Floats) -> Floats:

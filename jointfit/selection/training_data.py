@@ -1,7 +1,7 @@
 """The training rows in whatever form a candidate asks for, each form computed once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cache
 from itertools import takewhile
@@ -82,8 +82,8 @@ class TrainingData:
             present = np.unique(training.row_task[training.is_labelled])
             training, held_out = training.subset(present), held_out.subset(present)
         undo: list[tuple[Transform, Floats]] = []
-        for k in range(len(steps)):
-            transform, training = self._fit_last(steps[: k + 1], training, fold)
+        for step in steps:
+            transform, training = self._fit(step, training, fold)
             undo.insert(0, (transform, added := transform.features_of(held_out)))
             held_out = append_features(held_out, added)
         return Split(replace(training, time=None), held_out, undo)
@@ -95,15 +95,11 @@ class TrainingData:
         if recipe in self._fitted:
             return self._fitted[recipe]
         earlier, tasks = self._whole(replace(recipe, steps=recipe.steps[:-1]))
-        transform, tasks = self._fit_last(recipe.steps, tasks, None)
+        transform, tasks = self._fit(recipe.steps[-1], tasks, None)
         if not recipe.is_costly:  # The costly ones give large rows, and are seldom shared.
             self._fitted[recipe] = (*earlier, transform), tasks
         return (*earlier, transform), tasks
 
-    def _fit_last(
-        self, steps: Sequence[Step], tasks: Tasks, fold: int | None
-    ) -> tuple[Transform, Tasks]:
-        """Fit the last of `steps` to `tasks`, which have been through the others."""
-        memo = self._memos[fold, tasks.shared, *steps[:-1]]
-        transform, settings = steps[-1]
-        return transform.fit_transform(tasks, settings, replace(self.context, memo=memo))
+    def _fit(self, step: Step, tasks: Tasks, fold: int | None) -> tuple[Transform, Tasks]:
+        memo = self._memos[fold, tasks.shared, hash(tasks.y.tobytes())]
+        return step.transform.fit_transform(tasks, step.settings, replace(self.context, memo=memo))

@@ -6,14 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from jointfit.api_types import Metric, Scores, TaskScores
+from jointfit.data.task_sizes import TaskMoments
 from jointfit.targets.classification import TwoClasses
 from jointfit.targets.target import Target
 from jointfit.types import Array, Bools, Floats, Ints
 
 #: The metrics of which less is better.
-LOSSES: tuple[Metric, ...] = ("rmse", "mae", "pinball", "log_loss", "cost")
+LOSSES: tuple[Metric, ...] = ("rmse", "relative_rmse", "mae", "pinball", "log_loss", "cost")
+_RANKING: tuple[Metric, ...] = ("roc_auc", "average_precision")
 #: The metrics that are means over tasks, where the others are taken over all rows.
-RANKING: tuple[Metric, ...] = ("roc_auc", "average_precision")
+BY_TASK: tuple[Metric, ...] = (*_RANKING, "relative_rmse")
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,8 @@ class Scorer:
     """Scores the outputs of a model of `target` against the labels `y`.
 
     `block` is each row's jackknife block, and `fold` its fold if the outputs come from a
-    cross-validation. A row counts as often as its weight.
+    cross-validation. A row counts as often as its weight. `levels` are the tasks' scales for
+    `relative_rmse`, if those are known from more labels than `y`.
     """
 
     target: Target
@@ -57,6 +60,15 @@ class Scorer:
     block: Ints
     fold: Ints | None = None
     weights: Floats | None = None
+    levels: Floats | None = None
+
+    @cached_property
+    def task_levels(self) -> Floats:
+        """(T,) each task's mean absolute label."""
+        if self.levels is not None:
+            return self.levels
+        rows = slice(None) if self.weights is None else self.weights > 0
+        return TaskMoments.of_labels(self.y[rows], self.row_task[rows], self.n_tasks).levels
 
     @cached_property
     def n_blocks(self) -> int:
@@ -82,9 +94,13 @@ class Scorer:
         """For the overall value alone, of a metric that is taken over all rows."""
         return replace(self, row_task=np.zeros_like(self.row_task), n_tasks=1)
 
-    def row_losses(self, output: Floats) -> Floats:
-        """Each row's part in the target's default metric, times its weight."""
-        return self._weighted(self.target.row_values(self.target.metrics[0], self.y, output))
+    def row_losses(self, output: Floats, metric: Metric | None = None) -> Floats:
+        """Each row's part in the target's default metric, times its weight.
+
+        If they stand in for the `metric` `relative_rmse`, they are on their tasks' own scales.
+        """
+        losses = self._weighted(self.target.row_values(self.target.metrics[0], self.y, output))
+        return self._relative(losses) if metric == "relative_rmse" else losses
 
     def score(self, metric: Metric, output: Floats) -> Estimate:
         """The metric, negated if it is a loss, so that more is always better."""
@@ -110,11 +126,13 @@ class Scorer:
         )
 
     def _values(self, metric: Metric, output: Floats) -> Floats:
-        if metric in RANKING:
+        if metric in _RANKING:
             return self._ranking(metric, output[:, self._positive])
         rows = self.target.row_values(metric, self.y, output)
         if metric == "balanced_accuracy":
             return self._mean_recall(rows)
+        if metric == "relative_rmse":
+            return self._root_means(self._relative(rows))
         mean = self._sums(rows) / self._counts
         return np.sqrt(np.maximum(mean, 0)) if metric == "rmse" else mean
 
@@ -122,6 +140,16 @@ class Scorer:
     def _positive(self) -> int:
         assert isinstance(self.target, TwoClasses)
         return self.target.positive
+
+    def _relative(self, squares: Floats) -> Floats:
+        return squares / self.task_levels[self.row_task] ** 2
+
+    def _root_means(self, squares: Floats) -> Floats:
+        """Each task's root mean square, and their mean. A replicate never loses a whole task."""
+        counts = self._counts[:, :-1]
+        roots = np.sqrt(np.maximum(self._sums(squares)[:, :-1] / counts, 0))
+        roots = np.where(counts > 1e-12 * counts[0], roots, roots[0])
+        return np.column_stack([roots, roots[:, counts[0] > 0].mean(axis=1)])
 
     def _mean_recall(self, correct: Floats) -> Floats:
         y = self.y

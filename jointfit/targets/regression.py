@@ -25,11 +25,11 @@ class Regression(Target):
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
-        return tuple(dict.fromkeys([self.loss.metric, "rmse", "mae"]))
+        return tuple(dict.fromkeys([self.loss.metric, "rmse", "relative_rmse", "mae"]))
 
     def row_values(self, metric: Metric, y: Floats, output: Floats) -> Floats:
-        if metric in ("rmse", "mae"):
-            return (output - y) ** 2 if metric == "rmse" else np.abs(output - y)
+        if metric in ("rmse", "relative_rmse", "mae"):
+            return np.abs(output - y) if metric == "mae" else (output - y) ** 2
         return self.loss.errors(y, output)
 
     def columns(self, y: Floats) -> Floats:

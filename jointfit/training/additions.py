@@ -9,7 +9,7 @@ from jointfit.api_types import ModelInfo, Report
 from jointfit.data.dataset import Dataset
 from jointfit.data.labels import find_label
 from jointfit.data.summary import DatasetSummary
-from jointfit.data.tasks import Tasks
+from jointfit.data.tasks import UNSEEN, Tasks
 from jointfit.errors import ConflictError, InputError
 from jointfit.features.encoder import Encoder
 from jointfit.methods import METHODS, names_where
@@ -21,6 +21,7 @@ from jointfit.schema.schema import Schema
 from jointfit.training.corpus import embedded, lacking_text
 from jointfit.training.members import extend_member
 from jointfit.training.request import check_labels, require_labels, require_weights
+from jointfit.training.wild_values import without_wild_labels
 from jointfit.transforms.base import Transform, TransformContext
 from jointfit.types import Ints, Progress, no_progress, within
 from jointfit.wording import listed
@@ -88,6 +89,8 @@ def encode_addition(
         )
     schema = model.schema.extended(dataset, len(info.tasks), warnings)
     y, classes = dataset.targets(info.problem, info.classes)
+    if info.preprocess == "auto" and not classes:
+        y = without_wild_labels(dataset, y, warnings)
     numbers = len(info.tasks) + np.arange(len(dataset.task_names))
     matched, encoded = schema.align(dataset, numbers, warnings), {}
     for old in model.blend.encoders:
@@ -122,7 +125,8 @@ def add_tasks(
     )
     if info.method == members[0].method:
         info.params = members[0].params
-    blend = replaced(blend, members=tuple(members), task_labels=labels)
+    weights = blend.weights_for(np.where(order < len(model.info.tasks), order, UNSEEN))
+    blend = replaced(blend, members=tuple(members), task_labels=labels, task_weights=weights)
     profile, conformal = model.profile, model.conformal and model.conformal.take_tasks(order)
     if profile is not None:
         numbers = len(model.info.tasks) + np.arange(len(dataset.task_names))

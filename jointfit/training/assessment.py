@@ -58,6 +58,25 @@ class NestedSelection:
             return None
         return self.output(lambda half: half.alone(half.best(half.numbers(wanted))))
 
+    def unless_better_alone(
+        self, held_out: OutOfFoldPredictions, choice: Choice, output: Floats
+    ) -> tuple[Choice, Floats]:
+        """The choice and its nested `output`, or one model per task if that is clearly better."""
+
+        def is_baseline(family: CandidatePath) -> bool:
+            return "independent" in family.roles
+
+        scorer, metric = self.held_out.scorer, held_out.metric
+        if (alone := self.best(is_baseline)) is None:
+            return choice, output
+        gain = scorer.score(metric, alone) - scorer.score(metric, output)
+        if verdicts(gain, scorer)[-1] != "better":
+            return choice, output
+        picks = [held_out.pick(held_out.best(held_out.numbers(is_baseline)))]
+        sharing = [p for p in choice.picks if METHODS[held_out.families[p.place[0]].method].shares]
+        # One that shares stays, to answer for tasks that have no labels.
+        return Choice(picks + [held_out.pick(p.place, 0.0) for p in sharing[:1]]), alone
+
 
 def make_report(
     tasks: Tasks,

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
+from typing import TypeAlias
 
 import numpy as np
 
 from jointfit.api_types import ModelInfo, Report, TrainSpec
 from jointfit.data.dataset import Dataset
 from jointfit.data.findings import of_kind
+from jointfit.data.task_sizes import differ_in_size
 from jointfit.data.tasks import Tasks
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.errors import InputError
@@ -50,13 +52,19 @@ from jointfit.training.members import fit_member
 from jointfit.training.repeated_ids import with_new_ids
 from jointfit.training.request import check, quantile_of
 from jointfit.training.uncertainty import Backtest
+from jointfit.training.wild_values import wild_cell_warnings, without_wild_labels
 from jointfit.transforms.base import TransformContext
-from jointfit.types import Progress, no_progress, within
+from jointfit.types import Floats, Progress, no_progress, within
 from jointfit.wording import listed
 
 __all__ = ["Plan", "Training", "add_tasks", "check", "check_addition"]
 
+#: The fields of a request that its model keeps, and that an update therefore repeats.
+KEPT_SETTINGS = {"problem", "preprocess", "label_scale", "seed"}
+KEPT_SETTINGS |= {"positive_class", "threshold", "costs"}
 _CALIBRATION_ROWS = 1000
+
+Nested: TypeAlias = tuple[NestedSelection, Floats]
 
 
 class Training:
@@ -80,6 +88,9 @@ class Training:
         self.corpus = Corpus(dataset, self._summary, self._spec, encoders)
         assert self._spec.problem is not None
         self._y, self._classes = dataset.targets(self._spec.problem)
+        self._wild: list[str] = []
+        if spec.preprocess == "auto" and not self._classes:
+            self._y = without_wild_labels(dataset, self._y, self._wild)
 
     def run(self, progress: Progress = no_progress, n_jobs: int | None = None) -> Model:
         """Take every step in this process, on up to `n_jobs` threads if the data is large."""
@@ -115,10 +126,11 @@ class Training:
         failures = failures_in(plan, results)
         left = set(held_out.numbers(lambda _: True) if held_out else range(len(plan.families)))
         while True:
+            nested = None
             if held_out is None:
                 choice = self._portfolio.default_choice({n: plan.families[n] for n in sorted(left)})
             else:
-                choice = self._portfolio.choose(held_out)
+                choice, nested = self._choose(plan, held_out)
             members = list[Member]()
             try:
                 for member in self._members(plan, choice, within(progress, 0.05, 0.9)):
@@ -134,7 +146,7 @@ class Training:
                     held_out = held_out.keep(slice(None), kept)
         blend = self._blend(members, choice)
         model = self._model(plan, failures, blend, calibrated=held_out is not None)
-        model = model if held_out is None else self._assessed(model, plan, held_out, choice)
+        model = model if held_out is None else self._assessed(model, plan, held_out, choice, nested)
         progress(1.0)
         return model
 
@@ -145,6 +157,8 @@ class Training:
         self.corpus.embed(within(progress, 0, share := self.corpus.share))
         families = [CandidatePath(method=m.method, candidates=[m.params]) for m in like.members]
         picks = [Pick((k, 0), m.weight, m.calibration) for k, m in enumerate(like.members)]
+        if like.task_weights is not None:
+            picks = [p._replace(by_task=w) for p, w in zip(picks, like.task_weights.T, strict=True)]
         plan, choice = Plan(version=3, families=families), Choice(picks, like.calibration)
         members = self._members(plan, choice, within(progress, share, 1 - share))
         self._floor = floor
@@ -155,9 +169,7 @@ class Training:
     ) -> Model:
         spec, spanning = self._spec, blend.with_space
         info = ModelInfo(
-            **spec.model_dump(
-                include={"problem", "preprocess", "positive_class", "threshold", "costs", "seed"}
-            ),
+            **spec.model_dump(include=KEPT_SETTINGS),
             **blend.described(spec.method == BLEND),
             feature_space=self._dataset.feature_space,
             tasks=list(self._dataset.task_names),
@@ -174,14 +186,28 @@ class Training:
         profile = with_outputs(profile, fitted_outputs(blend, self._matched))
         return Model(info, self._schema, blend, profile=profile)
 
+    def _choose(self, plan: Plan, held_out: OutOfFoldPredictions) -> tuple[Choice, Nested | None]:
+        """The choice and, for a report, what making it on some rows gives on the others."""
+        choice = self._portfolio.choose(held_out)
+        if not plan.report:
+            return choice, None
+        cross = NestedSelection(held_out, self._search.folds, plan)
+        output = cross.output(self._portfolio.choose)
+        if self._spec.method == AUTO and not self._spec.params.get("methods"):
+            choice, output = cross.unless_better_alone(held_out, choice, output)
+        return choice, (cross, output)
+
     def _assessed(
-        self, model: Model, plan: Plan, held_out: OutOfFoldPredictions, choice: Choice
+        self,
+        model: Model,
+        plan: Plan,
+        held_out: OutOfFoldPredictions,
+        choice: Choice,
+        nested: Nested | None,
     ) -> Model:
         """With what the held-out rows say of it: its intervals, and the report if one is wanted."""
-        folds, report = self._search.folds, None
-        cross = NestedSelection(held_out, folds, plan) if plan.report else None
-        folds = cross.folds if cross else folds
-        output = cross.output(self._portfolio.choose) if cross else held_out.output(choice)
+        cross, output = nested or (None, held_out.output(choice))
+        folds, report = cross.folds if cross else self._search.folds, None
         backtest = Backtest.of_folds(model, self._dataset, self._y, folds, output)
         if cross:
             is_auto = self._spec.method == AUTO
@@ -197,7 +223,7 @@ class Training:
         """Fit each of the chosen candidates to all rows."""
         searched = plan.trials and not self._only_calibrates
         more_rows = self._search.folds.more_rows if searched else 1
-        for k, ((number, candidate), weight, calibration) in enumerate(choice.picks):
+        for k, ((number, candidate), weight, calibration, _) in enumerate(choice.picks):
             family = plan.families[number]
             method, params = METHODS[family.method], family.params(candidate)
             if more_rows > 1:
@@ -207,7 +233,8 @@ class Training:
             yield replace(member, weight=weight)
 
     def _blend(self, members: Sequence[Member], choice: Choice) -> Blend:
-        return Blend(tuple(members), self._target, choice.calibration, self._tasks.label_counts())
+        by_task = self._tasks.label_counts(), choice.task_weights
+        return Blend(tuple(members), self._target, choice.calibration, *by_task)
 
     def describe(self, report: Report, blend: Blend) -> None:
         """Put in the report what the blend is made of, and what its tasks share."""
@@ -228,8 +255,9 @@ class Training:
             known = ~np.isnan(self._y)
             calendar = Calendar.fit(time[known], dataset.row_task[known], dataset.time_is_date)
         column, as_given = dataset.time_column or "time", spec.preprocess == "none"
+        scale = "shared" if as_given else spec.label_scale
         as_given = as_given and any(frame.width for frame in dataset.frames)
-        context = TransformContext(spec.seed, self._classes, column, calendar, as_given)
+        context = TransformContext(spec.seed, self._classes, column, calendar, as_given, scale)
         method = METHODS.get(spec.method)
         return TrainingData(self._encode, context, Encoding(bool(method and method.nonnegative)))
 
@@ -266,7 +294,6 @@ class Training:
     @cached_property
     def _search(self) -> Search:
         data, spec, is_auto = self._dataset, self._spec, self._spec.method == AUTO
-        assert spec.metric is not None
         structure = SplitSpec(data.time, data.group, data.fold, self._duplicates.original)
         structure = replace(structure, source_row=source_rows(data))
         if (calendar := self._data.context.calendar) and data.local_time is not None:
@@ -277,7 +304,11 @@ class Training:
         )
         if self._only_calibrates:
             folds = folds.last(_CALIBRATION_ROWS)
-        return Search(self._data, folds, spec.seed, spec.metric, self._target, is_auto)
+        metric = self._target.metrics[0]
+        if metric == "rmse" and self._data.context.label_scale != "shared":
+            is_relative = spec.label_scale == "per_task" or differ_in_size(self._tasks)
+            metric = "relative_rmse" if is_relative else metric
+        return Search(self._data, folds, spec.seed, spec.metric or metric, self._target, is_auto)
 
     @cached_property
     def _matched(self) -> list[AlignedRows]:
@@ -293,6 +324,9 @@ class Training:
         self, plan: Plan, failures: Sequence[Failure], blend: Blend, calibrated: bool
     ) -> Iterator[str]:
         yield from of_kind(self._dataset.warnings, "missing_code")
+        yield from self._wild
+        if self._spec.preprocess == "auto":
+            yield from wild_cell_warnings(self._dataset)
         yield from leak_warnings(self._dataset, self._y, len(self._classes))
         yield from self._duplicates.warnings(held_out=bool(plan.trials))
         tasks = self._tasks

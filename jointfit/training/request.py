@@ -11,7 +11,7 @@ from jointfit.data.summary import DatasetSummary
 from jointfit.errors import InputError
 from jointfit.methods import METHODS, names_where
 from jointfit.methods.auto import EXPOSURE_LOSS
-from jointfit.methods.base import Method
+from jointfit.methods.base import Method, Params
 from jointfit.methods.composite import AUTO, BLEND, COMPOSITES, AutoParams, BlendParams
 from jointfit.methods.recipe import Recipe, SoftLabels
 from jointfit.selection.candidates import expand
@@ -29,7 +29,7 @@ _MIN_SINGLE_LABELS = 12
 
 
 def check(spec: TrainSpec, summary: DatasetSummary, encoders: Collection[str] = ()) -> TrainSpec:
-    """`spec` with its problem, metric and decision filled in, or an `InputError`.
+    """`spec` with its problem and decision filled in, or an `InputError`.
 
     `encoders` are the names of the text encoders at hand.
     """
@@ -62,8 +62,7 @@ def check(spec: TrainSpec, summary: DatasetSummary, encoders: Collection[str] = 
     is_open = [_check_params(method, params, problem, summary) for method, params in named]
     if any(is_open) or spec.method == AUTO or spec.report is True:
         _require_held_out_rows(summary)
-    filled = {"problem": problem, "metric": spec.metric or metrics[0]}
-    return spec.model_copy(update=filled | _decision(spec, summary, n_classes))
+    return spec.model_copy(update={"problem": problem} | _decision(spec, summary, n_classes))
 
 
 def quantile_of(spec: TrainSpec) -> float | None:
@@ -255,6 +254,8 @@ def _check_params(
         method.check(params, problem, names, narrowest)
         _check_loss(getattr(params, "loss", None), problem, summary, method)
         recipe = Recipe.of(method, params)
+        if params.log_labels:
+            _check_log_labels(method, params, problem, summary)
         if params.half_life and not (summary.has_time or summary.split == "time"):
             raise InputError("`half_life` needs a data set with a `time_column`. Leave it out.")
         if params.half_life and not method.takes_weights:
@@ -270,6 +271,20 @@ def _check_params(
         ):
             raise InputError("`nonlinear_features` needs tasks that share their features.")
     return len(given) > 1 or bool(method.absent(given[0]))
+
+
+def _check_log_labels(
+    method: Method[Any], params: Params, problem: Problem, summary: DatasetSummary
+) -> None:
+    if problem != "regression" or not method.uses_features:
+        raise InputError("`log_labels` is for regression on feature columns. Leave it out.")
+    if summary.has_exposure or method.time_use(params).log:
+        raise InputError("A log link takes logarithms itself. Leave out `log_labels`.")
+    if place := summary.labels.first_negative:
+        raise InputError(
+            f"{place}: the label is negative, so it has no logarithm. Leave out `log_labels`.",
+            code="invalid_labels",
+        )
 
 
 def _require_held_out_rows(summary: DatasetSummary) -> None:

@@ -22,7 +22,7 @@ from jointfit.schema.joining import matched_newer
 from jointfit.schema.task_index import known_task
 from jointfit.targets.calibration import Calibration
 from jointfit.training.additions import require_known_labels
-from jointfit.training.job import Training
+from jointfit.training.job import KEPT_SETTINGS, Training
 from jointfit.training.merging import Merged, merge, with_added_tasks
 from jointfit.training.request import check_labels, require_labels, require_weights
 from jointfit.training.uncertainty import Backtest, matched_rows, recalibrated
@@ -72,10 +72,9 @@ def update(
     summary, warnings = rows.summary(), list(rows.warnings)
     members = tuple(_for_rows(member, summary, warnings) for member in blend.members)
     floor = None if summary.labels.first_negative else info.floor
-    blend = replace(blend, members=members)
-    kept = info.model_dump(
-        include={"problem", "preprocess", "positive_class", "threshold", "costs", "seed"}
-    )
+    order = np.array([model.schema.tasks.number(name) for name in rows.task_names])
+    blend = replace(blend, members=members, task_weights=blend.weights_for(order))
+    kept = info.model_dump(include=KEPT_SETTINGS)
     settings = blend.described(info.method == BLEND)
     spec = TrainSpec(method=settings["method"], params=settings["params"], report=False, **kept)
     training = Training(rows, spec, encoders=model.text_encoders)
@@ -169,6 +168,11 @@ def _for_rows(member: Member, summary: DatasetSummary, warnings: list[str]) -> M
             )
             values["loss"] = other
             break
+    if labels.first_negative and values.pop("log_labels", False):
+        warnings.append(
+            f"{labels.first_negative}: the label is negative, so `{method.name}` no longer fits "
+            "the labels' logarithms. A new training would choose its settings afresh."
+        )
     return replace(member, params=values)
 
 

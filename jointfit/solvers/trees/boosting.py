@@ -145,7 +145,8 @@ class Boosting:
         derive = self.effects.step if steps else self.effects.derivatives
         gradient, curvature = derive(self._unit * scores.reshape(self._shape))
         scale = 1 / self.effects.row_curvature
-        return (gradient * (scale / self._unit)).squeeze(), (curvature * scale).squeeze()
+        gradient, curvature = gradient * (scale / self._unit), curvature * scale
+        return gradient.reshape(scores.shape), curvature.reshape(scores.shape)
 
 
 def robust_forest(

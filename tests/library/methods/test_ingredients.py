@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from jointfit.data.tasks import Tasks
 from jointfit.errors import ConflictError
+from jointfit.transforms.base import TransformContext
 from jointfit.transforms.nystroem import Nystroem
 from tests.support.training import dataset, reloaded, train
 
@@ -40,13 +42,14 @@ def test_the_report_does_not_credit_sharing_with_the_gain_of_self_training():
     ).report
     assert report.versus_independent.verdict == "better"
     assert not report.sharing_helped
-    assert report.summary.startswith("The unlabelled rows helped")
+    assert "The unlabelled rows helped" in report.summary
 
 
 def test_nystroem_features_reproduce_their_kernel():
     X = np.random.default_rng(0).normal(size=(30, 3))
-    features = Nystroem.fit(X, 30, 0)
-    added = features.transform(X)[:, 3:]
+    tasks = Tasks(("a",), np.array([0, 30]), (X,), True, X[:, 0])
+    features, transformed = Nystroem.fit_transform(tasks, 30, TransformContext())
+    added = transformed.X[:, 3:]
     distances = ((X[:, None] - X) ** 2).sum(axis=2)
     kernel = np.mean([np.exp(-distances / width) for width in features.bandwidths], axis=0)
     assert_allclose(added @ added.T / (X**2).sum(axis=1).mean(), kernel, atol=1e-6)

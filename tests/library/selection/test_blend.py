@@ -1,12 +1,13 @@
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jointfit.api_types import TrainSpec
-from jointfit.errors import LimitError
+from jointfit.errors import InputError
 from jointfit.model.model import Model
 from jointfit.selection import folds, stacking
 from jointfit.selection.out_of_fold import OutOfFoldPredictions
@@ -183,10 +184,9 @@ def test_the_half_that_scores_a_choice_has_no_say_in_it():
     y = search.data.tasks.y.copy()
     rows = np.flatnonzero(search.folds.scored)[first]
     y[rows] = np.random.default_rng(0).permutation(y[rows])
-    true, shuffled = (
-        cross_chosen(search),
-        cross_chosen(replace(search, tasks=replace(search.data.tasks, y=y))),
-    )
+    data = search.data
+    other = SimpleNamespace(tasks=replace(data.tasks, y=y), applicable=data.applicable)
+    true, shuffled = cross_chosen(search), cross_chosen(replace(search, data=other))
     assert_allclose(shuffled[first], true[first], atol=0.02)
     assert np.abs(shuffled[~first] - true[~first]).max() > 0.2
 
@@ -211,7 +211,7 @@ def test_a_trial_that_ran_out_of_memory_drops_its_candidates_with_a_warning():
     assert isinstance(model, Model)
     assert "bayes" not in {member.method for member in model.report.members}
     assert "`bayes` were left out. The fits ran out of memory" in " ".join(model.info.warnings)
-    with pytest.raises(LimitError, match="Every candidate"):
+    with pytest.raises(InputError, match="ran out of memory"):
         losing({"bayes", "mtfl", "pooled", "independent", "boost"})
 
 

@@ -46,6 +46,10 @@ def _cases():
         yield name, related(3, width=(6, 5, 7) if method.per_task else 6), name, {}
     yield "mtfl-l21", related(2), "mtfl", {"penalty": "l21", "shared_mean": True}
     yield "independent-shared", related(), "independent", {}
+    sized = [t | {"y": [10**k * abs(y) for y in t["y"]]} for k, t in enumerate(related(rows=30))]
+    yield "task-scales", sized, "bayes", {"loss": "gamma"}
+    skewed = [task | {"X": 3 ** task["X"]} for task in sized]
+    yield "log-labels", skewed, "bayes", {"log_labels": True}
     yield "nonlinear", related(), "bayes", {"nonlinear_features": 8}
     counts = [t | {"X": (t["X"] > 3) * t["X"].round()} for t in related(2, width=60)]
     yield "counts", counts, "pooled", {}

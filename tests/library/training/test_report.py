@@ -20,7 +20,7 @@ def test_it_shows_that_sharing_helped_and_by_about_how_much():
     model = train(fitted)
     report = model.report
     assert report.sharing_helped
-    assert report.summary.startswith("Sharing helped.")
+    assert "Sharing helped." in report.summary
     assert report.model.overall["rmse"] < report.independent.overall["rmse"] / 2
     tested_rmse = model.evaluate(dataset(tested)).overall["rmse"]
     # A fold trains on five sixths of eight rows, and so does somewhat worse than the model.
@@ -55,8 +55,8 @@ def test_it_names_the_task_that_sharing_hurt():
     tasks = related(names=NAMES[:5], rows=30, spread=0)
     tasks[2]["y"] = [-y for y in tasks[2]["y"]]
     report = train(tasks, "pooled").report
-    assert report.summary.startswith("Sharing hurt: the tasks clearly do better alone.")
-    assert "Sharing hurt tasks 't2'" in report.summary
+    assert "Sharing hurt: the tasks clearly do better alone." in report.summary
+    assert "Sharing clearly hurt tasks 't2'" in report.summary
 
 
 def test_repeated_measures_flatter_a_model_unless_their_groups_are_held_out():
