@@ -74,6 +74,7 @@ class TrainSpec(Checked):
     text_encoder: str = Field(
         "auto", description="`auto` tries the stored text encoders; or `none`, or the name of one."
     )
+    image_encoder: str = Field("auto", description="As `text_encoder`, for image columns.")
 
 
 class TextEncoderInfo(BaseModel):
@@ -122,6 +123,7 @@ class ModelInfo(BaseModel):
     shared_dim: int | None = None
     index_base: int | None = None
     text_encoders: list[str] = Field([], description="The names of those that it uses.")
+    image_encoders: list[str] = Field([], description="Likewise.")
     seed: int = 0
     fit: Diagnostics
     warnings: list[str] = []

@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -28,13 +28,20 @@ def write_archive(
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
 
-def read_archive(file: File, kind: str, newest: int) -> tuple[dict[str, Any], dict[str, Array]]:
-    """Return the manifest and arrays, refusing another `kind` or a version past `newest`."""
+def read_archive(
+    file: File, kind: str, newest: int, keep: Callable[[str, Array], Any] = lambda _, array: array
+) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Return the manifest and arrays, refusing another `kind` or a version past `newest`.
+
+    `keep` gets each array, with its name, as soon as it is read, and gives what stands for it.
+    """
     try:
         with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:  # type: ignore[arg-type]
             manifest = json.loads(archive["manifest"].tobytes())
             found, version = manifest["format"], int(manifest["format_version"])
-            arrays = {name: archive[name] for name in archive.files if name != "manifest"}
+            arrays = {
+                name: keep(name, archive[name]) for name in archive.files if name != "manifest"
+            }
     except (KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise FormatError(f"This file is not a whole {kind}: {error}") from error
     if found != kind:

@@ -7,6 +7,7 @@ from typing import Self
 
 #: The command that stores the text encoder which serves the most users.
 ADD_ENCODER = "jointfit encoders add sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+ADD_IMAGE_ENCODER = "jointfit encoders add Xenova/dinov2-small"
 
 _SHOWN = 5
 _LONGEST = 60

@@ -40,10 +40,10 @@ def connect(*, worker: bool = False) -> Iterator[Client]:
 def input_files(named: Sequence[Any]) -> Iterator[list[Path]]:
     """The files to read, checked before anything starts. Those not on disk are put there."""
     from jointfit.client.locations import fetched
-    from jointfit.client.payloads import paths
+    from jointfit.client.payloads import paths, zipped
 
     with tempfile.TemporaryDirectory(prefix="jointfit-") as folder, fetched(named) as local:
-        files = paths(local)
+        files = [zipped(path, folder) if path.is_dir() else path for path in paths(local)]
         for number, path in enumerate(files):
             with sys.stdin.buffer if str(path) == "-" else path.open("rb") as source:
                 if str(path) == "-" or not path.is_file():

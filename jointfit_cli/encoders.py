@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from jointfit.api_types import TextEncoderInfo
 
 app = typer.Typer(
-    help="Add, list and delete text encoders.", no_args_is_help=True, rich_markup_mode=None
+    help="Add, list and delete text and image encoders.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
 )
 
 
@@ -23,7 +25,8 @@ def add(
     source: Annotated[
         str,
         typer.Argument(
-            metavar="NAME_OR_FOLDER", help="An ONNX sentence encoder: owner/model, or a folder."
+            metavar="NAME_OR_FOLDER",
+            help="An ONNX text or image encoder: owner/model, or a folder.",
         ),
     ],
     name: Annotated[
@@ -44,11 +47,12 @@ def add(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Store an encoder from the Hugging Face hub or a folder. Jobs on text then try it.
+    """Store an encoder from the Hugging Face hub or a folder. Jobs on its kind then try it.
 
     \b
     For many languages:  sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
     For English:         intfloat/e5-small-v2
+    For images:          Xenova/dinov2-small
     """
     from jointfit.display.progress_bar import progress_bar
     from jointfit.embedding.fetching import fetch_encoder
@@ -69,9 +73,11 @@ def add(
         show(0, "storing")
         is_new = store.add(db, encoder, lambda done: show(done, "storing"))
     state = "is stored" if is_new else "was stored already"
-    facts = f"{megabytes(info.size)}, {info.dimension} dimensions, up to {info.max_tokens} tokens"
-    facts += f", {info.pooling} pooling" + f", the prefix {info.prefix!r}" * bool(info.prefix)
-    confirm(as_json, info, f"The text encoder {info.name} {state}: {facts}.")
+    facts = f"{megabytes(info.size)}, {info.dimension} dimensions"
+    if info.modality == "text":
+        facts += f", up to {info.max_tokens} tokens, {info.pooling} pooling"
+        facts += f", the prefix {info.prefix!r}" * bool(info.prefix)
+    confirm(as_json, info, f"The {info.modality} encoder {info.name} {state}: {facts}.")
     if server_url():
         _warn_unless_served(info)
 
@@ -87,14 +93,22 @@ def list_encoders(as_json: AsJson = False) -> None:
         show_json(encoders)
     elif encoders:
         table(
-            ["encoder", "source", "size", "dimensions", "tokens", "prefix"],
+            ["encoder", "source", "size", "dimensions", "tokens", "prefix", "modality"],
             [
-                (e.name, e.source, megabytes(e.size), e.dimension, e.max_tokens, e.prefix)
+                (
+                    e.name,
+                    e.source,
+                    megabytes(e.size),
+                    e.dimension,
+                    e.max_tokens or "",
+                    e.prefix,
+                    e.modality,
+                )
                 for e in encoders
             ],
         )
     else:
-        note("No text encoder is stored. See `jointfit encoders add --help`.")
+        note("No encoder is stored. See `jointfit encoders add --help`.")
 
 
 @app.command("delete")
@@ -105,7 +119,7 @@ def delete_encoder(
     """Delete an encoder that no model uses."""
     with connect() as client:
         client.delete_encoder(name)
-    confirm(as_json, {"deleted": name}, f"Deleted the text encoder {name}.")
+    confirm(as_json, {"deleted": name}, f"Deleted the encoder {name}.")
 
 
 def _warn_unless_served(info: "TextEncoderInfo") -> None:

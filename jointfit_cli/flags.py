@@ -77,6 +77,10 @@ class ReadFlags:
     label_map: Annotated[str | None, _flag("JSON", 'Relabel: {"task": {"old": "new"}}.')] = None
     unlabelled_value: Annotated[str | None, _flag("LABEL", "A label that stands for none.")] = None
     text_columns: Annotated[list[str] | None, _list("COLUMN", "Free text.", "text-column")] = None
+    image_columns: Annotated[
+        list[str] | None, _list("COLUMN", "Names of image files.", "image-column")
+    ] = None
+    views: Annotated[str | None, _flag("JSON", 'Groups of columns: {"page": ["word_*"]}.')] = None
     categorical_columns: Annotated[
         list[str] | None, _list("COLUMN", "Categories.", "categorical-column")
     ] = None
@@ -161,6 +165,7 @@ class JobFlags:
     text_encoder: Annotated[
         str | None, _flag("auto|none|NAME", "`auto` tries those of `jointfit encoders list`.")
     ] = None
+    image_encoder: Annotated[str | None, _flag("auto|none|NAME", "Likewise, for images.")] = None
 
     def fields(self) -> dict[str, Any]:
         given = dataclasses.asdict(self) | {

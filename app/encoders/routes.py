@@ -12,7 +12,7 @@ from jointfit_app.http.errors import problems
 from jointfit_app.http.paging import Page, PagingDep, paginate
 from jointfit_app.service import ServiceDep
 
-router = APIRouter(prefix="/v1/encoders", tags=["text encoders"])
+router = APIRouter(prefix="/v1/encoders", tags=["encoders"])
 
 
 class EncoderItem(TextEncoderInfo):
@@ -21,7 +21,7 @@ class EncoderItem(TextEncoderInfo):
 
 @router.get("")
 def list_encoders(service: ServiceDep, paging: PagingDep) -> Page[EncoderItem]:
-    """The text encoders that `jointfit encoders add` has stored."""
+    """The text and image encoders that `jointfit encoders add` has stored."""
     with service.db.session() as session:
         rows, after = paginate(session, select(EncoderRow), EncoderRow.name, paging)
     items = [EncoderItem(**dict(store.info(row)), created_at=row.created_at) for row in rows]
@@ -30,5 +30,5 @@ def list_encoders(service: ServiceDep, paging: PagingDep) -> Page[EncoderItem]:
 
 @router.delete("/{name}", status_code=204, responses=problems(409))
 def delete_encoder(name: str, service: ServiceDep) -> None:
-    """Delete a text encoder. 409 while a model or an unfinished job uses it."""
+    """Delete an encoder. 409 while a model or an unfinished job uses it."""
     store.remove(service.db, name)

@@ -54,7 +54,7 @@ def remove(db: Database, name: str) -> None:
     with db.transaction() as session:
         lock(session, "job queue")
         if (row := session.get(EncoderRow, name) if name.isprintable() else None) is None:
-            raise not_found("text encoder", name)
+            raise not_found("encoder", name)
         # Jobs first: one that ends meanwhile is then found as a model.
         jobs = session.execute(select(JobRow.id, JobRow.spec).where(JobRow.status.in_(UNFINISHED)))
         if waiting := [job.id for job in jobs if name in job.spec.get("encoders", ())]:
@@ -67,9 +67,10 @@ def remove(db: Database, name: str) -> None:
     blobs.discard(db, row.blob_id)
 
 
-def names(db: Database) -> list[str]:
+def modalities(db: Database) -> dict[str, str]:
+    """Of all encoders, by name."""
     with db.session() as session:
-        return list(session.scalars(select(EncoderRow.name)))
+        return {row.name: info(row).modality for row in session.scalars(select(EncoderRow))}
 
 
 def described(db: Database, wanted: Collection[str]) -> list[TextEncoderInfo]:
@@ -121,7 +122,7 @@ def _files(db: Database, sha256: str) -> EncoderFiles:
     with db.session() as session:
         blob_id = _blob_of(session, sha256)
     if blob_id is None:
-        raise ConflictError("The model and its text encoder were deleted.", code="deleted")
+        raise ConflictError("The model and its encoder were deleted.", code="deleted")
     with blobs.reader(db, blob_id) as file:
         return read_files(file, sha256)
 
@@ -138,7 +139,7 @@ def _is_stored(session: Session, new: TextEncoderInfo) -> bool:
     same_files = {"source": new.source, "revision": new.revision}
     if stored.model_copy(update=same_files | {"output": stored.output or new.output}) != new:
         raise ConflictError(
-            f"Another text encoder is named {quoted(new.name)}. Delete it, or give this one "
+            f"Another encoder is named {quoted(new.name)}. Delete it, or give this one "
             "another `name`.",
             code="encoder_exists",
         )
@@ -146,5 +147,5 @@ def _is_stored(session: Session, new: TextEncoderInfo) -> bool:
 
 
 def _in_use(name: str, users: str) -> ConflictError:
-    message = f"The text encoder {quoted(name)} is in use by the {users}."
+    message = f"The encoder {quoted(name)} is in use by the {users}."
     return ConflictError(message, code="encoder_in_use")

@@ -34,7 +34,7 @@ def train(queue: JobQueue, body: JobRequest, claim: Claim | None, request_id: st
     job = JobRow(id=new_id(), kind="train", name=body.name, request_id=request_id)
     summary = _attach(queue.db, job, body.dataset_id)
     spec = TrainSpec(**body.model_dump(exclude={"dataset_id", "name"}, exclude_unset=True))
-    stored = encoders.names(queue.db)
+    stored = encoders.modalities(queue.db)
     job.spec = check(spec, summary, stored).model_dump(mode="json")
     # Settled now, so that all steps see the same encoders, and none is deleted under the job.
     text = TextForms.of(spec, summary, stored)

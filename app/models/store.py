@@ -84,7 +84,8 @@ def insert_model(
     )
     session.add(row)
     session.flush()
-    session.add_all(EncoderUse(model_id=row.id, encoder_name=own) for own in info.text_encoders)
+    used = (*info.text_encoders, *info.image_encoders)
+    session.add_all(EncoderUse(model_id=row.id, encoder_name=own) for own in used)
     return row
 
 

@@ -1,7 +1,10 @@
 """Turning paths, DataFrames, arrays and sparse matrices into request bodies."""
 
+import base64
 import io
 import os
+import tempfile
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,6 +14,7 @@ import numpy as np
 import orjson
 
 from jointfit.client.locations import Sql, fetched
+from jointfit.data.images import IMAGE_SUFFIXES
 from jointfit.errors import InputError
 from jointfit.io.cells import cell_name
 from jointfit.io.dataframes import (
@@ -37,6 +41,8 @@ def json_body(value: Any) -> Body:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
     if hasattr(value, "tolist"):
         return value.tolist()
     if type(value).__name__ in ("NAType", "NaTType"):
@@ -55,10 +61,10 @@ def is_file(value: Any) -> bool:
 
 
 def paths(named: Sequence[PathLike]) -> list[Path]:
-    """The files named, a folder standing for the files in it."""
+    """The files named, a folder standing for the files in it. One with images stays whole."""
     found = []
     for path in (Path(item).expanduser() for item in named):
-        if not path.is_dir():
+        if not path.is_dir() or any(map(_is_image, path.rglob("*"))):
             found.append(path)
             continue
         if any(item.is_dir() and "=" in item.name for item in path.iterdir()):
@@ -81,12 +87,31 @@ def files_body(data: Any, fields: Mapping[str, Any]) -> Iterator[Body]:
                 files.append((f"frame{number}.parquet", _parquet(item)))
                 continue
             for path in paths([item]):
+                if path.is_dir():
+                    path = zipped(path, stack.enter_context(tempfile.TemporaryDirectory()))
                 # A pipe has no length, and could not be read again for a second attempt.
                 file = path.open("rb") if path.is_file() else io.BytesIO(path.read_bytes())
                 name = os.fsencode(path.name).decode(errors="replace")
                 files.append((name, stack.enter_context(file)))
         form = {name: _field(value) for name, value in fields.items() if value is not None}
         yield {"data": form, "files": [("files", file) for file in files]}
+
+
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def zipped(folder: Path, scratch: str) -> Path:
+    """The folder's files and all the images below it; or all below it, if it has only folders."""
+    found = [path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file()]
+    found = [path for path in found if not any(part[0] == "." for part in path.parts)]
+    has_own = any(len(path.parts) == 1 for path in found)
+    file = Path(tempfile.mkdtemp(dir=scratch), f"{folder.resolve().name}.zip")
+    with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
+        for path in found:
+            if len(path.parts) == 1 or _is_image(path) or not has_own:
+                archive.write(folder / path, os.fsencode(path).decode(errors="replace"))
+    return file
 
 
 def _field(value: Any) -> Any:

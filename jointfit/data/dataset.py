@@ -10,6 +10,7 @@ import numpy as np
 from jointfit.archive import File, grouped, prefixed, read_archive, write_archive
 from jointfit.data.findings import Finding
 from jointfit.data.frame import Frame, columns_where, name_key, stored_values
+from jointfit.data.images import ImageCell, Spool
 from jointfit.data.labels import Labels
 from jointfit.data.reading import ColumnFormat, Reading
 from jointfit.data.summary import ColumnSummary, DatasetSummary, TaskSummary
@@ -262,7 +263,12 @@ class Dataset:
 
     @classmethod
     def load(cls, file: File) -> Self:
-        manifest, arrays = read_archive(file, FORMAT, FORMAT_VERSION)
+        spool = Spool()
+
+        def images_on_disk(name: str, array: Array) -> Array | ImageCell:
+            return ImageCell.of(array.tobytes(), spool) if ".image_" in name else array
+
+        manifest, arrays = read_archive(file, FORMAT, FORMAT_VERSION, images_on_disk)
         upgrade_dataset(manifest, arrays)
         groups = grouped(arrays)
         stored: dict[str, Any] = {name: manifest[name] for name in _SETTINGS if name in manifest}
@@ -307,6 +313,7 @@ _ENCODED = {
     "date": "Encoded as a trend and, where they vary, the season, weekday and hour.",
     "category": "{:,} values, one indicator each. An unseen value sets none.",
     "text": "Encoded as tf-idf of its words and word pairs.",
+    "image": "{:,} distinct images, which an image encoder embeds.",
 }
 
 

@@ -9,17 +9,18 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.decimals import pack, unpack
+from jointfit.data.images import StoredImage
 from jointfit.types import Array, Matrix
 
-Kind: TypeAlias = Literal["number", "boolean", "date", "category", "text"]
+Kind: TypeAlias = Literal["number", "boolean", "date", "category", "text", "image"]
 
 
 @dataclass(frozen=True, eq=False)
 class Strings:
-    """A category or text column. Row i holds `values[codes[i]]`; the code -1 is a missing value."""
+    """Categories, texts or `ImageCell`s. Row i holds `values[codes[i]]`, or nothing for -1."""
 
     name: str
-    kind: Literal["category", "text"]
+    kind: Literal["category", "text", "image"]
     codes: Array
     values: Sequence[str]
 
@@ -95,7 +96,8 @@ class Frame:
         pairs = zip(old, new, strict=True) if self.utc_offsets else ()
         return {k: self.utc_offsets[j] for j, k in pairs if j in self.utc_offsets and k >= 0}
 
-    def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
+    def dump(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        arrays: dict[str, Any]
         X = self.numbers
         if sparse.issparse(X):
             arrays = pack("data", X.data) | {"indices": X.indices, "indptr": X.indptr}
@@ -103,6 +105,9 @@ class Frame:
             arrays = pack("numbers", X)
         arrays |= {f"codes_{j}": column.codes for j, column in enumerate(self.strings)}
         arrays |= {f"zones_{j}": offsets for j, offsets in self.utc_offsets.items()}
+        for column in (column for column in self.strings if column.kind == "image"):
+            images: Sequence[Any] = column.values
+            arrays |= {str(image): StoredImage(image) for image in images}
         settings = {
             "shape": [int(size) for size in X.shape],
             "names": None if self.names is None else list(self.names),
@@ -112,14 +117,20 @@ class Frame:
         return settings, arrays
 
     @classmethod
-    def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+    def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Any]) -> Self:
+        """Among the `arrays`, each image is an `ImageCell` under its own hash."""
         if "indptr" in arrays:
             parts = unpack("data", arrays), arrays["indices"], arrays["indptr"]
             X = sparse.csr_array(parts, shape=tuple(settings["shape"]))
         else:
             X = unpack("numbers", arrays)
         strings = tuple(
-            Strings(name, kind, arrays[f"codes_{j}"], values)
+            Strings(
+                name,
+                kind,
+                arrays[f"codes_{j}"],
+                [arrays[key] for key in values] if kind == "image" else values,
+            )
             for j, (name, kind, values) in enumerate(settings["strings"])
         )
         zones = {

@@ -17,7 +17,7 @@ class TaskSummary(BaseModel):
 class ColumnSummary(BaseModel):
     name: str
     kind: Literal[
-        "number", "boolean", "date", "category", "text",
+        "number", "boolean", "date", "category", "text", "image",
         "task", "label", "time", "group", "fold", "weight", "exposure", "ignored",
     ]  # fmt: skip
     note: str = Field("", description="How it was read, and how `preprocess: auto` encodes it.")
@@ -25,7 +25,7 @@ class ColumnSummary(BaseModel):
 
 class InputColumn(BaseModel):
     name: str
-    kind: Literal["number", "boolean", "date", "category", "text"]
+    kind: Literal["number", "boolean", "date", "category", "text", "image"]
     categories: list[str] | None = Field(None, description="The commonest, up to 100.")
 
 

@@ -24,6 +24,7 @@ def of_model(model: BaseModel, report: BaseModel | None = None) -> str:
         "classes": info["classes"] and _some(info["classes"]),
         "shared features": info["shared_dim"] and str(info["shared_dim"]),
         "text encoders": ", ".join(info["text_encoders"]),
+        "image encoders": ", ".join(info["image_encoders"]),
     }
     made_of = [(m["method"], float(m.get("weight", 1)), _settings(m["params"])) for m in members]
     return "".join(

@@ -1,1 +1,1 @@
-"""Pretrained text encoders: fetching one, and turning texts into vectors with it."""
+"""Pretrained encoders: fetching one, and turning texts or images into vectors with it."""

@@ -3,18 +3,23 @@
 import os
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from jointfit.api_types import Pooling, TextEncoderInfo
-from jointfit.embedding.runtime import EncoderFiles, Runtime, extra_module, shared_runtime
-from jointfit.embedding.text_config import TextConfig, invalid_encoder
+from jointfit.embedding.image_runtime import ImageRuntime
+from jointfit.embedding.runtime import EncoderFiles, Runtime, invalid_encoder, shared_runtime
+from jointfit.embedding.text_config import TextConfig, read_json
 from jointfit.embedding.text_encoder import TextEncoder
+from jointfit.embedding.text_runtime import TextRuntime
 from jointfit.errors import InputError, JointfitError
+from jointfit.extras import extra_module
 from jointfit.types import TEXT_FORMS
 from jointfit.wording import quoted
 
 _GRAPHS = ("onnx/model.onnx", "model.onnx")
+_IMAGE_CONFIG = "preprocessor_config.json"
 #: What is downloaded. sentence-transformers keeps a module in a folder such as `0_Transformer`.
 _HUB_FILES = [
     *(folder + file for folder in ("", "0_*/") for file in (*_GRAPHS, "tokenizer.json")),
@@ -36,7 +41,9 @@ def fetch_encoder(
     max_tokens: int | None = None,
     pooling: Pooling | None = None,
 ) -> TextEncoder:
-    """An ONNX sentence encoder from a folder or, given `owner/model`, from the Hugging Face hub.
+    """An ONNX encoder from a folder or, given `owner/model`, from the Hugging Face hub.
+
+    One with a preprocessor_config.json takes images, and no argument but `name`.
 
     Args:
         name: by default the last part of `source`.
@@ -60,26 +67,47 @@ def fetch_encoder(
         revision = folder.name
     else:
         origin = folder.resolve().name
+    identity = {"name": name, "source": origin, "revision": revision}
+    options = {"pooling": pooling, "prefix": prefix, "max_tokens": max_tokens}
     try:
-        config = TextConfig(folder, origin)
-        files = _read_files(config.transformer, origin)
-        runtime = shared_runtime(sha256 := files.sha256(), lambda: files)
-        info = TextEncoderInfo(
-            name=name,
-            source=origin,
-            revision=revision,
-            sha256=sha256,
-            size=files.size,
-            dimension=0,
-            **config.settings(runtime.outputs, pooling, prefix, max_tokens),
-        )
+        if (folder / _IMAGE_CONFIG).is_file():
+            info, files = _image_encoder(folder, identity, options)
+        else:
+            info, files = _text_encoder(folder, identity, options)
     except InputError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise invalid_encoder(f"The configuration of {origin} cannot be read: {error}.") from error
-    info.dimension = _try_out(runtime, info)
+    return TextEncoder(info, {info.sha256: files}.__getitem__)
+
+
+def _text_encoder(
+    folder: Path, identity: dict[str, Any], options: dict[str, Any]
+) -> tuple[TextEncoderInfo, EncoderFiles]:
+    config = TextConfig(folder, identity["source"])
+    files = _read_files(config.transformer, "tokenizer.json", identity["source"])
+    runtime = shared_runtime(TextRuntime, sha256 := files.sha256(), lambda: files)
+    info = _tried_out(runtime, identity | config.settings(runtime, **options), sha256)
     config.check_dimension(info)
-    return TextEncoder(info, {sha256: files}.__getitem__)
+    return info, files
+
+
+def _image_encoder(
+    folder: Path, identity: dict[str, Any], options: dict[str, Any]
+) -> tuple[TextEncoderInfo, EncoderFiles]:
+    source = identity["source"]
+    if given := [name for name, value in options.items() if value is not None]:
+        raise InputError(f"`{given[0]}` is for text encoders, and {source} takes images.")
+    files = _read_files(folder, _IMAGE_CONFIG, source)
+    runtime = shared_runtime(ImageRuntime, sha256 := files.sha256(), lambda: files)
+    settings = runtime.settings(source, read_json(folder / "config.json"))
+    return _tried_out(runtime, identity | settings, sha256), files
+
+
+def _tried_out(runtime: Runtime, fields: dict[str, Any], sha256: str) -> TextEncoderInfo:
+    info = TextEncoderInfo(**fields, sha256=sha256, size=runtime.size, dimension=0)
+    info.dimension = runtime.try_out(info)
+    return info
 
 
 def _checked(name: str) -> str:
@@ -91,25 +119,16 @@ def _checked(name: str) -> str:
     return name
 
 
-def _read_files(folder: Path, origin: str) -> EncoderFiles:
+def _read_files(folder: Path, preprocessor: str, origin: str) -> EncoderFiles:
     graph = next((folder / name for name in _GRAPHS if (folder / name).is_file()), None)
     if graph is None:
         raise invalid_encoder(f"{origin} has no ONNX file ({' or '.join(_GRAPHS)}). {_EXPORT}")
-    if not (tokenizer := folder / "tokenizer.json").is_file():
-        raise invalid_encoder(f"{origin} has no tokenizer.json. {_EXPORT}")
-    return EncoderFiles(np.fromfile(graph, np.uint8), np.fromfile(tokenizer, np.uint8))
-
-
-def _try_out(runtime: Runtime, info: TextEncoderInfo) -> int:
-    """Embed the shortest and the longest text, and return the embeddings' dimension."""
-    length = info.max_tokens
-    dimension: int = runtime.run(runtime.tokens("a", length)[None], info).shape[1]
-    try:
-        runtime.run(runtime.tokens("a " * length, length)[None], info)
-    except InputError as error:
-        message = f"The encoder cannot take {length:,} tokens. Give a smaller `max_tokens`."
-        raise invalid_encoder(message) from error
-    return dimension
+    if not (folder / preprocessor).is_file():
+        raise invalid_encoder(
+            f"{origin} has no tokenizer.json, as a text encoder has, and no {_IMAGE_CONFIG}, as an "
+            f"image encoder has. {_EXPORT}"
+        )
+    return EncoderFiles(np.fromfile(graph, np.uint8), np.fromfile(folder / preprocessor, np.uint8))
 
 
 def _download(repository: str) -> Path:

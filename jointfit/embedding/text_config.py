@@ -3,15 +3,14 @@
 import json
 import re
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 
 from jointfit.api_types import Pooling, TextEncoderInfo
-from jointfit.embedding.runtime import POOLED_OUTPUT
-from jointfit.errors import InputError
+from jointfit.embedding.runtime import Runtime, invalid_encoder, not_an_encoder
+from jointfit.embedding.text_runtime import POOLED_OUTPUT
 from jointfit.wording import quoted
 
 #: The default length, where the configuration allows more: attention's cost grows as its square.
@@ -29,10 +28,6 @@ _E5_NAME = re.compile(r"(?<![a-z0-9])e5(?![a-z0-9])(?!.*instruct)", re.IGNORECAS
 _E5_PREFIX = "query: "
 
 
-def invalid_encoder(message: str) -> InputError:
-    return InputError(message, code="invalid_encoder")
-
-
 class TextConfig:
     """The configuration files in an encoder's folder. Malformed ones raise built-in errors.
 
@@ -44,29 +39,30 @@ class TextConfig:
         self._folder, self._source = folder, source
         self._modules = [
             (module["type"].rpartition(".")[2], folder / module.get("path", ""))
-            for module in _read_json(folder / "modules.json")
+            for module in read_json(folder / "modules.json")
         ]
         # A converter may leave the tokenizer at the top, wherever the original's was.
         listed = dict(self._modules).get("Transformer", folder)
         self.transformer = listed if (listed / "tokenizer.json").is_file() else folder
-        self._model = _read_json(self.transformer / "config.json")
+        self._model = read_json(self.transformer / "config.json")
 
     def settings(
         self,
-        outputs: Sequence[str],
+        runtime: Runtime,
         pooling: str | None,
         prefix: str | None,
         max_tokens: int | None,
     ) -> dict[str, Any]:
-        """Fields of `TextEncoderInfo`, for a graph with these outputs. What is given overrides."""
-        sentence_bert = _read_json(self.transformer / "sentence_bert_config.json")
-        tokenizer = _read_json(self.transformer / "tokenizer_config.json")
+        """Fields of `TextEncoderInfo`, where what is given overrides the files."""
+        sentence_bert = read_json(self.transformer / "sentence_bert_config.json")
+        tokenizer = read_json(self.transformer / "tokenizer_config.json")
         lengths = [
             sentence_bert.get("max_seq_length") or tokenizer.get("model_max_length"),
             self._model.get("max_position_embeddings"),
             _USUAL_TOKENS,
         ]
-        output, stated = self._output(outputs), self._pooling_config()
+        output = runtime.embedding_output(_EMBEDDING_OUTPUTS, self._source, self._model)
+        stated = self._pooling_config()
         prefix = self._prefix() if prefix is None else prefix
         include_prompt = bool((stated or {}).get("include_prompt", True))
         if output != POOLED_OUTPUT:
@@ -92,16 +88,8 @@ class TextConfig:
         if info.output not in _EMBEDDING_OUTPUTS and info.dimension != hidden_size:
             raise not_an_encoder(self._source, str(info.output))
 
-    def _output(self, outputs: Sequence[str]) -> str:
-        if known := [name for name in _EMBEDDING_OUTPUTS if name in outputs]:
-            return known[0]
-        classes = " ".join(self._model.get("architectures") or ())
-        if re.search("logit|score|prob", outputs[0], re.IGNORECASE) or "Classification" in classes:
-            raise not_an_encoder(self._source, outputs[0])
-        return outputs[0]
-
     def _prefix(self) -> str:
-        config = _read_json(self._folder / "config_sentence_transformers.json")
+        config = read_json(self._folder / "config_sentence_transformers.json")
         if prompt := (config.get("prompts") or {}).get(config.get("default_prompt_name")):
             return str(prompt)
         names = self._source, self._model.get("_name_or_path") or ""
@@ -121,7 +109,7 @@ class TextConfig:
         folder = dict(self._modules).get("Pooling") if self._modules else self._folder / "1_Pooling"
         if folder is None or not (folder / "config.json").is_file():
             return None
-        return dict(_read_json(folder / "config.json"))
+        return dict(read_json(folder / "config.json"))
 
     def _pooling(self, given: str | None, stated: dict[str, Any] | None) -> str:
         choices = ", ".join(get_args(Pooling))
@@ -152,13 +140,5 @@ class TextConfig:
         return pooling
 
 
-def not_an_encoder(source: str, output: str) -> InputError:
-    return invalid_encoder(
-        f"{source} is a classifier, not an encoder: its output {quoted(output)} holds scores "
-        "(logits), not embeddings. Convert it without its head, with `optimum-cli export onnx "
-        "--task feature-extraction`."
-    )
-
-
-def _read_json(path: Path) -> Any:
+def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes()) if path.is_file() else {}

@@ -42,6 +42,8 @@ class JointEstimator(BaseEstimator):
     weight_column: str | None = None
     exposure_column: str | None = None
     text_columns: Sequence[str] | None = None
+    image_columns: Sequence[str] | None = None
+    views: Mapping[str, Sequence[str]] | None = None
     categorical_columns: Sequence[str] | None = None
     numeric_columns: Sequence[str] | None = None
     ignore_columns: Sequence[str] | None = None
@@ -56,6 +58,7 @@ class JointEstimator(BaseEstimator):
     metric: Metric | None = None
     report: Literal["auto"] | bool = "auto"
     text_encoder: TextEncoder | None = None
+    image_encoder: TextEncoder | None = None
     unknown_task: UnknownTask = "error"
     progress: bool = False
     n_jobs: int | None = None
@@ -86,15 +89,15 @@ class JointEstimator(BaseEstimator):
         problem = "classification" if is_classifier(self) else "regression"
         given = {k: v for k, v in self.get_params(deep=False).items() if v is not None}
         given |= {"problem": problem, "seed": inputs.seed_of(self.random_state)}
-        encoders = self._text_encoders()
-        given["text_encoder"] = encoders[0].info.name if encoders else "none"
+        encoders = self._encoders()
+        given |= {"text_encoder": "none"} | {k: own.info.name for k, own in encoders.items()}
         spec = inputs.validated(TrainSpec, given, self)
         rows = joint_inputs.for_training(self, X, y, task, sample_weight)
         options = inputs.validated(ReadOptions, given | rows.options, self)
         dataset = read_arrays(rows.parts, options)
         warn_of(dataset.warnings)
         with progress_bar(self.progress) as show:
-            training = Training(dataset, spec, encoders=encoders)
+            training = Training(dataset, spec, encoders=list(encoders.values()))
             model = training.run(lambda done: show(done, "training"), self.n_jobs)
         warn_of(message for message in model.info.warnings if message not in dataset.warnings)
         known = set(model.info.tasks)
@@ -146,15 +149,15 @@ class JointEstimator(BaseEstimator):
             return super()._repr_mimebundle_(**options)
         return {"text/plain": repr(self), "text/html": self.model_._repr_html_()}
 
-    def _text_encoders(self) -> list[TextEncoder]:
-        if isinstance(self.text_encoder, TextEncoder):
-            return [self.text_encoder]
-        if self.text_encoder not in (None, "auto", "none"):
-            raise InputError(
-                "`text_encoder` takes an encoder, and not its name. Get one with "
-                "`jointfit.fetch_encoder(NAME_OR_FOLDER)`."
-            )
-        return []
+    def _encoders(self) -> dict[str, TextEncoder]:
+        given = {"text_encoder": self.text_encoder, "image_encoder": self.image_encoder}
+        for name, encoder in given.items():
+            if not isinstance(encoder, TextEncoder) and encoder not in (None, "auto", "none"):
+                raise InputError(
+                    f"`{name}` takes an encoder, and not its name. Get one with "
+                    "`jointfit.fetch_encoder(NAME_OR_FOLDER)`."
+                )
+        return {name: own for name, own in given.items() if isinstance(own, TextEncoder)}
 
     def _answered(
         self, X: Any, task: Any, finish: Any, ask: Any = Model.answer, **more: Any
@@ -185,6 +188,7 @@ class JointRegressor(RegressorMixin, JointEstimator):
         method, params: by default `auto`, which tries several methods and blends the best.
         task_column: a name, or a position from 0. By default `task`, if X has that.
         text_encoder: what `jointfit.fetch_encoder` returns, to embed the text columns with.
+        image_encoder: likewise, for columns that hold the bytes of image files.
         unknown_task: with "shared", a task never seen is answered from what the others share.
         progress: draw a bar in a terminal or a notebook.
         n_jobs: the most threads for a large fit; -1 is all cores. A small fit uses one.

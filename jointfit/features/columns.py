@@ -305,6 +305,11 @@ class Counts(ColumnEncoder):
         columns, rows = np.unique(X.indices[X.data > 0], return_counts=True)
         return cls(columns.astype(np.int64), _idf(rows, X.shape[0]))
 
+    def among(self, columns: Ints) -> Self:
+        """For one view, whose counts then have unit length by themselves."""
+        kept = np.isin(self.columns, columns)
+        return replace(self, columns=self.columns[kept], idf=self.idf[kept])
+
     def names(self, inputs: FeatureColumns) -> list[str]:
         return [inputs.name(j) for j in self.columns.tolist()]
 

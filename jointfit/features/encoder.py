@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -13,10 +14,11 @@ from jointfit.data.frame import Frame
 from jointfit.data.tasks import Tasks
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.errors import InputError
+from jointfit.features.alignment import holds_view
 from jointfit.features.columns import ColumnEncoder, Text
 from jointfit.features.feature_set import FeatureSet, holds_counts
 from jointfit.features.scaling import is_dense
-from jointfit.features.text import Characters, Embedding, alternatives, text_columns
+from jointfit.features.text import Characters, Embedding, alternatives, columns_of
 from jointfit.schema.aligned import AlignedRows, in_order
 from jointfit.schema.feature_columns import FeatureColumns, with_indices
 from jointfit.schema.schema import Schema
@@ -45,6 +47,7 @@ class Encoding:
         text: the form of the text columns: one of `TEXT_FORMS`, or the name of a text encoder.
         text_weight: multiplies their features.
         logarithms: skewed columns are given as their logarithms.
+        image: the name of the image encoder, or `NO_TEXT` to leave images out.
     """
 
     nonnegative: bool = False
@@ -52,10 +55,11 @@ class Encoding:
     text: str = WORDS
     text_weight: float = 1.0
     logarithms: bool = False
+    image: str = NO_TEXT
 
     @property
     def embeds(self) -> bool:
-        return self.text not in TEXT_FORMS
+        return self.text not in TEXT_FORMS or self.image != NO_TEXT
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,26 +86,40 @@ class Encoder(Stage):
         schema: Schema,
         preprocess: Preprocess,
         encoding: Encoding,
-        text_encoder: TextEncoder | None = None,
+        embedders: Sequence[TextEncoder] = (),
     ) -> Self:
-        """No label is used. `text_encoder` is the one that `encoding` names, if it does."""
+        """No label is used. `embedders` holds the encoders that `encoding` names."""
         frames, empty = dataset.frames, cls((), schema.shared, preprocess, encoding)
         if schema.layouts and preprocess == "auto":
             frames = (_absent_as_missing(dataset, schema.spaces[0]),)
-        if text_encoder is None or preprocess != "auto":
-            return replace(empty, spaces=tuple(map(empty._fit, frames, schema.spaces)))
-        if not schema.shared:
-            texts = [(frame, text_columns(frame)) for frame in frames]
-            embedding = Embedding.fit(text_encoder, texts, encoding.nonnegative)
+        embedders = [own for own in embedders if own.info.name in (encoding.text, encoding.image)]
+        if schema.shared:
+            (frame,), (inputs,), views = frames, schema.spaces, list(schema.views.values())
+            features = empty._fit(frame, inputs, embedders, dataset.layouts, views)
+            if preprocess == "auto" and not encoding.raw and _aligns(dataset, frame, schema):
+                features = features.aligned(frame, inputs, views, encoding.nonnegative)
+            return replace(empty, spaces=(features,))
+        if embedders and not any(columns_of("image", frame) for frame in frames):
+            texts = [(frame, columns_of("text", frame)) for frame in frames]
+            embedding = Embedding.fit(embedders[0], texts, encoding.nonnegative)
             spaces = tuple(_embedded_alone(embedding, frame) for frame in frames)
             return replace(empty, spaces=spaces, shared=True, embedding_only=True)
-        (frame,), (inputs,) = frames, schema.spaces
-        held = _held(dataset.layouts or [np.arange(inputs.width)], inputs)[:, inputs.n_numbers :]
-        embeddings = [
-            Embedding.fit(text_encoder, [(frame, columns)], encoding.nonnegative)
-            for columns in alternatives(text_columns(frame), held)
-        ]
-        return replace(empty, spaces=(empty._fit(frame, inputs, embeddings),))
+        return replace(
+            empty, spaces=tuple(map(empty._fit, frames, schema.spaces, repeat(embedders)))
+        )
+
+    @property
+    def embedders(self) -> list[TextEncoder]:
+        parts = (part for features in self.spaces for part in features.embeddings)
+        return list({part.encoder.info.name: part.encoder for part in parts}.values())
+
+    def views(self, schema: Schema) -> tuple[Ints, ...]:
+        """The features of each of the schema's views, if it has several."""
+        if len(schema.views) < 2:
+            return ()
+        sources = self.spaces[0].sources(schema.spaces[0])
+        found = (np.flatnonzero(np.isin(sources, view)) for view in schema.views.values())
+        return tuple(filter(len, found))
 
     @classmethod
     def identity(cls, n_tasks: int, shared: bool) -> Self:
@@ -128,6 +146,9 @@ class Encoder(Stage):
     ) -> Tasks:
         """`matched` are the data set's rows, and `y` its labels as numbers or class numbers."""
         blocks, features = tuple(self.encode(rows, warnings) for rows in matched), self.spaces[0]
+        if self.encoding.nonnegative and self.preprocess == "auto":
+            # An added task may go below the least values of training.
+            blocks = tuple(X.maximum(0) if sparse.issparse(X) else X.clip(0) for X in blocks)
         return Tasks(
             dataset.task_names,
             dataset.offsets,
@@ -147,7 +168,8 @@ class Encoder(Stage):
         if self.embedding_only:
             added = [_embedded_alone(self.spaces[0].embeddings[0], rows.frame) for rows in new]
         else:
-            added = [] if self.shared else [self._fit(rows.frame, rows.inputs) for rows in new]
+            own = () if self.shared else new
+            added = [self._fit(rows.frame, rows.inputs, self.embedders) for rows in own]
         return replace(self, spaces=(*self.spaces, *added)) if added else self
 
     def take_tasks(self, order: Ints) -> Self:
@@ -178,13 +200,23 @@ class Encoder(Stage):
         return cls(spaces, shared, settings["preprocess"], encoding, embedding_only)
 
     def _fit(
-        self, frame: Frame, inputs: FeatureColumns, texts: Sequence[ColumnEncoder] = ()
+        self,
+        frame: Frame,
+        inputs: FeatureColumns,
+        embedders: Sequence[TextEncoder],
+        layouts: Sequence[Ints] = (),
+        views: Sequence[Ints] = (),
     ) -> FeatureSet:
         encoding = self.encoding
         if self.preprocess == "auto" and frame.width:
-            if not texts and encoding.text != NO_TEXT:
-                terms = Characters if encoding.text == CHARACTERS else Text
-                texts = [terms.fit(frame.strings[k], k) for k in text_columns(frame)]
+            held = _held(layouts or [np.arange(inputs.width)], inputs)[:, inputs.n_numbers :]
+            texts: list[ColumnEncoder] = [
+                Embedding.fit(embedder, [(frame, columns)], encoding.nonnegative)
+                for embedder in sorted(embedders, key=lambda own: own.info.modality)
+                for columns in alternatives(columns_of(embedder.info.modality, frame), held)
+            ]
+            if terms := {WORDS: Text, CHARACTERS: Characters}.get(encoding.text):
+                texts += [terms.fit(frame.strings[k], k) for k in columns_of("text", frame)]
             if encoding.raw:
                 return FeatureSet.fit_raw(frame, inputs, texts)
             features = FeatureSet.fit(
@@ -194,6 +226,7 @@ class Encoder(Stage):
                 nonnegative=encoding.nonnegative,
                 unit_rows=not self.shared,
                 logarithms=encoding.logarithms,
+                views=views,
             )
             return replace(features, text_weight=encoding.text_weight)
         if frame.strings:
@@ -206,7 +239,17 @@ class Encoder(Stage):
 
 def _embedded_alone(embedding: Embedding, frame: Frame) -> FeatureSet:
     """The frame's texts in the space of `embedding`, without its other columns."""
-    return FeatureSet((replace(embedding, columns=text_columns(frame)),), np.empty(0), np.empty(0))
+    own = replace(embedding, columns=columns_of("text", frame))
+    return FeatureSet((own,), np.empty(0), np.empty(0))
+
+
+def _aligns(dataset: Dataset, frame: Frame, schema: Schema) -> bool:
+    """Beside a table an empty text tells something, so it stays empty unless a task has none."""
+    if len(views := schema.views.values()) < 2:
+        return False
+    if schema.options.views or columns_of("image", frame):
+        return True
+    return not all(np.bincount(dataset.row_task, holds_view(frame, view)).all() for view in views)
 
 
 def _held(layouts: Sequence[Ints], inputs: FeatureColumns) -> Array:

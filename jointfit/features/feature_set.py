@@ -1,7 +1,7 @@
 """How the columns of one feature space become the numbers that a method fits."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
@@ -13,6 +13,12 @@ from jointfit.archive import grouped, prefixed
 from jointfit.data.frame import Frame, all_true, columns_where, stored_values
 from jointfit.errors import InputError
 from jointfit.features import scaling
+from jointfit.features.alignment import (
+    ViewMap,
+    credited_to_sources,
+    fit_view_maps,
+    with_missing_views,
+)
 from jointfit.features.columns import (
     Category,
     Codes,
@@ -24,7 +30,7 @@ from jointfit.features.columns import (
     joined,
     summed_by,
 )
-from jointfit.features.text import Embedding
+from jointfit.features.text import Embedding, columns_of
 from jointfit.schema.feature_columns import FeatureColumns
 from jointfit.stage import Stage
 from jointfit.types import Array, Floats, Ints, Matrix
@@ -42,7 +48,8 @@ class FeatureSet:
     Attributes:
         shift, scale: the scaled parts' features are (x − shift) × scale.
         dense: whether those make a dense table.
-        text_weight: multiplies the other parts' features, which are text or counts.
+        text_weight: multiplies the other parts' features, which are text, images or counts.
+        maps: they predict the features of a view that a row lacks.
     """
 
     parts: tuple[ColumnEncoder, ...] = ()
@@ -50,6 +57,7 @@ class FeatureSet:
     scale: Floats | None = None
     dense: bool = False
     text_weight: float = 1.0
+    maps: tuple[ViewMap, ...] = ()
 
     @classmethod
     def fit(
@@ -61,12 +69,13 @@ class FeatureSet:
         nonnegative: bool,
         unit_rows: bool,
         logarithms: bool,
+        views: Sequence[Ints] = (),
     ) -> Self:
         """With `unit_rows`, a table's rows get mean length 1, like rows of words.
 
-        `texts` are the parts that stand for the text columns.
+        `texts` are the parts that stand for the text and image columns.
         """
-        parts = [*_parts(frame, inputs, Category, logarithms), *texts]
+        parts = [*_parts(frame, inputs, Category, logarithms, views), *texts]
         blocks = [part.apply(frame, []) for part in parts if part.scaled]
         table = joined(blocks) if blocks else np.empty((len(frame), 0))
         dense = scaling.is_dense(table)
@@ -91,6 +100,17 @@ class FeatureSet:
         if scaling.has_tiny(frame.numbers):
             scale = scaling.tiny_scales(joined([p.apply(frame, []) for p in parts if p.scaled]))
         return cls((*parts, *texts), np.zeros(width), scale, dense)
+
+    def aligned(
+        self, frame: Frame, inputs: FeatureColumns, views: Sequence[Ints], nonnegative: bool
+    ) -> Self:
+        """With maps between the `views`. Columns that share an embedding are one view."""
+        views = list(views)
+        for part in self.embeddings:
+            columns = inputs.n_numbers + np.array(part.columns)
+            views = [np.union1d(v, columns) if columns[0] in v else v for v in views]
+        X, floor = self.apply(frame, inputs, []), 0.0 if nonnegative else None
+        return replace(self, maps=(*fit_view_maps(X, frame, self.sources(inputs), views, floor),))
 
     def is_table(self, X: Matrix) -> bool:
         """Whether trees suit the encoded rows X: they are not words, counts, or very wide."""
@@ -119,7 +139,7 @@ class FeatureSet:
             columns = inputs.n_numbers + np.array(part.columns)
             moved = total[:, columns[:1]].toarray() * (part.shares(frame) - (columns == columns[0]))
             total = total + summed_by(moved, columns, inputs.width)
-        return total
+        return credited_to_sources(total, frame, self.maps)
 
     def imputes(self, inputs: FeatureColumns) -> bool:
         """Whether a column that a task lacks counts as missing there, rather than as zero."""
@@ -146,11 +166,12 @@ class FeatureSet:
         if self.shift is None:
             return 1
         table = len(self.shift) if self.dense else 1 + int(np.count_nonzero(self.shift))
-        return table + sum(part.row_cells for part in self.parts)
+        predicted = sum(len(m.source) + len(m.target) for m in self.maps)
+        return table + predicted + sum(part.row_cells for part in self.parts)
 
     @property
     def embeddings(self) -> list[Embedding]:
-        """They are the last parts."""
+        """They follow the counts, and come before any words."""
         return [part for part in self.parts if isinstance(part, Embedding)]
 
     @property
@@ -176,7 +197,8 @@ class FeatureSet:
                 texts.append(X if self.text_weight == 1 else self.text_weight * X)
         if table:
             table = [scaling.apply_scaling(joined(table), *self._scaling)]
-        return joined(table + texts) if texts else table[0]
+        X = joined(table + texts) if texts else table[0]
+        return with_missing_views(X, frame, self.maps) if self.maps else X
 
     @cached_property
     def _scaling(self) -> tuple[Floats, Floats, bool]:
@@ -211,11 +233,13 @@ class FeatureSet:
             units += " An embedding is centred, and scaled to a mean squared length of 1."
         if not all(part.scaled or isinstance(part, Embedding) for part in self.parts):
             units += " A word's or a count's value is its tf-idf, in a row of unit length."
+        if self.maps:
+            units += " A view that a row lacks is first predicted from its other views."
         return units
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         parts, arrays = [], dict[str, Array]()
-        for k, part in enumerate(self.parts):
+        for k, part in enumerate((*self.parts, *self.maps)):
             settings, own = part.dump()
             parts.append({"kind": part.kind, "settings": settings})
             arrays |= prefixed(str(k), own)
@@ -231,28 +255,34 @@ class FeatureSet:
             for k, part in enumerate(settings["parts"])
         )
         shift, scale = arrays.get("shift"), arrays.get("scale")
-        return cls(parts, shift, scale, settings["dense"], settings["text_weight"])
+        maps = tuple(part for part in parts if isinstance(part, ViewMap))
+        parts = parts[: len(parts) - len(maps)]
+        return cls(parts, shift, scale, settings["dense"], settings["text_weight"], maps)
 
 
 def _parts(
-    frame: Frame, inputs: FeatureColumns, category: type[Category], logarithms: bool = False
+    frame: Frame,
+    inputs: FeatureColumns,
+    category: type[Category],
+    logarithms: bool = False,
+    views: Sequence[Ints] = (),
 ) -> list[ColumnEncoder]:
-    """For all columns but text. The scaled ones come first."""
+    """For all columns but text and images. The scaled ones come first."""
     X = frame.numbers
-    dates = [inputs.place(name) for name, kind in inputs.kinds.items() if kind == "date"]
-    parts: list[ColumnEncoder] = [Date.fit(frame, j) for j in dates]
+    parts: list[ColumnEncoder] = [Date.fit(frame, j) for j in inputs.dates]
     if holds_counts(frame, inputs):
-        parts.append(Counts.fit(X))
+        counts = Counts.fit(X)
+        parts += [counts.among(view) for view in views if view[0] < X.shape[1]] or [counts]
     else:
         used = np.arange(X.shape[1])
         if not scaling.is_dense(X):
             used = columns_where(X, stored_values(X) != 0).astype(np.int64)
-        used = np.setdiff1d(used, dates).astype(np.int64)
+        used = np.setdiff1d(used, inputs.dates).astype(np.int64)
         if logarithms and scaling.is_dense(X) and len((skewed := LogNumbers.fit(X, used)).columns):
             parts.append(skewed)
             used = np.setdiff1d(used, skewed.columns)
         parts.insert(0, Numbers.fit(X, used))
-    parts += [category.fit(own, k) for k, own in enumerate(frame.strings) if own.kind != "text"]
+    parts += [category.fit(frame.strings[k], k) for k in columns_of("category", frame)]
     parts.sort(key=lambda part: not part.scaled)
     return parts
 

@@ -1,4 +1,4 @@
-"""Text columns as character n-grams, or as a pretrained encoder's embeddings."""
+"""Text columns as character n-grams, and texts or images as a pretrained encoder's embeddings."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ class Characters(Text):
 
 @dataclass(eq=False)
 class Embedding(ColumnEncoder):
-    """The mean embedding of a row's texts in `columns`, as (x − shift) × scale; zero without any.
+    """The mean embedding of a row's cells in `columns`, as (x − shift) × scale; zero without any.
 
     In training the rows have a mean squared length of 1, as rows of words do.
     """
@@ -103,14 +103,14 @@ class Embedding(ColumnEncoder):
         return super().restore({**settings, "encoder": encoder}, arrays)
 
 
-def text_columns(frame: Frame) -> list[int]:
-    """Their places among the frame's strings."""
-    return [k for k, column in enumerate(frame.strings) if column.kind == "text"]
+def columns_of(kind: str, frame: Frame) -> list[int]:
+    """The places of the text columns, or of the image columns, among the frame's strings."""
+    return [k for k, column in enumerate(frame.strings) if column.kind == kind]
 
 
-def distinct_texts(frames: Sequence[Frame]) -> list[str]:
-    """All that the frames' text columns hold, in an order that depends on the frames alone."""
-    columns = (frame.strings[k] for frame in frames for k in text_columns(frame))
+def distinct_cells(kind: str, frames: Sequence[Frame]) -> list[str]:
+    """All that the columns of this kind hold, in an order that depends on the frames alone."""
+    columns = (frame.strings[k] for frame in frames for k in columns_of(kind, frame))
     return list(dict.fromkeys(text for column in columns for text in _used(column)[0]))
 
 

@@ -37,6 +37,9 @@ def typed_column(name: str, cells: Any) -> Column:
     coded, types = pa.types.is_dictionary(cells.type), pa.types
     if coded:
         cells = cells.cast(cells.type.value_type)
+    if types.is_struct(cells.type) and {field.name for field in cells.type} == {"bytes", "path"}:
+        # As the Hugging Face library `datasets` writes images.
+        cells = pc.struct_field(cells, "bytes")
     dtype = cells.type
     if types.is_decimal(dtype):
         cells = cells.cast(pa.string()).cast(pa.float64())

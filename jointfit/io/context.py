@@ -17,6 +17,7 @@ DEFAULT_LABELS = ("y", "label", "target")
 ROW_ROLES = ("time", "group", "fold", "weight", "exposure")
 KIND_OPTIONS: dict[str, Kind] = {
     "text_columns": "text",
+    "image_columns": "image",
     "categorical_columns": "category",
     "numeric_columns": "number",
 }

@@ -67,6 +67,15 @@ class ReadOptions(Checked):
         None, description="A label that marks an unlabelled row, as a blank does."
     )
     text_columns: list[str] | None = Field(None, description="Columns to read as free text.")
+    image_columns: list[str] | None = Field(
+        None, description="Columns that name the upload's images, or hold their bytes or base64."
+    )
+    views: dict[str, Annotated[list[str], Field(min_length=1)]] | None = Field(
+        None,
+        max_length=50,
+        description='Groups of columns that each describe a row: {"page": ["title", "word_*"]}. '
+        "Any other text or image column is a view, and so are the remaining columns together.",
+    )
     categorical_columns: list[str] | None = Field(
         None, description="Columns to read as categories, even if they hold numbers."
     )

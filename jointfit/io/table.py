@@ -11,6 +11,7 @@ from jointfit.errors import InputError
 from jointfit.io.cells import cell_numeral
 from jointfit.io.column import Column
 from jointfit.io.dates import parse_moment
+from jointfit.io.file_index import FileIndex
 from jointfit.types import Array, Ints, Matrix
 from jointfit.wording import quoted
 
@@ -32,6 +33,7 @@ class Table:
         variables: the arrays that `labels` came from, which `label_columns` may name.
         locate: from a row to its place in the file, such as "line 7".
         positions: each row's place in its file, where a file's tables interleave.
+        images: those of its upload, which its cells may name.
         separator: of a CSV file.
         typed: whether the format tells text from numbers, so that the label "1" stays text.
         optional: whether it is one of several sheets, and may be something other than data.
@@ -54,6 +56,7 @@ class Table:
     variables: set[str] = field(default_factory=set)
     locate: Callable[[int], str] = lambda row: f"row {row + 1}"
     positions: Ints | None = None
+    images: FileIndex | None = None
     separator: str | None = None
     typed: bool = False
     optional: bool = False
@@ -129,7 +132,7 @@ class Table:
 
     def _first_texts(self) -> list[str]:
         columns = [*self.labels, *self.roles.values(), *self.columns]
-        columns = [c for c in columns if c.is_text and c.kind not in ("category", "text")]
+        columns = [c for c in columns if c.is_text and c.kind not in ("category", "text", "image")]
         count = max(5, min(200, 20_000 // (len(columns) or 1)))
         return [cell for c in columns for cell in c.head(count) if isinstance(cell, str)]
 

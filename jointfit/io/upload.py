@@ -22,8 +22,10 @@ from jointfit.io.context import DEFAULT_LABELS, Context
 from jointfit.io.dataframes import arrow_table, frame_columns
 from jointfit.io.formats.detect import read_tables
 from jointfit.io.formats.unpack import unpack
+from jointfit.io.image_files import attach_images, folder_table, has_class_folders, is_image_file
 from jointfit.io.options import Source
 from jointfit.io.table import Table
+from jointfit.wording import listed
 
 _EXTENSIONS = re.compile(
     r"(?<=.)(\.(csv|tsv|txt|svm|json|mtx|npz|mat|dat))?(\.[a-z]\w{0,7})?(\.(gz|bz2|xz))?$", re.I
@@ -65,7 +67,7 @@ def read_upload(sources: Sequence[Source | Any], context: Context) -> list[Table
         for k, source in enumerate(sources)
         for member in (unpack(source, context) if isinstance(source, Source) else [source])
     ]
-    files = [_file(member, k, context) for k, member in plain]
+    files = _files(plain, sources, context)
     for file in files:
         _add_partitions(file, getattr(sources[file.source], "name", ""), context)
     files = _with_labels(files, context)
@@ -84,7 +86,7 @@ def read_upload(sources: Sequence[Source | Any], context: Context) -> list[Table
 def separate_files(sources: Sequence[Source], context: Context) -> list[tuple[Source, str | None]]:
     """The upload's files, unpacked but not read, each with the task that it is named after.
 
-    It is empty if they must be read together, because one may hold another's labels.
+    It is empty if they must be read together, because one may hold another's labels or images.
     """
     context.packed = sum(source.path.stat().st_size for source in sources)
     plain = [(k, file) for k, source in enumerate(sources) for file in unpack(source, context)]
@@ -92,12 +94,32 @@ def separate_files(sources: Sequence[Source], context: Context) -> list[tuple[So
         _File(unicodedata.normalize("NFC", file.name), k, [Table(file=file.name, n_rows=0)])
         for k, file in plain
     ]
-    if len(files) > 1 and any(_holds_labels(file, context) for file in files):
+    has_labels = len(files) > 1 and any(_holds_labels(file, context) for file in files)
+    if has_labels or any(is_image_file(file) for _, file in plain):
         return []
     for file in files:
         _add_partitions(file, sources[file.source].name, context)
     _name(files, len(sources), replace(context, warnings=[]))
     return [(source, file.tables[0].name) for (_, source), file in zip(plain, files, strict=True)]
+
+
+def _files(plain: list[tuple[int, Any]], sources: Sequence[Any], context: Context) -> list[_File]:
+    """Images are rows of the tables that name them. Any others make a table of their own."""
+    images = {file: k for k, file in plain if isinstance(file, Source) and is_image_file(file)}
+    files = [_file(m, k, context) for k, m in plain if not (isinstance(m, Source) and m in images)]
+    if not images:
+        return files
+    others = attach_images([table for f in files for table in f.tables], list(images), context)
+    in_tables = {images[file] for file in images.keys() - set(others)}
+    rest = [file for file in others if images[file] not in in_tables]
+    if not files or has_class_folders(rest):
+        name = sources[k := images[rest[0]]].name
+        files.append(_File(name, k, [folder_table(rest, name, context)]))
+        others = [file for file in others if images[file] in in_tables]
+    if others:
+        names = listed([file.name for file in others], "image")
+        context.warn(f"No row names the {names}. To use images, name them in `image_columns`.")
+    return files
 
 
 def _file(source: Source | Any, k: int, context: Context) -> _File:
@@ -202,7 +224,7 @@ def _with_labels(files: list[_File], context: Context) -> list[_File]:
 
 def _holds_labels(file: _File, context: Context) -> bool:
     table, named = file.tables[0], bool(_LABEL_WORD.search(PurePosixPath(file.path).name))
-    if table.labels:
+    if table.labels or any(column.kind == "image" for column in table.columns):
         return False
     if context.predicting:
         features = not table.positional and any(

@@ -66,11 +66,17 @@ class Params(BaseParams):
         "the text encoder of this name. By default words and the stored encoders are searched.",
         exclude_if=lambda value: value is None,
     )
+    image_features: str | None = Field(
+        None,
+        description="What image columns become: the embeddings of the image encoder of this name, "
+        "or `none`. By default the stored encoders are searched.",
+        exclude_if=lambda value: value is None,
+    )
     text_weight: float = Field(
         1.0,
         ge=1e-3,
         le=1e3,
-        description="The length of a row's text features, where a number has a deviation of 1.",
+        description="The length of a text's or image's features, where a number's deviation is 1.",
         exclude_if=lambda value: value == 1,
     )
     log_labels: bool = Field(

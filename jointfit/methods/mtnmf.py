@@ -10,6 +10,7 @@ from pydantic import Field, PositiveFloat
 
 from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import Tasks
+from jointfit.features.alignment import lie_apart
 from jointfit.heads.linear import ColumnHead, append_columns
 from jointfit.heads.semantic_space import SemanticSpace
 from jointfit.methods.auto import DataTraits, Entry
@@ -93,12 +94,13 @@ class MTNMF(TaskwiseMethod[MTNMFParams]):
     has_space = True
     takes_weights = True
     cost = 3
+    auto_text = ("words", "embeddings")
 
     def auto_entries(self, data: DataTraits) -> Iterator[Entry]:
         """It works through the tasks one by one, which on more data would take minutes."""
         tasks = data.tasks
         is_modest = len(tasks) <= 500 and tasks.n_values <= 5_000_000
-        if not tasks.shared and tasks.n_classes and len(tasks) > 1 and is_modest:
+        if tasks.n_classes and len(tasks) > 1 and is_modest and lie_apart(tasks):
             yield Entry(5, {})
 
     def check(

@@ -12,7 +12,7 @@ from jointfit.methods.bayes import Bayes, BayesParams
 from jointfit.solvers.linear.self_training import self_train
 from jointfit.transforms.base import Step, Transform, TransformContext
 from jointfit.transforms.nystroem import Nystroem
-from jointfit.types import WORDS
+from jointfit.types import NO_TEXT, WORDS
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,8 @@ class Recipe:
             steps.append(Step(SoftLabels))
         if count := getattr(params, "nonlinear_features", 0):
             steps.append(Step(Nystroem, count))
-        return cls(replace(encoding, text=text, text_weight=params.text_weight), tuple(steps))
+        image, weight = params.image_features or NO_TEXT, params.text_weight
+        return cls(replace(encoding, text=text, image=image, text_weight=weight), tuple(steps))
 
     def has(self, transform: type[Transform]) -> bool:
         return any(step.transform is transform for step in self.steps)

@@ -10,6 +10,7 @@ import numpy as np
 from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import UNSEEN
 from jointfit.embedding.text_encoder import TextEncoder
+from jointfit.features.alignment import ViewMap
 from jointfit.features.encoder import Encoder
 from jointfit.interruption import checkpoint
 from jointfit.methods.composite import BLEND
@@ -64,9 +65,12 @@ class Blend:
 
     @cached_property
     def text_encoders(self) -> list[TextEncoder]:
-        """Each of those that its members use, once."""
-        parts = (part for encoder in self.encoders for part in encoder.spaces[0].embeddings)
-        return list({part.encoder.info.name: part.encoder for part in parts}.values())
+        """Each of the encoders of texts or images that its members use, once."""
+        return list({own.info.name: own for e in self.encoders for own in e.embedders}.values())
+
+    @property
+    def view_maps(self) -> list[ViewMap]:
+        return [fitted for encoder in self.encoders for fitted in encoder.spaces[0].maps]
 
     @cached_property
     def heaviest_first(self) -> list[Member]:

@@ -59,13 +59,14 @@ class Histograms(Stage):
     usual_high: Floats
 
     @classmethod
-    def of(cls, groups: Sequence[AlignedRows]) -> Self:
+    def of(cls, groups: Sequence[AlignedRows], optional: Sequence[int] = ()) -> Self:
         first = groups[0]
         plain = first.inputs.n_numbers <= _WIDEST and is_dense(first.frame.numbers)
         d = first.inputs.n_numbers if plain and not holds_counts(first.frame, first.inputs) else 0
         width, sample = d + len(first.frame.strings), sample_of(groups)
         levels = [_commonest(sample, k) for k in range(width - d)]
-        far, gappy, counts = np.full(d, np.inf), np.zeros(width, bool), np.zeros(0, np.int64)
+        gappy = np.isin(np.r_[:d, first.inputs.n_numbers : first.inputs.width], optional)
+        far, counts = np.full(d, np.inf), np.zeros(0, np.int64)
         found = cls(far, -far, gappy, np.empty(0), levels, counts, far, -far).widened(groups)
         values = np.vstack([found._values(rows) for rows in sample])
         ordered, known = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
@@ -268,10 +269,10 @@ class Profile(Stage):
     outputs: tuple[Histograms, ...] = ()
 
     @classmethod
-    def of(cls, groups: Sequence[AlignedRows], shared: bool) -> Self:
-        """`groups` are the training rows, in their tasks' order."""
+    def of(cls, groups: Sequence[AlignedRows], shared: bool, optional: Sequence[int] = ()) -> Self:
+        """`groups` are the training rows, in their tasks' order. Columns may be `optional`."""
         spaces = [groups] if shared else [[rows] for rows in groups]
-        return cls(tuple(map(Histograms.of, spaces)), shared, _span(groups, ()))
+        return cls(tuple(Histograms.of(own, optional) for own in spaces), shared, _span(groups, ()))
 
     def check(self, groups: Sequence[AlignedRows], schema: Schema, warnings: list[str]) -> None:
         """Add an `Alert` for each way in which these rows are unlike all those of training."""

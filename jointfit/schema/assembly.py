@@ -196,7 +196,9 @@ def _layouts(
         return {}
     by_task = _task_layouts(stack, stack.blocks, frame, layouts, context)
     numbers = {key: k for k, key in enumerate(distinct)}
-    if not context.expected.tasks and sum(map(len, distinct.values())) == frame.width:
+    has_images = any(column.kind == "image" for column in frame.strings)
+    unrelated = sum(map(len, distinct.values())) == frame.width and not has_images
+    if unrelated and not context.expected.tasks:
         said = (
             "Some tasks have no column name in common, so they can share nothing in a `shared` "
             "space. If their columns are unrelated, set `feature_space: per_task`."

@@ -53,6 +53,11 @@ class FeatureColumns:
     def dates(self) -> list[int]:
         return [self.place(name) for name, kind in self.kinds.items() if kind == "date"]
 
+    @cached_property
+    def media(self) -> list[int]:
+        """The text and image columns."""
+        return [self.place(name) for name, kind in self.kinds.items() if kind in ("text", "image")]
+
     def name(self, j: int) -> str:
         return str(j) if self.names is None else self.names[j]
 
@@ -76,7 +81,11 @@ class FeatureColumns:
         return found
 
     def require(self, needed: Ints, given: Iterable[int], where: str) -> None:
-        if absent := set(needed.tolist()).difference(given):
+        """Beside images, any one of the needed text and image columns will do for them all."""
+        absent = set(needed.tolist()).difference(given)
+        if absent and "image" in self.kinds.values() and {*self.media} & {*needed} - absent:
+            absent -= {*self.media}
+        if absent:
             names = listed([self.name(j) for j in sorted(absent)], "column")
             raise InputError(f"{where} lacks the {names}, which the model needs.", code="no_column")
 
@@ -94,7 +103,8 @@ class FeatureColumns:
         for k in np.flatnonzero(places >= 0).tolist():
             kind, j = kinds[k], int(places[k])
             alike = kind == self.kind(j) or {kind, self.kind(j)} == {"number", "boolean"}
-            if k >= d and j >= self.n_numbers and not context.missing:
+            both_strings = k >= d and j >= self.n_numbers and not context.missing
+            if both_strings and (alike or "image" not in (kind, self.kind(j))):
                 given[j] = frame.strings[k - d].codes, frame.strings[k - d].values
             elif k >= d or not alike or j in again:
                 others[j] = Column(self.name(j), frame.cells(k))

@@ -1,5 +1,6 @@
 """The tables of files to predict, as a data set without labels."""
 
+import base64
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, time
@@ -136,6 +137,8 @@ def _as_json(cell: Any, typed: bool) -> Any:
         return int(cell) if cell.is_integer() and not typed else cell
     if isinstance(cell, date | time):
         return cell.isoformat()
+    if isinstance(cell, bytes):
+        return base64.b64encode(cell).decode()
     return cell if isinstance(cell, str | int | list | dict) else cell_name(cell) or None
 
 

@@ -12,6 +12,7 @@ from jointfit.data.labels import Labels
 from jointfit.data.reading import ColumnFormat, Reading
 from jointfit.data.summary import ColumnSummary
 from jointfit.errors import InputError
+from jointfit.io.column import Column
 from jointfit.io.context import (
     COLUMN_OPTIONS,
     KIND_OPTIONS,
@@ -24,6 +25,7 @@ from jointfit.io.table import Table
 from jointfit.schema.assembly import build_frames
 from jointfit.schema.data_warnings import data_warnings, require_workable_scale
 from jointfit.schema.decimal_guesses import decimal_guesses
+from jointfit.schema.feature_columns import FeatureColumns
 from jointfit.schema.kinds import infer_kind
 from jointfit.schema.label_columns import finish_labels, read_labels
 from jointfit.schema.missing_codes import without_feature_codes, without_label_codes
@@ -32,6 +34,7 @@ from jointfit.schema.roles import assign_roles
 from jointfit.schema.stack import Block, RowTasks, Stack, row_tasks, tables_of
 from jointfit.schema.time_column import with_detected_time
 from jointfit.schema.typed_features import Feature, read_features
+from jointfit.schema.views import resolve_views
 from jointfit.types import Array, Bools, FeatureSpace, Ints
 from jointfit.wording import listed, quoted
 
@@ -94,6 +97,8 @@ def to_dataset(tables: list[Table], context: Context, known: KnownKinds | None =
         **frames,
         **roles,
     )
+    if context.states("views"):
+        _check_views(dataset, options.views or {})
     dataset = without_feature_codes(dataset, context)
     require_workable_scale(dataset, tables)
     for warning in data_warnings(dataset, context):
@@ -101,6 +106,12 @@ def to_dataset(tables: list[Table], context: Context, known: KnownKinds | None =
     if options.detect_time and not roles.keys() & {"time", "group", "fold"}:
         return with_detected_time(dataset)
     return dataset
+
+
+def _check_views(dataset: Dataset, views: Mapping[str, Sequence[str]]) -> None:
+    if dataset.feature_space != "shared":
+        raise InputError("`views` needs `feature_space: shared`. A task may still lack a view.")
+    resolve_views(views, FeatureColumns.of(dataset.frames[0]), strict=True)
 
 
 def _with_roles(tables: list[Table], context: Context) -> list[Table]:
@@ -114,7 +125,11 @@ def _with_roles(tables: list[Table], context: Context) -> list[Table]:
                 f"`{option}` names {listed(absent, 'column')}, which the data does not have. "
                 f"{_described(kept[0], headers[kept[0]])}"
             )
+    labels = next((table.labels for table in kept if table.labels), [])
     for table in kept:
+        if labels and not table.labels and any(c.kind == "image" for c in table.columns):
+            context.warn(f"{table.file} has no label column, so its rows are unlabelled.")
+            table.labels = [Column(c.name, [None] * table.n_rows, c.kind) for c in labels]
         if not table.labels:
             raise InputError(
                 f"{table.file} has no labels. {_described(table, headers[table])} Give the columns "
@@ -276,7 +291,9 @@ def _reading(tables: list[Table], tasks: Sequence[str], context: Context) -> Rea
     """What a model must know in order to read more files as these were read."""
     kept = COLUMN_OPTIONS.keys() - KIND_OPTIONS.keys()
     on_values = "missing_values", "detect_missing", "unlabelled_value"
-    options = context.options.model_dump(include={*kept, *on_values}, exclude_defaults=True)
+    options = context.options.model_dump(
+        include={*kept, *on_values, "views"}, exclude_defaults=True
+    )
     if changes := context.options.label_map:
         options["label_map"] = {name: changes[name] for name in tasks if name in changes}
     # Columns with names are matched by them, even one that was given by its position.

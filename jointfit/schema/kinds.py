@@ -22,6 +22,7 @@ from jointfit.io.dates import parse_moment
 from jointfit.io.table import Table
 from jointfit.schema.convert import Pieces, cell_counts, convert, plain_floats, strings
 from jointfit.schema.ids import are_distinct_names
+from jointfit.schema.image_cells import holds_image, read_images
 from jointfit.types import Array
 
 _PADDED_CODE = re.compile(r"0\d{2,}")
@@ -137,6 +138,18 @@ class TextKind(ColumnKind):
         return Verdict("text") if prose else None
 
 
+class ImageKind(ColumnKind):
+    """A column of file names gets this kind earlier, when the upload's images are at hand."""
+
+    name = "image"
+
+    def recognise(self, sample: Sample, context: Context) -> Verdict | None:
+        return Verdict("image") if sample.mostly(set(filter(holds_image, sample.counts))) else None
+
+    def read(self, pieces: Pieces, context: Context, advice: str = "") -> ParsedColumn:
+        return ParsedColumn(*read_images(pieces), {})
+
+
 class CategoryKind(ColumnKind):
     name = "category"
 
@@ -147,7 +160,7 @@ class CategoryKind(ColumnKind):
 #: In the order in which they are tried. The last takes any column.
 KINDS: dict[str, ColumnKind] = {
     kind.name: kind
-    for kind in (BooleanKind(), NumberKind(), DateKind(), TextKind(), CategoryKind())
+    for kind in (ImageKind(), BooleanKind(), NumberKind(), DateKind(), TextKind(), CategoryKind())
 }
 
 

@@ -25,6 +25,7 @@ from jointfit.schema.feature_columns import FeatureColumns
 from jointfit.schema.role_columns import no_exposure, predicting_roles, role_table, role_values
 from jointfit.schema.task_columns import TaskColumns, with_named_columns
 from jointfit.schema.task_index import TaskIndex
+from jointfit.schema.views import resolve_views
 from jointfit.stage import Stage
 from jointfit.types import Array, Ints
 from jointfit.wording import listed, quoted
@@ -101,6 +102,11 @@ class Schema(Stage):
             named=self.spaces[0].names is not None,
             reading=self.reading,
         )
+
+    @cached_property
+    def views(self) -> dict[str, Ints]:
+        """The columns of each view of the rows. Tasks with features of their own have none."""
+        return resolve_views(self.options.views or {}, self.spaces[0]) if self.shared else {}
 
     @cached_property
     def role_columns(self) -> dict[str, str]:

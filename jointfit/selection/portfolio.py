@@ -19,7 +19,7 @@ from jointfit.selection import stacking
 from jointfit.selection.candidates import expand, families_of
 from jointfit.selection.out_of_fold import Choice, OutOfFoldPredictions, Pick
 from jointfit.selection.plan import CandidateId, CandidatePath, Failure
-from jointfit.selection.text_forms import TextForms, text_kind
+from jointfit.selection.text_forms import TextForms
 from jointfit.selection.training_data import TrainingData
 from jointfit.targets.target import Target
 
@@ -123,7 +123,7 @@ class Portfolio:
         return DataTraits(
             tasks,
             is_table=encoder.shared and encoder.spaces[0].is_table(tasks.X),
-            text=text_kind(encoding.text) if self.text.has_text else None,
+            text=self.text.kind(encoding),
             has_other_columns=self.text.has_table,
             time_span=span,
             requested=self.spec.params.get("methods") or (),
@@ -174,18 +174,19 @@ class Portfolio:
         for family in linear:
             family.roles.append("linear")
         for family in families if self.text.named else ():
-            family.roles += ["named_encoder"] if family.recipe.encoding.embeds else []
+            family.roles += ["named_encoder"] * (family.recipe.encoding.text == self.text.named)
         return families
 
     def _entries(self) -> Iterator[tuple[Method[Any], Entry]]:
         """What the methods propose. Each form of text gets members of its own in the blend."""
         requested = self._traits.requested
-        forms = {form: self._traits_of(Encoding(text=form)) for form in self.text.for_auto()}
+        tried = self.text.for_auto(self.data.usual_encoding)
+        forms = [(form, self._traits_of(encoding)) for encoding, form in tried]
         for method in (METHODS[name] for name in dict.fromkeys(requested or METHODS)):
             entries = []
-            for form, traits in forms.items():
+            for form, traits in forms:
                 if traits.text in method.auto_text or (requested and traits.text != "none"):
-                    text = {"text_features": form} if method.uses_features else {}
+                    text = form if method.uses_features else {}
                     # An encoder slows predictions, so it must win by more than noise.
                     extra_rank = traits.text == "embeddings"
                     for rank, params in method.auto_entries(traits):

@@ -1,4 +1,4 @@
-"""A job's texts: embedded once for all of its steps, and what the user is told about them."""
+"""A job's texts and images: embedded once for all its steps, and what the user is told of them."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,11 +15,11 @@ from jointfit.archive import read_archive, write_archive
 from jointfit.data.dataset import Dataset
 from jointfit.data.summary import DatasetSummary
 from jointfit.embedding.text_encoder import TextEncoder
-from jointfit.features.text import MOST_CHARACTERS, distinct_texts, text_columns
+from jointfit.features.text import MOST_CHARACTERS, columns_of, distinct_cells
 from jointfit.model.blend import Blend
 from jointfit.selection.text_forms import TextForms
 from jointfit.training.request import encoders_used
-from jointfit.types import Progress, within
+from jointfit.types import NO_TEXT, Progress, within
 from jointfit.wording import ADD_ENCODER, listed, megabytes, quoted
 
 _EMBEDDINGS = "jointfit embeddings"
@@ -28,10 +29,12 @@ _MOST_ROWS, _MOST_EMBEDDED_CHARACTERS = 100_000, 20_000_000
 _MOST_NGRAM_CHARACTERS = 400_000
 #: Embedding so many characters takes about as long as a small search.
 _CHARACTERS_A_SEARCH = 60_000
+#: And an image takes about as long as so many characters.
+_CHARACTERS_AN_IMAGE = 2000
 
 
 class Corpus:
-    """The texts of a data set, and the encoders that the checked request `spec` will use."""
+    """A data set's texts and images, and the encoders that the checked request `spec` will use."""
 
     def __init__(
         self,
@@ -40,10 +43,10 @@ class Corpus:
         spec: TrainSpec,
         encoders: Sequence[TextEncoder],
     ) -> None:
-        self._dataset, self._texts = dataset, distinct_texts(dataset.frames)
+        self._dataset, self._cells = dataset, _cells(dataset)
         stored = {encoder.info.name: encoder for encoder in encoders}
-        self._size = sum(min(len(text), MOST_CHARACTERS) for text in self._texts)
-        forms = TextForms.of(spec, summary, list(stored))
+        self._size = sum(min(len(text), MOST_CHARACTERS) for text in self._cells["text"])
+        forms = TextForms.of(spec, summary, modalities(encoders))
         self.forms = replace(forms, characters=self._size <= _MOST_NGRAM_CHARACTERS)
         names = encoders_used(spec, self.forms)
         self._skipped = False
@@ -54,31 +57,37 @@ class Corpus:
                 names = encoders_used(spec, fewer)
         # Copies, as each comes to hold this job's vectors.
         self.encoders = {name: deepcopy(stored[name]) for name in names}
+        images = (name for name in names if forms.stored[name] == "image")
+        self.usual_image = next(images, NO_TEXT)
 
     @property
     def share(self) -> float:
         """About the part of the job that embedding takes."""
-        work = self._size * len(self.encoders)
+        work = sum(_work(encoder, self._cells) for encoder in self.encoders.values())
         return min(work / (work + _CHARACTERS_A_SEARCH), 0.85)
 
     def embed(self, progress: Progress) -> None:
-        _embed(list(self.encoders.values()), self._texts, progress)
+        _embed(list(self.encoders.values()), self._cells, progress)
 
     def dump(self) -> bytes:
         """The embeddings, for the processes that take the job's other steps."""
         if not self.encoders:
             return b""
-        vectors = {f"of {name}": own.embed(self._texts) for name, own in self.encoders.items()}
+        encoders = self.encoders.items()
+        vectors = {
+            f"of {name}": own.embed(self._cells[own.info.modality]) for name, own in encoders
+        }
         write_archive(file := io.BytesIO(), _EMBEDDINGS, 1, {}, vectors)
         return file.getvalue()
 
     def restore(self, dumped: bytes) -> None:
         vectors = read_archive(io.BytesIO(dumped), _EMBEDDINGS, 1)[1] if dumped else {}
         for name, encoder in self.encoders.items():
-            encoder.known.update(zip(self._texts, vectors[f"of {name}"], strict=True))
+            cells = self._cells[encoder.info.modality]
+            encoder.known.update(zip(cells, vectors[f"of {name}"], strict=True))
 
     def warnings(self, blend: Blend) -> Iterator[str]:
-        for info in (encoder.info for encoder in blend.text_encoders):
+        for info in (own.info for own in blend.text_encoders if own.info.modality == "text"):
             weight = sum(m.weight for m in blend.members if m.encoder.encoding.text == info.name)
             role = f"carries {weight:.0%} of this model" if weight else "did not help"
             yield (
@@ -96,7 +105,17 @@ class Corpus:
     def advice(self, blend: Blend) -> str:
         """For the report's summary: what might let the tasks share more."""
         sentences, forms = [], self.forms
-        if self._shares_no_column and not blend.text_encoders:
+        if maps := blend.view_maps:
+            sentences.append(
+                f"Up to {max(m.n_pairs for m in maps):,} rows that hold two views align them, so "
+                "labels in either teach both."
+            )
+        elif forms.has_images and forms.has_text and forms.shared:
+            sentences.append(
+                "Texts and images are not aligned. Rows that hold both, labelled or not, let "
+                "labels in either teach the other: add a few hundred."
+            )
+        elif self._shares_no_column and not blend.text_encoders:
             names = "the same name in each" + (
                 "" if forms.shared else ", in a shared feature space"
             )
@@ -107,7 +126,7 @@ class Corpus:
                 "The tasks have no column in common, so they can share little. Where columns mean "
                 f"the same in several tasks, give them {names}.{encoder}"
             )
-        if forms.has_text and not forms.stored and forms.asked == "auto":
+        if forms.has_text and not forms.stored_for("text") and forms.asked == "auto":
             sentences.append(f"A pretrained encoder often does better on text: `{ADD_ENCODER}`.")
         return "".join(f" {sentence}" for sentence in sentences)
 
@@ -125,7 +144,7 @@ def lacking_text(blend: Blend, dataset: Dataset) -> Iterator[str]:
     """A warning of the tasks that have columns of their own, and none for the model to embed."""
     if any(encoder.embedding_only for encoder in blend.encoders):
         frames = enumerate(dataset.task_names)
-        if bare := [name for t, name in frames if not text_columns(dataset.own_frame(t))]:
+        if bare := [name for t, name in frames if not columns_of("text", dataset.own_frame(t))]:
             yield (
                 f"There is no text column in {listed(bare, 'task')}, so the text encoder is of no "
                 "help there. If short texts were read as categories, name them in `text_columns`."
@@ -134,17 +153,35 @@ def lacking_text(blend: Blend, dataset: Dataset) -> Iterator[str]:
 
 @contextmanager
 def embedded(blend: Blend, dataset: Dataset, progress: Progress) -> Iterator[None]:
-    """While the block lasts, the model's encoders know the texts that they have columns for."""
+    """While the block lasts, the model's encoders know the data set's texts and images."""
     encoders = blend.text_encoders
     try:
-        _embed(encoders, distinct_texts(dataset.frames) if encoders else [], progress)
+        _embed(encoders, _cells(dataset) if encoders else {}, progress)
         yield
     finally:
         for encoder in encoders:
             encoder.known.clear()
 
 
-def _embed(encoders: Sequence[TextEncoder], texts: Sequence[str], progress: Progress) -> None:
-    for k, encoder in enumerate(encoders):
-        vectors = encoder.embed(texts, within(progress, k, 1, len(encoders)))
-        encoder.known.update(zip(texts, vectors, strict=True))
+def modalities(encoders: Sequence[TextEncoder]) -> dict[str, str]:
+    return {encoder.info.name: encoder.info.modality for encoder in encoders}
+
+
+def _cells(dataset: Dataset) -> dict[str, list[str]]:
+    return {kind: distinct_cells(kind, dataset.frames) for kind in ("text", "image")}
+
+
+def _work(encoder: TextEncoder, cells: dict[str, list[str]]) -> int:
+    if encoder.info.modality == "image":
+        return _CHARACTERS_AN_IMAGE * len(cells["image"])
+    return sum(min(len(text), MOST_CHARACTERS) for text in cells["text"])
+
+
+def _embed(
+    encoders: Sequence[TextEncoder], cells: dict[str, list[str]], progress: Progress
+) -> None:
+    ends = np.cumsum([0, *(1 + _work(encoder, cells) for encoder in encoders)]).tolist()
+    for encoder, (start, end) in zip(encoders, pairwise(ends), strict=True):
+        own = cells[encoder.info.modality]
+        vectors = encoder.embed(own, within(progress, start, end - start, ends[-1]))
+        encoder.known.update(zip(own, vectors, strict=True))

@@ -44,7 +44,7 @@ from jointfit.targets.kinds import make_target
 from jointfit.targets.target import Target
 from jointfit.training.additions import add_tasks, check_addition
 from jointfit.training.assessment import NestedSelection, make_report
-from jointfit.training.corpus import Corpus
+from jointfit.training.corpus import Corpus, modalities
 from jointfit.training.diagnostics import add_diagnostics
 from jointfit.training.duplicates import Duplicates, source_rows
 from jointfit.training.leaks import leak_warnings
@@ -84,7 +84,7 @@ class Training:
         self._duplicates = Duplicates.of(dataset, drop_repeats=spec.preprocess == "auto")
         self._dataset = dataset = self._duplicates.dataset
         self._schema, self._memory_limit = Schema.of(dataset), memory_limit
-        self._spec = check(spec, self._summary, [encoder.info.name for encoder in encoders])
+        self._spec = check(spec, self._summary, modalities(encoders))
         self.corpus = Corpus(dataset, self._summary, self._spec, encoders)
         assert self._spec.problem is not None
         self._y, self._classes = dataset.targets(self._spec.problem)
@@ -167,7 +167,7 @@ class Training:
     def _model(
         self, plan: Plan, failures: Sequence[Failure], blend: Blend, calibrated: bool
     ) -> Model:
-        spec, spanning = self._spec, blend.with_space
+        spec, spanning, used = self._spec, blend.with_space, modalities(blend.text_encoders)
         info = ModelInfo(
             **spec.model_dump(include=KEPT_SETTINGS),
             **blend.described(spec.method == BLEND),
@@ -179,10 +179,12 @@ class Training:
             quantile=quantile_of(spec),
             shared_dim=spanning.fit.space.dim if spanning and spanning.fit.space else None,
             index_base=self._schema.index_base,
-            text_encoders=[encoder.info.name for encoder in blend.text_encoders],
+            text_encoders=[name for name, kind in used.items() if kind == "text"],
+            image_encoders=[name for name, kind in used.items() if kind == "image"],
             warnings=list(dict.fromkeys(self._warnings(plan, failures, blend, calibrated))),
         )
-        profile = Profile.of(self._matched, self._schema.shared)
+        optional = [j for fitted in blend.view_maps for j in fitted.target_columns]
+        profile = Profile.of(self._matched, self._schema.shared, optional)
         profile = with_outputs(profile, fitted_outputs(blend, self._matched))
         return Model(info, self._schema, blend, profile=profile)
 
@@ -259,7 +261,8 @@ class Training:
         as_given = as_given and any(frame.width for frame in dataset.frames)
         context = TransformContext(spec.seed, self._classes, column, calendar, as_given, scale)
         method = METHODS.get(spec.method)
-        return TrainingData(self._encode, context, Encoding(bool(method and method.nonnegative)))
+        usual = Encoding(bool(method and method.nonnegative), image=self.corpus.usual_image)
+        return TrainingData(self._encode, context, usual)
 
     @property
     def _tasks(self) -> Tasks:
@@ -316,9 +319,10 @@ class Training:
         return self._schema.align(self._dataset, numbers, [])
 
     def _encode(self, encoding: Encoding) -> tuple[Encoder, Tasks]:
-        data, embedder = self._dataset, self.corpus.encoders.get(encoding.text)
-        encoder = Encoder.fit(data, self._schema, self._spec.preprocess, encoding, embedder)
-        return encoder, encoder.tasks_of(data, self._matched, self._y, len(self._classes), [])
+        data, embedders = self._dataset, list(self.corpus.encoders.values())
+        encoder = Encoder.fit(data, self._schema, self._spec.preprocess, encoding, embedders)
+        tasks = encoder.tasks_of(data, self._matched, self._y, len(self._classes), [])
+        return encoder, replace(tasks, views=encoder.views(self._schema))
 
     def _warnings(
         self, plan: Plan, failures: Sequence[Failure], blend: Blend, calibrated: bool

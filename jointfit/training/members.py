@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jointfit.data.tasks import Tasks
+from jointfit.features.alignment import lie_apart
 from jointfit.heads.embedding_space import EmbeddingSpace
 from jointfit.methods import METHODS
 from jointfit.methods.base import FitContext, Method, Params, clear_errors, overflow
@@ -31,7 +32,7 @@ def fit_member(
     sample = np.arange(len(tasks.y)) % (1 + len(tasks.y) // 100) == 0
     if np.isnan(fit.head.score_tasks(tasks.keep(sample))).any():
         raise overflow()
-    if fit.space is None and recipe.encoding.embeds:
+    if fit.space is None and encoder.spaces[0].embeddings and not lie_apart(tasks):
         fit = replace(fit, space=EmbeddingSpace(*encoder.spaces[0].embedded_span))
     calibration = calibration or fit.loss.default_calibration()
     return Member(method.name, params.model_dump(), encoder, transforms, fit, calibration)

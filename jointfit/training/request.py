@@ -1,6 +1,6 @@
 """Refuse, from a data set's summary alone, a request that cannot work."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,13 +28,17 @@ from jointfit.wording import listed, quoted
 _MIN_SINGLE_LABELS = 12
 
 
-def check(spec: TrainSpec, summary: DatasetSummary, encoders: Collection[str] = ()) -> TrainSpec:
+def check(
+    spec: TrainSpec, summary: DatasetSummary, encoders: Mapping[str, str] | None = None
+) -> TrainSpec:
     """`spec` with its problem and decision filled in, or an `InputError`.
 
-    `encoders` are the names of the text encoders at hand.
+    `encoders` has the modality of each encoder at hand, by its name.
     """
-    named, text = _named(spec), TextForms.of(spec, summary, encoders)
+    named, text = _named(spec), TextForms.of(spec, summary, encoders or {})
     methods = [method for method, _ in named]
+    if not named:
+        text.check(None, {})
     for method, params in named:
         text.check(method, params)
         if not (method.per_task or text.shared or text.embeds_only(method, params)):
@@ -85,9 +89,12 @@ def quantile_of(spec: TrainSpec) -> float | None:
 
 
 def encoders_used(spec: TrainSpec, text: TextForms) -> list[str]:
-    """The names of the text encoders that a checked request will try."""
+    """The names of the encoders that a checked request will try."""
     forms = {form for method, params in _named(spec) for form in text.for_method(method, params)}
-    return sorted(forms.union(text.encoders if spec.method == AUTO else ()).difference(TEXT_FORMS))
+    forms.update(*(text.of_images(params) for _, params in _named(spec)))
+    if spec.method == AUTO:
+        forms.update(text.encoders, text.of_images({}))
+    return sorted(forms.difference(TEXT_FORMS))
 
 
 def require_weights(methods: Sequence[Method[Any]], summary: DatasetSummary) -> None:

@@ -25,7 +25,7 @@ def n_blobs(db):
 
 def test_files_are_stored_once_and_a_name_keeps_its_meaning(db):
     assert [encoders.add(db, toy_encoder(name)) for name in "aab"] == [True, False, True]
-    with pytest.raises(ConflictError, match="Another text encoder is named 'a'"):
+    with pytest.raises(ConflictError, match="Another encoder is named 'a'"):
         encoders.add(db, toy_encoder("a", meaningful=False))
     assert n_blobs(db) == 1
     encoders.remove(db, "a")

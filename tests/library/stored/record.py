@@ -5,12 +5,14 @@
 It adds what is missing, and changes nothing else. Run it for a new method or format version.
 """
 
+import base64
 import json
 from pathlib import Path
 from unittest.mock import patch
 
 from jointfit.methods import METHODS
 from jointfit.model.storage import FORMAT_VERSION
+from tests.support.images import photos, toy_image_encoder
 from tests.support.panels import daily_sales
 from tests.support.tables import shops
 from tests.support.text import requests, toy_encoder
@@ -78,6 +80,11 @@ def _cases():
         for form in ("toy", "characters")
     ]
     yield "text", [requests("a"), requests("b")], "blend", {"members": members}
+    pairs = photos("photos", 30, labelled=False, language="a")
+    for row in pairs["X"]:
+        row["image"] = base64.b64encode(row["image"]).decode()
+    pairs["X"][0]["text"] = None
+    yield "images", [requests("a"), pairs], "pooled", {"ridge": 0.1}
 
 
 def main():
@@ -89,6 +96,7 @@ def main():
         if path.exists() or (name != "columns" and any(HERE.glob(f"v*/{name}.npz"))):
             continue
         encoders = [toy_encoder()] if name == "text" else []
+        encoders += [toy_image_encoder()] if name == "images" else []
         report = "auto" if name in ("intervals", "subgroups") else name == "mtfl"
         options = {"time_column": "day"} if name in DATED else {}
         settings = {"params": params, "report": report, "encoders": encoders}

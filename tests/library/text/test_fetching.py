@@ -12,8 +12,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from jointfit import InputError, JointfitError, fetch_encoder
-from jointfit.embedding.runtime import Runtime
 from jointfit.embedding.text_encoder import TextEncoder
+from jointfit.embedding.text_runtime import TextRuntime
 from tests.support.text import MINILM, encoder_folder, minilm, word_vectors, words
 
 A, B, C = words("a")[0, :3].tolist()
@@ -115,7 +115,7 @@ def test_e5_gets_its_prefix(tmp_path, folder, given, prefix):
 def test_any_setting_of_threads_works(tmp_path, monkeypatch, threads):
     files = fetch_encoder(encoder_folder(tmp_path)).files()
     monkeypatch.setenv("OMP_NUM_THREADS", threads)
-    assert Runtime(files).outputs == ["last_hidden_state"]
+    assert TextRuntime(files).outputs == ["last_hidden_state"]
 
 
 def test_offline_the_hubs_cache_is_used_and_the_revision_recorded(tmp_path, monkeypatch):

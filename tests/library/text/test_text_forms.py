@@ -104,7 +104,7 @@ def test_a_file_without_its_encoder_or_with_another_says_so(toy):
     model, X = train(languages(), "pooled", text_encoder="toy", encoders=[toy]), requests("a")["X"]
     model.save(bare := io.BytesIO(), text_encoders=False)
     assert len(exported(model)) > len(bare.getvalue()) + toy.info.size
-    with pytest.raises(FormatError, match="lacks the text encoder 'toy'"):
+    with pytest.raises(FormatError, match="lacks the encoder 'toy'"):
         load(bare).text_encoders[0].files()
     assert_allclose(outputs(load(bare, toy.store), X, "a"), outputs(model, X, "a"))
     manifest, arrays = read_archive(io.BytesIO(exported(model)), FORMAT, FORMAT_VERSION)
