@@ -10,6 +10,8 @@ from jointfit.types import Bools, Floats, Ints
 
 #: Tasks differ in size if the spread of one is clearly this many times that of another.
 _DIFFERENT = 4.0
+#: If at most this share of the tasks is unusual in size, the others are left as they are.
+_FEW_UNUSUAL = 0.2
 #: The variance of a normal variable's absolute value, over the square of its mean.
 _NORMAL_NOISE = np.pi / 2 - 1
 #: The prior standard deviation of `SizeModel.slope`, whose prior mean is 1.
@@ -42,6 +44,7 @@ class TaskMoments(NamedTuple):
 
     @classmethod
     def of_labels(cls, y: Floats, task: Ints, n_tasks: int) -> Self:
+        y, task = y[~np.isnan(y)], task[~np.isnan(y)]
         counts = np.bincount(task, minlength=n_tasks)
 
         def mean(values: Floats) -> Floats:
@@ -72,6 +75,7 @@ class SizeModel:
             Beyond those, a spread is taken to be in proportion to the level.
         between: the variance of the tasks' log spreads about that line.
         typical_spread, typical_mean: the median task's log spread, and its mean label.
+        every_task: whether all tasks get a scale of their own, or only those of an unusual size.
     """
 
     intercept: float
@@ -83,9 +87,25 @@ class SizeModel:
     spread_noise: float
     typical_spread: float = 0.0
     typical_mean: float = 0.0
+    every_task: bool = False
 
     @classmethod
-    def fit(cls, moments: TaskMoments) -> Self:
+    def fit_scales(cls, moments: TaskMoments, every_task: bool = False) -> tuple[Self, Floats]:
+        """The model, and `scales` for these tasks: all 1 unless they differ, or `every_task`."""
+        model = cls._fit(moments)
+        if not (every_task or model._tasks_differ(moments)):
+            return model, np.ones(len(moments.counts))
+        every_task = every_task or bool(model._is_unusual(moments).mean() > _FEW_UNUSUAL)
+        model = replace(model, every_task=every_task)
+        return model, model.scales(moments)
+
+    def scales(self, moments: TaskMoments) -> Floats:
+        """Each task's spread over the typical task's, or 1 if it is to be left as it is."""
+        rescaled = self._is_unusual(moments) | self.every_task
+        return np.where(rescaled, np.exp(self._log_relative_spreads(moments)), 1)
+
+    @classmethod
+    def _fit(cls, moments: TaskMoments) -> Self:
         shown, noises = moments.spreads > 0, (moments.level_noise, moments.spread_noise)
         x = np.log(moments.levels[shown if shown.any() else moments.counts > 0])
         # If no task shows a spread, single labels say little about sizes.
@@ -106,12 +126,12 @@ class SizeModel:
             line = float(intercept), float(slope), model.low, model.high, float(between)
             model = cls(*line, *noises)
         labelled = np.flatnonzero(moments.counts)
-        spreads = model.log_relative_spreads(moments)[labelled]
+        spreads = model._log_relative_spreads(moments)[labelled]
         typical = float(np.sort(spreads)[(len(spreads) - 1) // 2])
         scaled_means = moments.means[labelled] / np.exp(spreads - typical)
         return replace(model, typical_spread=typical, typical_mean=float(np.median(scaled_means)))
 
-    def log_relative_spreads(self, moments: TaskMoments) -> Floats:
+    def _log_relative_spreads(self, moments: TaskMoments) -> Floats:
         """Each task's log spread less the typical one; 0 for a task without labels."""
         inside = np.clip(x := np.log(moments.levels), self.low, self.high)
         expected = self.intercept + self.slope * inside + (x - inside)
@@ -123,18 +143,18 @@ class SizeModel:
         estimates = expected + surprise * between / (between + variances)
         return np.where(moments.counts > 0, estimates - self.typical_spread, 0)
 
-    def tasks_differ(self, moments: TaskMoments) -> bool:
+    def _tasks_differ(self, moments: TaskMoments) -> bool:
         lower, upper = self._bounds(moments)
         return bool(lower.max() - upper.min() > np.log(_DIFFERENT))
 
-    def is_unusual(self, moments: TaskMoments) -> Bools:
+    def _is_unusual(self, moments: TaskMoments) -> Bools:
         """The tasks that are clearly much larger or smaller than the typical one."""
         lower, upper = self._bounds(moments)
         return np.maximum(lower, -upper) > np.log(_DIFFERENT) / 2
 
     def _bounds(self, moments: TaskMoments) -> tuple[Floats, Floats]:
-        """Bounds on `log_relative_spreads` that chance seldom breaks in any of the tasks."""
-        n, estimates = np.maximum(moments.counts, 1), self.log_relative_spreads(moments)
+        """Bounds on `_log_relative_spreads` that chance seldom breaks in any of the tasks."""
+        n, estimates = np.maximum(moments.counts, 1), self._log_relative_spreads(moments)
         z = 1 + np.sqrt(2 * np.log(max(len(n), 2)))
         margin = z * np.sqrt(self.level_noise / n)
         # Where labels are often near zero, a few of them can be tiny in a task of any size.
@@ -146,7 +166,7 @@ def differ_in_size(tasks: Tasks) -> bool:
     """Whether the labels are numbers that are clearly much larger in some tasks than in others."""
     if tasks.n_classes or len(tasks) < 2:
         return False
-    return SizeModel.fit(moments := TaskMoments.of(tasks)).tasks_differ(moments)
+    return bool((SizeModel.fit_scales(TaskMoments.of(tasks))[1] != 1).any())
 
 
 def _log_spreads(moments: TaskMoments, noise: float) -> tuple[Floats, Floats]:

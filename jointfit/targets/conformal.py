@@ -15,6 +15,7 @@ import numpy as np
 
 from jointfit.archive import grouped, prefixed
 from jointfit.data.frame import Frame, dense_columns, name_key
+from jointfit.data.task_sizes import TaskMoments
 from jointfit.errors import ConflictError, InputError
 from jointfit.stage import Stage
 from jointfit.targets.residual_scale import PredictedRows, ResidualScale
@@ -127,7 +128,9 @@ class Conformal(Stage, ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, held_out: Observed, unseen: Observed | None, y: Floats, n_tasks: int) -> Self:
+    def fit(
+        cls, held_out: Observed, unseen: Observed | None, y: Floats, labels: TaskMoments
+    ) -> Self:
         """`unseen` are some of the rows answered as of an unknown task, and `y` all the labels."""
 
     @abstractmethod
@@ -175,8 +178,10 @@ class Conformal(Stage, ABC):
             subgroups += [replace(subgroup, conformal=subgroup.conformal.knowing(last_times, None))]
         return replace(self, subgroups=tuple(subgroups))
 
-    def take_tasks(self, order: Ints) -> Self:
-        subgroups = (replace(s, conformal=s.conformal.take_tasks(order)) for s in self.subgroups)
+    def take_tasks(self, order: Ints, labels: TaskMoments) -> Self:
+        subgroups = (
+            replace(s, conformal=s.conformal.take_tasks(order, labels)) for s in self.subgroups
+        )
         return replace(self, subgroups=tuple(subgroups))
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -208,7 +213,9 @@ class Sets(Conformal):
     unseen_by_class: Floats = field(default_factory=lambda: np.empty((2, 0)))
 
     @classmethod
-    def fit(cls, held_out: Observed, unseen: Observed | None, y: Floats, n_tasks: int) -> Self:
+    def fit(
+        cls, held_out: Observed, unseen: Observed | None, y: Floats, labels: TaskMoments
+    ) -> Self:
         blank = cls(scores=np.empty(0), unseen=np.empty(0))
         as_unseen = blank._renewed(unseen) if unseen else blank
         blank = replace(blank, unseen=as_unseen.scores, unseen_by_class=as_unseen.by_class)
@@ -261,7 +268,9 @@ class Intervals(Conformal):
     last_times: Floats | None = None
 
     @classmethod
-    def fit(cls, held_out: Observed, unseen: Observed | None, y: Floats, n_tasks: int) -> Self:
+    def fit(
+        cls, held_out: Observed, unseen: Observed | None, y: Floats, labels: TaskMoments
+    ) -> Self:
         errors, weight = held_out.labels - held_out.rows.predicted, held_out.rows.weight
         blind = unseen.labels - unseen.rows.predicted if unseen else held_out.labels - y.mean()
         times = np.abs(blind).mean() / (np.abs(errors).mean() or 1e-300)
@@ -269,7 +278,7 @@ class Intervals(Conformal):
         lowest, highest = _ends(y)
 
         def fitted(by_weight: bool) -> Any:
-            spread, scores = ResidualScale.fit(held_out.rows, errors, n_tasks, ratio, by_weight)
+            spread, scores = ResidualScale.fit(held_out.rows, errors, labels, ratio, by_weight)
             as_unseen = np.sort(spread.scaled(unseen.rows, blind)) if unseen else np.empty(0)
             return cls(
                 scores=order_statistics(scores),
@@ -290,11 +299,11 @@ class Intervals(Conformal):
         known = super().knowing(last_times, frame)
         return replace(known, last_times=last_times) if self.spread.drift else known
 
-    def take_tasks(self, order: Ints) -> Self:
+    def take_tasks(self, order: Ints, labels: TaskMoments) -> Self:
         if (times := self.last_times) is not None:
             times = times[np.minimum(np.append(order, -1), len(times) - 1)]
-        spread = self.spread.take_tasks(order)
-        return replace(super().take_tasks(order), spread=spread, last_times=times)
+        spread = self.spread.take_tasks(order, labels)
+        return replace(super().take_tasks(order, labels), spread=spread, last_times=times)
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         (settings, arrays), (spread, spread_arrays) = super().dump(), self.spread.dump()

@@ -7,13 +7,14 @@ estimated too, so that most stay flat.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from jointfit.data.frame import Frame, dense_columns, name_key
+from jointfit.data.task_sizes import SizeModel, TaskMoments
 from jointfit.schema.aligned import AlignedRows
 from jointfit.stage import Stage
 from jointfit.types import Bools, Floats, Ints
@@ -81,6 +82,8 @@ class ResidualScale(Stage):
             the noise's, where ρ is `variety`. That is exact for so many random effects.
         drift: the variance grows by this share for each unit of time ahead, as in a random walk.
         weight_range: the least and the greatest weight of a row, if the scale depends on that.
+        units: (T + 1,) what a task's predictions and errors are divided by first, where tasks
+            differ in size. `sizes` holds the fields of the `SizeModel` that gives them.
     """
 
     knots: list[float]
@@ -94,15 +97,25 @@ class ResidualScale(Stage):
     freedom: float
     drift: float = 0.0
     weight_range: list[float] | None = None
+    sizes: dict[str, Any] | None = None
+    units: Floats | None = None
 
     @classmethod
     def fit(
-        cls, rows: PredictedRows, errors: Floats, n_tasks: int, unseen: float, by_weight: bool
+        cls,
+        rows: PredictedRows,
+        errors: Floats,
+        labels: TaskMoments,
+        unseen: float,
+        by_weight: bool,
     ) -> tuple[Self, Floats]:
         """Also each error divided by the scale that the other rows would have given it.
 
         `unseen` is the mean squared error in a task never seen, as a multiple of that in these.
         """
+        model, units = SizeModel.fit_scales(labels)
+        rows = rows._replace(predicted=rows.predicted / units[rows.task])
+        errors, n_tasks = errors / units[rows.task], len(units)
         p, n, unit = rows.predicted, len(errors), float(np.abs(errors).mean()) or 1e-300
         sizes, least = np.abs(errors) / unit + 0.01, 0.05 * float(p.mean())
         curves = _likely_curves(rows.frame, sizes) if rows.frame and n >= _FEWEST_ROWS else []
@@ -133,6 +146,8 @@ class ResidualScale(Stage):
             weights=np.tile(found.weights[:, None], 2),
             intercepts=np.full(2, found.intercept + np.log(unit)),
             task_effects=np.append(found.effects, 0),
+            sizes=asdict(model),
+            units=np.append(units, 1),
         )
         return scale, errors / (unit * np.exp(scale._offset(rows) + found.left_out))
 
@@ -140,18 +155,22 @@ class ResidualScale(Stage):
         if (n := len(rows.task)) > _BLOCK_ROWS:
             starts = range(0, n, _BLOCK_ROWS)
             return np.vstack([self.of(rows.take(slice(k, k + _BLOCK_ROWS))) for k in starts])
-        shared = self.task_effects[rows.task] + self._offset(rows)
-        X = np.hstack(self._blocks(rows))
+        units = 1.0 if self.units is None else self.units[rows.task]
+        shared = self.task_effects[rows.task] + self._offset(rows) + np.log(units)
+        X = np.hstack(self._blocks(rows._replace(predicted=rows.predicted / units)))
         logs = (X - self.centre[: X.shape[1]]) @ self.weights[: X.shape[1]] + self.intercepts
         return np.exp(logs + shared[:, None])
 
     def scaled(self, rows: PredictedRows, errors: Floats) -> Floats:
         return errors / np.where(errors < 0, *self.of(rows).T)
 
-    def take_tasks(self, order: Ints) -> Self:
-        """A task past the last, or -1, is a new one."""
-        known = np.minimum(np.append(order, -1), len(self.task_effects) - 1)
-        return replace(self, task_effects=self.task_effects[known])
+    def take_tasks(self, order: Ints, labels: TaskMoments) -> Self:
+        """A task past the last, or -1, is a new one. `labels` are of the tasks in this order."""
+        known = np.minimum(np.append(order, -1), last := len(self.task_effects) - 1)
+        if (units := self.units) is not None and self.sizes is not None:
+            of_new = np.append(SizeModel(**self.sizes).scales(labels), 1)
+            units = np.where(np.isin(known, (-1, last)), of_new, units[known])
+        return replace(self, task_effects=self.task_effects[known], units=units)
 
     def _blocks(self, rows: PredictedRows) -> list[Floats]:
         p = rows.predicted

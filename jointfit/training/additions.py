@@ -9,6 +9,7 @@ from jointfit.api_types import ModelInfo, Report
 from jointfit.data.dataset import Dataset
 from jointfit.data.labels import find_label
 from jointfit.data.summary import DatasetSummary
+from jointfit.data.task_sizes import TaskMoments
 from jointfit.data.tasks import UNSEEN, Tasks
 from jointfit.errors import ConflictError, InputError
 from jointfit.features.encoder import Encoder
@@ -127,7 +128,10 @@ def add_tasks(
         info.params = members[0].params
     weights = blend.weights_for(np.where(order < len(model.info.tasks), order, UNSEEN))
     blend = replaced(blend, members=tuple(members), task_labels=labels, task_weights=weights)
-    profile, conformal = model.profile, model.conformal and model.conformal.take_tasks(order)
+    place = np.argsort(order)[-len(new) :]  # Of each added task.
+    moments = TaskMoments.of_labels(new.y, place[new.row_task], len(order))
+    conformal = model.conformal and model.conformal.take_tasks(order, moments)
+    profile = model.profile
     if profile is not None:
         numbers = len(model.info.tasks) + np.arange(len(dataset.task_names))
         profile = profile.extended(schema.align(dataset, numbers, [])).take_tasks(order)

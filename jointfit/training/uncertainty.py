@@ -8,6 +8,7 @@ import numpy as np
 
 from jointfit.api_types import Coverage
 from jointfit.data.dataset import Dataset
+from jointfit.data.task_sizes import TaskMoments
 from jointfit.data.tasks import UNSEEN
 from jointfit.model.model import Model
 from jointfit.schema.aligned import AlignedRows
@@ -139,10 +140,8 @@ class Backtest:
         return Observed(rows, some.labels) if np.isfinite(output).all() else None
 
     def _calibrated(self, unseen: Observed | None) -> Conformal:
-        y = self.y[~np.isnan(self.y)]
-        return self.model.blend.target.conformal.fit(
-            self.observed, unseen, y, len(self.model.info.tasks)
-        )
+        y, labels = self.y[~np.isnan(self.y)], _moments(self.model, self.dataset, self.y)
+        return self.model.blend.target.conformal.fit(self.observed, unseen, y, labels)
 
     def _outcomes(self, conformal: Conformal, level: float) -> Floats:
         """(2, n) whether each label was held, and how wide an interval or set that took."""
@@ -155,21 +154,23 @@ def recalibrated(model: Model, rows: Dataset, previous: Model, new_rows: Dataset
 
     `model` has been fitted to `rows`, of which `previous` has never seen the `new_rows`.
     """
-    if (conformal := _followed(model, previous, new_rows)) is None:
+    if (conformal := _followed(model, rows, previous, new_rows)) is None:
         return model
     labelled = ~np.isnan(rows.labels.y)
     frame = rows.frames[0].take(labelled) if model.schema.shared else None
     return model.with_conformal(conformal.knowing(_last_times(rows, labelled), frame))
 
 
-def _followed(model: Model, previous: Model, new_rows: Dataset | None) -> Conformal | None:
+def _followed(
+    model: Model, fitted: Dataset, previous: Model, new_rows: Dataset | None
+) -> Conformal | None:
     info = model.info
     same_columns = model.schema.shared and _columns(model) == _columns(previous)
     conformal = model.conformal
     if conformal is None and previous.conformal and (same_columns or not model.schema.shared):
         places = {name: t for t, name in enumerate(previous.info.tasks)}
         order = np.array([places.get(name, UNSEEN) for name in info.tasks])
-        conformal = previous.conformal.take_tasks(order)
+        conformal = previous.conformal.take_tasks(order, _moments(model, fitted, fitted.labels.y))
     if new_rows is None:
         return conformal
     data = previous.schema.conform(new_rows)
@@ -198,6 +199,12 @@ def _last_times(dataset: Dataset, rows: Bools) -> Floats | None:
     last = np.full(len(dataset.task_names) + 1, np.nan)
     np.fmax.at(last, dataset.row_task[rows], dataset.time[rows])
     return np.where(np.isnan(last), np.fmax.reduce(last), last)
+
+
+def _moments(model: Model, dataset: Dataset, y: Floats) -> TaskMoments:
+    """Of the labels `y`, for each of the model's tasks."""
+    task = _numbers(model, dataset)[dataset.row_task]
+    return TaskMoments.of_labels(y[task != UNSEEN], task[task != UNSEEN], len(model.info.tasks))
 
 
 def _numbers(model: Model, dataset: Dataset) -> Ints:

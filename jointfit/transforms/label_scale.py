@@ -4,7 +4,7 @@ Each has arrays with an entry for every task, and a last one for a task that was
 """
 
 from dataclasses import asdict, dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,10 +17,8 @@ from jointfit.transforms.base import (
     Transform,
     TransformContext,
 )
-from jointfit.types import Bools, Floats, Ints
+from jointfit.types import Floats, Ints
 
-#: If at most this share of the tasks is unusual in size, the others are left as they are.
-_FEW_UNUSUAL = 0.2
 #: How far a logarithm may rise past its ceiling: without a time column, and with one.
 _HEADROOM, _DATED_HEADROOM = 0.25, 1.2
 
@@ -64,13 +62,11 @@ class TaskScale(LabelTransform):
 
     Attributes:
         sizes: the fields of the `SizeModel`, which also sizes up tasks that are added later.
-        every_task: whether all tasks are rescaled, or only those of an unusual size.
         centred: whether `shift` is used. A log link, or a season that multiplies, needs the zero.
     """
 
     kind = "task_scale"
-    sizes: dict[str, float]
-    every_task: bool
+    sizes: dict[str, Any]
     centred: bool
     log_link: bool
     shift: Floats
@@ -85,17 +81,16 @@ class TaskScale(LabelTransform):
         cls, tasks: Tasks, settings: bool, context: TransformContext
     ) -> tuple[Self, Tasks]:
         """`settings` is `log_link`: whether the method's scores are logarithms."""
-        sizes = SizeModel.fit(moments := TaskMoments.of(tasks))
-        rescaled = sizes.is_unusual(moments) & sizes.tasks_differ(moments)
-        every_task = context.label_scale == "per_task" or bool(rescaled.mean() > _FEW_UNUSUAL)
+        moments = TaskMoments.of(tasks)
+        sizes, scale = SizeModel.fit_scales(moments, context.label_scale == "per_task")
         is_positive_series = context.calendar is not None and np.nanmin(tasks.y) >= 0
         centred = not (settings or is_positive_series)
-        empty = cls(asdict(sizes), every_task, centred, settings, np.zeros(1), np.ones(1))
-        return empty._including(tasks, moments, rescaled)
+        empty = cls(asdict(sizes), centred, settings, np.zeros(1), np.ones(1))
+        return empty._including(tasks, moments, scale)
 
     def extend(self, new: Tasks, context: TransformContext) -> tuple[Self, Tasks]:
         moments = TaskMoments.of(new)
-        return self._including(new, moments, SizeModel(**self.sizes).is_unusual(moments))
+        return self._including(new, moments, SizeModel(**self.sizes).scales(moments))
 
     def inverse_transform(self, scores: Floats, added: Floats, task: int | Ints) -> Floats:
         if self.log_link:
@@ -108,15 +103,11 @@ class TaskScale(LabelTransform):
 
     @property
     def needs_task_labels(self) -> bool:
-        return self.every_task
+        return self.sizes["every_task"]
 
-    def _including(self, new: Tasks, moments: TaskMoments, unusual: Bools) -> tuple[Self, Tasks]:
-        sizes, rescaled = (
-            SizeModel(**self.sizes),
-            (moments.counts > 0) & (unusual | self.every_task),
-        )
-        scale = np.where(rescaled, np.exp(sizes.log_relative_spreads(moments)), 1)
-        shift = np.where(rescaled & self.centred, moments.means - scale * sizes.typical_mean, 0)
+    def _including(self, new: Tasks, moments: TaskMoments, scale: Floats) -> tuple[Self, Tasks]:
+        rescaled = (moments.counts > 0) & ((scale != 1) | self.sizes["every_task"])
+        shift = (moments.means - scale * self.sizes["typical_mean"]) * (rescaled & self.centred)
         y = (new.y - shift[new.row_task]) / scale[new.row_task]
         return self.with_new_tasks(shift=shift, scale=scale), replace(new, y=y)
 
