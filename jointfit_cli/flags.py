@@ -68,7 +68,8 @@ class ReadFlags:
         str | None, _flag("shared|per_task", "Whether a column means the same in every task.")
     ] = None
     task_column: Annotated[
-        str | None, _flag("COLUMN", "By default `task`, or else each file is a task.")
+        list[str] | None,
+        _flag("COLUMN", "By default `task`, or else each file is a task. Repeat for several."),
     ] = None
     task_names: Annotated[list[str] | None, _list("NAME", "A file's task.", "task-name")] = None
     label_columns: Annotated[
@@ -213,7 +214,7 @@ class RowFlags:
         str | None, typer.Option(metavar="NAME", help="The task of rows that name none.")
     ] = None
     task_column: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="By default the one used in training.")
+        list[str] | None, typer.Option(metavar="COLUMN", help="By default as in training.")
     ] = None
     task_names: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Repeated: one for each file.")

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from jointfit.api_types import MemberInfo, ModelInfo
 from jointfit.data.summary import InputColumn
-from jointfit.io.options import TextEncoding
+from jointfit.io.options import TaskColumn, TextEncoding
 from jointfit.targets.losses.base import Link
 from jointfit.types import Label, Problem
 from jointfit.validation import Checked
@@ -110,7 +110,7 @@ class FileOptions(Checked):
     task: str | None = Field(None, description="The task of every row, whatever its file says.")
     default_task: str | None = Field(None, description="The task of the rows that name none.")
     task_names: list[str] | None = Field(None, description="One for each file, as at upload.")
-    task_column: str | None = Field(None, description="By default the one used in training.")
+    task_column: TaskColumn | None = Field(None, description="By default as in training.")
     encoding: TextEncoding | None = Field(None, description="Of text files, as at upload.")
     variables: list[str] | None = Field(None, description="Of a MATLAB file, as at upload.")
     keep_columns: KeepColumns = None

@@ -27,7 +27,7 @@ from jointfit.client.replies import (
 from jointfit.client.transport import OUTAGE_SECONDS, Transport, route
 from jointfit.errors import InputError, warn_of
 from jointfit.io.dataframes import is_frame
-from jointfit.schema.task_index import TaskIndex
+from jointfit.schema.task_index import TaskIndex, key_columns
 from jointfit.types import Floats
 
 #: A reply, or the id in it. For a model also `name`, `name@3` or `name@production`.
@@ -265,7 +265,7 @@ class Client:
         if "y" in given and "task" not in given and not isinstance(data, Mapping):
             info = self.model(model)
             trained = self._http.get(route("models", info.id, "inputs"))["upload_options"]
-            tasks = TaskIndex(info.tasks, (trained.get("task_column", "task"),))
+            tasks = TaskIndex(info.tasks, key_columns(trained.get("task_column")))
             given = given | {"task": tasks.of_rows(data)}
         return self.upload(data, like=model, **given)
 
@@ -279,7 +279,7 @@ class Client:
         X: Any,
         task: Any = None,
         *,
-        task_column: str | None = None,
+        task_column: str | list[str] | None = None,
         task_names: list[str] | None = None,
         default_task: str | None = None,
         encoding: str | None = None,

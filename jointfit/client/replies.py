@@ -11,6 +11,7 @@ from jointfit.display import result_frames
 from jointfit.display.result_frames import RowKeys
 from jointfit.io.dataframes import is_frame
 from jointfit.schema.row_keys import column_of_tasks, row_keys, spells
+from jointfit.schema.task_index import key_columns
 from jointfit.types import FeatureSpace, Label, Problem
 
 
@@ -120,10 +121,10 @@ class _RowReply(Reply):
     warnings: list[str] = []
     _keys: RowKeys = PrivateAttr(RowKeys())
 
-    def for_rows(self, X: Any, task: Any, task_column: str | None) -> Self:
+    def for_rows(self, X: Any, task: Any, task_column: str | list[str] | None) -> Self:
         """Remember the index of the rows that were sent, and their tasks' own type."""
         if task is None and is_frame(X):
-            task = column_of_tasks(X, self.tasks, task_column or "task")
+            task = column_of_tasks(X, self.tasks, key_columns(task_column)[0])
         elif np.ndim(task) and not spells(task, self.tasks):
             task = None  # `default_task` stood in for some.
         self._keys = row_keys(X, self.tasks if task is None else task)

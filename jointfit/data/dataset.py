@@ -11,6 +11,7 @@ from jointfit.archive import File, grouped, prefixed, read_archive, write_archiv
 from jointfit.data.findings import Finding
 from jointfit.data.frame import Frame, columns_where, name_key, stored_values
 from jointfit.data.images import ImageCell, Spool
+from jointfit.data.keys import TaskKeys
 from jointfit.data.labels import Labels
 from jointfit.data.reading import ColumnFormat, Reading
 from jointfit.data.summary import ColumnSummary, DatasetSummary, TaskSummary
@@ -217,6 +218,10 @@ class Dataset:
         for key, found in (("first_negative", amounts < 0), ("first_zero", amounts == 0)):
             if found.any():
                 places[key] = self.label_places.get(key) or self.locate(int(np.argmax(found)))
+        keys = TaskKeys.of(self.task_names, self.reading)
+        key_columns = keys.described() if keys else []
+        notes = {column.name: {"note": column.note} for column in key_columns}
+        others = [column.model_copy(update=notes.get(column.name)) for column in self.other_columns]
         return DatasetSummary(
             feature_space=self.feature_space,
             problem=self.problem or self.labels.problem(),
@@ -225,7 +230,8 @@ class Dataset:
                 TaskSummary(name=name, n_rows=n, n_labelled=labelled, n_features=d)
                 for name, n, labelled, d in counts
             ],
-            columns=[*self.other_columns, *self._feature_columns()],
+            key_columns=key_columns,
+            columns=[*others, *self._feature_columns()],
             labels=self.labels.summary().model_copy(update=places),
             split=split,
             n_splits=None if split is None else len(np.unique(getattr(self, split)[known])),

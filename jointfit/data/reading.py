@@ -37,6 +37,8 @@ class Reading(TypedDict, total=False):
         width, features: for files without a header, how many columns they had, and the positions
             of the features among them, counted from 1.
         unnamed_tasks: no column or option named the tasks, so they are named after their files.
+        task_keys: where several columns name the tasks, the values of each task that has a slash
+            in one of them. Any other task's are its name, split at the slashes.
         label_tasks: each of several label columns is a task.
         label_codes: labels that were found to be codes for a missing value.
         final_labels: the labels may have been changed by options that were not recorded.
@@ -54,6 +56,7 @@ class Reading(TypedDict, total=False):
     width: int
     features: list[int]
     unnamed_tasks: bool
+    task_keys: dict[str, list[str]]
     label_tasks: bool
     label_codes: list[float]
     final_labels: bool

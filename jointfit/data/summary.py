@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from jointfit.types import FeatureSpace, Label, Problem
+from jointfit.wording import quoted
 
 
 class TaskSummary(BaseModel):
@@ -21,6 +22,21 @@ class ColumnSummary(BaseModel):
         "task", "label", "time", "group", "fold", "weight", "exposure", "ignored",
     ]  # fmt: skip
     note: str = Field("", description="How it was read, and how `preprocess: auto` encodes it.")
+
+
+class KeyColumn(BaseModel):
+    """One of several columns that name the tasks together."""
+
+    name: str
+    n_values: int
+    nested_in: list[str] = Field(description="Each of its values occurs with one value of these.")
+    crossed_with: list[str] = Field(description="Neither it nor these are nested in the other.")
+
+    @property
+    def note(self) -> str:
+        relations = {"nested in": self.nested_in, "crossed with": self.crossed_with}
+        said = [f"{how} {quoted(name)}" for how, names in relations.items() for name in names]
+        return ", ".join([f"Part of the task's key: {self.n_values:,} values", *said]) + "."
 
 
 class InputColumn(BaseModel):
@@ -44,6 +60,7 @@ class DatasetSummary(BaseModel):
     problem: Problem | None = Field(description="Null where the labels could be either.")
     index_base: int | None = Field(description="Of svmlight files.")
     tasks: list[TaskSummary]
+    key_columns: list[KeyColumn] = Field([], description="Where several columns name the tasks.")
     columns: list[ColumnSummary] = Field(
         description="How each named column was read. At most 1,000 plain numbers are listed."
     )

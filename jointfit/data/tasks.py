@@ -40,6 +40,7 @@ class Tasks:
         origin: (d,) the row of `X` that stands for zero in all the user's columns, where the
             intercept is as the user reads it; `None` for a row of zeros.
         time: (n,) by the local clock, as in `Dataset`. Only transforms get it, and no method.
+        levels: (T, groupings) each task's, where several columns key the tasks: see `TaskKeys`.
         has_offset: what each task's earlier labels lead one to expect has been taken from `y`, or
             else added to `base_score`.
     """
@@ -58,6 +59,7 @@ class Tasks:
     views: tuple[Ints, ...] = ()
     origin: Floats | None = None
     time: Floats | None = None
+    levels: Ints | None = None
     has_offset: bool = False
 
     def __len__(self) -> int:
@@ -188,5 +190,6 @@ class Tasks:
             kept,
             names=tuple(self.names[t] for t in indices),
             offsets=np.append(kept.offsets[indices], len(kept.y)),
+            levels=None if self.levels is None else self.levels[indices],
             blocks=kept.blocks if self.shared else tuple(kept.blocks[t] for t in indices),
         )

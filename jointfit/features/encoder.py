@@ -149,6 +149,7 @@ class Encoder(Stage):
         if self.encoding.nonnegative and self.preprocess == "auto":
             # An added task may go below the least values of training.
             blocks = tuple(X.maximum(0) if sparse.issparse(X) else X.clip(0) for X in blocks)
+        levels = [rows.levels for rows in matched if rows.levels is not None]
         return Tasks(
             dataset.task_names,
             dataset.offsets,
@@ -161,6 +162,7 @@ class Encoder(Stage):
             categorical=features.categorical(matched[0].inputs) if self.shared else (),
             origin=features.origin(blocks[0].shape[1]) if self.shared else None,
             time=dataset.local_time,
+            levels=in_order(matched, levels)[dataset.offsets[:-1]] if levels else None,
         )
 
     def extended(self, new: Sequence[AlignedRows]) -> Self:

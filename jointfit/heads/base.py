@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.tasks import UNSEEN, Tasks, groups_of
+from jointfit.heads.level_weights import LevelWeights
 from jointfit.stage import Stage
 from jointfit.types import Floats, Ints, Matrix
 
@@ -63,6 +64,11 @@ class Head(Stage, ABC):
 
     def common_weights(self) -> tuple[Floats, Floats] | None:
         """(features, outputs) weights and intercepts that all tasks have in common, if any."""
+        return None
+
+    @property
+    def of_levels(self) -> LevelWeights | None:
+        """What the levels of a task never seen add to the `common_weights`, if anything."""
         return None
 
     @property

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Self, TypeVar
 
@@ -11,6 +11,7 @@ from scipy import sparse
 
 from jointfit.data.tasks import UNSEEN, Tasks
 from jointfit.heads.base import Head
+from jointfit.heads.level_weights import LevelWeights
 from jointfit.types import Array, Floats, Ints, Matrix
 
 _CHUNK_CELLS = 1 << 20
@@ -18,7 +19,11 @@ _CHUNK_CELLS = 1 << 20
 
 @dataclass(frozen=True, eq=False)
 class ColumnHead(Head):
-    """Weight vectors, each scoring one task and class, laid out as `Tasks.columns` says."""
+    """Weight vectors, each scoring one task and class, laid out as `Tasks.columns` says.
+
+    Attributes:
+        level_weights, level_columns: as in `LevelWeights`. Each task's weights include its levels'.
+    """
 
     #: The fields that grow along their last axis when tasks are added.
     per_column: ClassVar[tuple[str, ...]]
@@ -27,6 +32,14 @@ class ColumnHead(Head):
     column_task: Ints
     column_class: Ints
     n_outputs: int
+    level_weights: Floats | None = field(default=None, kw_only=True)
+    level_columns: Ints | None = field(default=None, kw_only=True)
+
+    @property
+    def of_levels(self) -> LevelWeights | None:
+        if self.level_weights is None or self.level_columns is None:
+            return None
+        return LevelWeights(self.level_weights, self.level_columns)
 
     @cached_property
     def starts(self) -> Ints:

@@ -3,11 +3,13 @@
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from datetime import datetime, time
 from typing import Any
 
 import numpy as np
 
+from jointfit.data.keys import KeyedName
 from jointfit.io.numerals import Numeral, parse_numeral
 
 #: Missing in any column, as R, pandas, Excel, SPSS, Weka and databases write it.
@@ -45,6 +47,12 @@ def cell_name(value: Any) -> str:
     if isinstance(value, datetime) and value.time() == time():
         return str(value.date())
     return str(value)
+
+
+def keyed_name(cells: Iterable[Any]) -> str:
+    """The name of the task that has these values in its key columns, or "" if one is blank."""
+    values = [cell_name(cell).replace("\u00a0", " ") for cell in cells]
+    return KeyedName.of(values) if all(values) else ""
 
 
 def cell_text(value: Any) -> str | None:

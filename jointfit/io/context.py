@@ -114,8 +114,8 @@ class Context:
         return {name_key(name) for name in (*names, *self.keep_columns, "task", *DEFAULT_LABELS)}
 
     @property
-    def task_key(self) -> str:
-        return name_key(self.options.task_column or "task")
+    def task_keys(self) -> list[str]:
+        return [name_key(name) for name in self.named("task_column") or ["task"]]
 
     @cached_property
     def expected_keys(self) -> set[str]:

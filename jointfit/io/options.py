@@ -5,8 +5,11 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from jointfit.data.frame import name_key
 from jointfit.types import FeatureSpace, Label, Problem
 from jointfit.validation import Checked
+
+MAX_KEY_COLUMNS = 8
 
 
 def _known_encoding(name: str) -> str:
@@ -17,7 +20,17 @@ def _known_encoding(name: str) -> str:
     return name
 
 
+def _one_or_several(names: str | list[str]) -> str | list[str]:
+    if isinstance(names, str):
+        return names
+    distinct = list({name_key(name): name for name in names}.values())
+    if not 0 < len(distinct) <= MAX_KEY_COLUMNS:
+        raise ValueError(f"it takes from 1 to {MAX_KEY_COLUMNS} columns")
+    return distinct if len(distinct) > 1 else distinct[0]
+
+
 TextEncoding = Annotated[str, AfterValidator(_known_encoding)]
+TaskColumn = Annotated[str | list[str], AfterValidator(_one_or_several)]
 
 
 class Source(NamedTuple):
@@ -49,8 +62,10 @@ class ReadOptions(Checked):
     problem: Problem | None = Field(
         None, description="Whether labels are numbers or classes. By default, as they look."
     )
-    task_column: str | None = Field(
-        None, description="Names each row's task. By default `task`, else the file's name."
+    task_column: TaskColumn | None = Field(
+        None,
+        description="Names each row's task. By default `task`, else the file's name. The values of "
+        "several columns are joined by `/`, and tasks that have a value in common share more.",
     )
     task_names: list[str] | None = Field(
         None, description="A task name for each file. Files of equal names are joined."

@@ -23,6 +23,7 @@ from jointfit.io.dataframes import arrow_table, frame_columns
 from jointfit.io.formats.detect import read_tables
 from jointfit.io.formats.unpack import unpack
 from jointfit.io.image_files import attach_images, folder_table, has_class_folders, is_image_file
+from jointfit.io.key_columns import named_keys
 from jointfit.io.options import Source
 from jointfit.io.table import Table
 from jointfit.wording import listed
@@ -191,7 +192,7 @@ def _name(files: list[_File], n_sources: int, context: Context) -> None:
 
 
 def _names_tasks(table: Table, context: Context) -> bool:
-    return table.task is not None or any(column.key == context.task_key for column in table.columns)
+    return table.task is not None or any(c.key in context.task_keys for c in table.columns)
 
 
 def _with_labels(files: list[_File], context: Context) -> list[_File]:
@@ -274,7 +275,7 @@ def _join(table: Table, companion: Table, context: Context) -> None:
     common = _check_order(table, companion)
     columns = [column for column in columns if column not in common]
     if context.predicting:
-        table.task = next((c for c in columns if c.key == context.task_key), table.task)
+        table.task = named_keys(table, columns, context.task_keys) or table.task
         return
     rest = [column for column in columns if column not in roles]
     table.columns += [column for column in columns if column in roles]

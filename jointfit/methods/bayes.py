@@ -10,6 +10,7 @@ from pydantic import Field
 from scipy.sparse import issparse
 
 from jointfit.api_types import Diagnostics
+from jointfit.data.keys import NEW_LEVEL
 from jointfit.data.tasks import Tasks
 from jointfit.heads.linear import ColumnHead, LinearHead, append_columns
 from jointfit.heads.sparse_linear import SparseLinearHead, is_worth_sparse
@@ -38,7 +39,7 @@ from jointfit.solvers.hierarchical.sample import on_fewer_columns, sample_for_ev
 from jointfit.solvers.hierarchical.standard_errors import standard_errors
 from jointfit.targets.losses import LossName, loss_name, loss_named
 from jointfit.targets.losses.data_fit import DataFit
-from jointfit.types import Array, Floats, Ints
+from jointfit.types import Array, Floats
 
 _LANDMARKS = 256
 #: Nonlinear features take 2 kB a row.
@@ -139,7 +140,7 @@ class Bayes(Method[BayesParams]):
                     state["common_errors"], state["task_errors"] = errors.common, errors.tasks
                     state["common_covariance"] = errors.covariance
                 yield Fit(
-                    _head(tasks, roles.own, common, mode.deviations(), sparse),
+                    _head(tasks, mode, common, sparse),
                     diagnostics=Diagnostics(converged=mode.converged, iterations=evidence.rounds),
                     state=state,
                     warnings=convergence_warnings(mode.converged),
@@ -150,10 +151,16 @@ class Bayes(Method[BayesParams]):
         head, new = fit.head, new.informative()
         assert isinstance(head, LinearHead | SparseLinearHead)
         roles, variances = _restored(fit.state, new)
-        data = DataFit.of(fit.loss, new).shifted(new.X @ head.W_common + head.intercepts_common)
-        mode = Mode(ArrangedRows(new, roles, data, fixed=True), variances, 1e-12)
+        scores, unfitted = new.X @ head.W_common + head.intercepts_common, new
+        if (known := head.of_levels) is not None and new.levels is not None:
+            is_new = new.levels >= len(known.weights) - 1
+            scores += known.scores(new.X, np.where(is_new, NEW_LEVEL, new.levels)[new.row_task])
+            unfitted = replace(new, levels=np.where(is_new, new.levels, NEW_LEVEL))
+        data = DataFit.of(fit.loss, new).shifted(scores)
+        mode = Mode(ArrangedRows(unfitted, roles, data, fixed=True), variances, 1e-12)
         common = np.vstack([head.intercepts_common, head.W_common])
-        added = _head(new, roles.own, common, mode.deviations(), isinstance(head, SparseLinearHead))
+        added = _head(new, mode, common, isinstance(head, SparseLinearHead), head.level_weights)
+        head = replace(head, level_weights=added.level_weights)
         state = dict(fit.state)
         if "task_errors" in state:
             errors = standard_errors(mode, new.origin, state["common_covariance"])
@@ -196,15 +203,24 @@ def _restored(state: dict[str, Array], new: Tasks) -> tuple[Roles, Variances]:
     return roles, Variances(groups, S, float(state["noise"]))
 
 
-def _head(tasks: Tasks, own: Ints, common: Floats, deviations: Floats, sparse: bool) -> ColumnHead:
+def _head(
+    tasks: Tasks, mode: Mode, common: Floats, sparse: bool, earlier_levels: Floats | None = None
+) -> ColumnHead:
     """Every task gets every class: a tiny task lacks most of them only by chance."""
+    own, deviations, levels = mode.rows.roles.own, mode.deviations(), dict[str, Any]()
+    if tasks.levels is not None:
+        earlier = deviations[:0] if earlier_levels is None else earlier_levels[:-1]
+        weights = mode.level_deviations(max(tasks.levels.max() + 1, len(earlier)))
+        weights[: len(earlier)] = earlier
+        deviations += sum(weights[level] for level in tasks.levels.T)
+        levels = {"level_weights": weights, "level_columns": own}
     T, _, K = deviations.shape
     column_class = np.tile(np.arange(K), T) if K > 1 else tasks.columns()[1]
     columns = (common[0] + deviations[:, 0]).ravel(), np.repeat(np.arange(T), K), column_class, K
     slopes = deviations[:, 1:].mT.reshape(T * K, len(own))
     if sparse:
         listed = np.full(T * K, len(own)), np.tile(own, T * K), slopes.ravel()
-        return SparseLinearHead(*columns, common[1:], common[0], *listed)
+        return SparseLinearHead(*columns, common[1:], common[0], *listed, **levels)
     W = np.tile(common[1:], T)
     W[own] += slopes.T
-    return LinearHead(*columns, W, common[1:], common[0])
+    return LinearHead(*columns, W, common[1:], common[0], **levels)

@@ -22,6 +22,8 @@ from jointfit.solvers.trees.effects import level_means, prior_rows
 from jointfit.solvers.trees.forest import MAX_LEAVES, Forest
 from jointfit.solvers.trees.task_covariates import TaskCovariates
 from jointfit.targets.losses import Loss, LossName, loss_name, loss_named
+from jointfit.transforms.base import Step
+from jointfit.transforms.key_levels import KeyLevels
 from jointfit.transforms.time_features import TimeUse
 from jointfit.types import Floats, Ints, Matrix, Problem
 
@@ -109,6 +111,9 @@ class Boost(Method[BoostParams]):
     def encoding(self, params: BoostParams) -> Encoding:
         return Encoding(raw=True)
 
+    def transforms(self, params: BoostParams) -> list[Step]:
+        return [*super().transforms(params), Step(KeyLevels)]
+
     def time_use(self, params: BoostParams) -> TimeUse:
         return super().time_use(params)._replace(offset="if_close" if params.effects else "never")
 
@@ -169,7 +174,7 @@ class Boost(Method[BoostParams]):
         assert isinstance(head, BoostedHead)
         old, T = head.factors[0], len(new)
         effects, seen_as = (np.repeat(table[-1:], T + 1, 0) for table in (old.effects, old.seen_as))
-        if len(new.y) and params.levels == "means":
+        if len(new.y) and "prior_rows" in fit.state:
             centred, weights = _labels(new, fit.loss)
             centred = (centred - fit.state["label_mean"])[:, fit.state["mean_outputs"]]
             seen_as = level_means(
@@ -178,7 +183,8 @@ class Boost(Method[BoostParams]):
         elif len(new.y):
             own = _on_top(head, new, fit.loss)
             own.factors[0].penalty = float(fit.state["penalty"])
-            own.settle(learn=False)
+            # A task with a new level, such as a new store's, differs by more than the others did.
+            own.settle(learn=new.levels is not None)
             effects = own.factors[0].values
         tables = np.vstack([old.effects[:-1], effects]), np.vstack([old.seen_as[:-1], seen_as])
         return replace(fit, head=head.with_tasks(*tables))
@@ -210,9 +216,11 @@ class _Growth(Head):
         shrunk = crossed if params.effects else []
         effects = Effects(loss, targets, tasks.weights, start, shrunk, by_task)
         self.state: dict[str, Any] = {}
-        tables, rows = zip(*(self._seen_as(*factor, seed) for factor in crossed), strict=True)
-        if params.levels == "categories":
-            categorical += range(len(columns), len(columns) + len(codes))
+        forms = [params.levels] * len(crossed)
+        forms[0] = "hidden" if _levels_suffice(tasks) else params.levels
+        seen = (self._seen_as(*own, form, seed) for own, form in zip(crossed, forms, strict=True))
+        tables, rows = zip(*seen, strict=True)
+        categorical += range(len(columns), len(columns) + forms.count("categories"))
         K = len(intercepts)
         factors = tuple(map(Factor, [TASK, *many], (np.zeros((n + 1, K)) for n in sizes), tables))
         self._start = BoostedHead(intercepts, Forest.empty(K), columns, factors, traits)
@@ -238,8 +246,8 @@ class _Growth(Head):
         forest, used = self.boosting.forest().compacted(len(head.columns))
         head = replace(head, forest=forest, columns=head.columns[used])
         state, effects = dict(self.state), self.boosting.effects
-        if self.params.levels != "means":
-            if self.params.levels == "categories":
+        if not state:
+            if self.params.levels != "hidden":
                 # The trees hold part of what tasks differ in, and know nothing of a new one.
                 effects = _on_top(head, _first_rows(self.tasks), self.loss)
                 effects.settle()
@@ -258,18 +266,20 @@ class _Growth(Head):
         traits = replace(head.traits, weights=head.traits.weights * fitted[0].slopes)
         return replace(head, factors=factors, traits=traits)
 
-    def _seen_as(self, codes: Ints, n_levels: int, seed: int) -> tuple[Floats, Floats]:
+    def _seen_as(
+        self, codes: Ints, n_levels: int, form: str | None, seed: int
+    ) -> tuple[Floats, Floats]:
         """A factor's columns for the trees: by level, and for each training row."""
-        if self.params.levels != "means":
+        if form != "means":
             table = np.append(np.arange(n_levels), np.nan)[:, None]
-            table = table if self.params.levels == "categories" else table[:, :0]
+            table = table if form == "categories" else table[:, :0]
             return table, table[codes]
         labels, weights = _labels(self.tasks, self.loss)
         mean = weights @ labels / weights.sum()
         outputs = np.sort(np.argsort(-mean, kind="stable")[:_MOST_MEANS])
         centred = (labels - mean)[:, outputs]
         prior = prior_rows(codes, n_levels, centred, weights)
-        if not self.state:
+        if codes is self.tasks.row_task:
             self.state = {
                 "label_mean": mean,
                 "mean_outputs": outputs,
@@ -280,6 +290,14 @@ class _Growth(Head):
 
 def _given(value: Any, otherwise: Sequence[Any]) -> Sequence[Any]:
     return otherwise if value is None else [value]
+
+
+def _levels_suffice(tasks: Tasks) -> bool:
+    """Whether the levels tell the tasks apart, as a store and a product do.
+
+    The trees are then not shown the task: what they learned of it would be lost to a new pair.
+    """
+    return tasks.levels is not None and len(np.unique(tasks.levels, axis=0)) == len(tasks)
 
 
 def _has_small_levels(tasks: Tasks) -> bool:

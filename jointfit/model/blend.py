@@ -87,6 +87,8 @@ class Blend:
         able = np.array([member.answers_new_tasks for member in self.members])
         # Those that fit each task on its own scale would have to guess the scale.
         sure = able & [not any(t.needs_task_labels for t in m.transforms) for m in self.members]
+        keyed = sure & [member.uses_levels for member in self.members]
+        sure = keyed if keyed.any() else sure
         usual = np.array([member.weight for member in self.members])
         for weights in usual * sure, sure * (sure.cumsum() == 1), usual * able, able:
             if weights.any():

@@ -71,9 +71,9 @@ class Intake:
             task = self._tasks.of_rows(X, task)
         if isinstance(task, str):
             groups = self._schema.align(X, self.number(task, unknown_task), warnings, **given)
-            return Batch(groups, warnings, None, kept)
+            return Batch(self._schema.with_levels(groups, [task]), warnings, None, kept)
         groups = self._schema.align(X, self._numbers_of(task, unknown_task), warnings, **given)
-        return Batch(groups, warnings, task, kept)
+        return Batch(self._schema.with_levels(groups, task), warnings, task, kept)
 
     def files(
         self, files: Sequence[Source], limits: Limits, unknown_task: UnknownTask, **options: Any
@@ -96,7 +96,8 @@ class Intake:
         self, data: Dataset, unknown_task: UnknownTask, warnings: list[str]
     ) -> list[AlignedRows]:
         numbers = self._numbers_of(data.task_names, unknown_task)
-        return self._schema.align(data, numbers, warnings)
+        groups = self._schema.align(data, numbers, warnings)
+        return self._schema.with_levels(groups, data.task_names, data.row_task)
 
     def answerable(
         self, data: Dataset, unknown_task: UnknownTask, warnings: list[str], who: str

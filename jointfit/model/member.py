@@ -12,6 +12,7 @@ from jointfit.schema.aligned import AlignedRows
 from jointfit.schema.feature_columns import FeatureColumns
 from jointfit.targets.calibration import Calibration
 from jointfit.transforms.base import EncodedRows, Pipeline, Transform
+from jointfit.transforms.key_levels import KeyLevels
 from jointfit.types import Ints, Matrix
 
 
@@ -45,8 +46,15 @@ class Member:
         """Whether it can answer for a task from the other tasks' rows alone."""
         return METHODS[self.method].shares and self.fit.head.has_common_part
 
+    @property
+    def uses_levels(self) -> bool:
+        """Whether a task's values in the key columns bear on its scores."""
+        keyed = any(isinstance(transform, KeyLevels) for transform in self.transforms)
+        return keyed or self.fit.head.of_levels is not None
+
     def encode(self, rows: AlignedRows, warnings: list[str]) -> EncodedRows:
-        return EncodedRows(self.encoder.encode(rows, warnings), rows.task, rows.local_time)
+        X = self.encoder.encode(rows, warnings)
+        return EncodedRows(X, rows.task, rows.local_time, rows.levels)
 
     def head_input(self, rows: EncodedRows) -> Matrix:
         """Encoded rows after the transforms, as the head and the shared space take them."""

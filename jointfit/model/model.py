@@ -148,7 +148,7 @@ class Model:
         limits: Limits,
         *,
         task: str | None = None,
-        task_column: str | None = None,
+        task_column: str | list[str] | None = None,
         task_names: Sequence[str] | None = None,
         unknown_task: UnknownTask = "error",
         interval: float | None = None,

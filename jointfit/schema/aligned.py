@@ -28,6 +28,7 @@ class AlignedRows(NamedTuple):
         exposure, time, time_offset: as in `Dataset`, where the model was trained with them. The
             time is NaN in a row that lacks it.
         weight: likewise. Only intervals depend on it, so rows need not have one.
+        levels: (rows, groupings) as in `TaskKeys`, also for a task never seen; None without any.
     """
 
     frame: Frame
@@ -41,6 +42,7 @@ class AlignedRows(NamedTuple):
     time_offset: Floats | None = None
     named: sparse.csr_array | None = None
     weight: Floats | None = None
+    levels: Ints | None = None
 
     @property
     def local_time(self) -> Floats | None:
@@ -48,7 +50,7 @@ class AlignedRows(NamedTuple):
 
     def take(self, rows: slice | Ints) -> "AlignedRows":
         task = self.task if isinstance(self.task, int) else self.task[rows]
-        by_row = taken({role: getattr(self, role) for role in (*_CARRIED, "named")}, rows)
+        by_row = taken({role: getattr(self, role) for role in (*_CARRIED, "named", "levels")}, rows)
         return self._replace(frame=self.frame.take(rows), task=task, places=_ALL, **by_row)
 
 

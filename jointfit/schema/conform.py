@@ -13,32 +13,49 @@ from scipy import sparse
 
 from jointfit.data.dataset import Dataset
 from jointfit.data.frame import Frame, name_key
+from jointfit.data.keys import slashed_keys
 from jointfit.data.reading import Reading
 from jointfit.errors import InputError
 from jointfit.io.column import Column
 from jointfit.io.context import ROW_ROLES, Context
+from jointfit.io.key_columns import joined_keys
 from jointfit.io.table import Table
 from jointfit.schema.decimal_guesses import with_known_decimals
 from jointfit.schema.label_columns import relabelled
 from jointfit.schema.role_columns import role_codes, role_numbers, without_gaps
 from jointfit.schema.stack import row_tasks
 from jointfit.schema.task_index import TaskIndex
+from jointfit.types import Ints
 
 
 def with_key_columns(dataset: Dataset, tasks: TaskIndex) -> Dataset:
-    """Rows that were uploaded without naming the model's task column, split into its tasks."""
-    (name,) = tasks.key_columns
+    """Rows that were uploaded without naming the model's task columns, split into its tasks."""
     splittable = dataset.feature_space == "shared" and dataset.task_layout is None
-    if not (_has_unnamed_tasks(dataset) and splittable and (places := dataset.column_places(name))):
+    found = [dataset.column_places(name) or [] for name in tasks.key_columns]
+    if _has_unnamed_tasks(dataset) and splittable and all(found):
+        table, frame = _table_of(dataset), dataset.frames[0]
+        places = zip(tasks.key_columns, found, strict=True)
+        table.task = joined_keys(table, [Column(name, frame.cells(j)) for name, (j,) in places])
+        codes, names = row_tasks(table, "")
+        for column in sorted(found, reverse=True):
+            dataset = dataset.without_column(column)
+        reading = dataset.reading | {"unnamed_tasks": False, "task_keys": slashed_keys(names, {})}
+        dataset = _renamed(replace(dataset, reading=reading), names, codes)
+    if tasks.keys is None:
         return dataset
-    table = _table_of(dataset)
-    table.task = Column(name, dataset.frames[0].cells(places[0]))
-    codes, cells = row_tasks(table, "")
-    names = list(dict.fromkeys(cells))
-    numbers = TaskIndex(names).numbers
-    row_task = np.array([numbers[cell] for cell in cells])[codes]
-    named = replace(dataset, reading=dataset.reading | {"unnamed_tasks": False})
-    return named.without_column(places).regrouped(names, row_task)
+    stated = dataset.reading.get("task_keys", {})
+    names = [tasks.spelled(stated.get(name, name)) for name in dataset.task_names]
+    slashed_keys(names, tasks.keys.slashed)
+    if tuple(names) == dataset.task_names or len(set(names)) < len(names):
+        return dataset
+    return replace(dataset, task_names=tuple(names))
+
+
+def _renamed(dataset: Dataset, names: list[str], codes: Ints) -> Dataset:
+    """With each row in the task `names[code]`."""
+    distinct = list(dict.fromkeys(names))
+    numbers = TaskIndex(distinct).numbers
+    return dataset.regrouped(distinct, np.array([numbers[name] for name in names])[codes])
 
 
 def as_only_task(dataset: Dataset, tasks: TaskIndex) -> Dataset:

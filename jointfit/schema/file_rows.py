@@ -10,6 +10,7 @@ import numpy as np
 
 from jointfit.data.dataset import Dataset
 from jointfit.data.frame import dense_columns, name_key
+from jointfit.data.keys import followed_by
 from jointfit.data.labels import Labels
 from jointfit.data.tasks import UNSEEN
 from jointfit.errors import InputError
@@ -17,6 +18,7 @@ from jointfit.io.cells import cell_name
 from jointfit.io.column import Column
 from jointfit.io.context import COLUMN_OPTIONS, ROW_ROLES, Context, positions
 from jointfit.io.formats.svmlight import rebase
+from jointfit.io.key_columns import key_parts, named_keys
 from jointfit.io.table import Table
 from jointfit.schema.assembly import build_frames
 from jointfit.schema.kept import absent_column
@@ -187,6 +189,7 @@ def _by_position(
     table: Table, width: int, features: list[int], named: bool, context: Context
 ) -> None:
     """For a model of files without a header. Rows may lack the labels, or all but the features."""
+    places = [j + 1 for name in context.named("task_column") for j in positions(name, width)]
     if not table.positional:
         keys = {column.key for column in table.columns}
         if context.expected.kinds and keys >= context.expected.kinds.keys():
@@ -194,10 +197,9 @@ def _by_position(
             return
         context.warn(IN_ORDER)
         table.columns = [column for column in table.columns if not is_unnamed(column)]
-        name = context.options.task_column or "task"
-        if not positions(name, width):
-            table.task = next((c for c in table.columns if c.key == name_key(name)), table.task)
-            table.columns = [column for column in table.columns if column is not table.task]
+        if not places and (task := named_keys(table, table.columns, context.task_keys)):
+            table.task = task
+            table.columns = [column for column in table.columns if column not in key_parts(task)]
     labels = {j + 1 for name in context.named("label_columns") for j in positions(name, width)}
     whole = range(1, width + 1)
     layouts = (whole, features, [j for j in whole if j not in labels])
@@ -207,8 +209,8 @@ def _by_position(
         _to_matrix(table, context)
         return
     by_position = {j: replace(c, name=str(j)) for j, c in zip(layout, table.columns, strict=True)}
-    for j in positions(context.options.task_column or "", width):
-        table.task = by_position.get(j + 1)
+    if places:
+        table.task = named_keys(table, list(by_position.values()), list(map(str, places)))
     for role in ROW_ROLES:
         for j in positions(getattr(context.options, f"{role}_column") or "", width):
             table.roles |= {role: by_position[j + 1]} if j + 1 in by_position else {}
@@ -270,7 +272,7 @@ class _RowTasks:
             return row_tasks(table, task)
         codes, names = row_tasks(table, self._of_file(table), self.default or "")
         if by_label and task is not None:
-            names = [f"{name}/{task}" for name in names]
+            names = [followed_by(name, task) for name in names]
         names = list(map(self._spelled, names))
         stated = table.task is not None or options.task_names or self.default
         if names[0] in known or (stated and not by_label):
@@ -284,11 +286,11 @@ class _RowTasks:
                 f"The model predicts {named}, one at a time. Give one in `task`.",
                 code="ambiguous",
             )
-        column = quoted(options.task_column or "task")
+        column = listed(self.context.named("task_column") or ["task"], "column")
         raise InputError(
             f"{table.file} does not say which of the model's "
             f"{self.tasks.listed()} its rows belong to. Give one in `task`"
-            f"{'' if by_label else f', or add a column {column}'}.",
+            f"{'' if by_label else f', or add the {column}'}.",
             code="ambiguous",
         )
 

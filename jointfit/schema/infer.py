@@ -8,6 +8,7 @@ from scipy import sparse
 
 from jointfit.data.dataset import Dataset
 from jointfit.data.frame import Kind, name_key
+from jointfit.data.keys import followed_by, slashed_keys
 from jointfit.data.labels import Labels
 from jointfit.data.reading import ColumnFormat, Reading
 from jointfit.data.summary import ColumnSummary
@@ -21,6 +22,7 @@ from jointfit.io.context import (
     Context,
 )
 from jointfit.io.formats.svmlight import rebase
+from jointfit.io.key_columns import key_parts
 from jointfit.io.table import Table
 from jointfit.schema.assembly import build_frames
 from jointfit.schema.data_warnings import data_warnings, require_workable_scale
@@ -138,7 +140,9 @@ def _with_roles(tables: list[Table], context: Context) -> list[Table]:
                 code="no_labels",
             )
         if context.states("task_column") and table.task is None:
-            raise InputError(f"{table.file} has no column {quoted(context.options.task_column)}.")
+            raise InputError(
+                f"{table.file} has no {listed(context.named('task_column'), 'column')}."
+            )
     if len(sheets := [table.file for table in kept if table.optional and table.task]) > 1:
         context.warn(f"Rows from {len(sheets)} sheets were joined. To choose, set `sheets`.")
     return kept
@@ -186,7 +190,7 @@ def _parts(tables: list[Table], several: bool) -> Iterator[tuple[Table, int, Row
     prefix &= len(set(keys)) < len(keys) or any(table.task for table in tables)
     for table, (codes, names) in zip(tables, tasks, strict=True):
         for k, column in enumerate(table.labels):
-            joint = [f"{name}/{column.name}" if prefix else column.name for name in names]
+            joint = [followed_by(name, column.name) if prefix else column.name for name in names]
             yield table, k, (codes, joint if several else names)
 
 
@@ -298,7 +302,9 @@ def _reading(tables: list[Table], tasks: Sequence[str], context: Context) -> Rea
         options["label_map"] = {name: changes[name] for name in tasks if name in changes}
     # Columns with names are matched by them, even one that was given by its position.
     task = tables[0].task if tables[0].has_names and not tables[0].positional else None
-    if task is not None and POSITIONS.fullmatch(options.get("task_column", "").strip()):
+    if len(keys := max((key_parts(table.task) for table in tables), key=len)) > 1:
+        options["task_column"] = [column.name for column in keys]
+    elif task is not None and POSITIONS.fullmatch(str(options.get("task_column", "")).strip()):
         options["task_column"] = task.name
     features = {name_key(name) for table in tables for name in table.feature_names()}
     for role, column in tables[0].roles.items():
@@ -320,6 +326,8 @@ def _reading(tables: list[Table], tasks: Sequence[str], context: Context) -> Rea
         reading["default_format"] = default_format
     if table := next((table for table in tables if table.positional), None):
         reading |= {"width": table.width, "features": [int(c.name) for c in table.columns]}
+    if slashed := slashed_keys(tasks, {}):
+        reading["task_keys"] = slashed
     if "exposure" in tables[0].roles:
         reading["exposure"] = True
     if not context.options.task_names and all(table.task is None for table in tables):
@@ -330,8 +338,9 @@ def _reading(tables: list[Table], tasks: Sequence[str], context: Context) -> Rea
 def _other_columns(tables: list[Table]) -> list[ColumnSummary]:
     found: dict[str, tuple[Any, str]] = {}
     for table in tables:
-        roles = [("task", table.task), *(("label", c) for c in table.labels), *table.roles.items()]
+        roles = [("task", column) for column in key_parts(table.task)]
+        roles += [*(("label", column) for column in table.labels), *table.roles.items()]
         if table.file and (table.matrix is None or table.matrix_names):
-            found |= {column.name: (role, "") for role, column in roles if column is not None}
+            found |= {column.name: (role, "") for role, column in roles}
         found |= {name: ("ignored", why) for name, why in table.left_out.items()}
     return [ColumnSummary(name=name, kind=kind, note=note) for name, (kind, note) in found.items()]

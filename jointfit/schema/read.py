@@ -161,7 +161,7 @@ def rows_context(
     schema: Schema,
     limits: Limits,
     *,
-    task_column: str | None = None,
+    task_column: str | list[str] | None = None,
     task_names: Sequence[str] | None = None,
     keep_columns: Sequence[str] | None = None,
     encoding: str | None = None,

@@ -17,6 +17,8 @@ from jointfit.io.context import (
     Context,
     positions,
 )
+from jointfit.io.key_columns import joined_keys
+from jointfit.io.options import MAX_KEY_COLUMNS
 from jointfit.io.table import Table
 from jointfit.types import Matrix
 from jointfit.wording import listed, quoted
@@ -82,13 +84,13 @@ def assign_roles(table: Table, context: Context) -> set[tuple[str, str]]:
     if labels:
         table.labels = _without_repeats(table, [columns[j] for j in labels])
     for role in ("task", *ROW_ROLES):
-        if holders := [columns[j] for j, (given, _) in roles.items() if given == role]:
-            if len(holders := _without_repeats(table, holders)) > 1:
-                raise InputError(f"`{role}_column` must name one column.")
-            if role == "task":
-                table.task = holders[0]
-            else:
-                table.roles[role] = holders[0]
+        holders = [columns[j] for j, (given, _) in roles.items() if given == role]
+        if (holders := _without_repeats(table, holders)) and role == "task":
+            table.task = _task_of(table, holders, context) if has_task else holders[0]
+        elif len(holders) > 1:
+            raise InputError(f"`{role}_column` must name one column.")
+        elif holders:
+            table.roles[role] = holders[0]
     for j, (role, _) in roles.items():
         if role == "ignored":
             table.left_out[columns[j].name] = "Named in `ignore_columns`."
@@ -99,6 +101,22 @@ def assign_roles(table: Table, context: Context) -> set[tuple[str, str]]:
         table.columns = [column for column in table.columns if column.key in needed]
     table.columns = _without_repeats(table, table.columns)
     return matched
+
+
+def _task_of(table: Table, keys: list[Column], context: Context) -> Column | None:
+    """The key columns as one. Rows to predict may lack some, if they get their task otherwise."""
+    names = context.named("task_column")
+    if len(keys) > MAX_KEY_COLUMNS:
+        raise InputError(f"`task_column` takes up to {MAX_KEY_COLUMNS} columns.")
+    if len(keys) >= len(names):
+        return joined_keys(table, keys)
+    if context.predicting:
+        return table.task
+    lacking = [name for name in names if name_key(name) not in {key.key for key in keys}]
+    raise InputError(
+        f"{table.file or table.locate(0)} has no {listed(lacking, 'column')}, which `task_column` "
+        "names."
+    )
 
 
 def split_columns(table: Table) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from jointfit.data.dataset import Dataset
 from jointfit.data.findings import for_a_model
 from jointfit.data.frame import Frame, Kind, name_key
+from jointfit.data.keys import TaskKeys
 from jointfit.data.reading import ColumnFormat, Reading
 from jointfit.data.tasks import UNSEEN, groups_of
 from jointfit.errors import InputError
@@ -24,13 +25,13 @@ from jointfit.schema.data_warnings import lookalike_tasks
 from jointfit.schema.feature_columns import FeatureColumns
 from jointfit.schema.role_columns import no_exposure, predicting_roles, role_table, role_values
 from jointfit.schema.task_columns import TaskColumns, with_named_columns
-from jointfit.schema.task_index import TaskIndex
+from jointfit.schema.task_index import TaskIndex, key_columns
 from jointfit.schema.views import resolve_views
 from jointfit.stage import Stage
 from jointfit.types import Array, Ints
 from jointfit.wording import listed, quoted
 
-_SETTINGS = ("shared", "index_base", "padded", "sparse_records", "reading")
+_SETTINGS = ("shared", "key_groupings", "index_base", "padded", "sparse_records", "reading")
 _ALL = slice(None)
 _REPEATED_OPTIONS = (
     *("task_column", "label_columns", "ignore_columns"),
@@ -51,6 +52,7 @@ class Schema(Stage):
         spaces: the names and kinds of the features: of all tasks when `shared`, else of each.
         layouts, task_layout: as in `Dataset`; -1 in a layout is a column that the model ignores.
         task_names: not stored here, as the model's `info` has them.
+        key_groupings: `TaskKeys.groupings`, as the first training's tasks showed them.
         reading: its `options` give the other columns their roles.
 
     The fields from `index_base` on are the training data set's.
@@ -62,6 +64,7 @@ class Schema(Stage):
     layouts: tuple[Ints, ...] = ()
     task_layout: Ints | None = None
     task_names: Sequence[str] = ()
+    key_groupings: Sequence[Sequence[int]] = ()
     index_base: int | None = None
     padded: bool = False
     sparse_records: bool = False
@@ -71,19 +74,24 @@ class Schema(Stage):
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
         task_layout = None if dataset.sparse_records else dataset.task_layout
+        shared = dataset.feature_space == "shared"
+        keys = TaskKeys.of(dataset.task_names, dataset.reading)
         return cls(
             spaces=tuple(map(FeatureColumns.of, dataset.frames)),
-            shared=dataset.feature_space == "shared",
+            shared=shared,
+            key_groupings=keys.with_groupings().groupings if keys and shared else (),
             layouts=() if task_layout is None else dataset.layouts,
             task_layout=task_layout,
             task_names=dataset.task_names,
             column_formats=dataset.column_formats,
-            **{name: getattr(dataset, name) for name in _SETTINGS[1:]},
+            **{name: getattr(dataset, name) for name in _SETTINGS[2:]},
         )
 
     @cached_property
     def tasks(self) -> TaskIndex:
-        return TaskIndex(self.task_names, (self.options.task_column or "task",))
+        keys = TaskKeys.of(self.task_names, self.reading)
+        keys = keys and replace(keys, groupings=self.key_groupings)
+        return TaskIndex(self.task_names, key_columns(self.options.task_column), keys)
 
     @cached_property
     def options(self) -> ReadOptions:
@@ -196,6 +204,18 @@ class Schema(Stage):
             aligned.append(self._aligned(frame, task[places], places, roles, rows, context))
         return aligned or self.align(X, 0)
 
+    def with_levels(
+        self, groups: list[AlignedRows], names: Sequence[str], row_name: Ints | slice = _ALL
+    ) -> list[AlignedRows]:
+        """With levels for tasks never seen too. `names[row_name]` has one task, or each row's."""
+        keys = self.tasks.keys
+        if not (keys and keys.groupings and any(np.any(rows.task == UNSEEN) for rows in groups)):
+            return groups
+        found = {name: keys.levels_of(self.tasks.spelled(name)) for name in set(names)}
+        shape = sum(len(rows.frame) for rows in groups), len(keys.groupings)
+        levels = np.broadcast_to(np.array([found[name] for name in names])[row_name], shape)
+        return [rows._replace(levels=levels[rows.places]) for rows in groups]
+
     def conform(self, dataset: Dataset) -> Dataset:
         """The data set as if it had been uploaded with this model's options."""
         return self._with_roles(conform.with_key_columns(dataset, self.tasks))
@@ -240,6 +260,8 @@ class Schema(Stage):
                 formats[name] = known | {"missing": sorted({*known.get("missing", ()), *codes})}
         if codes := dataset.reading.get("label_codes"):
             reading["label_codes"] = sorted({*reading.get("label_codes", ()), *codes})
+        if slashed := dataset.reading.get("task_keys"):
+            reading["task_keys"] = reading.get("task_keys", {}) | slashed
         if changes := dataset.reading.get("options", {}).get("label_map"):
             label_map = changes | (self.options.label_map or {})
             reading["options"] = reading.get("options", {}) | {"label_map": label_map}
@@ -332,6 +354,8 @@ class Schema(Stage):
         rows = AlignedRows(
             frame, task, space, columns.inputs, columns.layout, places, **taken(roles, places)
         )
+        if self.key_groupings and (keys := self.tasks.keys):
+            rows = rows._replace(levels=keys.levels[np.broadcast_to(task, len(frame))])
         if first == UNSEEN and self.layouts and len(frame):
             return with_named_columns(rows, given, self._common_columns, context.warnings)
         return rows

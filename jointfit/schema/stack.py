@@ -8,8 +8,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from jointfit.io.cells import cell_name
+from jointfit.data.keys import slashed_keys
+from jointfit.io.cells import cell_name, is_blank
 from jointfit.io.context import Context
+from jointfit.io.key_columns import key_parts
 from jointfit.io.table import LONGEST_TASK_NAME, Table, checked_task_name
 from jointfit.types import Array, Bools, Floats, Ints
 
@@ -38,6 +40,8 @@ class Stack:
 
     @classmethod
     def of(cls, parts: Sequence[tuple[Table, int, RowTasks]], context: Context) -> Self:
+        every_name = (name for *_, (_, names) in parts for name in names)
+        slashed_keys(every_name, context.expected.reading.get("task_keys", {}))
         numbers: dict[str, int] = {}
         tasks, positions = [], []
         for table, _, (codes, names) in parts:
@@ -118,7 +122,8 @@ def row_tasks(table: Table, default: str, blank: str = "") -> RowTasks:
         if not name.strip() or "\0" in name or len(name) > LONGEST_TASK_NAME:
             row = int(np.argmax(codes == code))
             advice = " If the row describes the columns, as with units, delete it."
+            column = next((c for c in key_parts(table.task) if is_blank(c.cell(row))), table.task)
             checked_task_name(
-                name, table.where(row, table.task), advice * (not row and not table.typed)
+                name, table.where(row, column), advice * (not row and not table.typed)
             )
     return codes, names

@@ -260,6 +260,7 @@ class Training:
         scale = "shared" if as_given else spec.label_scale
         as_given = as_given and any(frame.width for frame in dataset.frames)
         context = TransformContext(spec.seed, self._classes, column, calendar, as_given, scale)
+        context = replace(context, has_levels=bool(self._schema.key_groupings))
         method = METHODS.get(spec.method)
         usual = Encoding(bool(method and method.nonnegative), image=self.corpus.usual_image)
         return TrainingData(self._encode, context, usual)

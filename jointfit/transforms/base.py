@@ -8,10 +8,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from jointfit.data.tasks import Tasks
+from jointfit.data.keys import NEW_LEVEL
+from jointfit.data.tasks import UNSEEN, Tasks
 from jointfit.features.columns import joined, summed_by
 from jointfit.features.time.calendar import Calendar
 from jointfit.heads.base import Head
+from jointfit.heads.level_weights import LevelWeights
 from jointfit.stage import Stage
 from jointfit.types import Floats, Ints, Label, LabelScale, Matrix
 
@@ -20,16 +22,26 @@ TASK, TIME = -1, -2
 
 
 class EncodedRows(NamedTuple):
-    """Rows to score: their features, the number of their task or of each row's, and their time."""
+    """Rows to score: their features, and the number of their task or of each row's.
+
+    `time` and `levels` are as in `AlignedRows`.
+    """
 
     X: Matrix
     task: int | Ints
     time: Floats | None = None
+    levels: Ints | None = None
+
+    @property
+    def unseen_levels(self) -> Ints:
+        """`levels`, but with `NEW_LEVEL` in the rows of known tasks."""
+        assert self.levels is not None
+        return np.where(np.reshape(self.task, (-1, 1)) == UNSEEN, self.levels, NEW_LEVEL)
 
     def with_features(self, added: Floats) -> "EncodedRows":
         if not added.shape[1]:
             return self
-        return EncodedRows(joined([self.X, added]), self.task, self.time)
+        return EncodedRows(joined([self.X, added]), self.task, self.time, self.levels)
 
 
 class Contributions(NamedTuple):
@@ -47,6 +59,7 @@ class TransformContext:
     Attributes:
         calendar: of the time column, if there is one.
         as_given: the user asked for `preprocess: none`, so no feature is to be added unasked.
+        has_levels: the tasks have `Tasks.levels`.
         n_earlier_tasks: for `extend`, how many tasks the transform already has.
         memo: for work that depends on the labels but not on the features. Every encoding of the
             same rows gets the same one.
@@ -58,6 +71,7 @@ class TransformContext:
     calendar: Calendar | None = None
     as_given: bool = False
     label_scale: LabelScale = "shared"
+    has_levels: bool = field(default=False, kw_only=True)
     n_earlier_tasks: int = 0
     memo: dict[Hashable, Any] = field(default_factory=dict)
 
@@ -156,7 +170,8 @@ class Transform(Stage, ABC):
         task, blocks = first_task + tasks.row_task, []
         for X, rows in zip(tasks.blocks, tasks.block_rows(), strict=True):
             time = None if tasks.time is None else tasks.time[rows]
-            blocks.append(self.features(EncodedRows(X, task[rows], time), []))
+            levels = None if tasks.levels is None else tasks.levels[tasks.row_task[rows]]
+            blocks.append(self.features(EncodedRows(X, task[rows], time, levels), []))
         return np.vstack(blocks)
 
 
@@ -192,7 +207,9 @@ class Pipeline:
     ) -> Floats:
         """(rows, outputs), before the link."""
         known = {} if known is None else known
-        scores = self.head.score_rows(self.transform(rows, warnings, known).X, rows.task)
+        scores = self.head.score_rows(X := self.transform(rows, warnings, known).X, rows.task)
+        if (levels := self._level_weights(rows)) is not None:
+            scores = scores + levels.scores(X, rows.unseen_levels)
         for transform in reversed(self.transforms):
             scores = transform.inverse_transform(scores, known[transform][0], rows.task)
         return scores
@@ -207,7 +224,11 @@ class Pipeline:
         if self.transforms:
             return self.transforms[0].contributions(rows, mix, self._rest)
         task = np.broadcast_to(rows.task, len(mix))
-        return Contributions(*self.head.contributions(rows.X, task, mix), np.zeros(len(mix)))
+        features, of_task = self.head.contributions(rows.X, task, mix)
+        if (levels := self._level_weights(rows)) is not None:
+            slopes, intercepts = levels.contributions(rows.X, rows.unseen_levels, mix)
+            features, of_task = features + slopes, of_task + intercepts
+        return Contributions(features, of_task, np.zeros(len(mix)))
 
     def feature_names(self) -> list[str]:
         return [name for transform in self.transforms for name in transform.feature_names()]
@@ -222,6 +243,12 @@ class Pipeline:
     @property
     def uses_time(self) -> bool:
         return any(TIME in transform.sources() for transform in self.transforms)
+
+    def _level_weights(self, rows: EncodedRows) -> LevelWeights | None:
+        """The head's, if these rows need them. A known task's weights include its levels'."""
+        if rows.levels is None or not np.any(rows.task == UNSEEN):
+            return None
+        return self.head.of_levels
 
     @cached_property
     def _rest(self) -> "Pipeline":

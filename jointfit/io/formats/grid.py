@@ -207,7 +207,7 @@ def _gives_units(table: Table, i: int, start: int, context: Context) -> bool:
     units = names = 0
     for column in table.columns:
         if is_blank(cell := column.cell(i)):
-            names -= column.key == context.task_key and not context.predicting
+            names -= column.key in context.task_keys and not context.predicting
             continue
         if not isinstance(cell, str) or _is_number(cell) or parse_moment(cell):
             return False

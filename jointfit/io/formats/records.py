@@ -35,7 +35,7 @@ def record_tables(
     if not bare:
         optional |= {name_key(name) for name in context.named("label_columns") or DEFAULT_LABELS}
         # A record without its task is then refused as one with a blank is.
-        optional.add(context.task_key)
+        optional.update(context.task_keys)
     always = {name_key(key): key for key in every if name_key(key) in optional}
     unused = {
         k

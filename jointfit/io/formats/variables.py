@@ -38,9 +38,12 @@ def variable_tables(variables: Variables, file: str, context: Context) -> list[T
         return found, left.pop(found, None)
 
     options = context.options
-    task, starts = take(options.task_column, *_TASKS), take(*_STARTS)[1]
+    keyed = context.named("task_column")
+    task = take(*keyed, *_TASKS) if len(keyed) < 2 else ("", None)
+    starts = take(*_STARTS)[1]
     columns, task_names = _texts(take("feature_names")[1]), _texts(take("task_names")[1])
     extra = [task, *(take(getattr(options, f"{role}_column")) for role in ROW_ROLES)]
+    extra += map(take, keyed)
     labels = [pair for name in context.named("label_columns") if (pair := take(name))[0]]
     pairs = _pairs(left, bool(labels), file)
     tables = []

@@ -4,8 +4,12 @@ A row of task t scores Uw + Zvₜ + Aβ. The weights w and β are common, and v�
 task's deviation. U and Z are narrow, and are eliminated exactly. A holds whatever is too wide for
 that: the levels of large categories, nonlinear features and, past `MAX_FULL_FEATURES`, all the
 features, both as common weights and as each task's own.
+
+Where several columns key the tasks, each of a task's levels l adds a deviation Zvₗ too. Those are
+in A, with a variance for each grouping's intercepts and one for its slopes.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -27,6 +31,8 @@ MAX_PLAIN_LEVELS = 12
 INTERCEPT, LINEAR, NONLINEAR, CROSSED = range(4)
 #: The group of the tasks' own slopes, where those are in A.
 SLOPES = -1
+#: Counting down from here, each grouping of tasks has a group of intercepts and one of slopes.
+LEVELS = -2
 #: So many levels in all, and so many nonlinear features, are quicker in U than in A.
 _MOST_EXACT_LEVELS, _MOST_EXACT_NONLINEAR = 40, 512
 _CHUNK_CELLS = 1 << 20
@@ -58,12 +64,14 @@ class Roles:
         common: the other columns of U, which have common weights alone. They are the linear ones
             that differ only between tasks, and levels and nonlinear features if those are few.
         group: every column's group.
+        n_groupings: of `Tasks.levels`.
     """
 
     own: Ints
     common: Ints
     group: Ints
     wide: bool
+    n_groupings: int = 0
 
     @classmethod
     def of(cls, tasks: Tasks) -> Self:
@@ -79,12 +87,12 @@ class Roles:
                 common = np.append(common, np.arange(span.start, span.stop))
         if tasks.n_nonlinear <= _MOST_EXACT_NONLINEAR:
             common = np.append(common, np.flatnonzero(group == NONLINEAR))
-        wide = is_wide(tasks)
-        return cls(linear[~between], common[:0] if wide else common, group, wide)
+        wide, n_groupings = is_wide(tasks), 0 if tasks.levels is None else tasks.levels.shape[1]
+        return cls(linear[~between], common[:0] if wide else common, group, wide, n_groupings)
 
     @property
     def n_groups(self) -> int:
-        return int(self.group.max(initial=NONLINEAR)) + 2
+        return int(self.group.max(initial=NONLINEAR)) + 2 + 2 * self.n_groupings
 
     @property
     def exact(self) -> Ints:
@@ -110,7 +118,8 @@ class ArrangedRows:
         U_group, A_group: each column's group.
         A_columns: the column of X behind each of A's common weights, which come first.
         A_floor: what was taken from each of those columns to make it sparse.
-        position: where each of A's other weights belongs in (tasks, own columns), flattened.
+        position: where each of A's next weights belongs in (tasks, own columns), flattened.
+        level_position: likewise for its last weights, in (levels, 1 + own columns).
     """
 
     def __init__(self, tasks: Tasks, roles: Roles, data: DataFit, fixed: bool = False) -> None:
@@ -144,6 +153,9 @@ class ArrangedRows:
         if roles.wide:
             slopes, self.position = own_columns([X[:, roles.own]], tasks.row_task, shared=True)
             parts.append((SLOPES, self.position, slopes))
+        of_levels = list(_level_parts(tasks, roles.own))
+        self.level_position = np.concatenate([every[:0], *(places for _, places, _ in of_levels)])
+        parts += of_levels
         self.A_group = np.concatenate([every[:0], *(np.full(len(c), g) for g, c, _ in parts)])
         self.A = SideBySide([batches.pad(A) for *_, A in parts]) if len(self.A_group) else None
         self._moments: tuple[Floats, Floats, list[Floats | None]] | None = None
@@ -188,7 +200,7 @@ class ArrangedRows:
         diagonal = self.A.gram_diagonal(h) + prior
         # Words go halfway to Jacobi: the full diagonal would scatter the prior's cluster of
         # eigenvalues, which is what makes wide problems quick.
-        words = (self.A_group <= LINEAR)[:, None]
+        words = np.isin(self.A_group, (LINEAR, SLOPES))[:, None]
         return np.where(words, np.sqrt(diagonal * prior), diagonal)
 
 
@@ -197,6 +209,19 @@ def by_class(values: Array, n_classes: int | None = None) -> Array:
     n_classes = n_classes or values.shape[-1]
     split = values.reshape(*values.shape[:-1], n_classes, values.shape[-1] // n_classes)
     return split.transpose(-2, *range(values.ndim - 1), -1)
+
+
+def _level_parts(tasks: Tasks, own: Ints) -> Iterator[tuple[int, Ints, Matrix]]:
+    """Each group of the levels' deviations, its positions and its columns. -1 is no level."""
+    if tasks.levels is None:
+        return
+    ones = sparse.csr_array(np.ones((len(tasks.y), 1)))
+    Z = sparse.hstack([ones, sparse.csr_array(tasks.X[:, own])], "csr")
+    for g, level in enumerate(tasks.levels[tasks.row_task].T):
+        A, position = own_columns([Z], level, shared=True)
+        for is_slope in (False, True):
+            if (chosen := (position >= 0) & ((position % Z.shape[1] > 0) == is_slope)).any():
+                yield LEVELS - 2 * g - is_slope, position[chosen], A[:, chosen]
 
 
 def _sparse_levels(X: Matrix) -> tuple[Floats, Matrix]:

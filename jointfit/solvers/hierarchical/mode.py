@@ -108,7 +108,14 @@ class Mode:
         for tasks, v in zip(rows.batches.members, whitened, strict=True):
             found[tasks, : len(bases.L)] = bases.L @ v
         task, column = np.divmod(rows.position, max(len(rows.roles.own), 1))
-        found[task, 1 + column] = self.beta[len(rows.A_columns) :]
+        found[task, 1 + column] = self.beta[len(rows.A_columns) :][: len(task)]
+        return found
+
+    def level_deviations(self, n_levels: int) -> Floats:
+        """(levels + 1, 1 + own columns, outputs), as `LevelWeights` has them."""
+        position, q = self.rows.level_position, 1 + len(self.rows.roles.own)
+        found = np.zeros((n_levels + 1, q, self._theta.shape[1]))
+        found[np.divmod(position, q)] = self.beta[len(self.beta) - len(position) :]
         return found
 
 

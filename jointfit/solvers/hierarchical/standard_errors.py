@@ -39,7 +39,11 @@ def standard_errors(
     """`None` where they would cost too much. For added tasks, `covariance` is the stored one."""
     rows, prior = mode.rows, mode.variances
     (n, p), q, K = rows.U.shape, len(prior.S), rows.data.target.shape[1]
-    if rows.roles.wide or (rows.A is not None and n * K * (p + _PROBES) > _MOST_CELLS):
+    if (
+        rows.roles.wide
+        or rows.roles.n_groupings
+        or (rows.A is not None and n * K * (p + _PROBES) > _MOST_CELLS)
+    ):
         return None
     F = np.eye(p)
     if origin is not None:

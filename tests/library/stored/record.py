@@ -13,6 +13,7 @@ from unittest.mock import patch
 from jointfit.methods import METHODS
 from jointfit.model.storage import FORMAT_VERSION
 from tests.support.images import photos, toy_image_encoder
+from tests.support.keyed import fitted, sales
 from tests.support.panels import daily_sales
 from tests.support.tables import shops
 from tests.support.text import requests, toy_encoder
@@ -75,6 +76,9 @@ def _cases():
         ),
     ]
     yield "blend", shops(4, classes=3), "blend", {"members": members}
+    members = [{"method": "bayes", "weight": 1}, {"method": "boost", "params": trees, "weight": 1}]
+    X = sales(3, 3)[["price", "shelf", "weather"]].round(2).to_dict("records")
+    yield "keys", [{"name": "s0/p1", "X": X}], "blend", {"members": members}
     members = [
         {"method": "pooled", "params": {"ridge": 0.1, "text_features": form}, "weight": 1}
         for form in ("toy", "characters")
@@ -100,7 +104,10 @@ def main():
         report = "auto" if name in ("intervals", "subgroups") else name == "mtfl"
         options = {"time_column": "day"} if name in DATED else {}
         settings = {"params": params, "report": report, "encoders": encoders}
-        model = train(tasks, method, options=options, **settings)
+        if name == "keys":
+            model = fitted(sales(3, 3), method, params)
+        else:
+            model = train(tasks, method, options=options, **settings)
         model.save(path)
         answers = []
         for task in tasks:
