@@ -58,6 +58,9 @@ class TrainSpec(Checked):
         description="What the search optimises: by default `rmse`, `log_loss` or `pinball`, or "
         "`relative_rmse` if the tasks clearly differ in size.",
     )
+    horizon: int | None = Field(
+        None, description="How many steps ahead you will ask. By default, from the dates' spacing."
+    )
     positive_class: Label | None = Field(
         None, description="For two classes; by default the later in sorted order."
     )
@@ -122,6 +125,7 @@ class ModelInfo(BaseModel):
     quantile: float | None = Field(None, description="What it predicts, if not the mean.")
     shared_dim: int | None = None
     index_base: int | None = None
+    horizon: int | None = Field(None, description="The steps ahead for which it was tested.")
     text_encoders: list[str] = Field([], description="The names of those that it uses.")
     image_encoders: list[str] = Field([], description="Likewise.")
     seed: int = 0

@@ -53,6 +53,8 @@ def _model_2_to_3(manifest: Manifest, arrays: Arrays) -> None:
     _add_usual_ranges(manifest, arrays)
     _rename_encoder_fields(manifest, arrays)
     _list_transforms(manifest)
+    _replace_level_rules(manifest, arrays)
+    _add_ends(manifest, arrays)
     _mark_later_tasks(arrays)
 
 
@@ -111,6 +113,40 @@ def _list_transforms(manifest: Manifest) -> None:
             steps.append(listed({"kind": "soft_labels", "settings": {}}))
         if feature_map := member["stages"].pop("feature_map", None):
             steps.append(listed(feature_map))
+
+
+def _replace_level_rules(manifest: Manifest, arrays: Arrays) -> None:
+    """Format 2 drew each task's level by a rule. Its curves stay, and added tasks are smoothed."""
+    for transform in manifest["transforms"]:
+        for k, history in enumerate(transform["settings"].get("histories", ())):
+            if rule := history["settings"].pop("rule", None):
+                stem = f"{transform['prefix']}history_{k}."
+                distances = arrays[stem + "distances"]
+                beyond = distances[-1] * np.array([1.5, 2.5, 5.0])
+                arrays[stem + "knots"] = np.append(distances, beyond)
+                transform["arrays"].append(f"history_{k}.knots")
+                step = max(rule["step"], distances[-1] / 500)
+                history["settings"]["forecaster"] = {"kind": "smoothing", "settings": {}}
+                history["settings"]["layout"] = {
+                    "by_months": False,
+                    "step": step,
+                    "horizon": max(round(distances[-1] / step / 2), 1),
+                    "period": 1,
+                    "is_series": history["settings"]["calendar"]["is_series"],
+                    **{name: rule[name] for name in ("positive", "prior_mean", "prior_weight")},
+                }
+
+
+def _add_ends(manifest: Manifest, arrays: Arrays) -> None:
+    """Format 2 kept only the last time of all tasks, so their forecasts all start from that."""
+    for transform in manifest["transforms"]:
+        if calendar := transform["settings"].get("calendar"):
+            last, n_tasks = transform["settings"]["last"], len(manifest["info"]["tasks"])
+            arrays[transform["prefix"] + "ends"] = np.full(n_tasks + 1, last)
+            transform["arrays"].append("ends")
+            if calendar["notation"] != "number":
+                day = np.datetime64(int(last // 1), "D")
+                calendar["month_day"] = 30 if (day + 1).item().day == 1 else day.item().day - 1
 
 
 def _dataset_1_to_2(manifest: Manifest, arrays: Arrays) -> None:

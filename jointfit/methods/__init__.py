@@ -16,9 +16,10 @@ from jointfit.methods.dirty import Dirty
 from jointfit.methods.gmtl import GMTL
 from jointfit.methods.gp import GP
 from jointfit.methods.graph import Graph
-from jointfit.methods.history import LastPeriodMethod, Seasonal
+from jointfit.methods.history import LastPeriodMethod, Seasonal, ThetaMethod
 from jointfit.methods.independent import Independent
 from jointfit.methods.item2 import IteM2
+from jointfit.methods.lags import LagsMethod
 from jointfit.methods.mtda import MTDA
 from jointfit.methods.mtfl import MTFL
 from jointfit.methods.mtnmf import MTNMF
@@ -40,7 +41,9 @@ METHODS: dict[str, Method[Any]] = {
         GP(),
         Independent(),
         Pooled(),
+        LagsMethod(),
         Seasonal(),
+        ThetaMethod(),
         LastPeriodMethod(),
         Dirty(),
         RMTFL(),

@@ -46,6 +46,7 @@ class DataTraits:
         text: the form of the text columns, or None if there are none.
         has_other_columns: there are features other than text.
         time_span: how long a time the labels cover, or None without a time column.
+        is_series: the labels are numbers, of which each task has about one a step of time.
         requested: the methods that the user listed for `auto`.
     """
 
@@ -54,6 +55,7 @@ class DataTraits:
     text: TextKind | None = None
     has_other_columns: bool = True
     time_span: float | None = None
+    is_series: bool = False
     requested: Collection[str] = ()
     effort: Effort = "normal"
 

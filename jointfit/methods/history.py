@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from jointfit.data.tasks import Tasks
-from jointfit.features.time.series import ratio
 from jointfit.heads.constant import ConstantHead
 from jointfit.methods.auto import DataTraits, Entry, Role
 from jointfit.methods.base import Fit, FitContext, Method, Params
+from jointfit.solvers.forecasting.grid import ratio
+from jointfit.solvers.forecasting.smoothing import Theta
 from jointfit.targets.losses import loss_named
 from jointfit.transforms.time_features import TimeUse
 from jointfit.types import Floats
@@ -62,11 +63,23 @@ class HistoryMethod(Method[NoParams]):
 
 class Seasonal(HistoryMethod):
     name = "seasonal"
-    summary = "Each task's recent level and damped trend, with seasons that the tasks share."
+    summary = "Damped exponential smoothing of each task, with seasons that the tasks share."
     rank = 1
 
     def time_use(self, params: NoParams) -> TimeUse:
         return TimeUse("shared", offset="always")
+
+
+class ThetaMethod(HistoryMethod):
+    name = "theta"
+    summary = "Each task's smoothed level and half its slope, with seasons that the tasks share."
+    rank = 1
+
+    def auto_entries(self, data: DataTraits) -> Iterable[Entry]:
+        return super().auto_entries(data) if data.is_series else []
+
+    def time_use(self, params: NoParams) -> TimeUse:
+        return TimeUse(offset="always", forecaster=Theta)
 
 
 class LastPeriodMethod(HistoryMethod):

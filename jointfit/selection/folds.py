@@ -1,7 +1,7 @@
 """Which labelled rows are held out, and what is trained on meanwhile."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -18,6 +18,8 @@ N_FOLDS = 6
 #: From so many labels on, and by time where more folds would each be too short.
 _FEW_FOLDS, _AMPLE_LABELS = 4, 1000
 _MAX_GIVEN_FOLDS = 20
+#: The folds of series should together hold out so many steps, and so many rows.
+_LEAST_STEPS, _LEAST_ROWS = 24, 100
 #: With more labelled rows than this, two folds already give held-out scores of little noise.
 _MANY_ROWS = 60_000
 _SAMPLE_ROWS = 100_000
@@ -35,7 +37,7 @@ class SplitSpec:
 
     `copy_of` is the first row that each row is a copy of, or itself. Rows with one `source_row`
     hold the several labels of one row of the input. `horizon` is the share of the rows that a fold
-    by time should hold out.
+    by time should hold out. For series `time` counts steps, and a fold holds out `steps_ahead`.
     """
 
     time: Floats | None = None
@@ -44,6 +46,7 @@ class SplitSpec:
     copy_of: Ints | None = None
     horizon: float = 0.5 / N_FOLDS
     source_row: Ints | None = None
+    steps_ahead: int | None = None
 
     @property
     def together(self) -> Ints | None:
@@ -126,7 +129,7 @@ def make_folds(tasks: Tasks, structure: SplitSpec, seed: int, sample: bool = Fal
     if structure.fold is not None:
         scheme, part = "fold", _codes(structure.fold) % _MAX_GIVEN_FOLDS
     elif structure.time is not None:
-        scheme, part = "time", _by_time(tasks, structure.time, structure.horizon)
+        scheme, part = "time", _by_time(tasks, structure.time, structure)
         if structure.source_row is not None:  # Tasks may have been cut at different dates.
             latest = np.full(len(part), -1)
             np.maximum.at(latest, structure.source_row, part)
@@ -230,19 +233,39 @@ def _by_group(tasks: Tasks, group: Ints, rng: np.random.Generator) -> Ints:
     return _deal(order, _n_folds(tasks))[group]
 
 
-def _by_time(tasks: Tasks, time: Floats, horizon: float) -> Ints:
+def _by_time(tasks: Tasks, time: Floats, structure: SplitSpec) -> Ints:
     """The latest rows, at most five eighths of all, are cut into consecutive parts.
 
     The cuts are the same dates for all tasks, so that no task sees another's future. Where the
     tasks lie in different periods that would test none of them, so each is cut on its own.
     """
-    part = _cut(time, tasks.is_labelled, horizon)
+    cut = partial(_cut, horizon=structure.horizon)
+    if (steps := structure.steps_ahead) is not None:
+        # Short horizons need more folds to hold out enough dates, and enough rows.
+        wanted = max(min(_LEAST_STEPS / steps, 2 * N_FOLDS), _LEAST_ROWS / steps / len(tasks))
+        count = int(np.clip(np.ceil(wanted), N_FOLDS, _MAX_GIVEN_FOLDS))
+        cut = partial(_cut_by_steps, steps=steps, count=count)
+    part = cut(time, tasks.is_labelled)
     held = tasks.is_labelled & (part >= 0)
     if (held & _task_keeps_a_label(tasks, part, by_time=True)).sum() >= 0.75 * held.sum():
         return part
     spans = map(tasks.rows, range(len(tasks)))
-    own = np.concatenate([_cut(time[rows], tasks.is_labelled[rows], horizon) for rows in spans])
-    return own if (own >= 0).any() else part
+    apart = np.concatenate([cut(time[rows], tasks.is_labelled[rows]) for rows in spans])
+    return apart if (apart >= 0).any() else part
+
+
+def _cut_by_steps(time: Floats, labelled: Bools, steps: int, count: int) -> Ints:
+    """Up to `count` parts of so many steps, the last of which ends with the last label.
+
+    Each leaves three eighths of the labels to train on. To have two parts, a quarter will do.
+    """
+    times = np.sort(time[labelled])
+    if not len(times) or times[0] == times[-1]:
+        return np.full(len(time), -1)
+    starts = times[-1] + 0.5 - steps * np.arange(count, 0, -1)
+    least_shares = np.repeat([3 / 8, 1 / 4, 0], [count - 2, 1, 1])
+    starts = starts[times.searchsorted(starts) >= least_shares * len(times)]
+    return np.searchsorted(np.maximum(starts, times[times > times[0]][0]), time, side="right") - 1
 
 
 def _cut(time: Floats, labelled: Bools, horizon: float) -> Ints:

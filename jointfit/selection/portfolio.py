@@ -126,6 +126,7 @@ class Portfolio:
             text=self.text.kind(encoding),
             has_other_columns=self.text.has_table,
             time_span=span,
+            is_series=calendar is not None and calendar.is_series and not tasks.n_classes,
             requested=self.spec.params.get("methods") or (),
             effort=self.spec.effort,
         )

@@ -50,7 +50,7 @@ from jointfit.training.duplicates import Duplicates, source_rows
 from jointfit.training.leaks import leak_warnings
 from jointfit.training.members import fit_member
 from jointfit.training.repeated_ids import with_new_ids
-from jointfit.training.request import check, quantile_of
+from jointfit.training.request import check, longest_horizon, quantile_of
 from jointfit.training.uncertainty import Backtest
 from jointfit.training.wild_values import wild_cell_warnings, without_wild_labels
 from jointfit.transforms.base import TransformContext
@@ -179,6 +179,7 @@ class Training:
             quantile=quantile_of(spec),
             shared_dim=spanning.fit.space.dim if spanning and spanning.fit.space else None,
             index_base=self._schema.index_base,
+            horizon=self._calendar.steps_ahead if self._calendar else None,
             text_encoders=[name for name, kind in used.items() if kind == "text"],
             image_encoders=[name for name, kind in used.items() if kind == "image"],
             warnings=list(dict.fromkeys(self._warnings(plan, failures, blend, calibrated))),
@@ -251,15 +252,26 @@ class Training:
             add_insight(report, member.fit, lambda t: names(schema.space(t)), self._tasks.names)
 
     @cached_property
+    def _calendar(self) -> Calendar | None:
+        data, known, steps = self._dataset, ~np.isnan(self._y), self._spec.horizon
+        if (time := data.local_time) is None:
+            return None
+        calendar = Calendar.fit(time[known], data.row_task[known], data.time_is_date)
+        if steps is None and calendar.is_series:
+            usual = calendar.horizon(np.ptp(calendar.days(time[known]))) / calendar.mean_step
+            steps = min(max(round(usual), 1), longest_horizon(self._summary))
+        offset = None if data.time_offset is None else float(data.time_offset[time.argmax()])
+        return replace(calendar, steps_ahead=steps, utc_offset=offset)
+
+    @cached_property
     def _data(self) -> TrainingData:
-        dataset, spec, calendar = self._dataset, self._spec, None
-        if (time := dataset.local_time) is not None:
-            known = ~np.isnan(self._y)
-            calendar = Calendar.fit(time[known], dataset.row_task[known], dataset.time_is_date)
+        dataset, spec = self._dataset, self._spec
         column, as_given = dataset.time_column or "time", spec.preprocess == "none"
         scale = "shared" if as_given else spec.label_scale
         as_given = as_given and any(frame.width for frame in dataset.frames)
-        context = TransformContext(spec.seed, self._classes, column, calendar, as_given, scale)
+        context = TransformContext(
+            spec.seed, self._classes, column, self._calendar, as_given, scale
+        )
         context = replace(context, has_levels=bool(self._schema.key_groupings))
         method = METHODS.get(spec.method)
         usual = Encoding(bool(method and method.nonnegative), image=self.corpus.usual_image)
@@ -300,9 +312,13 @@ class Training:
         data, spec, is_auto = self._dataset, self._spec, self._spec.method == AUTO
         structure = SplitSpec(data.time, data.group, data.fold, self._duplicates.original)
         structure = replace(structure, source_row=source_rows(data))
-        if (calendar := self._data.context.calendar) and data.local_time is not None:
-            span = float(np.ptp(calendar.days(data.local_time[~np.isnan(self._y)])))
+        if (calendar := self._calendar) and data.local_time is not None:
+            days = calendar.days(data.local_time)
+            span = float(np.ptp(days[~np.isnan(self._y)]))
             structure = replace(structure, horizon=calendar.horizon(span) / (span or 1))
+            if calendar.is_series:
+                steps = calendar.step_numbers(days)
+                structure = replace(structure, time=steps, steps_ahead=calendar.steps_ahead)
         folds = make_folds(
             self._tasks, structure, spec.seed, sample=is_auto or self._only_calibrates
         )

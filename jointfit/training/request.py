@@ -61,6 +61,7 @@ def check(
             code="invalid_metric",
         )
     _check_preprocess(spec, methods, summary)
+    _check_horizon(spec.horizon, summary)
     if spec.method == AUTO:
         _check_loss(spec.params.get("loss"), problem, summary)
     is_open = [_check_params(method, params, problem, summary) for method, params in named]
@@ -291,6 +292,27 @@ def _check_log_labels(
         raise InputError(
             f"{place}: the label is negative, so it has no logarithm. Leave out `log_labels`.",
             code="invalid_labels",
+        )
+
+
+def longest_horizon(summary: DatasetSummary) -> int:
+    """With so many steps held out, a third of the longest task's history is left to learn from."""
+    longest = max(task.n_labelled for task in summary.tasks)
+    n_times = summary.n_splits if summary.split == "time" else None
+    return max(2 * min(longest, n_times or longest) // 3, 1)
+
+
+def _check_horizon(horizon: int | None, summary: DatasetSummary) -> None:
+    if horizon is not None and not summary.has_time:
+        raise InputError(
+            "`horizon` counts steps of time, and this data set has no `time_column`.",
+            code="invalid_horizon",
+        )
+    if horizon is not None and not 1 <= horizon <= (longest := longest_horizon(summary)):
+        raise InputError(
+            f"`horizon` is {horizon}, and must be a whole number of steps from 1 up. The longest "
+            f"that these tasks' history can test is {longest}.",
+            code="invalid_horizon",
         )
 
 

@@ -24,7 +24,7 @@ from jointfit.targets.calibration import Calibration
 from jointfit.training.additions import require_known_labels
 from jointfit.training.job import KEPT_SETTINGS, Training
 from jointfit.training.merging import Merged, merge, with_added_tasks
-from jointfit.training.request import check_labels, require_labels, require_weights
+from jointfit.training.request import check_labels, longest_horizon, require_labels, require_weights
 from jointfit.training.uncertainty import Backtest, matched_rows, recalibrated
 from jointfit.types import Floats, Ints, Progress, no_progress, within
 from jointfit.wording import listed
@@ -75,6 +75,7 @@ def update(
     order = np.array([model.schema.tasks.number(name) for name in rows.task_names])
     blend = replace(blend, members=members, task_weights=blend.weights_for(order))
     kept = info.model_dump(include=KEPT_SETTINGS)
+    kept["horizon"] = info.horizon and min(info.horizon, longest_horizon(summary))
     settings = blend.described(info.method == BLEND)
     spec = TrainSpec(method=settings["method"], params=settings["params"], report=False, **kept)
     training = Training(rows, spec, encoders=model.text_encoders)

@@ -12,6 +12,8 @@ from jointfit.data.tasks import UNSEEN, Tasks
 from jointfit.features.time.calendar import Calendar
 from jointfit.features.time.history import History, LastPeriod, LevelAndSeason
 from jointfit.features.time.series import Series
+from jointfit.solvers.forecasting.grid import Forecaster
+from jointfit.solvers.forecasting.smoothing import Smoothing
 from jointfit.stage import Stage
 from jointfit.transforms.base import (
     TASK,
@@ -42,7 +44,8 @@ class TimeUse(NamedTuple):
     Attributes:
         history: a level and season that tasks help each other to, or that each task has from its
             own labels alone, or the label of the last such period.
-        log: the method's scores are logarithms.
+        forecaster: of a level that tasks help each other to.
+        log: the method's scores are logarithms, if no label is negative.
         offset: whether the method learns only the difference from the label that the history
             expects: always, never, or if that label is close.
         raw: for trees, which take how far round each cycle a row is, unscaled, and not waves.
@@ -54,6 +57,7 @@ class TimeUse(NamedTuple):
     offset: Literal["always", "if_close", "never"] = "if_close"
     raw: bool = False
     nonnegative: bool = False
+    forecaster: type[Forecaster] = Smoothing
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,6 +71,7 @@ class TimeFeatures(Transform):
         column: the time column's name.
         classes: those that `histories` follow, or None for regression.
         first, last: the trend is flat before the first day, and dies away after the last.
+        ends: (T + 1,) the day of each task's last label, and the last of all for a task with none.
         least: under a log link, the least label that is expected.
         is_offset: whether the level and the season are added to the head's scores.
         shift, scale: the features are (x − shift) × scale.
@@ -79,6 +84,7 @@ class TimeFeatures(Transform):
     classes: list[str] | None
     first: float
     last: float
+    ends: Floats
     raw: bool
     least: float | None
     is_offset: bool
@@ -100,8 +106,8 @@ class TimeFeatures(Transform):
         assert calendar is not None
         assert tasks.time is not None
         days = calendar.days(tasks.time)
-        if (key := (cls, settings.history)) not in context.memo:
-            fits = [_fit_history(calendar, s, settings, tasks) for s in _series(tasks, days)]
+        if (key := (cls, settings.history, settings.forecaster)) not in context.memo:
+            fits = [_fit_history(s, settings, context) for s in _series(tasks, days)]
             context.memo[key] = _with_expected(fits, tasks, days, 0)
         histories, expected = context.memo[key]
         labels, weights = (values[known] for values in _followed(tasks)[0])
@@ -109,16 +115,18 @@ class TimeFeatures(Transform):
         if is_offset and settings.offset == "if_close":
             error = np.average((labels - expected[0][known, 1]) ** 2, weights=weights)
             is_offset = bool(error < (1 - _CLOSE) * np.cov(labels, aweights=weights, ddof=0))
-        least = np.quantile(labels[labels > 0], 0.05) / 4 if (labels > 0).any() else 1e-9
+        share = 0 if settings.offset == "always" else 0.05
+        least = np.quantile(labels[labels > 0], share) / 4 if (labels > 0).any() else 1e-9
         fitted = cls(
             column=context.time_column,
             calendar=calendar,
             histories=histories,
             classes=[str(context.classes[k]) for k in _followed_classes(tasks.n_classes)] or None,
             first=float(days[known].min()),
-            last=float(days[known].max()),
+            last=(last := float(days[known].max())),
+            ends=np.append(_ends(tasks, days, last), last),
             raw=settings.raw,
-            least=least if settings.log else None,
+            least=least if settings.log and labels.min() >= 0 else None,
             is_offset=is_offset,
             shift=np.zeros(1),
             scale=np.ones(1),
@@ -142,6 +150,8 @@ class TimeFeatures(Transform):
         else:
             extended = self.take_tasks(np.append(np.arange(first), np.full(len(new), UNSEEN)))
             expected = [h.expected(first + new.row_task, days) for h in extended.histories]
+        ends = np.r_[self.ends[:-1], _ends(new, days, self.last), self.last]
+        extended = replace(extended, ends=ends)
         return extended, extended._training_rows(new, extended._scaled(days, expected))
 
     def feature_names(self) -> list[str]:
@@ -230,7 +240,8 @@ class TimeFeatures(Transform):
         return replace(tasks, y=tasks.y - offset, base_score=None, has_offset=True)
 
     def take_tasks(self, order: Ints) -> Self:
-        return replace(self, histories=tuple(part.take_tasks(order) for part in self.histories))
+        histories = tuple(part.take_tasks(order) for part in self.histories)
+        return replace(self, histories=histories, ends=self.ends[np.append(order, -1)])
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         settings, arrays = super().dump()
@@ -249,7 +260,7 @@ class TimeFeatures(Transform):
             for k, part in enumerate(settings["histories"])
         )
         stages = {"calendar": Calendar(**settings["calendar"]), "histories": histories}
-        return cls(**{**settings, **stages}, shift=arrays["shift"], scale=arrays["scale"])
+        return cls(**{**settings, **stages}, **{k: arrays[k] for k in ("ends", "shift", "scale")})
 
 
 def _followed_classes(n_classes: int) -> range:
@@ -265,6 +276,12 @@ def _followed(tasks: Tasks) -> list[tuple[Floats, Floats]]:
     return [(tasks.y / exposure, weights * exposure)]
 
 
+def _ends(tasks: Tasks, days: Floats, otherwise: float) -> Floats:
+    ends, known = np.full(len(tasks), np.nan), tasks.is_informative
+    np.fmax.at(ends, tasks.row_task[known], days[known])
+    return np.nan_to_num(ends, nan=otherwise)
+
+
 def _in_time_order(tasks: Tasks, days: Floats) -> Ints:
     """The labelled rows, by task and then by time."""
     rows = np.flatnonzero(tasks.is_informative)
@@ -277,13 +294,14 @@ def _series(tasks: Tasks, days: Floats) -> list[Series]:
     return [Series(len(tasks), task, days[rows], y[rows], w[rows]) for y, w in _followed(tasks)]
 
 
-def _fit_history(
-    calendar: Calendar, series: Series, use: TimeUse, tasks: Tasks
-) -> tuple[History, Floats]:
+def _fit_history(series: Series, use: TimeUse, context: TransformContext) -> tuple[History, Floats]:
+    assert context.calendar is not None
     if use.history == "last_period":
-        return LastPeriod.fit(calendar, series)
-    shared = use.history == "shared"
-    return LevelAndSeason.fit(calendar, series, amounts=not tasks.n_classes, shared=shared)
+        return LastPeriod.fit(context.calendar, series)
+    forecaster = use.forecaster if use.history == "shared" else None
+    return LevelAndSeason.fit(
+        context.calendar, series, forecaster, is_class=bool(context.classes), seed=context.seed
+    )
 
 
 def _with_expected(

@@ -1,6 +1,6 @@
 """What a time column's values can show: their spacing, and the cycles that they go round."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
@@ -16,6 +16,8 @@ _FARTHEST = 3e6
 _SPACINGS, _HORIZONS = (1 / 24, 1, WEEK, MONTH, YEAR / 4, YEAR), (7, 120, 240, 540, 730, 1826)
 #: The same where the time is a plain number, in steps.
 _STEPS_AHEAD = 18
+#: So many weeks without a row at some time of the week show that there are none then.
+_WEEKS_SHOWN = 3
 
 #: How the column writes a time: as a date, as 2024.25, as 202404, as 20240401, or as any number.
 Notation: TypeAlias = Literal["date", "years", "yyyymm", "yyyymmdd", "number"]
@@ -30,6 +32,10 @@ class Calendar:
         cycles: those of `year`, `week` and `day` that the times go round, and are dense enough for.
         is_series: tasks have about one row for each time.
         latest: the last time in training, which stands in for one that is missing.
+        month_day: on which steps of whole months fall, from 0; 30 stands for the last.
+        open_steps: where some steps of the week never have a row, as weekends may not: the others.
+        utc_offset: of the latest time, in seconds, if times came with one.
+        steps_ahead: the horizon, where it was given or the tasks are series.
     """
 
     notation: Notation
@@ -37,6 +43,10 @@ class Calendar:
     cycles: list[str]
     is_series: bool
     latest: float
+    month_day: int = 0
+    open_steps: list[int] | None = None
+    utc_offset: float | None = None
+    steps_ahead: int | None = None
 
     @classmethod
     def fit(cls, time: Floats, task: Ints, is_date: bool) -> Self:
@@ -51,8 +61,19 @@ class Calendar:
         even = np.isclose(apart, step, rtol=0.11).sum() >= 0.45 * len(apart)
         shared = len(days) >= max(0.6 * len(np.unique(task)), 2) * len(np.unique(days))
         is_series = len(steps) and (steps > 0).mean() >= 0.8 and (even or shared)
+        if notation == "date":  # Rounding in one step of an hour would add up over many.
+            step = max(round(step * _SECONDS, 3), 1e-3) / _SECONDS
         cycles = [] if notation == "number" else _cycles(np.unique(days))
-        return cls(notation, step, cycles, bool(is_series), float(days.max()))
+        fitted = cls(notation, step, cycles, bool(is_series), float(days.max()))
+        if fitted.months_a_step:
+            at_ends = (day_of_month(days + 1) == 0).all()
+            return replace(
+                fitted, month_day=30 if at_ends else int(np.bincount(day_of_month(days)).argmax())
+            )
+        if fitted._steps_a_week and np.ptp(days) >= _WEEKS_SHOWN * WEEK:
+            used = np.unique(fitted._whole_steps(days) % fitted._steps_a_week).tolist()
+            return replace(fitted, open_steps=used if len(used) < fitted._steps_a_week else None)
+        return fitted
 
     def days(self, time: Floats) -> Floats:
         """Days since 1970 for times as `fit` takes them."""
@@ -60,8 +81,67 @@ class Calendar:
             return as_days(time, self.notation)
         return np.where(missing, self.latest, as_days(np.nan_to_num(time), self.notation))
 
+    @property
+    def months_a_step(self) -> int:
+        """For a step of whole calendar months, which differ in length; otherwise 0."""
+        count = round(self.step / MONTH)
+        is_whole = self.step > 4 * WEEK and abs(self.step - count * MONTH) < 2
+        return count if is_whole and self.notation != "number" else 0
+
+    @property
+    def period(self) -> int:
+        """The steps in a series' shortest cycle, if they are few and fill it; otherwise 1."""
+        lengths = {"day": 1 / self.step, "week": WEEK / self.step}
+        lengths["year"] = 12 / self.months_a_step if self.months_a_step else 0
+        for cycle, length in lengths.items():
+            fits = 1.5 < length < 100 and abs(length - round(length)) < 1e-3
+            if fits and self.is_series and cycle in self.cycles:
+                return round(length)
+        return 1
+
+    @property
+    def mean_step(self) -> float:
+        """From one step to the next, with the steps that never have a row shared out."""
+        if self.open_steps:
+            return WEEK / len(self.open_steps)
+        return self.months_a_step * MONTH or self.step
+
+    def step_numbers(self, days: Floats) -> Floats:
+        """The times, counted so that consecutive steps are about 1 apart."""
+        if self.open_steps:
+            week, step = np.divmod(self._whole_steps(days), self._steps_a_week)
+            return (
+                week * len(self.open_steps) + np.searchsorted(self.open_steps, step, "right") - 1.0
+            )
+        return months(days) / self.months_a_step if self.months_a_step else days / self.step
+
+    def after(self, days: Floats, count: Ints) -> Floats:
+        """The times that lie `count` steps after `days`."""
+        if self.months_a_step:
+            month = (np.floor(months(days)) + count * self.months_a_step).astype("M8[M]")
+            first, following = _first_days(month), _first_days(month + np.timedelta64(1, "M"))
+            return np.minimum(first + self.month_day, following - 1) + days % 1
+        if self.open_steps:
+            number = self.step_numbers(days).astype(np.int64) + count
+            week, step = np.divmod(number, len(self.open_steps))
+            whole = week * self._steps_a_week + np.take(self.open_steps, step)
+            count = whole - self._whole_steps(days)
+        return days + count * self.step
+
+    def times(self, days: Floats) -> Floats:
+        """The inverse of `days`."""
+        if self.notation in ("number", "date"):
+            return days * _SECONDS if self.notation == "date" else days
+        if self.notation == "years":
+            return 1970 + months(days) / 12
+        year, month = np.divmod(np.floor(months(days)), 12)
+        yyyymm = 100 * (1970 + year) + month + 1
+        return yyyymm if self.notation == "yyyymm" else 100 * yyyymm + day_of_month(days) + 1
+
     def horizon(self, span: float) -> float:
         """How far ahead a model of rows that cover `span` is judged."""
+        if self.steps_ahead is not None:
+            return self.steps_ahead * self.mean_step
         usual = _STEPS_AHEAD * self.step
         if self.notation != "number":
             usual = np.exp(np.interp(np.log(self.step), np.log(_SPACINGS), np.log(_HORIZONS)))
@@ -72,6 +152,15 @@ class Calendar:
         if cycle == "year":
             return months(days) / 12 % 1
         return (np.floor(days) + 3) / WEEK % 1 if cycle == "week" else days % 1
+
+    @property
+    def _steps_a_week(self) -> int:
+        """If they fill a week; otherwise 0."""
+        count = round(WEEK / self.step)
+        return count if self.notation != "number" and abs(WEEK / self.step - count) < 1e-3 else 0
+
+    def _whole_steps(self, days: Floats) -> Ints:
+        return np.floor(days * self._steps_a_week / WEEK + 1e-3).astype(np.int64)
 
 
 def months(days: Floats) -> Floats:

@@ -7,10 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from jointfit.archive import grouped, prefixed
 from jointfit.features.time.calendar import MONTH, WEEK, Calendar, months
-from jointfit.features.time.levels import Levels, Rule
+from jointfit.features.time.levels import Gridded, GridLayout, Levels
 from jointfit.features.time.seasons import Seasons
-from jointfit.features.time.series import Series, ratio
+from jointfit.features.time.series import Series
+from jointfit.solvers.forecasting.grid import Forecaster, ratio
+from jointfit.solvers.forecasting.smoothing import Smoothing
 from jointfit.stage import Stage
 from jointfit.types import Array, Floats, Ints
 
@@ -31,26 +34,38 @@ class History(Stage, ABC):
 
 @dataclass(frozen=True, eq=False)
 class LevelAndSeason(History):
+    """Seasons, and a level that `forecaster` takes from the labels without them."""
+
     kind = "level_and_season"
     seasons: Seasons
     levels: Levels
+    forecaster: Forecaster
 
     @classmethod
     def fit(
-        cls, calendar: Calendar, series: Series, *, amounts: bool, shared: bool
+        cls,
+        calendar: Calendar,
+        series: Series,
+        forecaster: type[Forecaster] | None,
+        *,
+        is_class: bool,
+        seed: int,
     ) -> tuple[Self, Floats]:
-        """Also gives `expected` for the series' rows, each level projected from earlier rows.
+        """Also gives `expected` for the series' rows, each level forecast from earlier rows.
 
-        Unless they are `amounts`, the labels mark a class, and have no seasons here.
+        With no `forecaster` each task is smoothed alone, and shares no season. Labels that mark a
+        class have no seasons here.
         """
-        positive = amounts and bool(series.y.min() >= 0)
+        positive, shared = not is_class and bool(series.y.min() >= 0), forecaster is not None
         seasons = Seasons(calendar, positive, {}, {})
-        if amounts:
+        if not is_class:
             seasons = Seasons.fit(calendar, series, positive, shared)
         effects = seasons.effects(series.task, series.days)
-        y, weights = seasons.removed(series, effects)
-        levels, own = Levels.fit(calendar, replace(series, y=y, weights=weights), positive, shared)
-        return cls(seasons, levels), _paired(own, effects, positive)
+        series = seasons.removed(series, effects)
+        gridded = Gridded(layout := GridLayout.of(calendar, series, positive, shared), series)
+        fitted = forecaster.fit(gridded.grid, layout.horizon, seed) if forecaster else Smoothing()
+        levels, projected = Levels.fit(gridded, fitted)
+        return cls(seasons, levels, fitted), _paired(projected, effects, positive)
 
     def expected(self, task: Ints, days: Floats) -> Floats:
         effects = self.seasons.effects(task, days)
@@ -59,8 +74,8 @@ class LevelAndSeason(History):
     def extended(self, new: Series) -> tuple[Self, Floats]:
         seasons = self.seasons.for_new(new)
         effects = seasons.effects(new.task, new.days)
-        y, weights = seasons.removed(new, effects)
-        levels, own = self.levels.for_new(replace(new, y=y, weights=weights))
+        gridded = Gridded(self.levels.layout, seasons.removed(new, effects))
+        levels, projected = Levels.fit(gridded, self.forecaster, like=self.levels)
         tables = {
             k: np.vstack([table[:-1], seasons.tables[k]])
             for k, table in self.seasons.tables.items()
@@ -69,32 +84,37 @@ class LevelAndSeason(History):
             name: np.vstack([getattr(self.levels, name)[:-1], getattr(levels, name)])
             for name in _CURVES
         }
-        return self._with(tables, curves), _paired(own, effects, seasons.multiplies)
+        return self._with(tables, curves), _paired(projected, effects, seasons.multiplies)
 
     def take_tasks(self, order: Ints) -> Self:
         rows = np.append(order, -1)
-        tables = {k: own[rows] if len(own) > 1 else own for k, own in self.seasons.tables.items()}
+        tables = {k: t[rows] if len(t) > 1 else t for k, t in self.seasons.tables.items()}
         return self._with(tables, {name: getattr(self.levels, name)[rows] for name in _CURVES})
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        seasons, rule = self.seasons, vars(self.levels.rule)
-        arrays = {name: own for name, own in rule.items() if isinstance(own, np.ndarray)}
+        seasons, (fitted, arrays) = self.seasons, self.forecaster.dump()
         settings = {
             "calendar": asdict(seasons.calendar),
             "priors": list(seasons.priors.items()),
-            "rule": {name: own for name, own in rule.items() if name not in arrays},
+            "layout": asdict(self.levels.layout),
+            "forecaster": {"kind": self.forecaster.kind, "settings": fitted},
         }
-        arrays |= {name: getattr(self.levels, name) for name in _CURVES}
-        return settings, arrays | {f"season_{k}": own for k, own in seasons.tables.items()}
+        arrays = prefixed("forecaster", arrays)
+        arrays |= {name: getattr(self.levels, name) for name in ("knots", *_CURVES)}
+        return settings, arrays | {f"season_{k}": table for k, table in seasons.tables.items()}
 
     @classmethod
     def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        names = ("widths", "slope_widths", "distances", "weights")
-        own: dict[str, Any] = {name: arrays[name] for name in names}
-        rule, priors = Rule(**settings["rule"], **own), dict(settings["priors"])
+        layout, priors = GridLayout(**settings["layout"]), dict(settings["priors"])
         tables = {k: arrays[f"season_{k}"] for k in priors}
-        seasons = Seasons(Calendar(**settings["calendar"]), rule.positive, tables, priors)
-        return cls(seasons, Levels(rule, *(arrays[name] for name in _CURVES)))
+        kind, fitted = settings["forecaster"]["kind"], settings["forecaster"]["settings"]
+        forecaster = Stage.named(kind).restore(fitted, grouped(arrays)["forecaster"])
+        assert isinstance(forecaster, Forecaster)
+        return cls(
+            Seasons(Calendar(**settings["calendar"]), layout.positive, tables, priors),
+            Levels(layout, *(arrays[name] for name in ("knots", *_CURVES))),
+            forecaster,
+        )
 
     def _with(self, tables: Mapping[int, Floats], curves: Mapping[str, Any]) -> Self:
         seasons = replace(self.seasons, tables=tables)

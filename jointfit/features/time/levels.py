@@ -1,9 +1,7 @@
-"""Each task's level: smoothed over its own rows, and projected beyond them.
+"""Each task's level: smoothed over its own rows, and forecast beyond them.
 
-A projection is a weighted mean of the task's trailing means, from its last value to all its rows,
-plus a part of its own and of all tasks' slopes. All tasks share the weights, one set for each
-distance ahead. They are fitted to how such projections would have done from every earlier date, so
-no single origin decides, and are pulled towards a cautious default.
+The labels, with their seasons taken out, are put on a grid of even steps for a `Forecaster`. What
+it says of each task is kept as a curve, so that a prediction only has to look it up.
 """
 
 from dataclasses import dataclass
@@ -11,51 +9,119 @@ from typing import Self
 
 import numpy as np
 
-from jointfit.features.time.calendar import YEAR, Calendar
-from jointfit.features.time.series import Series, Smoother, ratio
+from jointfit.features.time.calendar import Calendar, months
+from jointfit.features.time.series import Series, Smoother
+from jointfit.solvers.forecasting.grid import Forecaster, Grid, ratio
 from jointfit.types import Floats, Ints
 
-#: The trailing means' widths, and the slopes', in years or else in horizons.
-_WIDTHS = (1 / 256, 1 / 52, 1 / 26, 1 / 13, 1 / 4, 1 / 2, 1, 2, 4)
-_SLOPE_WIDTHS = (1.5, 6)
-#: The default share of each of the four slopes, and the precision of the prior on all weights.
-_SLOPE_SHARE, _PULL = 0.12, 8.0
-_MOST_DISTANCES, _MOST_POINTS, _MOST_ROWS = 5, 32, 20_000
-#: The curve goes on to these multiples of the longest distance that was fitted, and is then flat.
+_MOST_PAST_POINTS = 32
+#: Forecasts reach twice the horizon, and at least so many steps.
+_LEAST_REACH = 6
+#: The curve goes on to these multiples of that, with a slope that dies away, and is then flat.
 _BEYOND = (1.5, 2.5, 5.0)
-#: A falling slope takes an amount no lower than this share of its recent mean.
-_LEAST_SHARE = 0.4
+#: A grid has at most so many cells, and 8 more for each row. Past that its steps get longer.
+_MOST_CELLS = 2_000_000
+#: Where tasks are no even series, their times are sorted into at most so many steps.
+_MOST_UNEVEN_STEPS = 120
+#: About so many values are forecast at a time, which bounds the memory.
+_BLOCK_VALUES = 100_000
 
 
-@dataclass(frozen=True, eq=False)
-class Rule:
-    """How a level is projected. `weights` is (distances, means + slopes).
+@dataclass(frozen=True)
+class GridLayout:
+    """How labels are put on a grid.
 
     Attributes:
-        prior_weight, prior_mean: every mean also holds so much weight of that value.
-        positive: the labels are amounts that cannot fall below zero.
-        shared: whether the other tasks' slopes count.
+        by_months: times count calendar months, and not days.
+        step: the width of a column, in that unit. `horizon` and `period` are numbers of steps.
+        is_series: each task is scaled by its own labels. Otherwise all share one unit.
+        positive: no label is negative, and so no forecast is.
+        prior_mean, prior_weight: a task's level starts as if it had so much weight of that label.
     """
 
+    by_months: bool
     step: float
-    widths: Floats
-    slope_widths: Floats
-    distances: Floats
-    weights: Floats
-    prior_weight: float
-    prior_mean: float
+    horizon: int
+    period: int
+    is_series: bool
     positive: bool
-    shared: bool
+    prior_mean: float
+    prior_weight: float
+
+    @classmethod
+    def of(cls, calendar: Calendar, series: Series, positive: bool, shared: bool) -> Self:
+        most = _MOST_UNEVEN_STEPS
+        if calendar.is_series:
+            most = (_MOST_CELLS + 8 * len(series.y)) // series.n_tasks
+        merged = max(np.ceil(series.age.max() / calendar.step / most), 1.0)
+        prior = _prior(series) if shared and not calendar.is_series else (0.0, 0.0)
+        return cls(
+            calendar.months_a_step > 0,
+            float(merged * (calendar.months_a_step or calendar.step)),
+            max(round(calendar.horizon(series.span) / calendar.step / merged), 1),
+            calendar.period if merged == 1 else 1,
+            calendar.is_series,
+            positive,
+            *prior,
+        )
 
     @property
-    def knots(self) -> Floats:
-        """The distances ahead at which a curve has its points."""
-        return np.append(self.distances, self.distances[-1] * np.array(_BEYOND))
+    def reach(self) -> int:
+        return max(2 * self.horizon, _LEAST_REACH)
 
-    def damped(self, ahead: Floats) -> Floats:
-        """Beyond the distances that were fitted, a slope dies away."""
-        most = self.distances[-1]
-        return np.minimum(ahead, most) - most * np.expm1(-np.maximum(ahead - most, 0) / most)
+    def times(self, days: Floats) -> Floats:
+        return months(days) if self.by_months else days
+
+
+class Gridded:
+    """The tasks of `series` that have rows, on a `grid`. Row i is in the cell `row[i], column[i]`.
+
+    A series that stays above zero enters as its square root. Its forecasts then grow, and vary,
+    with its level, but never run away as those of a logarithm can.
+    """
+
+    def __init__(self, layout: GridLayout, series: Series) -> None:
+        self.layout, self.series = layout, series
+        self.tasks, self.row = np.unique(series.task, return_inverse=True)
+        self.first, self.last = series.offsets[self.tasks], series.offsets[self.tasks + 1] - 1
+        self.times = layout.times(series.days)
+        back = np.rint((self.times[self.last][self.row] - self.times) / layout.step).astype(int)
+        self.column, shape = back.max() - back, (len(self.tasks), back.max() + 1)
+        cell = np.ravel_multi_index((self.row, self.column), shape)
+        sums, weights = (
+            np.bincount(cell, values, shape[0] * shape[1]).reshape(shape)
+            for values in (series.weights * series.y, series.weights)
+        )
+        values, known, axis = ratio(sums, weights), weights > 0, 1 if layout.is_series else None
+
+        def mean(cells: Floats, shares: Floats) -> Floats:
+            return np.average(cells, axis, shares, keepdims=True) * np.ones((shape[0], 1))
+
+        self._centre = mean(values, weights) * (not layout.positive)
+        self._unit = mean(np.abs(values - self._centre), weights)
+        self._unit[self._unit <= 1e-12 * np.abs(self._centre)] = self._unit.mean() or 1
+        above_zero = np.all((values > 0) | ~known, axis=1, keepdims=True)
+        self._is_root = above_zero & layout.positive & layout.is_series
+        values = known * (values - self._centre) / self._unit
+        values = np.where(self._is_root, np.sqrt(np.abs(values)), values)
+        usual = mean(weights, 1.0 * known)
+        prior = (layout.prior_mean - self._centre[0, 0]) / self._unit[0, 0]
+        self.grid = Grid(
+            values, weights / usual, layout.period, (prior, layout.prior_weight / usual[0, 0])
+        )
+
+    def forecast(self, forecaster: Forecaster, row: Ints, origin: Ints, ahead: Ints) -> Floats:
+        """As `Forecaster.forecast`, in the labels' unit. `row` is ascending."""
+        n_tasks, found = len(self.tasks), []
+        size = max(n_tasks * _BLOCK_VALUES // max(len(row), self.grid.values.size), 1)
+        for start in range(0, n_tasks, size):
+            block = slice(*row.searchsorted([start, start + size]))
+            grid = self.grid.take(slice(start, start + size))
+            found.append(forecaster.forecast(grid, row[block] - start, origin[block], ahead[block]))
+        values = np.concatenate(found)
+        values = values.clip(0) if self.layout.positive else values
+        values = np.where(self._is_root[row, 0], values**2, values)
+        return self._centre[row, 0] + self._unit[row, 0] * values
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,42 +129,64 @@ class Levels:
     """A piecewise linear curve for each task, and a last one for a task that has no rows.
 
     Attributes:
-        ends: (T + 1, 2) the times of each task's first and last row.
+        ends: (T + 1, 2) the times of each task's first and last row, as the layout counts them.
         past: (T + 1, points) the level at even steps between those.
-        ahead: (T + 1, knots) the level at the rule's `knots` after the last.
+        ahead: (T + 1, knots) the level so long after the last row as the `knots` say.
     """
 
-    rule: Rule
+    layout: GridLayout
+    knots: Floats
     ends: Floats
     past: Floats
     ahead: Floats
 
     @classmethod
     def fit(
-        cls, calendar: Calendar, series: Series, positive: bool, shared: bool
+        cls, gridded: Gridded, forecaster: Forecaster, like: "Levels | None" = None
     ) -> tuple[Self, Floats]:
-        """`series` has no seasons. Also gives each row's level as projected from earlier rows."""
-        rule = _blank_rule(calendar, series, positive, shared)
-        origins = _Origins(rule, series)
-        rule.weights[:] = [origins.best_weights(distance) for distance in rule.distances]
-        n_points = np.clip(len(series.y) // series.n_tasks, 2, _MOST_POINTS)
-        return cls(rule, *origins.curves(n_points)), origins.projected()
+        """Also gives each row's level as forecast from earlier rows, as a new row's will be.
 
-    def for_new(self, series: Series) -> tuple["Levels", Floats]:
-        """As `fit`, for other tasks by the same rule."""
-        origins = _Origins(self.rule, series)
-        curves = origins.curves(self.past.shape[1])
-        bare = np.append(np.diff(series.offsets) == 0, True)
-        for own, ours in zip(curves, (self.ends, self.past, self.ahead), strict=True):
-            own[bare] = ours[-1]
-        return Levels(self.rule, *curves), origins.projected()
+        With `like`, the curves have its points, and a task without rows gets its last curve.
+        """
+        layout, series, n_tasks = gridded.layout, gridded.series, len(gridded.tasks)
+        steps, origin = np.arange(1, layout.reach + 1), gridded.grid.values.shape[1] - 1
+        n_points = int(np.clip(len(series.y) // n_tasks, 2, _MOST_PAST_POINTS))
+        knots = layout.step * np.append(steps, layout.reach * np.array(_BEYOND))
+        if like is not None:
+            n_points, knots = like.past.shape[1], like.knots
+
+        # One call forecasts both each task's next steps, and its rows from the steps before them.
+        first = gridded.column[gridded.first][gridded.row]
+        distance = 1 + ((origin - gridded.column) * 0.6180339887 % 1 * layout.horizon).astype(int)
+        before = np.maximum(gridded.column - distance, first)
+        row = np.append(np.repeat(np.arange(n_tasks), len(steps)), gridded.row)
+        origins = np.append(np.full(n_future := n_tasks * len(steps), origin), before)
+        ahead = np.append(np.tile(steps, n_tasks), gridded.column - before)
+        order, found = np.argsort(row, kind="stable"), np.empty(len(row))
+        found[order] = gridded.forecast(forecaster, row[order], origins[order], ahead[order])
+        projected, is_first = found[n_future:], gridded.column == first
+        projected[is_first] = _from_next_rows(gridded, is_first)
+
+        ends = gridded.times[np.column_stack([gridded.first, gridded.last])]
+        future = _at_knots(layout, found[:n_future].reshape(n_tasks, -1), knots / layout.step)
+        curves = []
+        for name, table in {
+            "ends": ends,
+            "past": _past(gridded, n_points),
+            "ahead": future,
+        }.items():
+            common = table.mean(axis=0) if like is None else getattr(like, name)[-1]
+            curves.append(np.tile(common, (series.n_tasks + 1, 1)))
+            curves[-1][gridded.tasks] = table
+        return cls(layout, knots, *curves), projected
 
     def at(self, task: Ints, days: Floats) -> Floats:
-        (first, last), knots, n = self.ends[task].T, self.rule.knots, self.past.shape[1]
-        later = _between(self.ahead, task, np.interp(days - last, knots, np.arange(len(knots))))
-        if (is_later := days > last).all():
+        (first, last), times, n = self.ends[task].T, self.layout.times(days), self.past.shape[1]
+        knot = np.interp(times - last, self.knots, np.arange(len(self.knots)))
+        later = _between(self.ahead, task, knot)
+        if (is_later := times > last).all():
             return later
-        place = (n - 1) * np.clip(ratio(days - first, last - first), 0, 1)
+        place = (n - 1) * np.clip(ratio(times - first, last - first), 0, 1)
         return np.where(is_later, later, _between(self.past, task, place))
 
 
@@ -107,22 +195,46 @@ def _between(table: Floats, row: Ints, place: Floats) -> Floats:
     return table[row, before] + (place - before) * (table[row, before + 1] - table[row, before])
 
 
-def _blank_rule(calendar: Calendar, series: Series, positive: bool, shared: bool) -> Rule:
-    step, horizon = calendar.step, calendar.horizon(series.span)
-    unit = YEAR if "year" in calendar.cycles else max(horizon, 4 * step)
-    inner = [w - step / 2 for w in unit * np.array(_WIDTHS) if 1.5 * step < w < series.span]
-    widths = np.array([step / 2, *inner, np.inf])
-    farthest = max(min(2 * horizon, series.span / 3), step)
-    count = min(int(np.log2(farthest / step) + 1.1), _MOST_DISTANCES)
-    distances = np.geomspace(max(step, farthest / 100), farthest, count)
-    weights = np.zeros((count, len(widths) + 2 * len(_SLOPE_WIDTHS)))
-    prior = _prior(series) if shared and not (calendar.is_series and positive) else (0.0, 0.0)
-    slope_widths = unit * np.array(_SLOPE_WIDTHS)
-    return Rule(step, widths, slope_widths, distances, weights, *prior, positive, shared)
+def _at_knots(layout: GridLayout, future: Floats, knots: Floats) -> Floats:
+    """`future` has a column for each step. Past those, its last slope dies away."""
+    reach, width = layout.reach, min(layout.period, layout.reach // 2)
+    end, middle = (
+        future[:, k - width : k].mean(axis=1, keepdims=True) for k in (reach, reach // 2)
+    )
+    beyond = end - 2 * (end - middle) * np.expm1(-np.maximum(knots / reach - 1, 0))
+    within = _between(future, np.arange(len(future))[:, None], np.clip(knots - 1, 0, reach - 1))
+    beyond = np.maximum(beyond, end / 2) if layout.positive else beyond
+    return np.where(knots <= reach + 1e-6, within, beyond)
+
+
+def _past(gridded: Gridded, n_points: int) -> Floats:
+    """(tasks, points) the mean label about each of evenly spaced times."""
+    series, layout = gridded.series, gridded.layout
+    first, last = series.days[gridded.first], series.days[gridded.last]
+    spacing = (last - first) / np.clip(gridded.last - gridded.first, 1, n_points)
+    points, task = np.linspace(first, last, n_points, axis=1), gridded.tasks[:, None]
+    start, end = (series.after(task, points + side * spacing[:, None]) for side in (-1.2, 1.2))
+    start = np.where(first < last, np.minimum(start, end - 1).T, gridded.first).T
+    smoother, windows = Smoother(series, series.y, series.weights), (start, end)
+    means = smoother.means(windows)
+    share = layout.prior_weight / (layout.prior_weight + smoother.weights(windows))
+    means += share * (layout.prior_mean - means)
+    return means.clip(0) if layout.positive else means
+
+
+def _from_next_rows(gridded: Gridded, is_first: Floats) -> Floats:
+    """For the rows of tasks' first steps, which have none before them: the next step's label."""
+    series, row = gridded.series, gridded.row[is_first]
+    following = (gridded.first + np.bincount(row))[row]
+    overall = np.average(series.y, weights=series.weights)
+    next_label = series.y[np.minimum(following, gridded.last[row])]
+    return np.where(
+        (following <= gridded.last[row]) & gridded.layout.is_series, next_label, overall
+    )
 
 
 def _prior(series: Series) -> tuple[float, float]:
-    """The weight at which a task's mean is half trusted, by moments, and the mean of all."""
+    """The mean of all labels, and the weight at which a task's mean is half trusted, by moments."""
     y, weights = series.y, series.weights
     overall, means = np.average(y, weights=weights), series.task_means(y, weights)[series.task]
     n_tasks = int(np.count_nonzero(np.diff(series.offsets)))
@@ -130,144 +242,4 @@ def _prior(series: Series) -> tuple[float, float]:
     between = (weights @ (means - overall) ** 2 - (n_tasks - 1) * within) / weights.sum()
     if n_tasks < 2 or not within:
         return 0.0, 0.0
-    return float(within / max(between, within / (20 * weights.mean()))), float(overall)
-
-
-class _Origins:
-    """What was known of its task at the time of each row: trailing `means` and `slopes`."""
-
-    def __init__(self, rule: Rule, series: Series) -> None:
-        self._rule, self._series = rule, series
-        self._smoother = smoother = Smoother(series, series.y, series.weights)
-        self.means = np.column_stack([self._mean(series.trailing(w)) for w in rule.widths])
-        centre = series.task_means(series.y, series.weights)[series.task]
-        spread = series.task_means(np.abs(series.y - centre), series.weights)[series.task]
-        self._size = centre if rule.positive else np.maximum(spread, spread.mean() / 2)
-        slopes = []
-        for width in rule.slope_widths:
-            windows = series.trailing(width)
-            own = smoother.lines(windows, width)[0]
-            slopes += [own, self._common(own, smoother.means(windows)) if rule.shared else own]
-        self.slopes = np.column_stack(slopes)
-
-    def _mean(self, windows: tuple[Ints, Ints]) -> Floats:
-        means, rule = self._smoother.means(windows), self._rule
-        if not rule.prior_weight:
-            return means
-        share = rule.prior_weight / (rule.prior_weight + self._smoother.weights(windows))
-        return means + share * (rule.prior_mean - means)
-
-    def _common(self, slopes: Floats, means: Floats) -> Floats:
-        """The mean slope of all tasks at about that time; for amounts, relative to their level."""
-        series = self._series
-        moment = np.rint(series.age / max(self._rule.step, series.span / 400)).astype(np.int64)
-        if not self._rule.positive:
-            return (np.bincount(moment, slopes) / np.maximum(np.bincount(moment), 1))[moment]
-        share = ratio(np.ones(len(means)), np.sqrt(np.maximum(self._size, 0)))
-        growth = ratio(np.bincount(moment, share * slopes), np.bincount(moment, share * means))
-        return growth[moment] * means
-
-    def _terms(self, origin: Ints, ahead: Floats) -> Floats:
-        """A mean lags behind its last row, so a slope has further to go than `ahead`."""
-        reach = self._rule.damped(ahead) + self._rule.slope_widths[0] / 8
-        return np.hstack([self.means[origin], self.slopes[origin] * reach[:, None]])
-
-    def _projection(self, origin: Ints, ahead: Floats, weights: Floats) -> Floats:
-        terms, J = self._terms(origin, ahead) * weights, self.means.shape[1]
-        level, total = terms[:, :J].sum(axis=1), terms.sum(axis=1)
-        return np.maximum(total, _LEAST_SHARE * level.clip(0)) if self._rule.positive else total
-
-    def _before(self, rows: Ints, distance: float | Floats) -> Ints:
-        """Each row's task's last row at least `distance` before it. It may have none."""
-        series = self._series
-        return (
-            series.after(series.task[rows], series.days[rows] - distance + self._rule.step / 2) - 1
-        )
-
-    def best_weights(self, distance: float) -> Floats:
-        """Least squares, with the means' weights summing to one and the slopes' to at most one."""
-        from scipy.optimize import nnls  # Slow to import, and predicting does not need it.
-
-        series, (J, S) = self._series, (self.means.shape[1], self.slopes.shape[1])
-        # The further ahead, the longer a mean is worth.
-        usual = np.minimum(self._rule.widths, series.span + distance) / (distance / 2)
-        usual = np.minimum(usual, 1 / usual) ** 0.7
-        usual = np.append(usual / usual.sum(), np.full(S, _SLOPE_SHARE))
-        rows = np.arange(len(series.y))
-        rows = rows[(rows * 0.6180339887) % 1 < _MOST_ROWS / len(rows)]
-        origin = self._before(rows, distance)
-        known = origin >= series.offsets[series.task[rows]]
-        rows, origin = rows[known], origin[known]
-        A = self._terms(origin, series.days[rows] - series.days[origin])
-        errors = series.y[rows] - A @ usual
-        A[:, :J] -= A[:, :J].mean(axis=1, keepdims=True)
-        size = ratio(self._size[rows], self._size.mean())
-        weights = ratio(series.weights[rows], size**1.5)
-        weights *= 0.5 ** (series.age[rows] / max(series.span / 3, self._rule.step))
-        if not (error := weights @ errors**2):
-            return usual
-        # Errors that overlap in time, or fall on one date, are far from independent.
-        n_tasks = len(np.unique(series.task[rows]))
-        count = min((np.ptp(series.days[rows]) / distance + 1) * np.sqrt(n_tasks), len(rows))
-        G, g = (A.T * weights) @ A / error, (weights * errors) @ A / error
-        unexplained = max(1 - float(g @ np.linalg.solve(G + 1e-6 * np.eye(J + S), g)), 1e-4)
-        H = count / unexplained * G + _PULL * np.eye(J + S)
-        R = np.linalg.cholesky(H).T
-        target = R @ usual + np.linalg.solve(R.T, count / unexplained * g)
-        # The last variable takes up what the slopes leave of one.
-        sums = 1e3 * np.abs(R).max() * np.repeat(np.eye(2), [J, S + 1], axis=1)
-        system = np.vstack([np.pad(R, ((0, 0), (0, 1))), sums])
-        found = nnls(system, np.append(target, sums.max(axis=1)), maxiter=1000)[0][:-1]
-        found[:J] /= found[:J].sum()
-        return found
-
-    def projected(self) -> Floats:
-        """Each row's level from rows before it, at distances that vary as they will in use.
-
-        A task's first rows have none before them, and take the level of its next.
-        """
-        series, rule = self._series, self._rule
-        moment = np.rint(series.age / rule.step)
-        distance = np.maximum(rule.step, (moment * 0.6180339887) % 1 * rule.distances[-1] * 0.6)
-        start = series.offsets[series.task]
-        second = series.after(series.task, series.days[start])
-        origin = np.maximum(self._before(np.arange(len(start)), distance), second - 1)
-        ahead = series.days - series.days[origin]
-        knot = np.minimum(np.searchsorted(rule.distances, ahead / 1.5), len(rule.distances) - 1)
-        levels = self._projection(origin, ahead, rule.weights[knot])
-        first = np.flatnonzero(ahead <= 0)
-        end = series.offsets[series.task[first] + 1]
-        has_next, following = second[first] < end, second[first]
-        levels[first] = np.average(series.y, weights=series.weights)
-        first, following = first[has_next], following[has_next]
-        end = series.after(series.task[first], series.days[following] + 2.5 * rule.step)
-        levels[first] = self._mean((following, end))
-        return levels
-
-    def curves(self, n_points: int) -> tuple[Floats, Floats, Floats]:
-        """`ends`, `past` and `ahead`, as in `Levels`."""
-        series, rule = self._series, self._rule
-        tasks = np.flatnonzero(np.diff(series.offsets))
-        last = series.offsets[tasks + 1] - 1
-        ends = np.column_stack([series.days[series.offsets[tasks]], series.days[last]])
-        weights = rule.weights[np.minimum(np.arange(len(rule.knots)), len(rule.weights) - 1)]
-        ahead = np.column_stack(
-            [
-                self._projection(last, np.full(len(last), distance), own)
-                for distance, own in zip(rule.knots, weights, strict=True)
-            ]
-        )
-        widths = np.minimum(rule.widths, series.span + rule.step)
-        usual = float(np.exp(np.log(widths) @ rule.weights[0, : len(widths)]))
-        reach = np.maximum(np.diff(ends) / n_points, max(usual, 1.2 * rule.step))
-        points, task = (
-            np.linspace(ends[:, 0], ends[:, 1], n_points, axis=1),
-            np.repeat(tasks, n_points),
-        )
-        first, end = (series.after(task, (points + side * reach).ravel()) for side in (-1, 1))
-        past = self._mean((np.minimum(first, end - 1), end)).reshape(points.shape)
-        filled = []
-        for own in (ends, past.clip(0) if rule.positive else past, ahead):
-            filled.append(np.tile(own.mean(axis=0), (series.n_tasks + 1, 1)))
-            filled[-1][tasks] = own
-        return filled[0], filled[1], filled[2]
+    return float(overall), float(within / max(between, within / (20 * weights.mean())))

@@ -2,7 +2,8 @@
 
 Each profile is fitted in turn to what a moving line and the other profiles leave of the labels. How
 far it is shrunk is chosen by leaving out one turn of its cycle at a time, in all tasks at once: an
-event that hit every task on one date is then not mistaken for a season.
+event that hit every task on one date is then not mistaken for a season. A task's departure is
+shrunk as its own turns and those of the other tasks suggest, and it may do without the shared one.
 """
 
 from collections.abc import Iterator, Mapping
@@ -12,12 +13,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from jointfit.features.time.calendar import MONTH, WEEK, YEAR, Calendar, day_of_month, months
-from jointfit.features.time.series import Series, Smoother, ratio
+from jointfit.features.time.series import Series, Smoother
+from jointfit.solvers.forecasting.grid import learned_prior, posterior, ratio
 from jointfit.types import Floats, Ints
 
 #: The weights of a prior of no effect to try, relative to that of one turn's rows in a slot.
 _PRIORS = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, np.inf)
 _PASSES = 3
+#: Turns are left out only if at least this share of them have another in the same slot.
+_LEAST_REPEATS = 0.3
 #: A season never scales a level to less than this.
 _LEAST_FACTOR = 0.01
 #: Where the time is a plain number, it may count quarters, days, months, hours or weeks.
@@ -120,11 +124,11 @@ class Seasons:
         ]
         return self._combined(each, len(days))
 
-    def removed(self, series: Series, effects: Floats) -> tuple[Floats, Floats]:
-        """The labels without these effects, and their weights in a mean."""
+    def removed(self, series: Series, effects: Floats) -> Series:
+        """The labels without these effects, with their weights in a mean."""
         if self.multiplies:
-            return series.y / effects, series.weights * effects
-        return series.y - effects, series.weights
+            return replace(series, y=series.y / effects, weights=series.weights * effects)
+        return replace(series, y=series.y - effects)
 
     def _combined(self, each: list[Floats], n: int) -> Floats:
         if not self.multiplies:
@@ -151,15 +155,19 @@ class Seasons:
                 if shared and not hold:
                     common = layout.common.shrunk(left, weights, layout.unconfirmed)[0]
                 table = common[None]
-                if priors.get(k) if hold else layout.own and (series.n_tasks > 1 or not shared):
-                    assert layout.own is not None
-                    left, usual = left - layout.effects(table), np.inf
-                    own, prior = layout.own.shrunk(
-                        left, weights, usual, priors[k] if hold else None
-                    )
-                    priors[k] = prior if prior < np.inf else 0.0
+                if priors.get(k) if hold else layout.by_task and (series.n_tasks > 1 or not shared):
+                    assert layout.by_task is not None
+                    if hold:
+                        left = left - layout.effects(table)
+                        departures = layout.by_task.shrunk(left, weights, np.inf, priors[k])[0]
+                        of_tasks = common + departures.reshape(series.n_tasks, -1)
+                    else:
+                        shared_effects = layout.effects(table)
+                        of_tasks, priors[k] = layout.by_task.profiles(
+                            left, weights, common, shared_effects
+                        )
                     if priors[k]:
-                        table = np.vstack([common + own.reshape(series.n_tasks, -1), common])
+                        table = np.vstack([of_tasks, common])
                 tables[k], effects[k] = table, layout.effects(table)
         kept = {k: table for k, table in tables.items() if hold or table.any()}
         return replace(self, tables=kept, priors={k: priors.get(k, 0.0) for k in kept})
@@ -174,7 +182,8 @@ class Seasons:
     ) -> tuple[Floats, Floats]:
         """What the moving line and the `others` leave of each label, and its weight."""
         whole = self._combined(list(effects.values()), len(others))
-        smoother = Smoother(series, *self.removed(series, whole))
+        adjusted = self.removed(series, whole)
+        smoother = Smoother(series, adjusted.y, adjusted.weights)
         level = mean = smoother.means(layout.windows)
         # Until a season has been taken out, part of it would pass for a slope.
         if sloped:
@@ -204,13 +213,45 @@ class _Cells:
         sums, totals = np.bincount(self._cell, weights * values), np.bincount(self._cell, weights)
         by_slot = [np.bincount(self._slot, own, self._n_slots) for own in (sums, totals)]
         unit = totals @ totals / totals.sum() if totals.any() else 1.0
-        if prior is None and self._repeats.mean() < 0.3:
+        if prior is None and self._repeats.mean() < _LEAST_REPEATS:
             prior = usual
         if prior is None:
             rest, weight = by_slot[0][self._slot] - sums, by_slot[1][self._slot] - totals
             guesses = (rest / (np.abs(weight) + unit * each) for each in _PRIORS)
             prior = _PRIORS[int(np.argmin([(totals * g - 2 * sums) @ g for g in guesses]))]
         return by_slot[0] / (by_slot[1] + unit * prior), prior
+
+    def profiles(
+        self, values: Floats, weights: Floats, common: Floats, common_effects: Floats
+    ) -> tuple[Floats, float]:
+        """Where the slots are those of T tasks: their (T, slots) profiles, and a usual prior.
+
+        Each prior is tried about the `common` profile and about none, and a task takes the mean by
+        their posterior. The usual prior is 0 if no task has a profile of its own.
+        """
+        shape = (self._n_slots // len(common), len(common))
+        task, totals = self._slot // shape[1], np.bincount(self._cell, weights)
+        by_task = np.bincount(task, totals, shape[0])
+        unit = ratio(np.bincount(task, totals**2, shape[0]), by_task) + 1e-300
+        slot_totals = np.bincount(self._slot, totals, self._n_slots)
+        others = np.abs(slot_totals[self._slot] - totals)
+        tables, losses = [], []
+        for share in (1, 0):
+            sums = np.bincount(self._cell, weights * (values - share * common_effects))
+            slot_sums, means = np.bincount(self._slot, sums, self._n_slots), ratio(sums, totals)
+            for prior in _PRIORS:
+                guesses = (slot_sums[self._slot] - sums) / (others + unit[task] * prior)
+                losses.append(np.bincount(task, totals * (means - guesses) ** 2, shape[0]))
+                total = slot_totals.reshape(shape) + unit[:, None] * prior
+                tables.append(share * common + slot_sums.reshape(shape) / total)
+        if self._repeats.mean() < _LEAST_REPEATS:
+            return tables[len(_PRIORS) - 1], 0.0
+        # A task that has not been round the cycle shows nothing of its own seasons.
+        has_turns = np.bincount(task, self._repeats, shape[0]) > 0
+        evidence = -1.0 * has_turns * by_task / unit * np.log(np.array(losses) + 1e-300) / 2
+        belief = posterior(evidence, learned_prior(evidence))
+        usual = _PRIORS[int(belief.sum(axis=1).reshape(2, -1).sum(axis=0)[:-1].argmax())]
+        return np.einsum("kt,kts->ts", belief, tables), usual
 
 
 class _Layout:
@@ -220,10 +261,10 @@ class _Layout:
         self.profile, self._task = profile, series.task
         self._position = _position(profile, series.days, step)
         turn, slot = np.divmod(np.floor(self._position).astype(np.int64), profile.n_slots)
-        self.common, self.own = _Cells(slot, turn, profile.n_slots), None
-        n_own = series.n_tasks * profile.n_slots
-        if profile.by_task and n_own <= 4 * len(slot) + 10_000:
-            self.own = _Cells(series.task * profile.n_slots + slot, turn, n_own)
+        self.common, self.by_task = _Cells(slot, turn, profile.n_slots), None
+        n_cells = series.n_tasks * profile.n_slots
+        if profile.by_task and n_cells <= 4 * len(slot) + 10_000:
+            self.by_task = _Cells(series.task * profile.n_slots + slot, turn, n_cells)
         # Half a step short of the cycle, a window holds each of its slots once.
         self.width = max(profile.window, 4 * step) - step / 2
         self.windows = series.around(self.width)

@@ -6,7 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from jointfit.types import Array, Floats, Ints
+from jointfit.solvers.forecasting.grid import ratio
+from jointfit.types import Floats, Ints
 
 #: For each window, its first row and the row after its last.
 Windows: TypeAlias = tuple[Ints, Ints]
@@ -44,10 +45,6 @@ class Series:
         """The task's first row after each of `days`, or else the row after its last."""
         return np.searchsorted(self._keys, self._key(task, days), "right")
 
-    def trailing(self, width: float) -> Windows:
-        """For each row, its task's rows from less than `width` before it up to its own time."""
-        return self.after(self.task, self.days - width), self._ends
-
     def around(self, width: float) -> Windows:
         """For each row, a window about it, moved inwards where its task's rows begin or end."""
         first = self.days[self.offsets[self.task]]
@@ -64,10 +61,6 @@ class Series:
     @cached_property
     def _keys(self) -> Floats:
         return self._key(self.task, self.days)
-
-    @cached_property
-    def _ends(self) -> Ints:
-        return self.after(self.task, self.days)
 
 
 class Smoother:
@@ -106,8 +99,3 @@ class Smoother:
         v, x, xx, xv = (ratio(own, w) for own in sums)
         spread = np.maximum(xx - x * x, max(min(width / span, 1) ** 2 / 24, 1e-9))
         return self._unit[self._series.task] * (xv - x * v) / spread / span, span * (self._x - x)
-
-
-def ratio(top: Array, bottom: Array | float) -> Floats:
-    """Zero where `bottom` is."""
-    return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom > 0)

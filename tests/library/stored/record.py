@@ -20,7 +20,7 @@ from tests.support.text import requests, toy_encoder
 from tests.support.training import outputs, related, train
 
 HERE = Path(__file__).parent
-DATED = ("seasonal", "last_period", "dated", "recent")
+DATED = ("seasonal", "theta", "lags", "last_period", "dated", "recent")
 
 
 def _records(name, shift):
@@ -41,6 +41,8 @@ def _records(name, shift):
 def _cases():
     yield "boost", shops(4), "boost", {"n_trees": 5, "n_leaves": 4, "levels": "hidden"}
     yield "seasonal", daily_sales(), "seasonal", {}
+    yield "theta", daily_sales(), "theta", {}
+    yield "lags", daily_sales(), "lags", {"n_trees": 3}
     yield "last_period", daily_sales(), "last_period", {}
     yield "dated", daily_sales(), "bayes", {"loss": "poisson", "half_life": 100}
     yield "recent", daily_sales(), "pooled", {"ridge": 1, "half_life": 100}
