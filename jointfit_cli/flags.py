@@ -145,12 +145,16 @@ class JobFlags:
     ] = None
     effort: Annotated[str | None, _flag("normal|high", "`high` tries slower members too.")] = None
     preprocess: Annotated[str | None, _flag("auto|none", "`none` takes numbers as given.")] = None
+    label_scale: Annotated[
+        str | None,
+        _flag("auto|shared|per_task", "`auto` rescales tasks that clearly differ in size."),
+    ] = None
     metric: Annotated[
         str | None,
         _flag(
             "METRIC",
-            "What the search optimises: rmse or mae; log_loss, accuracy, balanced_accuracy, "
-            "roc_auc or average_precision. By default the first.",
+            "What the search optimises: rmse, relative_rmse or mae; log_loss, accuracy, "
+            "balanced_accuracy, roc_auc or average_precision. By default the first.",
         ),
     ] = None
     positive_class: Annotated[

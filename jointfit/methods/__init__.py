@@ -105,6 +105,6 @@ def describe() -> list[MethodInfo]:
     ]
 
 
-# An installed package can list its own `Method` classes, which every process then knows.
+# An installed package can list modules that call `register`, which every process then imports.
 for _plugin in entry_points(group="jointfit.methods"):
-    register(_plugin.load()())
+    _plugin.load()

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from jointfit.data.task_sizes import differ_in_size
 from jointfit.data.tasks import Tasks
 from jointfit.solvers.hierarchical.effects import MAX_FULL_FEATURES
 from jointfit.types import Effort
@@ -47,6 +48,7 @@ class DataTraits:
         has_other_columns: there are features other than text.
         time_span: how long a time the labels cover, or None without a time column.
         is_series: the labels are numbers, of which each task has about one a step of time.
+        may_rescale: the job lets each task have its own scale, and its loss has no log link.
         requested: the methods that the user listed for `auto`.
     """
 
@@ -56,6 +58,7 @@ class DataTraits:
     has_other_columns: bool = True
     time_span: float | None = None
     is_series: bool = False
+    may_rescale: bool = False
     requested: Collection[str] = ()
     effort: Effort = "normal"
 
@@ -96,6 +99,13 @@ class DataTraits:
     def recent(self) -> dict[str, float]:
         """The parameters that make recent rows weigh more."""
         return {"half_life": float(f"{self.time_span * _HALF_LIFE:.2g}")} if self.time_span else {}
+
+    @cached_property
+    def log_labels(self) -> dict[str, bool]:
+        """The parameter for the labels' logarithms, where those exist and tasks differ in size."""
+        tasks = self.tasks
+        is_suited = self.may_rescale and tasks.base_score is None and np.nanmin(tasks.y) >= 0
+        return {"log_labels": True} if is_suited and differ_in_size(tasks) else {}
 
     @cached_property
     def log_link(self) -> dict[str, str]:

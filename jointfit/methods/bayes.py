@@ -86,6 +86,8 @@ class Bayes(Method[BayesParams]):
         if data.can_share:
             every_form = {"covariance": ["isotropic", "diagonal", "full"]}
             yield Entry(2, diagonal if data.has_only_time else every_form)
+        if data.log_labels:
+            yield Entry(2, data.log_labels | diagonal)
         if data.log_link:
             yield Entry(3, data.log_link | diagonal)
         if data.can_self_train and data.text != "none":
@@ -94,7 +96,7 @@ class Bayes(Method[BayesParams]):
         # RBF features fall back to the mean beyond the training dates.
         is_suited = not (data.is_wide or issparse(tasks.X) or data.is_dated)
         if is_suited and 100 <= data.n_labelled <= len(tasks.y) <= _MOST_NONLINEAR_ROWS:
-            yield Entry(6, diagonal | {"nonlinear_features": _LANDMARKS})
+            yield Entry(6, diagonal | data.log_labels | {"nonlinear_features": _LANDMARKS})
 
     def baselines(self, data: DataTraits) -> dict[Role, dict[str, Any]]:
         return {"linear": {}} if data.tasks.shared else {}

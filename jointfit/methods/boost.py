@@ -92,21 +92,22 @@ class Boost(Method[BoostParams]):
     def auto_entries(self, data: DataTraits) -> Iterator[Entry]:
         if not data.suits_trees:
             return
+        logs = data.log_labels
         if not data.has_only_time:
-            yield Entry(4, _PLAIN_TREES)
+            yield Entry(4, _PLAIN_TREES | logs)
             yield Entry(4, {"levels": "hidden", "n_leaves": 4})
-            yield Entry(4, {"levels": "means", "effects": False, "n_leaves": 8})
+            yield Entry(4, {"levels": "means", "effects": False, "n_leaves": 8} | logs)
             if data.log_link:  # A category can then scale the label, not just shift it.
-                yield Entry(4, data.log_link | {"levels": "categories", "n_leaves": 8})
+                yield Entry(4, (logs or data.log_link) | {"levels": "categories", "n_leaves": 8})
             else:
                 yield Entry(4, {"levels": "hidden", "n_leaves": 16})
         if data.is_dated:
             # With the time as their only column, more trees than these learn past dates by heart.
             few = {"n_trees": [8, 20, 45, 100]} if data.has_only_time else {}
-            yield Entry(4, {"levels": "hidden", "n_leaves": 8, **data.recent, **few})
+            yield Entry(4, {"levels": "hidden", "n_leaves": 8, **data.recent, **few, **logs})
 
     def baselines(self, data: DataTraits) -> dict[Role, dict[str, Any]]:
-        return {"boosted": _PLAIN_TREES} if data.is_table else {}
+        return {"boosted": _PLAIN_TREES | data.log_labels} if data.is_table else {}
 
     def encoding(self, params: BoostParams) -> Encoding:
         return Encoding(raw=True)

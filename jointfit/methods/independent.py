@@ -32,7 +32,9 @@ class Independent(RidgeMethod):
             yield Entry(5, recency)
             if data.can_self_train:
                 yield Entry(4, recency | {"self_training": True})
-            if data.log_link and not data.tasks.shared:
+            if data.log_labels:
+                yield Entry(5, recency | data.log_labels)
+            elif data.log_link and not data.tasks.shared:
                 yield Entry(5, recency | data.log_link)
 
     def baselines(self, data: DataTraits) -> dict[Role, dict[str, Any]]:

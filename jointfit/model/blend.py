@@ -82,7 +82,7 @@ class Blend:
         return next((member for member in self.heaviest_first if member.fit.space), None)
 
     @cached_property
-    def borrowed_weights(self) -> list[float] | None:
+    def cold_start_weights(self) -> list[float] | None:
         """The members' weights for a task with no labels; None if no member can answer for it."""
         able = np.array([member.answers_new_tasks for member in self.members])
         # Those that fit each task on its own scale would have to guess the scale.
@@ -166,7 +166,7 @@ class Blend:
             return usual
         has_labels = np.append(self.task_labels > 0, False)[:, None]
         table = usual if self.task_weights is None else np.vstack([self.task_weights, usual])
-        table = np.where(has_labels, table, self.borrowed_weights or usual)
+        table = np.where(has_labels, table, self.cold_start_weights or usual)
         return table if (table != usual).any() else usual
 
     @cached_property

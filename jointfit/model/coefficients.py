@@ -24,9 +24,9 @@ def coefficients_of(info: ModelInfo, schema: Schema, blend: Blend, task: int) ->
     """Weights that add up to a member's prediction, or to its calibrated log-odds."""
     if (member := linear_member(blend)) is None:
         message = f"A model of `{info.method}` is not linear, so it has no coefficients."
-        if blend.members[0].params.get("nonlinear_features"):
+        for name in filter(blend.members[0].params.get, ("nonlinear_features", "log_labels")):
             message = (
-                "This model has `nonlinear_features`, so no weights by column describe it. "
+                f"This model has `{name}`, so no weights by column describe it. "
                 "Submit its method and params again without them for a linear model."
             )
         raise ConflictError(message, code="not_linear")

@@ -75,7 +75,7 @@ class Explainer:
     @property
     def link(self) -> Link:
         blend = self.blend
-        weights = zip(blend.members, blend.borrowed_weights or repeat(0), strict=False)
+        weights = zip(blend.members, blend.cold_start_weights or repeat(0), strict=False)
         return blend.target.link([m.fit.loss for m, cold in weights if m.weight or cold])
 
     def check_size(self) -> None:

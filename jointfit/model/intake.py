@@ -48,7 +48,7 @@ class Intake:
             return number
         if unknown_task != "shared":
             raise self._tasks.unknown(task)
-        if self._blend.borrowed_weights is None:
+        if self._blend.cold_start_weights is None:
             raise ConflictError(
                 f"The model has no task {quoted(task)}, and its tasks have no common part to "
                 "answer from. Add the task to the model with a few labels.",

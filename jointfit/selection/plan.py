@@ -43,7 +43,8 @@ class CandidatePath(BaseModel):
 
     @property
     def is_linear(self) -> bool:
-        return METHODS[self.method].linear and not self.candidates[0].get("nonlinear_features")
+        bends = any(map(self.candidates[0].get, ("nonlinear_features", "log_labels")))
+        return METHODS[self.method].linear and not bends
 
     @property
     def grows(self) -> bool:

@@ -19,8 +19,10 @@ from jointfit.selection import stacking
 from jointfit.selection.candidates import expand, families_of
 from jointfit.selection.out_of_fold import Choice, OutOfFoldPredictions, Pick
 from jointfit.selection.plan import CandidateId, CandidatePath, Failure
+from jointfit.selection.task_weights import with_task_weights
 from jointfit.selection.text_forms import TextForms
 from jointfit.selection.training_data import TrainingData
+from jointfit.targets.losses import loss_named
 from jointfit.targets.target import Target
 
 #: The rank of a method that the user lists for `auto`, where it proposes nothing itself.
@@ -79,8 +81,7 @@ class Portfolio:
         choice = held_out.alone(held_out.preferred(ranked))
         if self.spec.method != AUTO:
             return choice
-        places, calendar = [held_out.best([n]) for n in ranked], self.data.context.calendar
-        forecasts = calendar is not None and calendar.is_series and not self.data.context.classes
+        places, forecasts = [held_out.best([n]) for n in ranked], self._traits.is_series
         weigh = stacking.forecast_weights if forecasts else stacking.learned_weights
         weights = weigh(held_out, places)
         kept = {place: weight for place, weight in zip(places, weights, strict=True) if weight}
@@ -89,6 +90,8 @@ class Portfolio:
             # The weights minimise a smooth loss, which need not be the job's metric.
             if forecasts or not held_out.score(blend).overall < held_out.score(choice).overall:
                 choice = blend
+        alone = [p for p in places if not METHODS[held_out.families[p[0]].method].shares]
+        choice = with_task_weights(held_out, choice, alone, forecasts)
         picks, named = list(choice.picks), held_out.numbers(lambda f: "named_encoder" in f.roles)
         if named and not any(pick.place[0] in named for pick in picks):
             picks.append(held_out.pick(held_out.best(named), 0.0))
@@ -117,7 +120,8 @@ class Portfolio:
 
     def _traits_of(self, encoding: Encoding) -> DataTraits:
         (encoder, tasks), calendar = self.data.encode(encoding), self.data.context.calendar
-        span = None
+        loss = self.spec.params.get("loss") if self.spec.method == AUTO else None
+        span, link = None, loss_named(loss, tasks.n_classes).link
         if calendar is not None and tasks.time is not None:
             span = float(np.ptp(calendar.days(tasks.time[tasks.is_labelled])))
         return DataTraits(
@@ -127,6 +131,7 @@ class Portfolio:
             has_other_columns=self.text.has_table,
             time_span=span,
             is_series=calendar is not None and calendar.is_series and not tasks.n_classes,
+            may_rescale=self.data.context.label_scale != "shared" and link != "log",
             requested=self.spec.params.get("methods") or (),
             effort=self.spec.effort,
         )

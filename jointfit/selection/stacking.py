@@ -21,7 +21,7 @@ _PULL = 10.0
 #: What a member must add to the log-likelihood to stay: in all, and for each held-out row.
 _PRICE, _PRICE_A_ROW = 0.3, 1e-4
 #: A held-out period of series counts as so many independent rows.
-PERIOD_WORTH = 3
+_PERIOD_WORTH = 3
 #: A member of a forecast that has less weight than this is left out.
 _LEAST_WEIGHT = 0.05
 
@@ -66,11 +66,15 @@ def forecast_weights(held_out: OutOfFoldPredictions, places: Sequence[CandidateI
     and a member stays unless the others clearly do better.
     """
     H, g = _quadratic(held_out, places)
-    scorer = held_out.scorer
-    assert scorer.fold is not None
-    worth = min(PERIOD_WORTH * len(np.unique(scorer.fold)) / len(scorer.y), 1)
+    worth = min(independent_rows(held_out.scorer) / len(held_out.scorer.y), 1)
     weights = _on_simplex(worth * H, worth * g)
     return _rounded(np.where(weights < min(_LEAST_WEIGHT, weights.max()), 0, weights))
+
+
+def independent_rows(scorer: Scorer) -> int:
+    """About how many independent rows some held-out periods of series are worth."""
+    assert scorer.fold is not None
+    return _PERIOD_WORTH * len(np.unique(scorer.fold))
 
 
 def _rounded(weights: Floats) -> list[float]:

@@ -12,6 +12,7 @@ from scipy.special import softmax
 
 from jointfit.selection.out_of_fold import Choice, OutOfFoldPredictions
 from jointfit.selection.plan import CandidateId
+from jointfit.selection.stacking import independent_rows
 from jointfit.types import Floats, Ints
 
 #: The prior share of tasks that leave the common blend, and how many tasks that prior is worth.
@@ -25,17 +26,17 @@ _NEGLIGIBLE = 0.1
 
 
 def with_task_weights(
-    held_out: OutOfFoldPredictions, choice: Choice, also: Sequence[CandidateId], most_rows: float
+    held_out: OutOfFoldPredictions, choice: Choice, also: Sequence[CandidateId], is_series: bool
 ) -> Choice:
     """`choice`, with weights for each task if some task is better off with one member alone.
 
-    `also` are candidates that a task may turn to although the common blend lacks them. A task's
-    rows count as at most `most_rows` independent ones.
+    `also` are candidates that a task may turn to although the common blend lacks them.
     """
     scorer, weights = held_out.scorer, {p.place: p.weight for p in choice.picks if p.weight}
     places = list(dict.fromkeys([*weights, *also]))
     if len(places) < 2 or scorer.n_tasks < 2:
         return choice
+    most_rows = independent_rows(scorer) if is_series else np.inf
     common = scorer.row_losses(held_out.output(choice))
     alone = [scorer.row_losses(held_out.output(held_out.alone(place))) for place in places]
     evidence = [_evidence(held_out, common, losses, most_rows) for losses in (common, *alone)]

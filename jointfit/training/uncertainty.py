@@ -124,7 +124,7 @@ class Backtest:
         fewer the tasks.
         """
         blend, T = self.model.blend, len(self.model.info.tasks)
-        if blend.borrowed_weights is None or not self.model.schema.shared:
+        if blend.cold_start_weights is None or not self.model.schema.shared:
             return None
         some = self._at_most(_UNSEEN_ROWS, 1 / np.bincount(self.task)[self.task])
         groups = matched_rows(self.model, self.dataset, some.rows)
