@@ -17,7 +17,13 @@ from jointfit.api_types import ModelInfo
 from jointfit.data.tasks import UNSEEN, Tasks
 from jointfit.errors import InputError, UnknownTaskError
 from jointfit.estimators import inputs, old_pickles
-from jointfit.estimators.rows import for_prediction, split_column, table_of, task_place
+from jointfit.estimators.rows import (
+    for_prediction,
+    listed_columns,
+    split_columns,
+    table_of,
+    task_places,
+)
 from jointfit.features.encoder import Encoder, Encoding
 from jointfit.heads.base import by_task
 from jointfit.io.dataframes import as_pandas, has_names, is_frame
@@ -53,11 +59,12 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
 
     Every method takes rows in two forms: a matrix with `task`, which is one name or one for each
     row, or a dict of matrices by task. A dict is answered with a dict. With `task_column`, a name
-    or a position from 0, that column of the matrix gives `task` and is no feature.
+    or a position from 0, that column of the matrix gives `task` and is no feature. The values of
+    several such columns are joined by `/`.
     """
 
     _method: ClassVar[Method[Any]]
-    task_column: str | int | None
+    task_column: inputs.TaskColumn
     n_jobs: int | None
     random_state: Any
     #: Each task's column names, where tasks came as frames with columns of their own.
@@ -188,7 +195,9 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
         """Of the columns that `fit` has seen, for feature spaces of these widths."""
         names, options = list(getattr(self, "feature_names_in_", ())), {}
         if names and self.task_column is not None:
-            options["task_column"] = names.pop(task_place(self))
+            keys = [names[j] for j in task_places(self)]
+            options["task_column"] = keys if len(keys) > 1 else keys[0]
+            names = [name for name in names if name not in keys]
         spaces = tuple(
             FeatureColumns(width, names or self._task_columns.get(task), {})
             for width, task in zip(widths, self.tasks_.tolist(), strict=False)
@@ -197,10 +206,10 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
 
     def _features(self, X: Any, task: Any) -> tuple[Matrix, Any]:
         """Learn the columns of X. Returns its numbers, and `task` or else its `task_column`."""
-        X = table_of(X, [self.task_column])
+        X = table_of(X, listed_columns(self.task_column))
         validate_data(self, X, skip_check_array=True)
         if self.task_column is not None:
-            X, held = split_column(X, task_place(self))
+            X, held = split_columns(X, task_places(self))
             task = held if task is None else task
         return inputs.checked(X), task
 
@@ -276,7 +285,10 @@ class TaskEstimator(_RowTransformer, BaseEstimator, ABC, auto_wrap_output_keys=N
             [self._numbers.get(name, schema.tasks.number(name)) for name in names.tolist()]
         )
         if unknown := names[numbers == UNSEEN].tolist():
-            raise UnknownTaskError(f"The model was not fitted on {listed(unknown, 'task')}.")
+            error = UnknownTaskError(f"The model was not fitted on {listed(unknown, 'task')}.")
+            if not schema.shared:
+                raise error
+            inputs.allow_unseen(self, error)
         groups = schema.align(rows, numbers[row_name])
         # A frame's blank cells have become NaN, which these estimators do not take.
         blocks = (inputs.checked(group.frame.numbers) for group in groups)

@@ -1,7 +1,7 @@
 """From what scikit-learn's users pass to the rows and labels of `Tasks`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,17 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
-from jointfit.errors import InputError
-from jointfit.io.dataframes import as_pandas, is_frame
+from jointfit.errors import InputError, UnknownTaskError, warn_of
+from jointfit.io.cells import keyed_name
+from jointfit.io.dataframes import as_pandas, has_names, is_frame
 from jointfit.types import Array, Floats, Ints, Matrix
 from jointfit.wording import listed, quoted
 
 Settings = TypeVar("Settings", bound=BaseModel)
+#: One column or several, each by its name or its position from 0.
+TaskColumn: TypeAlias = str | int | Sequence[str | int] | None
+#: `warn` is `shared` with a warning.
+UnseenTask: TypeAlias = Literal["warn", "shared", "error"]
 
 
 def start_fit(estimator: Any, y: Any) -> None:
@@ -82,6 +87,8 @@ def numbered(task: Any, n_rows: int) -> tuple[Ints, Array]:
     """Each row's place among the sorted task names, and those names."""
     if np.ndim(task) == 0:
         return np.zeros(n_rows, dtype=np.int64), np.array([task])
+    if np.ndim(task) == 2 and np.shape(task)[1] > 1:
+        task = [keyed_name(key) or None for key in key_frame(task).itertuples(index=False)]
     if np.shape(task) != (n_rows,):
         raise InputError(f"X has {n_rows} rows, but `task` has the shape {np.shape(task)}.")
     values = np.array(task, dtype=object) if isinstance(task, Sequence) else np.asarray(task)
@@ -89,6 +96,24 @@ def numbered(task: Any, n_rows: int) -> tuple[Ints, Array]:
     if numbers.min() < 0:
         raise InputError(f"`task` is missing in row {numbers.argmin()}.")
     return numbers, names
+
+
+def key_frame(task: Any) -> pd.DataFrame:
+    """Several key columns, which get names if they have none."""
+    if is_frame(task) and has_names(task):
+        return as_pandas(task)
+    return pd.DataFrame(np.asarray(task, object)).rename(columns=lambda j: f"task_{j + 1}")
+
+
+def allow_unseen(estimator: Any, error: UnknownTaskError) -> None:
+    """Raise the error, or warn of it, as the estimator's `unknown_task` says."""
+    if estimator.unknown_task not in get_args(UnseenTask):
+        raise InputError('`unknown_task` is "warn", "shared" or "error".')
+    answered = "answered from what it has in common with the known tasks"
+    if estimator.unknown_task == "error":
+        raise UnknownTaskError(f'{error} With `unknown_task="shared"`, it is {answered}.') from None
+    if estimator.unknown_task == "warn":
+        warn_of([f'{error} It was {answered}; `unknown_task="shared"` does so silently.'], 4)
 
 
 def labels_of(X: Mapping[Any, Any], y: Any) -> list[Array]:

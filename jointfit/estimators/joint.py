@@ -1,5 +1,6 @@
 """Estimators that train as a job does: any method, on a table of any columns, with its report."""
 
+import io
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Literal, Self
@@ -13,18 +14,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from jointfit.api_types import Coefficients, Metric, Report, TrainSpec
 from jointfit.archive import File
+from jointfit.data.dataset import Dataset
 from jointfit.display.progress_bar import progress_bar
 from jointfit.embedding.text_encoder import TextEncoder
-from jointfit.errors import InputError, UnknownTaskError, warn_of
+from jointfit.errors import ConflictError, InputError, UnknownTaskError, warn_of
 from jointfit.estimators import inputs, joint_inputs
+from jointfit.estimators.joint_inputs import TrainingRows
 from jointfit.estimators.rows import for_prediction
 from jointfit.io.options import ReadOptions
-from jointfit.model.intake import UnknownTask
 from jointfit.model.model import Model
 from jointfit.model.predictor import Answer
-from jointfit.schema.read import read_arrays
+from jointfit.schema.read import Like, read_arrays
 from jointfit.schema.task_index import known_task
+from jointfit.solvers.task_threads import fit_threads
+from jointfit.training.diagnostics import importance
 from jointfit.training.job import Training
+from jointfit.training.updates import update
 from jointfit.types import Effort, FeatureSpace, Floats, Label, Preprocess
 
 
@@ -35,7 +40,7 @@ class JointEstimator(BaseEstimator):
     method: str = "auto"
     params: Mapping[str, Any] | None = None
     _: KW_ONLY
-    task_column: str | int | None = None
+    task_column: inputs.TaskColumn = None
     time_column: str | None = None
     group_column: str | None = None
     fold_column: str | None = None
@@ -59,7 +64,7 @@ class JointEstimator(BaseEstimator):
     report: Literal["auto"] | bool = "auto"
     text_encoder: TextEncoder | None = None
     image_encoder: TextEncoder | None = None
-    unknown_task: UnknownTask = "error"
+    unknown_task: inputs.UnseenTask = "warn"
     progress: bool = False
     n_jobs: int | None = None
     random_state: Any = 0
@@ -80,6 +85,15 @@ class JointEstimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
+    def set_params(self, **params: Any) -> Self:
+        """`params__ridge` sets that one entry of `params`, and so for any mapping."""
+        super().set_params(**{key: value for key, value in params.items() if "__" not in key})
+        for key, value in params.items():
+            name, _, entry = key.partition("__")
+            if entry:
+                super().set_params(**{name: {**(getattr(self, name, None) or {}), entry: value}})
+        return self
+
     def fit(self, X: Any, y: Any, task: Any = None, sample_weight: Any = None) -> Self:
         """Train all tasks together. A label that is None or NaN marks an unlabelled row.
 
@@ -99,14 +113,58 @@ class JointEstimator(BaseEstimator):
         with progress_bar(self.progress) as show:
             training = Training(dataset, spec, encoders=list(encoders.values()))
             model = training.run(lambda done: show(done, "training"), self.n_jobs)
-        warn_of(message for message in model.info.warnings if message not in dataset.warnings)
+        return self._keep(model, dataset, rows, dataset.warnings)
+
+    def update(self, X: Any, y: Any, task: Any = None, sample_weight: Any = None) -> Self:
+        """Refit to the earlier rows and these, which may bring new tasks, with no new search.
+
+        Rows that it already has count once. `report_.update` says how it did on the others.
+        """
+        check_is_fitted(self)
+        if not hasattr(self, "_rows"):
+            raise ConflictError("This estimator's release did not keep its rows. Fit it again.")
+        rows = joint_inputs.for_training(self, X, y, task, sample_weight)
+        like = Like(self.model_.schema, self.model_.info.problem)
+        newer = read_arrays(
+            rows.parts, inputs.validated(ReadOptions, rows.options, self), like=like
+        )
+        earlier = Dataset.load(io.BytesIO(self._rows))
+        with progress_bar(self.progress) as show, fit_threads(len(self._rows) // 8, self.n_jobs):
+            updated = update(self.model_, [earlier], newer, lambda done: show(done, "updating"))
+        return self._keep(*updated, rows._replace(tasks=[*rows.tasks, *self.tasks_]))
+
+    def _keep(
+        self, model: Model, dataset: Dataset, rows: TrainingRows, warned: Sequence[str] = ()
+    ) -> Self:
+        warn_of((text for text in model.info.warnings if text not in warned), stacklevel=3)
         known = set(model.info.tasks)
         values = {known_task(value, known): value for value in rows.tasks}
         self.tasks_ = pd.Index([values.get(name, name) for name in model.info.tasks]).to_numpy()
-        if model.info.classes:
-            self.classes_ = np.array(model.info.classes, dtype=rows.label_type)
+        if classes := model.info.classes:
+            is_text = np.dtype(rows.label_type).kind == "U"  # An update's may be longer.
+            self.classes_ = np.array(classes, dtype=str if is_text else rows.label_type)
+        dataset.save(file := io.BytesIO())
+        self._rows: bytes = file.getvalue()
         self.model_: Model = model
         return self
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """For each column of X, its share in how far the predictions move. They sum to one.
+
+        Several task columns divide the task's share equally.
+        """
+        check_is_fitted(self)
+        model, schema = self.model_, self.model_.schema
+        if not (schema.shared and hasattr(self, "_rows")) or not (
+            ranked := importance(model, Dataset.load(io.BytesIO(self._rows)))
+        ):
+            raise AttributeError("This model cannot say how much each column of X matters.")
+        sizes = {item.column: item.importance for item in ranked}
+        names = joint_inputs.model_columns(self, schema)
+        sizes["task"] /= names.count("task") or 1
+        found = np.array([sizes.get(name, 0.0) for name in names])
+        return found / (found.sum() or 1)
 
     @property
     def report_(self) -> Report | None:
@@ -171,10 +229,12 @@ class JointEstimator(BaseEstimator):
             }
         rows, task = for_prediction(self, self.model_.schema, X, task)
         try:
-            answer: Answer = ask(self.model_, rows, task, unknown_task=self.unknown_task, **more)
+            answer: Answer = ask(self.model_, rows, task, **more)
         except UnknownTaskError as error:
-            advice = 'With `unknown_task="shared"`, it answers from what its tasks have in common.'
-            raise UnknownTaskError(f"{error} {advice}") from None
+            if self.model_.blend.borrowed_weights is None and self.unknown_task != "shared":
+                raise
+            inputs.allow_unseen(self, error)
+            answer = ask(self.model_, rows, task, unknown_task="shared", **more)
         warn_of(answer.warnings, stacklevel=3)
         return finish(answer)
 
@@ -186,10 +246,11 @@ class JointRegressor(RegressorMixin, JointEstimator):
 
     Args:
         method, params: by default `auto`, which tries several methods and blends the best.
-        task_column: a name, or a position from 0. By default `task`, if X has that.
+        task_column: a name or a position from 0, or a list of them. By default `task`.
         text_encoder: what `jointfit.fetch_encoder` returns, to embed the text columns with.
         image_encoder: likewise, for columns that hold the bytes of image files.
-        unknown_task: with "shared", a task never seen is answered from what the others share.
+        unknown_task: a task never seen is answered from what it has in common with the others,
+            with a warning. "shared" gives no warning, and "error" refuses it.
         progress: draw a bar in a terminal or a notebook.
         n_jobs: the most threads for a large fit; -1 is all cores. A small fit uses one.
         random_state: the job's `seed`.

@@ -8,19 +8,24 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils.validation import validate_data
 
+from jointfit.data.frame import name_key
 from jointfit.errors import InputError
 from jointfit.estimators import inputs
 from jointfit.estimators.rows import (
     checked,
     default_names,
+    listed_columns,
     named,
-    split_column,
+    place,
+    split_columns,
     table_of,
-    task_place,
+    task_places,
 )
 from jointfit.io.context import COLUMN_OPTIONS
-from jointfit.io.dataframes import frame_column, is_frame
+from jointfit.io.dataframes import is_frame
 from jointfit.schema.read import Arrays
+from jointfit.schema.schema import Schema
+from jointfit.schema.task_index import TaskIndex, key_columns
 from jointfit.types import Array
 
 
@@ -34,7 +39,8 @@ class TrainingRows(NamedTuple):
 
 
 def for_training(estimator: Any, X: Any, y: Any, task: Any, weight: Any) -> TrainingRows:
-    column = estimator.task_column
+    """The rows of `fit`; or of `update`, if the estimator has a model."""
+    column, is_update = estimator.task_column, hasattr(estimator, "model_")
     if weight is not None and estimator.weight_column is not None:
         raise InputError("Give `sample_weight` or `weight_column`, not both.")
     if inputs.is_by_task(X):
@@ -43,22 +49,43 @@ def for_training(estimator: Any, X: Any, y: Any, task: Any, weight: Any) -> Trai
     if column is not None and task is not None:
         raise InputError("Give `task` or `task_column`, not both.")
     X = _table(estimator, X)
-    if X.shape[0] == 1:
+    if X.shape[0] == 1 and not is_update:
         raise InputError("X has only 1 sample, which is too few to train on.")
-    validate_data(estimator, X, skip_check_array=True)
+    if not (is_update and is_frame(X)):  # The model matches a frame's columns by name.
+        validate_data(estimator, X, skip_check_array=True, reset=not is_update)
     labels, label_type = _labels(estimator, inputs.vector(y, X.shape[0]))
-    if is_frame(X):
-        if column is not None and not isinstance(column, str):
-            column = X.columns[task_place(estimator)]
-        held = frame_column(X, column or "task") if task is None else task
-    else:
-        if column is not None:
-            X, task = split_column(X, task_place(estimator))
-        column, held = None, task
-        task = 0 if task is None else task
+    if not is_frame(X) and column is not None:
+        (X, task), column = split_columns(X, task_places(estimator)), None
+    if np.ndim(task) == 2:
+        task = inputs.key_frame(task)
+    if column is not None:
+        column = [
+            c if isinstance(c, str) else estimator.feature_names_in_[place(estimator, c)]
+            for c in listed_columns(column)
+        ]
+    held = TaskIndex(key_columns=key_columns(column)).keys_in(X) if task is None else task
+    if held is None and is_update:
+        task = held = estimator.model_.schema.tasks.of_rows(X)
+    task = 0 if task is None and not is_frame(X) else task
     part = _part(estimator, X, labels, task, inputs.weights(weight, len(labels)))
     tasks = [0] if held is None else list(inputs.numbered(held, len(labels))[1])
     return TrainingRows([part], {"task_column": column}, tasks, label_type)
+
+
+def model_columns(estimator: Any, schema: Schema) -> list[str]:
+    """What explanations call each column of the X that the estimator was fitted to."""
+    if (given := getattr(estimator, "feature_names_in_", None)) is not None:
+        keys = set(map(name_key, schema.tasks.key_columns))
+        return ["task" if name_key(name) in keys else name.strip() for name in given]
+    space = schema.spaces[0]
+    if not hasattr(estimator, "n_features_in_"):
+        return list(map(space.name, range(space.width)))
+    places = sorted(task_places(estimator))
+    numbers = range(estimator.n_features_in_ - len(places))
+    names = [f"x{j}" if space.names else space.name(j) for j in numbers]
+    for j in places:
+        names.insert(j, "task")
+    return names
 
 
 def _by_task(estimator: Any, X: Mapping[Any, Any], y: Any, weight: Any) -> TrainingRows:
@@ -79,7 +106,7 @@ def _by_task(estimator: Any, X: Mapping[Any, Any], y: Any, weight: Any) -> Train
 def _table(estimator: Any, X: Any) -> Any:
     """An index counts as a column only if a parameter names it."""
     given: list[Any] = [getattr(estimator, option, None) for option in COLUMN_OPTIONS]
-    X = table_of(X, ["task", *(name for v in given for name in (v if np.ndim(v) else [v]))])
+    X = table_of(X, ["task", *(name for v in given for name in listed_columns(v))])
     return X.set_axis(list(map(str, X.columns)), axis=1) if is_frame(X) else X
 
 
@@ -93,5 +120,7 @@ def _part(estimator: Any, X: Any, y: Array, task: Any, weight: Any) -> Arrays:
 
 def _labels(estimator: Any, y: Array) -> tuple[Array, Any]:
     """Numbers, or classes as they are once checked; and the classes' type."""
+    if hasattr(estimator, "classes_"):  # An update may bring rows of just one class.
+        return y, estimator.classes_.dtype
     numbers, classes = inputs.targets(y, is_classifier(estimator))
     return (numbers, None) if classes is None else (y, classes.dtype)

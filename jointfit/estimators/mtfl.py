@@ -37,7 +37,8 @@ class _MTFLEstimator(TaskEstimator):
     solver: str = "admm"
     tol: float = 1e-6
     max_iter: int = 10_000
-    task_column: str | int | None = None
+    task_column: inputs.TaskColumn = None
+    unknown_task: inputs.UnseenTask = "warn"
     n_jobs: int | None = None
     random_state: Any = 0
 

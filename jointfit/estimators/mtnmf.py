@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, cast
 
 from jointfit.estimators.base import TaskClassifier
+from jointfit.estimators.inputs import TaskColumn
 from jointfit.heads.semantic_space import SemanticSpace
 from jointfit.methods.base import Fit
 from jointfit.methods.mtnmf import MTNMF, MTNMFParams
@@ -38,7 +39,7 @@ class MTNMFClassifier(TaskClassifier):
     self_training: bool = False
     tol: float = _DEFAULTS.tol
     max_iter: int = _DEFAULTS.max_iter
-    task_column: str | int | None = None
+    task_column: TaskColumn = None
     n_jobs: int | None = None
     random_state: Any = 0
 

@@ -12,6 +12,7 @@ from jointfit.errors import InputError
 from jointfit.estimators import inputs
 from jointfit.io.dataframes import as_pandas, has_names, is_frame
 from jointfit.schema.schema import Schema
+from jointfit.solvers.matrices import as_dense
 from jointfit.types import Array
 from jointfit.wording import listed, quoted
 
@@ -33,17 +34,17 @@ def for_prediction(estimator: Any, schema: Schema, X: Any, task: Any) -> tuple[A
     if is_frame(X := _from_records(X)) and has_names(X) and by_name:
         return X, task
     index, X = X.index if hasattr(X, "iloc") else None, _cells(X)
-    holds_task = estimator.task_column is not None and (task is None or X.shape[1] == width)
-    if width is not None and X.shape[1] != width - (estimator.task_column is not None) + holds_task:
+    places = [] if width is None else task_places(estimator)
+    holds_task = bool(places) and (task is None or X.shape[1] == width)
+    if width is not None and X.shape[1] != width - len(places) * (not holds_task):
         raise InputError(
             f"X has {X.shape[1]} features, but {type(estimator).__name__} is expecting {width} "
             "features as input."
         )
-    if holds_task and width is not None:
-        X, held = split_column(X, task_place(estimator))
+    if holds_task:
+        X, held = split_columns(X, places)
         task = held if task is None else task
-    if names is not None and estimator.task_column is not None:
-        names = np.delete(names, task_place(estimator))
+    names = None if names is None else np.delete(names, places)
     if not hasattr(estimator, "preprocess"):
         return inputs.checked(X), task
     if names is not None:
@@ -71,9 +72,18 @@ def default_names(X: Array) -> list[str]:
     return [f"x{j}" for j in range(X.shape[1])]
 
 
-def task_place(estimator: Any) -> int:
+def listed_columns(given: Any) -> list[Any]:
+    """A parameter that names no column, one or several."""
+    return [] if given is None else list(given) if np.ndim(given) else [given]
+
+
+def task_places(estimator: Any) -> list[int]:
     """Where `task_column` is among the columns that the estimator has learned."""
-    column, width = estimator.task_column, estimator.n_features_in_
+    return [place(estimator, column) for column in listed_columns(estimator.task_column)]
+
+
+def place(estimator: Any, column: Any) -> int:
+    width = estimator.n_features_in_
     names = list(getattr(estimator, "feature_names_in_", ()))
     if column in names:
         return names.index(column)
@@ -89,12 +99,11 @@ def task_place(estimator: Any) -> int:
     raise InputError(f"X has no column {quoted(column)}, which `task_column` names. {held}")
 
 
-def split_column(X: Any, place: int) -> tuple[Any, Any]:
-    """X without its column at `place`, and that column."""
-    others = np.delete(np.arange(X.shape[1]), place)
-    if is_frame(X):
-        return X.iloc[:, others], X.iloc[:, place]
-    return X[:, others], X[:, [place]].toarray().ravel() if sparse.issparse(X) else X[:, place]
+def split_columns(X: Any, places: list[int]) -> tuple[Any, Any]:
+    """X without its columns at `places`, and those: as a vector if there is one."""
+    cells, others = X.iloc if is_frame(X) else X, np.delete(np.arange(X.shape[1]), places)
+    held = np.asarray(as_dense(cells[:, places]), object if is_frame(X) and places[1:] else None)
+    return cells[:, others], held if len(places) > 1 else held[:, 0]
 
 
 def _from_records(X: Any) -> Any:

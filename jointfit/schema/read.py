@@ -15,6 +15,7 @@ from jointfit.io.context import Context
 from jointfit.io.dataframes import column_cells, frame_table, has_names, is_frame
 from jointfit.io.formats.json_files import parse_json, parse_options
 from jointfit.io.formats.task_list import task_tables
+from jointfit.io.key_columns import joined_keys
 from jointfit.io.matrices import parse_matrix
 from jointfit.io.options import Limits, ReadOptions, Source
 from jointfit.io.table import Table
@@ -89,7 +90,7 @@ class Arrays(NamedTuple):
 
     Attributes:
         X: a data frame, or a matrix of float64 whose columns may have `names`.
-        task: one name, or one a row. Without it, a data frame may name its own.
+        task: one name, or one a row, or a data frame of key columns. Without it, X may hold them.
     """
 
     X: Any
@@ -113,11 +114,14 @@ def read_arrays(
         else:
             table = Table(file="", n_rows=X.shape[0], matrix=X, matrix_names=names)
         beside = {"y": y, "weight": weight}
-        if np.ndim(task):
+        if np.ndim(task) == 1:
             beside["task"] = task
-        elif task is not None:
+        elif task is not None and not is_frame(task):
             beside["task"] = np.full(table.n_rows, task)
         given = {k: typed_column(k, column_cells(v)) for k, v in beside.items() if v is not None}
+        if is_frame(task):
+            keys = frame_table(task, index=False)
+            given["task"] = joined_keys(keys, keys.columns) or keys.columns[0]
         for name in [name for name, column in given.items() if len(column) != table.n_rows]:
             n, count = table.n_rows, len(given[name])
             raise InputError(f"X has {n:,} rows, and `{name}` has {count:,} values.")

@@ -3,7 +3,9 @@
 import numpy as np
 
 from jointfit.api_types import HeldOutSample, Importance, ReliabilityBin, Report
+from jointfit.data.dataset import Dataset
 from jointfit.heads.trees import BoostedHead
+from jointfit.model.model import Model
 from jointfit.selection.folds import Folds
 from jointfit.targets.classification import Classification
 from jointfit.training.uncertainty import Backtest, drawn, matched_rows
@@ -19,7 +21,7 @@ _TASKS_RANKED, _RANKED = 10, 50
 
 def add_diagnostics(report: Report, backtest: Backtest, folds: Folds) -> None:
     """`backtest` has the rows that `folds` score."""
-    report.importance = _importance(backtest)
+    report.importance = importance(backtest.model, backtest.dataset, _RANKED)
     part, by_time = folds.part[folds.scored], folds.scheme == "time"
     by_time = by_time and len(folds.numbers) > 1
     first = part < folds.numbers[len(folds.numbers) // 2] if by_time else folds.halves()
@@ -37,8 +39,8 @@ def add_diagnostics(report: Report, backtest: Backtest, folds: Folds) -> None:
     )
 
 
-def _importance(backtest: Backtest) -> list[Importance]:
-    model, data = backtest.model, backtest.dataset
+def importance(model: Model, data: Dataset, most: int | None = None) -> list[Importance]:
+    """The columns that move the model's predictions for its own rows, the furthest first."""
     if not all(member.fit.head.explains for member in model.blend.members):
         return []
     heads = [member.fit.head for member in model.blend.members if member.weight]
@@ -59,9 +61,9 @@ def _importance(backtest: Backtest) -> list[Importance]:
                 importance=sizes[j],
                 share=shares[j],
             )
-            for j in np.argsort(-sizes, kind="stable")[:_RANKED]
+            for j in np.argsort(-sizes, kind="stable")[:most]
         ]
-    return sorted(ranked, key=lambda item: -item.importance)[:_RANKED]
+    return sorted(ranked, key=lambda item: -item.importance)[:most]
 
 
 def _reliability(backtest: Backtest, shown: Ints) -> list[ReliabilityBin]:

@@ -75,6 +75,7 @@ def test_parameters_and_defaults_are_the_methods(estimator, params):
     own = {"random_state": 0, "task_column": None, "n_jobs": None} | (
         {"loss": "logistic"} if params is MTFLParams else {}
     )
+    own |= {"unknown_task": "warn"} if estimator is not MTNMFClassifier else {}
     assert estimator().get_params() == params().model_dump() | own
 
 
@@ -267,7 +268,7 @@ def test_a_task_predicts_only_its_own_classes(rows):
 
 def test_mistakes_are_named(rows):
     X, y, task = rows
-    model = MTFLRegressor(1.0).fit(X, y, task=task)
+    model = MTFLRegressor(1.0, unknown_task="error").fit(X, y, task=task)
     for message, call in {
         "pass `task`": lambda: model.predict(X),
         "not fitted on task 'z'": lambda: model.predict(X, task="z"),

@@ -9,10 +9,21 @@ import pandas as pd
 import polars as pl
 import pytest
 from matplotlib import pyplot
+from scipy import sparse
 from scipy.special import expit
 from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
 
-from jointfit import InputError, JointClassifier, JointfitWarning, JointRegressor, load
+from jointfit import (
+    InputError,
+    JointClassifier,
+    JointfitWarning,
+    JointRegressor,
+    MTFLRegressor,
+    load,
+)
+from tests.support.keyed import KEYS, fitted, sales, without_pairs
 
 matplotlib.use("agg")
 
@@ -143,6 +154,78 @@ def test_the_services_warnings_and_refusals_come_as_pythons():
     with pytest.warns(JointfitWarning, match="`task_column`.*'shop'"):
         clone(QUICK).set_params(task_column=None).fit(ROWS, Y)
     model, unseen = clone(QUICK).fit(ROWS, Y), NEW[:2].assign(shop=9)
+    with pytest.warns(JointfitWarning, match="no task '9'"):
+        found = model.predict(unseen)
+    np.testing.assert_array_equal(model.set_params(unknown_task="shared").predict(unseen), found)
     with pytest.raises(InputError, match=r"no task '9'.*unknown_task"):
-        model.predict(unseen)
-    assert model.set_params(unknown_task="shared").predict(unseen).shape == (2,)
+        model.set_params(unknown_task="error").predict(unseen)
+
+
+@pytest.mark.parametrize("estimator", [QUICK, MTFLRegressor(0.1, task_column="shop")])
+def test_folds_may_hold_tasks_that_training_lacks(estimator):
+    rows, folds = ROWS[["shop", "x"]], GroupKFold(2)
+    with pytest.warns(JointfitWarning, match="in common with the known tasks"):
+        scores = cross_val_score(estimator, rows, Y, groups=rows.shop, cv=folds)
+    assert scores.min() > 0.1
+
+
+def test_a_search_reaches_one_parameter_at_a_time():
+    search = GridSearchCV(make_pipeline(QUICK), {"jointregressor__params__ridge": [1e4, 1]}, cv=2)
+    assert search.fit(ROWS, Y).best_estimator_[0].model_.info.params["ridge"] == 1
+    assert QUICK.params == {"ridge": 0.1}
+    changed = clone(QUICK).set_params(params__n_leaves=2, method="boost", params={"n_trees": 3})
+    assert changed.params == {"n_trees": 3, "n_leaves": 2}
+    with pytest.raises(ValueError, match="Invalid parameter 'parms'"):
+        changed.set_params(parms__ridge=1)
+
+
+def test_importances_follow_the_columns_of_x(regressor):
+    shares = {item.column: item.share for item in regressor.report_.importance}
+    expected = [shares[name] for name in ("task", "x", ODD)]
+    np.testing.assert_allclose(regressor.feature_importances_, expected, atol=1e-9)
+    X = np.c_[np.random.default_rng(0).normal(size=len(Y)), ROWS.shop, ROWS.x]
+    for rows in X, sparse.csr_array(X):
+        noise, task, x = JointRegressor("bayes", task_column=1).fit(rows, Y).feature_importances_
+        assert noise < 0.05 < 0.25 < task < x
+    assert not hasattr(JointRegressor(), "feature_importances_")
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_an_update_is_a_fit_to_all_rows(as_array):
+    X = ROWS[["shop", "x"]].to_numpy() if as_array else ROWS
+    estimator, early = JointRegressor("bayes", task_column=0), (ROWS.shop < 4) & (ROWS.x < 1)
+    whole = clone(estimator).fit(X, Y)
+    estimator = pickle.loads(pickle.dumps(estimator.fit(X[early], Y[early])))
+    estimator.update(X[~early][:1], Y[~early][:1]).update(X, Y)
+    np.testing.assert_allclose(estimator.predict(X), whole.predict(X), atol=1e-3)
+    assert sorted(estimator.tasks_) == [1, 2, 3, 4]
+    with pytest.raises(ValueError, match=r"expecting 2 features|do not say which"):
+        estimator.update(X[:, :1] if as_array else X.drop(columns="shop"), Y)
+
+
+def test_an_update_may_bring_one_class_and_a_new_one():
+    labels = np.array(["a", "b", "c"])[np.digitize(Y, [2, 4])]
+    estimator = JointClassifier("bayes", task_column="shop").fit(ROWS, labels)
+    with pytest.warns(JointfitWarning, match="'highest'"):
+        estimator.update(NEW[NEW_Y > 7], ["highest"] * (NEW_Y > 7).sum())
+    assert estimator.classes_.tolist() == ["a", "b", "c", "highest"]
+
+
+def test_several_task_columns_in_any_form():
+    train, test = without_pairs(sales(5, 4))
+    X, rows, quiet = train.drop(columns="y"), test.drop(columns="y"), {"unknown_task": "shared"}
+    expected = fitted(train).predict(test, **quiet)
+    named = JointRegressor("bayes", task_column=KEYS, **quiet).fit(X, train.y)
+    placed = JointRegressor("bayes", task_column=[0, 1], **quiet).fit(X.to_numpy(), train.y)
+    beside = JointRegressor("bayes", **quiet).fit(X.drop(columns=KEYS), train.y, X[KEYS])
+    for found in (
+        named.predict(rows),
+        placed.predict(rows.to_numpy()),
+        beside.predict(rows.drop(columns=KEYS), rows[KEYS]),
+    ):
+        np.testing.assert_allclose(found, expected, atol=1e-9)
+    np.testing.assert_allclose(named.feature_importances_, placed.feature_importances_)
+    assert named.predict_frame(rows).task.iloc[0] == "/".join(rows[KEYS].iloc[0])
+    assert len(named.update(rows, test.y).tasks_) == 20
+    paper = MTFLRegressor(1, task_column=KEYS).fit(X, train.y)
+    assert paper.score(X, train.y) > 0.8
