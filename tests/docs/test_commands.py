@@ -41,9 +41,9 @@ def run(server, tmp_path):
         "NO_PROXY": "127.0.0.1",
     }
 
-    def run_page(page, language, *program):
-        blocks = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
-        script = SET_UP.sub("", PRINTED_URL.sub(server.url, "".join(blocks)))
+    def run_page(page, language, *program, blocks=slice(None)):
+        found = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+        script = SET_UP.sub("", PRINTED_URL.sub(server.url, "".join(found[blocks])))
         script = script.replace(ADD_ENCODER, f"jointfit encoders add {MINILM}")  # A fifth the size.
         done = subprocess.run(
             [*program, "-c", script], cwd=tmp_path, env=env, capture_output=True, text=True
@@ -109,3 +109,14 @@ def test_the_clients_page(run):
     out = run("docs/client.md", "python", sys.executable)
     assert "probability_yes" in out
     assert re.search(r"unknown_task .*york", out)
+
+
+@pytest.mark.parametrize("page", sorted(path.name for path in ROOT.glob("docs/methods/*.md")))
+def test_the_example_that_opens_a_methods_page(run, page):
+    assert "tasks" in run(f"docs/methods/{page}", "sh", "bash", "-e", blocks=slice(1))
+
+
+def test_the_page_on_task_sizes(run):
+    metric, predictions = run("docs/task-sizes.md", "python", sys.executable).splitlines()
+    assert metric == "relative_rmse"
+    assert [float(x) for x in predictions.strip("[]").split()] == pytest.approx([20, 2e6], rel=0.1)
