@@ -23,6 +23,8 @@ Metric: TypeAlias = Literal[
     "cost",
 ]
 Pooling: TypeAlias = Literal["mean", "max", "cls", "lasttoken"]
+#: An ISO date, with the time of day if there is one, or else a number.
+Time: TypeAlias = str | int | float
 Verdict: TypeAlias = Literal["better", "worse", "unclear"]
 
 
@@ -134,6 +136,24 @@ class ModelInfo(BaseModel):
 
     def _repr_html_(self) -> str:
         return overviews.of_model(self)
+
+
+class Totals(BaseModel):
+    """Sums of predictions. Each list has one entry a group and time."""
+
+    groups: list[str] = Field(description="The values of `total_by` joined by `/`, or `all`.")
+    times: list[Time]
+    predictions: list[float]
+    lower: list[float] | None = Field(None, description="With `interval`: of the total itself.")
+    upper: list[float] | None = None
+
+    def columns(self) -> dict[str, list[Any]]:
+        names = ("group", "time", "prediction", "lower", "upper")
+        return {name: v for name, (_, v) in zip(names, self, strict=True) if v is not None}
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each group and time."""
+        return result_frames.RowKeys().frame(self.columns(), None)
 
 
 class MethodInfo(BaseModel):

@@ -15,7 +15,7 @@ _PUBLIC = re.compile(
     r"/(|console/.*|favicon\.ico|docs|docs/.*|openapi\.json|(v2/)?health/(live|ready))"
 )
 _PREDICTING = re.compile(
-    r"POST /v1/models/[^/]+/(tasks/.*/(predict|explain|transform)|predict|explain)"
+    r"POST /v1/models/[^/]+/(tasks/.*/(predict|explain|transform)|predict|explain|forecast)"
     r"|POST /v2/models/[^/]+(/versions/[^/]+)?/infer"
     r"|GET /v2(/models/[^/]+(/versions/[^/]+)?(/ready)?)?"
     r"|GET /v1/methods"

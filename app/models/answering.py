@@ -93,10 +93,11 @@ async def on_files(
     upload: Upload,
     function: str,
     asked: dict[str, Any],
+    form: type[FileOptions] = FileOptions,
     **arguments: Any,
 ) -> Any:
     """Apply the model to a form's files, by a function of `file_work`. `asked` is the query."""
-    options = from_form(FileOptions, upload.fields).model_dump(exclude_none=True)
+    options = from_form(form, upload.fields).model_dump(exclude_none=True)
     path = upload.directory / "model.npz"
     # From memory, not from its blob: this too goes on while the database is down.
     await run_in_threadpool(loaded.model.save, path, text_encoders=False)
@@ -161,9 +162,11 @@ def parse_rows(
     return parsed
 
 
-def parse_rows_of_tasks(service: Service, body: bytes, row_bytes: int) -> dict[str, Any]:
-    """As `parse_rows`, for rows that come with their `task`."""
-    optional = (*BESIDE_ROWS, "default_task", "keep_columns")
+def parse_rows_of_tasks(
+    service: Service, body: bytes, row_bytes: int, more: tuple[str, ...] = ()
+) -> dict[str, Any]:
+    """As `parse_rows`, for rows that come with their `task`, and perhaps with `more` fields."""
+    optional = (*BESIDE_ROWS, "default_task", "keep_columns", *more)
     parsed = parse_rows(service, body, row_bytes, ("X", "task"), optional)
     task, default = parsed["task"], parsed.pop("default_task", None)
     if default is not None and isinstance(task, list):

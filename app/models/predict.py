@@ -8,17 +8,25 @@ from typing import Any
 import numpy as np
 from fastapi import APIRouter, Request, Response
 
+from jointfit.model.explanation import Explanation
 from jointfit.model.predictor import Answer
 from jointfit_app.http import caller, uploads
 from jointfit_app.http.downloads import CSV, file_response, preferred_type
 from jointfit_app.http.errors import problems
+from jointfit_app.http.forms import validated
 from jointfit_app.http.openapi import request_body
 from jointfit_app.http.paths import TASK_PATH
 from jointfit_app.http.uploads import FORM, JSON
 from jointfit_app.models import answering, schemas
 from jointfit_app.models.cache import Loaded
 from jointfit_app.models.rendering import dumps, prediction_reply, write_csv
-from jointfit_app.models.reply_size import NUMBER_BYTES, explanation_bytes, interval_bytes
+from jointfit_app.models.reply_size import (
+    NUMBER_BYTES,
+    check_reply,
+    explanation_bytes,
+    interval_bytes,
+    text_bytes,
+)
 from jointfit_app.models.schemas import IntervalQuery, Ref, Task, ThresholdQuery, UnknownTaskQuery
 from jointfit_app.service import Service, ServiceDep
 
@@ -83,7 +91,7 @@ async def transform_task(
     "/{ref}/predict",
     response_model=schemas.Predictions,
     responses={200: {"content": {CSV: {"schema": {"type": "string"}}}}},
-    openapi_extra=request_body({FORM: schemas.PredictForm, JSON: schemas.RowsOfTasks}),
+    openapi_extra=request_body({FORM: schemas.PredictForm, JSON: schemas.RowsToPredict}),
 )
 async def predict_rows(
     ref: Ref,
@@ -100,6 +108,38 @@ async def predict_rows(
     """
     asked = {"unknown_task": unknown_task, "interval": interval, "threshold": threshold}
     return await _answer_rows(service, ref, request, asked, explain=False)
+
+
+@router.post(
+    "/{ref}/forecast",
+    response_model=schemas.Forecasts,
+    responses={200: {"content": {CSV: {"schema": {"type": "string"}}}}},
+    openapi_extra=request_body({JSON: schemas.ForecastRequest}),
+)
+async def forecast(
+    ref: Ref, request: Request, service: ServiceDep, interval: IntervalQuery = None
+) -> Response:
+    """The next steps of every task. A model that needs other columns answers 422, naming them.
+
+    With `Accept: text/csv` the reply has the columns `task`, `time` and `prediction`, or for
+    `total_by` those of the totals.
+    """
+    loaded, body = await service.models.get(ref), await request.body()
+    asked, model = (
+        validated(schemas.ForecastRequest, answering.parse_json(body or b"{}")),
+        loaded.model,
+    )
+
+    def work() -> Response:
+        names = asked.tasks or model.schema.tasks.numbers
+        row_bytes = interval_bytes(model.info) + text_bytes(names) + 2 * NUMBER_BYTES
+        n_rows = len(names) * (asked.horizon or model.info.horizon or 0)
+        remedy = "Ask for fewer `tasks`, or a shorter `horizon`."
+        check_reply(n_rows, row_bytes, service.settings.max_reply_bytes, remedy)
+        service.monitor.observe(loaded, answer := model.forecast(**dict(asked), interval=interval))
+        return _reply(loaded, answer, preferred_type(request, JSON, CSV) == CSV)
+
+    return await caller.in_thread(work, service.batch_turns)
 
 
 @router.post(
@@ -130,7 +170,7 @@ async def explain_task(
     "/{ref}/explain",
     response_model=schemas.Explanations,
     responses={200: {"content": {CSV: {"schema": {"type": "string"}}}}},
-    openapi_extra=request_body({FORM: schemas.PredictForm, JSON: schemas.RowsOfTasks}),
+    openapi_extra=request_body({FORM: schemas.RowsForm, JSON: schemas.RowsOfTasks}),
 )
 async def explain_rows(
     ref: Ref, request: Request, service: ServiceDep, unknown_task: UnknownTaskQuery = "error"
@@ -169,16 +209,22 @@ def _predict_json(
     model = loaded.model
     row_bytes = interval_bytes(model.info) if asked.get("interval") else loaded.row_bytes
     row_bytes = explanation_bytes(model, one_task=False) if explain else row_bytes
-    parsed = answering.parse_rows_of_tasks(service, body, row_bytes)
+    parsed = answering.parse_rows_of_tasks(
+        service, body, row_bytes, () if explain else ("total_by",)
+    )
     answer, task = (model.explain if explain else model.answer)(**asked, **parsed), parsed["task"]
     answer.tasks = [task] * len(answer.predictions) if isinstance(task, str) else task
     if isinstance(answer, Answer):
         service.monitor.observe(loaded, answer)
+    return _reply(loaded, answer, as_csv)
+
+
+def _reply(loaded: Loaded, answer: Answer | Explanation, as_csv: bool) -> Response:
+    classes = loaded.model.info.classes
     if not as_csv:
-        reply = dumps(prediction_reply(answer, loaded.id, model.info.classes))
-        return Response(reply, media_type=JSON)
+        return Response(dumps(prediction_reply(answer, loaded.id, classes)), media_type=JSON)
     text = io.StringIO(newline="")
-    write_csv(answer, model.info.classes, text)
+    write_csv(answer, classes, text)
     return Response(text.getvalue(), media_type=CSV, headers=_csv_headers(loaded, answer.warnings))
 
 
@@ -193,8 +239,9 @@ async def _predict_files(
     async with uploads.receive(request, service.settings) as upload:
         out = upload.directory / "reply"
         reply = {"model_id": loaded.id, "explain": explain, "as_csv": as_csv, "out": str(out)}
+        form = schemas.FileOptions if explain else schemas.PredictOptions
         warnings, alerts, counts = await answering.on_files(
-            service, loaded, upload, "predict_files", asked, **reply
+            service, loaded, upload, "predict_files", asked, form, **reply
         )
         # An open file outlasts its directory, and is freed however the reply ends.
         file = out.open("rb")

@@ -34,6 +34,8 @@ def prediction_reply(
     for field, value in vars(answer).items():
         if value is not None and field not in ("keys", "scored"):
             reply[field] = value
+    if "totals" in reply:
+        reply["totals"] = reply["totals"].model_dump(exclude_none=True)
     if "probabilities" in reply:
         reply["classes"] = classes
     return reply
@@ -50,8 +52,13 @@ def write_csv(answer: Answer | Explanation, classes: Sequence[Label] | None, fil
 def answer_columns(
     answer: Answer | Explanation, classes: Sequence[Label] | None, reserved: Collection[str] = ()
 ) -> dict[str, Sequence[Any] | Floats]:
-    """The answers as a table's columns. A kept column is renamed if its name is taken."""
-    columns: dict[str, Any] = {"task": answer.tasks or [], "prediction": answer.predictions}
+    """The answers, or else their totals, as columns. A kept one is renamed if its name is taken."""
+    columns: dict[str, Any] = {"task": answer.tasks or []}
+    if isinstance(answer, Answer) and answer.totals is not None:
+        return dict(answer.totals.columns())
+    if isinstance(answer, Answer) and answer.times is not None:
+        columns["time"] = answer.times
+    columns["prediction"] = answer.predictions
     if isinstance(answer, Explanation):
         names = [f"contribution_{name}" for name in answer.columns]
         while names[-1] in names[:-1]:  # A feature is called `task` too.

@@ -4,9 +4,9 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import Path, Query
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from jointfit.api_types import MemberInfo, ModelInfo
+from jointfit.api_types import MemberInfo, ModelInfo, Time, Totals
 from jointfit.data.summary import InputColumn
 from jointfit.io.options import TaskColumn, TextEncoding
 from jointfit.targets.losses.base import Link
@@ -42,6 +42,11 @@ IntervalQuery = Annotated[
 ThresholdQuery = Annotated[
     float | None,
     Query(gt=0, lt=1, description="For two classes: overrides the model's, for this request."),
+]
+TotalBy = Annotated[
+    list[str] | None,
+    BeforeValidator(lambda names: [] if names == ["[]"] else names),
+    Field(description="Key columns, or `[]` for all tasks: adds their `totals` at each time."),
 ]
 KeepColumns = Annotated[
     list[str] | None, Field(description="Columns of the input to repeat, as `kept` or in the CSV.")
@@ -106,6 +111,18 @@ class RowsOfTasks(_BesideRows):
     keep_columns: KeepColumns = None
 
 
+class RowsToPredict(RowsOfTasks):
+    total_by: TotalBy = None
+
+
+class ForecastRequest(Checked):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"horizon": 6}]})
+
+    horizon: int | None = Field(None, strict=True, ge=1, description="By default the model's.")
+    tasks: list[str] | None = Field(None, description="By default all.")
+    total_by: TotalBy = None
+
+
 class FileOptions(Checked):
     task: str | None = Field(None, description="The task of every row, whatever its file says.")
     default_task: str | None = Field(None, description="The task of the rows that name none.")
@@ -116,8 +133,16 @@ class FileOptions(Checked):
     keep_columns: KeepColumns = None
 
 
-class PredictForm(FileOptions):
+class PredictOptions(FileOptions):
+    total_by: TotalBy = None
+
+
+class RowsForm(FileOptions):
     files: Files
+
+
+class PredictForm(PredictOptions, RowsForm):
+    pass
 
 
 class _PredictionFields(BaseModel):
@@ -145,7 +170,11 @@ class _OfAnyTasks(BaseModel):
 
 
 class Predictions(_OfAnyTasks, _PredictionFields):
-    pass
+    totals: Totals | None = Field(None, description="With `total_by`.")
+
+
+class Forecasts(Predictions):
+    times: list[Time] = Field(description="Each row's: an ISO date, or a number of steps.")
 
 
 class _ExplanationFields(BaseModel):

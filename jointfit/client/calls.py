@@ -318,6 +318,23 @@ class Client:
             reply = RowPredictions(**self._http.post(path, params=params, **body))
         return reply.for_rows(X, task, task_column)
 
+    def forecast(
+        self,
+        model: Ref,
+        horizon: int | None = None,
+        tasks: Any = None,
+        *,
+        interval: float | None = None,
+        total_by: list[str] | None = None,
+    ) -> RowPredictions:
+        """The next steps of these tasks, or of all, with their `times`. See `predict`."""
+        names = None if tasks is None else payloads.task_names(np.atleast_1d(tasks), None)
+        columns = None if total_by is None else np.atleast_1d(total_by).tolist()
+        body = json_body({"horizon": horizon, "tasks": names, "total_by": columns})
+        params = {} if interval is None else {"interval": interval}
+        path = route("models", _id(model), "forecast")
+        return RowPredictions(**self._http.post(path, params=params, **body))
+
     def explain(
         self,
         model: Ref,

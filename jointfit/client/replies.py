@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
 
-from jointfit.api_types import ModelInfo
+from jointfit.api_types import ModelInfo, Time, Totals
 from jointfit.display import result_frames
 from jointfit.display.result_frames import RowKeys
 from jointfit.io.dataframes import is_frame
@@ -139,6 +139,8 @@ class RowPredictions(_RowReply):
     lower: list[float] | None = None
     upper: list[float] | None = None
     sets: list[list[Label]] | None = None
+    times: list[Time] | None = None
+    totals: Totals | None = None
 
     def to_frame(self) -> Any:
         """A pandas DataFrame in the columns of `jointfit predict`, with the index of the rows."""

@@ -44,6 +44,7 @@ class RowKeys:
 def of_predictions(answer: Any, keys: RowKeys) -> pd.DataFrame:
     """A model's answer or a service's reply, in the columns of `jointfit predict`."""
     columns = {"task": answer.tasks if keys.tasks is None else keys.tasks}
+    columns |= {} if answer.times is None else {"time": answer.times}
     columns["prediction"] = answer.predictions
     if answer.classes:
         names = [f"probability_{label}" for label in answer.classes]

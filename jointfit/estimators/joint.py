@@ -58,6 +58,7 @@ class JointEstimator(BaseEstimator):
     detect_time: bool | None = None
     detect_missing: bool | None = None
     feature_space: FeatureSpace | None = None
+    horizon: int | None = None
     effort: Effort = "normal"
     preprocess: Preprocess = "auto"
     metric: Metric | None = None
@@ -270,6 +271,26 @@ class JointRegressor(RegressorMixin, JointEstimator):
 
         return self._answered(X, task, bounds, interval=interval)
 
+    def predict_totals(
+        self, X: Any, task: Any = None, *, total_by: Sequence[str], interval: float | None = None
+    ) -> Any:
+        """A pandas DataFrame of the predictions summed by these key columns and by time."""
+        return self._answered(X, task, _table, interval=interval, total_by=total_by)
+
+    def forecast(
+        self,
+        horizon: int | None = None,
+        tasks: Any = None,
+        *,
+        interval: float | None = None,
+        total_by: Sequence[str] | None = None,
+    ) -> Any:
+        """A pandas DataFrame of every task's next steps or, with `total_by`, of their totals."""
+        check_is_fitted(self)
+        answer = self.model_.forecast(horizon, tasks, interval=interval, total_by=total_by)
+        warn_of(answer.warnings)
+        return _table(answer)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None) -> float:
         """R² over the labelled rows."""
         return inputs.compared(r2_score, self.predict(X, task), X, y, sample_weight)
@@ -300,3 +321,7 @@ class JointClassifier(ClassifierMixin, JointEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None) -> float:
         """Accuracy over the labelled rows."""
         return inputs.compared(accuracy_score, self.predict(X, task), X, y, sample_weight)
+
+
+def _table(answer: Answer) -> Any:
+    return (answer.totals or answer).to_frame()

@@ -1,51 +1,50 @@
-"""The rows of tasks' next steps, and the totals of rows by key column and time."""
+"""The rows of tasks' next steps, and how their times are written."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta, timezone
-from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from jointfit.api_types import Time
 from jointfit.errors import InputError, LimitError
 from jointfit.model.blend import Blend
+from jointfit.schema.aligned import AlignedRows
 from jointfit.schema.schema import Schema
 from jointfit.transforms.time_features import TimeFeatures
 from jointfit.types import Floats
 from jointfit.wording import listed
 
-#: An ISO date, with the time of day if there is one, or a number as the time column writes it.
-Time: TypeAlias = str | int | float
-MOST_ROWS = 5_000_000
+_MOST_ROWS = 5_000_000
 _YEAR_10000 = 253_402_300_800
 
 
-class NextSteps(NamedTuple):
-    """One entry a task and step."""
-
-    tasks: list[str]
-    times: list[Time]
-
-
-def next_steps(schema: Schema, blend: Blend, tasks: Sequence[str], horizon: int) -> NextSteps:
-    """The times after each task's own last label. `tasks` are names that the model has."""
+def next_steps(
+    schema: Schema, blend: Blend, tasks: Sequence[str], horizon: int | None
+) -> tuple[list[str], list[Time]]:
+    """The task and the time of each step after a task's own last label."""
     if "time" not in (carried := schema.carried_columns):
         raise InputError("The model has no `time_column`, so no next steps.", code="no_time")
     needed = [*schema.columns_of(tasks), *(carried[k] or k for k in carried if k != "time")]
-    time = next((t for t in blend.transforms if isinstance(t, TimeFeatures)), None)
-    if needed or time is None or any(inputs.width for inputs in schema.spaces):
+    if (
+        needed
+        or (time := _time_features(blend)) is None
+        or any(inputs.width for inputs in schema.spaces)
+    ):
         raise InputError(
             f"The model needs the {listed(needed, 'column') if needed else 'features'} of each "
             "row that it forecasts. Send the rows to `predict`, with their times.",
             code="needs_columns",
         )
+    if not tasks:
+        raise InputError("`tasks` is empty. Leave it out to forecast every task.")
     if isinstance(horizon, bool) or not isinstance(horizon, int | np.integer) or horizon < 1:
         raise InputError(
-            f"`horizon` is {horizon!r}, and must be a whole number of steps from 1 up.",
+            "Give `horizon` as a whole number of steps, from 1 up.",
             code="invalid_horizon",
         )
-    if len(tasks) * horizon > MOST_ROWS:
+    if len(tasks) * horizon > _MOST_ROWS:
         raise LimitError(
-            f"A forecast has at most {MOST_ROWS:,} rows. Ask for fewer tasks or steps."
+            f"A forecast has at most {_MOST_ROWS:,} rows. Ask for fewer tasks or steps."
         )
     calendar, ends = time.calendar, time.ends[[schema.tasks.number(task) for task in tasks]]
     days = calendar.after(np.repeat(ends, horizon), np.tile(np.arange(1, horizon + 1), len(tasks)))
@@ -53,7 +52,23 @@ def next_steps(schema: Schema, blend: Blend, tasks: Sequence[str], horizon: int)
     if calendar.notation == "date" and times.max() >= _YEAR_10000:
         raise InputError(f"{horizon:,} steps go past the year 9999.", code="invalid_horizon")
     names = [task for task in tasks for _ in range(horizon)]
-    return NextSteps(names, written(times, calendar.notation == "date", calendar.utc_offset))
+    return names, written(times, calendar.notation == "date", calendar.utc_offset)
+
+
+def past_horizon(blend: Blend, groups: Sequence[AlignedRows]) -> Iterator[str]:
+    """A warning, if some rows lie further after their task's last label than was tested."""
+    if (time := _time_features(blend)) is None or not (horizon := time.calendar.steps_ahead):
+        return
+    calendar = time.calendar
+    for rows in groups:
+        assert rows.local_time is not None
+        ends = calendar.step_numbers(np.atleast_1d(time.ends[rows.task]))
+        if (calendar.step_numbers(calendar.days(rows.local_time)) - ends > horizon + 0.5).any():
+            yield (
+                f"Some rows lie past the model's `horizon` of {horizon:,}, counted in steps from "
+                "their task's last label. It was not tested so far ahead, and its intervals only "
+                "go on widening as they did. Train with a longer `horizon`, or update the model."
+            )
 
 
 def written(times: Floats, is_date: bool, utc_offset: float | None = None) -> list[Time]:
@@ -67,3 +82,7 @@ def written(times: Floats, is_date: bool, utc_offset: float | None = None) -> li
     else:
         values = (distinct if (distinct % 1).any() else distinct.astype(np.int64)).tolist()
     return [values[place] for place in places]
+
+
+def _time_features(blend: Blend) -> TimeFeatures | None:
+    return next((part for part in blend.transforms if isinstance(part, TimeFeatures)), None)

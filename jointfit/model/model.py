@@ -22,9 +22,11 @@ from jointfit.model.blend import Blend
 from jointfit.model.coefficients import coefficients_of
 from jointfit.model.drift import DriftMeter
 from jointfit.model.explanation import Explanation
+from jointfit.model.forecasts import next_steps, past_horizon
 from jointfit.model.intake import UnknownTask
 from jointfit.model.predictor import Answer, Predictor
 from jointfit.model.profile import Profile
+from jointfit.model.totals import Cells
 from jointfit.schema.row_keys import row_keys
 from jointfit.schema.schema import Schema
 from jointfit.targets.conformal import Conformal
@@ -134,13 +136,43 @@ class Model:
         unknown_task: UnknownTask = "error",
         interval: float | None = None,
         threshold: float | None = None,
+        total_by: Sequence[str] | None = None,
         **given: Any,
     ) -> Answer:
-        """With `interval`, a level such as 0.9, also bounds for amounts or sets of classes."""
+        """With `interval`, a level such as 0.9, also bounds for amounts or sets of classes.
+
+        With `total_by`, some key columns or `[]` for all tasks, also their `totals` at each time.
+        """
         batch = self._intake.rows(X, task, unknown_task, **given)
-        answer = self.predictor.answer(batch, interval, threshold)
+        if total_by is not None and batch.tasks is None:
+            name = str(self.schema.tasks.of_rows(X, task))
+            batch = batch._replace(tasks=[name] * len(batch.groups[0].frame))
+        answer = self.predictor.answer(batch, interval, threshold, total_by)
         answer.keys = row_keys(X, task, self.schema.tasks)
         return answer
+
+    def forecast(
+        self,
+        horizon: int | None = None,
+        tasks: Sequence[str] | None = None,
+        *,
+        interval: float | None = None,
+        total_by: Sequence[str] | None = None,
+    ) -> Answer:
+        """The steps after each task's last label: by default `info.horizon` of them, for all tasks.
+
+        The answer has an entry for each task and step, and their `times`.
+        """
+        index = self.schema.tasks
+        given = index.numbers if tasks is None else [tasks] if isinstance(tasks, str) else tasks
+        names = list(dict.fromkeys(self.info.tasks[self.task_number(task)] for task in given))
+        horizon = self.info.horizon if horizon is None else horizon
+        row_tasks, times = next_steps(self.schema, self.blend, names, horizon)
+        batch = self._intake.rows(np.empty((len(times), 0)), row_tasks, "error", time=times)
+        batch.warnings.extend(past_horizon(self.blend, batch.groups))
+        if total_by is not None:
+            batch.warnings.extend(Cells.of(self.schema, batch, total_by, False).incomplete())
+        return replace(self.predictor.answer(batch, interval, None, total_by), times=times)
 
     def answer_files(
         self,
@@ -153,13 +185,13 @@ class Model:
         unknown_task: UnknownTask = "error",
         interval: float | None = None,
         threshold: float | None = None,
+        total_by: Sequence[str] | None = None,
         **options: Any,
     ) -> Answer:
         """For files or data frames, read as at training, in input order. See `read_rows`."""
         options |= {"task": task, "task_column": task_column, "task_names": task_names}
-        return self.predictor.answer(
-            self._intake.files(files, limits, unknown_task, **options), interval, threshold
-        )
+        batch = self._intake.files(files, limits, unknown_task, **options)
+        return self.predictor.answer(batch, interval, threshold, total_by)
 
     def explain(
         self, X: Any, task: Any = None, *, unknown_task: UnknownTask = "error", **given: Any

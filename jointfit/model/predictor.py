@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jointfit.api_types import ModelInfo
+from jointfit.api_types import ModelInfo, Time, Totals
 from jointfit.data.frame import all_true
 from jointfit.display import result_frames
 from jointfit.display.result_frames import RowKeys
@@ -15,8 +15,10 @@ from jointfit.heads.base import by_task
 from jointfit.model.blend import Blend
 from jointfit.model.drift import Scored
 from jointfit.model.explanation import Explainer, Explanation
+from jointfit.model.forecasts import past_horizon
 from jointfit.model.intake import Batch, Intake, in_place
 from jointfit.model.profile import Profile
+from jointfit.model.totals import Cells
 from jointfit.schema.aligned import AlignedRows, in_order
 from jointfit.schema.schema import Schema
 from jointfit.targets.conformal import Conformal, check_level, no_intervals
@@ -35,6 +37,8 @@ class Answer:
         lower, upper, sets: for an `interval`, the bounds of numeric labels or the classes that
             each row could be.
         kept: the cells of each of `keep_columns`.
+        times: of a forecast.
+        totals: for `total_by`.
         scored: what drift is measured from, if the model can measure it.
     """
 
@@ -47,6 +51,8 @@ class Answer:
     sets: list[list[Label]] | None = None
     kept: dict[str, list[Any]] | None = None
     classes: list[Label] | None = None
+    times: list[Time] | None = None
+    totals: Totals | None = None
     keys: RowKeys = field(default=RowKeys(), repr=False)
     scored: Scored | None = field(default=None, repr=False, compare=False)
 
@@ -78,7 +84,11 @@ class Predictor:
         return _finite(self.blend.output(groups, warnings))
 
     def answer(
-        self, batch: Batch, interval: float | None = None, threshold: float | None = None
+        self,
+        batch: Batch,
+        interval: float | None = None,
+        threshold: float | None = None,
+        total_by: Sequence[str] | None = None,
     ) -> Answer:
         target = self.blend.target
         if threshold is not None:
@@ -88,7 +98,11 @@ class Predictor:
         region = None
         if interval is not None:
             region = _finite(in_place(self._at_level(groups, whole, interval), place))
+            warnings += past_horizon(self.blend, groups)
         fields = target.answer(in_place(whole, place), region)
+        if total_by is not None:
+            cells = Cells.of(self.schema, batch, total_by, bool(self.info.classes))
+            fields["totals"] = cells.totals(in_place(whole, place), region, self.conformal)
         fields["scored"] = self.profile and Scored(groups, whole)
         return Answer(warnings=warnings and distinct(warnings), tasks=tasks, kept=kept, **fields)
 

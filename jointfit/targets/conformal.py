@@ -31,6 +31,8 @@ _KEPT_SCORES = 300
 _LEAST_UNSEEN = 1.1
 #: The least or the greatest label ends the labels' scale if this share of the labels equal it.
 _PILED_UP = 0.02
+#: The errors of at most so many dates are kept, for the intervals of totals.
+_MOST_DATES = 64
 
 
 def check_level(level: float) -> None:
@@ -259,6 +261,9 @@ class Intervals(Conformal):
         spread: predicts each row's residual scale.
         lowest, highest: the ends of the labels' scale, where it evidently has them.
         last_times: (T + 1,) the time of each task's last label, and of the last of all; or None.
+        first_scores: once a dated model is updated, those of its training. An update's rows are
+            a few steps of one period, so they can show that intervals are too narrow, but no more.
+        by_date: (dates, T + 1) held-out errors, each task's with a mean square of 1; NaN if none.
     """
 
     kind = "conformal_intervals"
@@ -266,6 +271,8 @@ class Intervals(Conformal):
     lowest: float | None
     highest: float | None
     last_times: Floats | None = None
+    first_scores: Floats | None = None
+    by_date: Floats | None = None
 
     @classmethod
     def fit(
@@ -302,8 +309,43 @@ class Intervals(Conformal):
     def take_tasks(self, order: Ints, labels: TaskMoments) -> Self:
         if (times := self.last_times) is not None:
             times = times[np.minimum(np.append(order, -1), len(times) - 1)]
-        spread = self.spread.take_tasks(order, labels)
-        return replace(super().take_tasks(order, labels), spread=spread, last_times=times)
+        if (errors := self.by_date) is not None:
+            errors = errors[:, np.minimum(np.append(order, -1), errors.shape[1] - 1)]
+        taken, spread = super().take_tasks(order, labels), self.spread.take_tasks(order, labels)
+        return replace(taken, spread=spread, last_times=times, by_date=errors)
+
+    def with_dates(self, held_out: Observed) -> Self:
+        """Knowing how the tasks' errors went together on some of the held-out dates."""
+        rows, labels = held_out
+        assert rows.time is not None
+        dates = np.unique(rows.time)
+        dates = dates[np.unique(np.linspace(0, len(dates) - 1, _MOST_DATES).astype(np.int64))]
+        kept, width = np.isin(rows.time, dates), len(self.spread.task_effects)
+        scores = self.spread.scaled(rows.take(kept), (labels - rows.predicted)[kept])
+        errors = np.full((len(dates), width), np.nan, np.float32)
+        task, counts = rows.task[kept], np.bincount(rows.task[kept])
+        sizes = np.sqrt(np.bincount(task, scores**2)[task] / counts[task]) + 1e-300
+        errors[dates.searchsorted(rows.time[kept]), task] = scores / sizes
+        return replace(self, by_date=errors)
+
+    def total_reach(self, reach: Floats, task: Ints, total: Ints) -> Floats:
+        """(totals, 2) how far intervals reach down and up, for sums of rows with this `reach`.
+
+        The sum of the rows' reaches is right only if their errors move as one. It is scaled by how
+        far the held-out errors of one date, so weighted, cancelled; at most as independent ones do.
+        """
+        summed, width = np.column_stack([np.bincount(total, r) for r in reach.T]), reach.sum(axis=1)
+        if self.by_date is None:
+            return summed
+        # A task with no error on a date shares the mean of the others', and the rest is its own.
+        is_gap = np.isnan(self.by_date)
+        common = np.nanmean(self.by_date, axis=1, keepdims=True)
+        errors = np.where(is_gap, common, self.by_date)
+        separate = (is_gap * (1 - np.minimum(common**2, 1))).mean(axis=0)[task]
+        variance = sum(np.bincount(total, width * row[task]) ** 2 for row in errors) / len(errors)
+        variance += np.bincount(total, width**2 * separate)
+        deviation = np.sqrt(np.maximum(variance, np.bincount(total, width**2)))
+        return summed * np.minimum(deviation / (summed.sum(axis=1) + 1e-300), 1)[:, None]
 
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         (settings, arrays), (spread, spread_arrays) = super().dump(), self.spread.dump()
@@ -317,6 +359,8 @@ class Intervals(Conformal):
     def _at_level(self, rows: PredictedRows, level: float) -> Floats:
         """The bounds hold the prediction, if that lies on the labels' scale."""
         reach = wider = _reach(self.scores, level)
+        if self.first_scores is not None:
+            reach = wider = np.maximum(reach, _reach(self.first_scores, level))
         if len(self.unseen):
             wider = np.maximum(reach, _reach(self.unseen, level))
         scales = self.spread.of(self._timed(rows))
@@ -328,6 +372,11 @@ class Intervals(Conformal):
             least = np.minimum(p, self.lowest)
             bounds = np.maximum(bounds, least if self.lowest < 0 else np.maximum(least, 0))
         return bounds
+
+    def _renewed(self, new: Observed) -> Self:
+        is_first = self.first_scores is None and new.rows.time is not None
+        renewed = super()._renewed(new)
+        return replace(renewed, first_scores=self.scores) if is_first else renewed
 
     def _timed(self, rows: PredictedRows) -> PredictedRows:
         if self.last_times is None or rows.time is None:

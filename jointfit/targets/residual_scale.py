@@ -30,8 +30,8 @@ _STEPS, _DAMPING, _BLOCK_ROWS = 10, 0.8, 8192
 _PREDICTION_PRIOR, _COLUMN_PRIOR = 0.2, 0.002
 #: The number of weights that a task is taken to fit for itself.
 _FREEDOM = 4.0
-#: The variance that drift may add over the usual time ahead, as a multiple of the noise's.
-_DRIFTS = (0, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16)
+#: What `drift` times the usual time ahead may be, and its `power`. None is 0: levels always move.
+_DRIFTS, _POWERS = (0.05, 0.12, 0.25, 0.5, 1, 2, 4, 8, 16, 64), (0.5, 0.75, 1)
 
 
 class PredictedRows(NamedTuple):
@@ -80,7 +80,8 @@ class ResidualScale(Stage):
         task_effects: (T + 1,), ending in 0 for a task never seen.
         variety, freedom: with n labels a task's error variance is 1 + ρ / (1 + nρ / freedom) times
             the noise's, where ρ is `variety`. That is exact for so many random effects.
-        drift: the variance grows by this share for each unit of time ahead, as in a random walk.
+        drift, power: the scale grows as (1 + drift × the time ahead) to this power, which is ½ in
+            a random walk and 1 where the slope is in doubt.
         weight_range: the least and the greatest weight of a row, if the scale depends on that.
         units: (T + 1,) what a task's predictions and errors are divided by first, where tasks
             differ in size. `sizes` holds the fields of the `SizeModel` that gives them.
@@ -96,6 +97,7 @@ class ResidualScale(Stage):
     variety: float
     freedom: float
     drift: float = 0.0
+    power: float = 0.5
     weight_range: list[float] | None = None
     sizes: dict[str, Any] | None = None
     units: Floats | None = None
@@ -137,7 +139,7 @@ class ResidualScale(Stage):
 
         if usual := float(rows.ahead.mean()):
             rough = sizes / np.exp(regression(scale, curve < 2).left_out)
-            options = (replace(scale, drift=drift / usual) for drift in _DRIFTS)
+            options = (replace(scale, drift=d / usual, power=k) for d in _DRIFTS for k in _POWERS)
             scale = min(options, key=lambda option: _deviance(rough, option._offset(rows)))
         found = regression(scale, slice(None))
         scale = replace(
@@ -186,7 +188,7 @@ class ResidualScale(Stage):
         return blocks
 
     def _offset(self, rows: PredictedRows) -> Floats:
-        return self._size_term(rows.n_labels) + np.log1p(self.drift * rows.ahead) / 2
+        return self._size_term(rows.n_labels) + self.power * np.log1p(self.drift * rows.ahead)
 
     def _size_term(self, labels: Ints) -> Floats:
         return np.log1p(self.variety / (1 + labels * self.variety / self.freedom)) / 2

@@ -22,6 +22,7 @@ from jointfit.schema.schema import Schema
 from jointfit.training.corpus import embedded, lacking_text
 from jointfit.training.members import extend_member
 from jointfit.training.request import check_labels, require_labels, require_weights
+from jointfit.training.uncertainty import with_added_ends
 from jointfit.training.wild_values import without_wild_labels
 from jointfit.transforms.base import Transform, TransformContext
 from jointfit.types import Ints, Progress, no_progress, within
@@ -130,7 +131,8 @@ def add_tasks(
     blend = replaced(blend, members=tuple(members), task_labels=labels, task_weights=weights)
     place = np.argsort(order)[-len(new) :]  # Of each added task.
     moments = TaskMoments.of_labels(new.y, place[new.row_task], len(order))
-    conformal = model.conformal and model.conformal.take_tasks(order, moments)
+    conformal = model.conformal and with_added_ends(model.conformal, model.schema.conform(dataset))
+    conformal = conformal and conformal.take_tasks(order, moments)
     profile = model.profile
     if profile is not None:
         numbers = len(model.info.tasks) + np.arange(len(dataset.task_names))

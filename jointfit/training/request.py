@@ -308,7 +308,8 @@ def _check_horizon(horizon: int | None, summary: DatasetSummary) -> None:
             "`horizon` counts steps of time, and this data set has no `time_column`.",
             code="invalid_horizon",
         )
-    if horizon is not None and not 1 <= horizon <= (longest := longest_horizon(summary)):
+    longest = longest_horizon(summary)
+    if horizon is not None and not 1 <= horizon <= longest:
         raise InputError(
             f"`horizon` is {horizon}, and must be a whole number of steps from 1 up. The longest "
             f"that these tasks' history can test is {longest}.",

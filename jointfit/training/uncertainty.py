@@ -13,7 +13,7 @@ from jointfit.data.tasks import UNSEEN
 from jointfit.model.model import Model
 from jointfit.schema.aligned import AlignedRows
 from jointfit.selection.folds import Folds
-from jointfit.targets.conformal import Conformal, Observed
+from jointfit.targets.conformal import Conformal, Intervals, Observed
 from jointfit.targets.residual_scale import PredictedRows
 from jointfit.types import Bools, Floats, Ints
 
@@ -57,6 +57,8 @@ class Backtest:
         """The model's intervals or sets, calibrated on these rows."""
         some = self._at_most(_MOST_ROWS)
         conformal = some._calibrated(some._as_unseen())
+        if isinstance(conformal, Intervals) and self.dataset.time is not None:
+            conformal = conformal.with_dates(self.observed)
         return conformal.knowing(_last_times(self.dataset, ~np.isnan(self.y)), None)
 
     def coverage(self, first: Bools, forward: bool) -> list[Coverage]:
@@ -159,6 +161,15 @@ def recalibrated(model: Model, rows: Dataset, previous: Model, new_rows: Dataset
     labelled = ~np.isnan(rows.labels.y)
     frame = rows.frames[0].take(labelled) if model.schema.shared else None
     return model.with_conformal(conformal.knowing(_last_times(rows, labelled), frame))
+
+
+def with_added_ends(conformal: Conformal, added: Dataset) -> Conformal:
+    """For a model that has the `added` tasks after its own: knowing when their labels end."""
+    ends = _last_times(added, ~np.isnan(added.labels.y))
+    if not isinstance(conformal, Intervals) or conformal.last_times is None or ends is None:
+        return conformal
+    known = conformal.last_times
+    return conformal.knowing(np.r_[known[:-1], ends[:-1], np.fmax(known[-1], ends[-1])], None)
 
 
 def _followed(
