@@ -13,6 +13,7 @@ from jointfit.methods.clustered import Clustered
 from jointfit.methods.composite import AUTO, COMPOSITES
 from jointfit.methods.csl_mtmv import CSLMTMV
 from jointfit.methods.dirty import Dirty
+from jointfit.methods.forest import RandomForest
 from jointfit.methods.gmtl import GMTL
 from jointfit.methods.gp import GP
 from jointfit.methods.graph import Graph
@@ -38,6 +39,7 @@ METHODS: dict[str, Method[Any]] = {
         MTNMF(),
         Bayes(),
         Boost(),
+        RandomForest(),
         GP(),
         Independent(),
         Pooled(),

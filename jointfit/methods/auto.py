@@ -18,6 +18,8 @@ EXPOSURE_LOSS = "poisson"
 _LEAST_VARIATION = 0.25
 #: Where recent rows weigh more, the weight halves over this share of the time that labels cover.
 _HALF_LIFE = 0.15
+#: Up to so many values, every method is quick enough on rows that are repeated for each target.
+_MOST_REPEATED_VALUES = 300_000
 
 #: What a candidate may be needed for besides predicting: as one of the report's baselines, as the
 #: linear member that gives coefficients, or for the text encoder that the user named.
@@ -49,6 +51,7 @@ class DataTraits:
         time_span: how long a time the labels cover, or None without a time column.
         is_series: the labels are numbers, of which each task has about one a step of time.
         may_rescale: the job lets each task have its own scale, and its loss has no log link.
+        n_targets: how many label columns the tasks are, each with the same rows; else 1.
         requested: the methods that the user listed for `auto`.
     """
 
@@ -59,6 +62,7 @@ class DataTraits:
     time_span: float | None = None
     is_series: bool = False
     may_rescale: bool = False
+    n_targets: int = 1
     requested: Collection[str] = ()
     effort: Effort = "normal"
 
@@ -78,6 +82,14 @@ class DataTraits:
     def is_wide(self) -> bool:
         """For tasks with the same features: whether those are many, as words are."""
         return self.tasks.X.shape[1] > MAX_FULL_FEATURES
+
+    @property
+    def is_costly_to_repeat(self) -> bool:
+        """Whether several label columns each repeat rows that are too wide to be worth that."""
+        if self.n_targets < 3 or not self.is_table or self.effort == "high" or self.requested:
+            return False
+        rows, width = self.n_labelled / self.n_targets, self.tasks.X.shape[1]
+        return rows < 2 * width and self.n_labelled * width > _MOST_REPEATED_VALUES
 
     @property
     def can_share(self) -> bool:

@@ -187,6 +187,8 @@ class Method(ABC, Generic[P]):
     uses_features: ClassVar[bool] = True
     #: Whether it can answer for a task that has no labels.
     fits_unlabelled_tasks: ClassVar[bool] = True
+    #: Whether it stays quick where many tasks have the same wide rows, as label columns do.
+    suits_repeated_rows: ClassVar[bool] = False
     #: About how long its search takes, where that of a linear model takes 1.
     cost: ClassVar[float] = 1.0
     #: The forms of text on which `auto` tries it, unless the user lists it.

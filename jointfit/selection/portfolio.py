@@ -1,6 +1,6 @@
 """The families of candidates that a job tries, and how it chooses among them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -35,6 +35,7 @@ class Portfolio:
 
     Attributes:
         has_negative: the features have negative values that will not be rescaled.
+        n_targets: as in `DataTraits`.
         failures: gathers the methods that could not even propose their candidates.
     """
 
@@ -44,6 +45,7 @@ class Portfolio:
     memory_limit: int | None
     text: TextForms
     target: Target
+    n_targets: int = 1
     failures: list[Failure] = field(default_factory=list, init=False)
 
     def families(self) -> list[CandidatePath]:
@@ -132,14 +134,19 @@ class Portfolio:
             time_span=span,
             is_series=calendar is not None and calendar.is_series and not tasks.n_classes,
             may_rescale=self.data.context.label_scale != "shared" and link != "log",
+            n_targets=self.n_targets,
             requested=self.spec.params.get("methods") or (),
             effort=self.spec.effort,
         )
 
     def _filling(self, role: Role) -> list[tuple[Method[Any], dict[str, Any]]]:
         """The method that fills the role on this data, if one does, with its parameters."""
-        offers = ((method, method.baselines(self._traits)) for method in METHODS.values())
+        offers = ((method, method.baselines(self._traits)) for method in self._affordable(METHODS))
         return [(method, roles[role]) for method, roles in offers if role in roles]
+
+    def _affordable(self, names: Iterable[str]) -> list[Method[Any]]:
+        methods, is_costly = map(METHODS.__getitem__, names), self._traits.is_costly_to_repeat
+        return [m for m in dict.fromkeys(methods) if m.suits_repeated_rows or not is_costly]
 
     def _given_weights(self) -> list[float]:
         members = BlendParams(**self.spec.params).members if self.spec.method == BLEND else []
@@ -188,7 +195,7 @@ class Portfolio:
         requested = self._traits.requested
         tried = self.text.for_auto(self.data.usual_encoding)
         forms = [(form, self._traits_of(encoding)) for encoding, form in tried]
-        for method in (METHODS[name] for name in dict.fromkeys(requested or METHODS)):
+        for method in self._affordable(requested or METHODS):
             entries = []
             for form, traits in forms:
                 if traits.text in method.auto_text or (requested and traits.text != "none"):

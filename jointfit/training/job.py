@@ -296,9 +296,10 @@ class Training:
     @cached_property
     def _portfolio(self) -> Portfolio:
         negative = self._spec.preprocess == "none" and self._summary.negative_column is not None
-        return Portfolio(
-            self._spec, self._data, negative, self._memory_limit, self.corpus.forms, self._target
-        )
+        columns, names = self._dataset.reading.get("targets", ()), self._dataset.task_names
+        n_targets = len(names) if all(name in columns for name in names) else 1
+        given = self._spec, self._data, negative, self._memory_limit, self.corpus.forms
+        return Portfolio(*given, self._target, n_targets)
 
     @cached_property
     def _only_calibrates(self) -> bool:

@@ -37,6 +37,7 @@ class RidgeMethod(Method[RidgeParams]):
     params = RidgeParams
     searched = ("ridge",)
     takes_weights = True
+    suits_repeated_rows = True
 
     def candidates(self, tasks: Tasks, params: RidgeParams) -> list[RidgeParams]:
         loss = loss_named(params.loss, tasks.n_classes, dict(params))

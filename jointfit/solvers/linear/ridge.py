@@ -46,7 +46,9 @@ class RidgePath(ABC):
         T, d = len(sizes), X.shape[1]
         if len(blocks) == 1 and (T == 1 or not sparse.issparse(X)):
             A, position, ends = X, np.arange(T * d), d * np.arange(T + 1)
-            if _is_small(sizes, np.diff(ends), X):
+            # Tasks with the same rows share their axes, and the cost of finding them.
+            largest = LARGEST_ROTATED * (T ** (1 / 3) if _are_alike(X, sizes) else 1)
+            if _is_small(sizes, np.diff(ends), X, largest):
                 return _Rotated(as_dense(X), position, ends, offsets, weights)
             if T == 1:
                 return _Unrotated(X, position, ends, offsets)
@@ -110,9 +112,16 @@ class RidgePath(ABC):
     def _weights(self, theta: Floats) -> Floats: ...
 
 
-def _is_small(heights: Array, widths: Array, X: Matrix) -> bool:
-    narrow = np.minimum(heights, widths).max() <= LARGEST_ROTATED
+def _is_small(heights: Array, widths: Array, X: Matrix, largest: float = LARGEST_ROTATED) -> bool:
+    narrow = np.minimum(heights, widths).max() <= largest
     return bool(narrow and 0 < heights @ widths <= _MOST_FILL * n_stored(X) + 10_000)
+
+
+def _are_alike(X: Matrix, sizes: Ints) -> bool:
+    """Whether there are several tasks of these sizes in the dense X, all with the same rows."""
+    if len(sizes) < 2 or np.ptp(sizes) or not X.size or (X[0] != X[sizes[0]]).any():
+        return False
+    return bool((X.reshape(len(sizes), -1) == X[: sizes[0]].ravel()).all())
 
 
 class _Unrotated(RidgePath):
@@ -158,7 +167,10 @@ class _Rotated(RidgePath):
                 own = rows.indices - np.repeat(ends[tasks], np.diff(rows.indptr[:: w.shape[1]]))
                 rows = sparse.csr_array((rows.data, own, rows.indptr), (w.size, width.max()))
             rows = as_dense(rows).reshape(*w.shape[:2], width.max())
-            axes.append(principal_axes(rows * np.sqrt(w)))
+            weighted = rows * np.sqrt(w)
+            alike = (weighted == weighted[0]).all()
+            own = principal_axes(weighted[:1] if alike else weighted)
+            axes.append(np.broadcast_to(own, (len(rows), *own.shape[1:])))
             blocks.append(A := np.concatenate([np.ones_like(w), rows @ axes[-1]], axis=2))
             moments.append(np.stack([w.mT @ A, w.mT @ (A * A)]).reshape(2, -1, 1))
             slot = np.arange(width.max())

@@ -40,6 +40,7 @@ def _records(name, shift):
 
 def _cases():
     yield "boost", shops(4), "boost", {"n_trees": 5, "n_leaves": 4, "levels": "hidden"}
+    yield "forest", related(3), "forest", {"n_trees": 3, "shrinkage": 2}
     yield "seasonal", daily_sales(), "seasonal", {}
     yield "theta", daily_sales(), "theta", {}
     yield "lags", daily_sales(), "lags", {"n_trees": 3}
