@@ -30,7 +30,7 @@ from jointfit.solvers.task_threads import fit_threads
 from jointfit.training.diagnostics import importance
 from jointfit.training.job import Training
 from jointfit.training.updates import update
-from jointfit.types import Effort, FeatureSpace, Floats, Label, Preprocess
+from jointfit.types import Effort, FeatureSpace, Floats, Label, LabelScale, Preprocess
 
 
 @dataclass(eq=False, repr=False)
@@ -60,6 +60,7 @@ class JointEstimator(BaseEstimator):
     feature_space: FeatureSpace | None = None
     horizon: int | None = None
     effort: Effort = "normal"
+    label_scale: LabelScale = "auto"
     preprocess: Preprocess = "auto"
     metric: Metric | None = None
     report: Literal["auto"] | bool = "auto"
@@ -229,10 +230,11 @@ class JointEstimator(BaseEstimator):
                 name: self._answered(rows, name, finish, ask, **more) for name, rows in X.items()
             }
         rows, task = for_prediction(self, self.model_.schema, X, task)
+        at_first = "shared" if self.unknown_task == "shared" else "error"
         try:
-            answer: Answer = ask(self.model_, rows, task, **more)
+            answer: Answer = ask(self.model_, rows, task, unknown_task=at_first, **more)
         except UnknownTaskError as error:
-            if self.model_.blend.borrowed_weights is None and self.unknown_task != "shared":
+            if self.model_.blend.cold_start_weights is None:
                 raise
             inputs.allow_unseen(self, error)
             answer = ask(self.model_, rows, task, unknown_task="shared", **more)
