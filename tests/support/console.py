@@ -2,10 +2,14 @@
 
 from contextlib import contextmanager
 
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 PHONE = {"width": 390, "height": 740}
 PATIENCE_MS = 60_000
+_SERIOUS_VIOLATIONS = """async options => (await axe.run({...options, resultTypes: ["violations"]}))
+    .violations.filter(rule => ["serious", "critical"].includes(rule.impact))
+    .flatMap(rule => rule.nodes.map(node => [rule.id, node.html]))"""
 
 
 def open_window(browser, service):
@@ -96,6 +100,20 @@ def open_everything(page):
 def fits_the_screen(page):
     open_everything(page)
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def serious_violations(page, **options):
+    """What axe-core finds."""
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(Axe().axe_script)
+    return page.evaluate(_SERIOUS_VIOLATIONS, options)
+
+
+def assert_suits_everyone(page):
+    """On a phone, and to axe-core."""
+    page.set_viewport_size(PHONE)
+    assert fits_the_screen(page)
+    assert serious_violations(page) == []
 
 
 def lose_one_reply(page, pattern):

@@ -26,7 +26,7 @@ export const signed = (value, places) =>
 export const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.0995 ? 1 : 0)}%`;
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const when = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
-export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
+export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ").replace(".", ": ");
 export const quoted = (name) => `“${name}”`;
 export const duration = (seconds) => (seconds < 90 ? count(Math.ceil(seconds), "second") : count(Math.round(seconds / 60), "minute"));
 export const modelName = (model) => (model.name ? `${model.name}@${model.version}` : `Unnamed model ${model.id.slice(-4)}`);

@@ -5,7 +5,6 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from jointfit import load
@@ -22,6 +21,7 @@ from tests.support.console import (
     numbers,
     open_everything,
     open_window,
+    serious_violations,
     shown_prediction,
     upload,
     visit,
@@ -31,9 +31,6 @@ from tests.support.console import (
 KEY_TOWARDS = """control => control !== document.activeElement && (
     control.compareDocumentPosition(document.activeElement) & Node.DOCUMENT_POSITION_FOLLOWING
         ? "Shift+Tab" : "Tab")"""
-SERIOUS_VIOLATIONS = """async options => (await axe.run({...options, resultTypes: ["violations"]}))
-    .violations.filter(rule => ["serious", "critical"].includes(rule.impact))
-    .flatMap(rule => rule.nodes.map(node => [rule.id, node.html]))"""
 
 
 def test_from_upload_to_prediction(page, site, client, data):
@@ -179,10 +176,8 @@ def test_axe_finds_nothing_serious(page, churn, forecast):
     def scan():
         expect(page.locator("main :disabled")).to_have_count(0)
         open_everything(page)
-        assert page.evaluate(SERIOUS_VIOLATIONS, {}) == []
+        assert serious_violations(page) == []
 
-    visit(page, "")
-    page.evaluate(Axe().axe_script)
     for path in (
         *("models", "datasets", "jobs", "models/gone"),
         *(f"jobs/{churn.job_id}", f"datasets/{churn.dataset_id}", f"models/{forecast.id}"),
@@ -203,7 +198,7 @@ def test_axe_finds_nothing_serious(page, churn, forecast):
     scan()
     # This page has nearly every colour.
     page.emulate_media(color_scheme="dark")
-    assert page.evaluate(SERIOUS_VIOLATIONS, {"runOnly": "color-contrast"}) == []
+    assert serious_violations(page, runOnly="color-contrast") == []
     page.set_viewport_size(PHONE)
     assert fits_the_screen(page)
     button(page, "API key").click()

@@ -102,13 +102,31 @@ function echo(input) {
   return said;
 }
 
+/** Each property as [name, schema]. One that is an object of fixed fields, as `costs` is, gives `costs.false_negative` and so on. */
+function flattened(properties, $defs) {
+  const definition = (schema) => $defs?.[schema?.$ref?.split("/").pop()];
+  return Object.entries(properties).flatMap(([name, own]) => {
+    const inner = own.anyOf?.length === 2 && definition(own.anyOf[0])?.properties;
+    return inner ? Object.entries(inner).map(([key, schema]) => [`${name}.${key}`, schema]) : [[name, { ...definition(own), ...own }]];
+  });
+}
+
+function nested(entries) {
+  const values = {};
+  for (const [path, value] of entries) {
+    const [name, key] = path.split(".");
+    values[name] = key ? { ...values[name], [key]: value } : value;
+  }
+  return values;
+}
+
 /** A field for each property of `schema`, by name, and `values(names?)` for those shown and filled in. */
 export function schemaFields({ properties, $defs }, labels = {}) {
-  const all = Object.entries(properties).map(([name, own]) => schemaField(name, { ...$defs?.[own.$ref?.split("/").pop()], ...own }, labels[name]));
+  const all = flattened(properties, $defs).map(([name, own]) => schemaField(name, own, labels[name]));
   const given = (names) => all.filter(({ name, element, box }) => (names?.includes(name) ?? true) && !box.hidden && element.value.trim());
   return {
     only: (...names) => all.filter(({ name }) => names.includes(name)).map(({ box }) => box),
     except: (...names) => all.filter(({ name }) => !names.includes(name)).map(({ box }) => box),
-    values: (names) => Object.fromEntries(given(names).map(({ name, value }) => [name, value()])),
+    values: (names) => nested(given(names).map(({ name, value }) => [name, value()])),
   };
 }

@@ -54,7 +54,7 @@ export async function predictCard(model, fileSchema) {
   await loadInputs();
   const choices = grid(field("Task", task.input), task.list, field("Interval", level));
   const form = actionForm([choices, problem, fields], { Predict: predict });
-  const fileForm = predictFileForm(model, fileSchema, task.input, request);
+  const fileForm = predictFileForm(model, fileSchema, task.input, level, request);
   choices.addEventListener("input", fileForm.forget);
   task.input.addEventListener("change", () => {
     show(problem);

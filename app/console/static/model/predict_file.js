@@ -1,12 +1,13 @@
 // Predicting for the rows of files, and saving the answers.
 
 import { actionButton } from "../actions.js";
-import { download, formOf } from "../api.js";
+import { create, download, formOf, v1 } from "../api.js";
 import { h } from "../dom.js";
 import { figure, number, percent, probability, resolving, some } from "../format.js";
 import { checkbox, field, grid, labelled, schemaFields } from "../forms/fields.js";
 import { actionForm } from "../forms/form.js";
 import { previewing } from "../forms/preview.js";
+import { follow } from "../pages/job.js";
 import { table } from "../table.js";
 import { about, meter, more, warnings } from "../widgets.js";
 import { thresholdNote } from "./answer.js";
@@ -14,10 +15,11 @@ import { unknownTasks } from "./row.js";
 
 const MOST_OFFERED = 30;
 
-/** `task` is the control that names one, and `request(body, progress, query)` predicts. */
-export function predictFileForm(model, schema, task, request) {
+/** `task` and `level` are the controls of a task and an interval, and `request(body, progress, query)` predicts. */
+export function predictFileForm(model, schema, task, level, request) {
   const picker = h("input", { type: "file", multiple: true, required: true });
   const useTask = checkbox();
+  const skip = checkbox();
   const unknown = unknownTasks(model);
   const options = schemaFields(schema, { task: "One task for all rows" });
   let keepable = [];
@@ -30,10 +32,24 @@ export function predictFileForm(model, schema, task, request) {
     return h("fieldset", {}, h("legend", {}, "Keep beside the answers"), keepable.map((box) => labelled(box, box.value)), others);
   }
 
-  async function predict(progress) {
+  function filledIn(more) {
     const { keep_columns: typed = [], ...given } = options.values();
     const kept = new Set([...keepable.filter((box) => box.checked).map((box) => box.value), ...typed]);
-    const body = formOf(picker.files, { ...given, keep_columns: [...kept], ...(useTask.checked && { default_task: task.value }) });
+    return formOf(picker.files, { ...given, keep_columns: [...kept], ...(useTask.checked && { default_task: task.value }), ...more });
+  }
+
+  async function startBatch(progress) {
+    const asked = { ...unknown.option(), on_error: skip.checked ? "skip" : "fail" };
+    const submit = (more) => create(v1`models/${model.id}/batches`, filledIn({ ...asked, ...more }), progress);
+    const job = await submit(level.value ? { interval: level.value } : {}).catch((error) => {
+      if (error.code !== "no_intervals") throw error;
+      return submit();
+    });
+    follow(form, job);
+  }
+
+  async function predict(progress) {
+    const body = filledIn();
     const reply = await request(body, progress, unknown.option());
     const status = h("div");
     const save = () => download("predictions.csv", "POST", reply.path, { body, accept: "text/csv" });
@@ -49,13 +65,15 @@ export function predictFileForm(model, schema, task, request) {
   }
 
   const fields = [
-    field("Files of rows", picker, "In any format that can be uploaded. Labels are ignored."),
+    field("Files of rows", picker, "In any format that can be uploaded. Labels are ignored. For very many rows, start a batch job."),
     previewing(picker, options, offerColumns),
     labelled(useTask, "Rows that name no task belong to the task above"),
     unknown.content,
+    labelled(skip, "In a batch job, skip bad rows and say why"),
     more("More options", grid(options.except("default_task"))),
   ];
-  return actionForm(fields, { "Predict for the file": predict });
+  const form = actionForm(fields, { "Predict for the file": predict, "Start a batch job": startBatch });
+  return form;
 }
 
 /** The table's rows are the numbers of the reply's. */

@@ -1,13 +1,14 @@
 // The versions of a model's name, and the aliases that point at them.
 
 import { actionButton } from "../actions.js";
-import { call, get, v1 } from "../api.js";
+import { call, create, get, v1 } from "../api.js";
 import { h, show } from "../dom.js";
 import { modelName, when } from "../format.js";
 import { field, grid } from "../forms/fields.js";
 import { actionForm } from "../forms/form.js";
 import { table } from "../table.js";
 import { aliasBadges, card, link } from "../widgets.js";
+import { aliasHistory } from "./alias_history.js";
 
 const ALIAS_RULE = "It starts with a letter from A to Z, and may go on with letters, digits, dots, dashes and underscores.";
 
@@ -23,6 +24,7 @@ export async function versionsCard(model, badges, compareWith, onMove) {
 
   async function load() {
     const { items: versions } = await get(v1`models?name=${model.name}&limit=1000`);
+    const histories = await Promise.all(versions.flatMap((own) => own.aliases).map(history));
     const columns = [
       { name: "Version", value: modelName, draw: (own) => (own.id === model.id ? `${modelName(own)} (this one)` : link("models", own.id, modelName(own))) },
       { name: "Aliases", value: (own) => own.aliases.join(), draw: (own) => own.aliases.map(removable) },
@@ -31,8 +33,24 @@ export async function versionsCard(model, badges, compareWith, onMove) {
       versions.length > 1 && { name: "Compare", value: (own) => own.version, draw: comparer },
     ];
     // However many versions there are, those in use are on the first page.
-    show(list, table("Versions", columns, versions.toSorted((a, b) => !a.aliases.length - !b.aliases.length)));
+    show(list, table("Versions", columns, versions.toSorted((a, b) => !a.aliases.length - !b.aliases.length)), histories);
     show(badges, aliasBadges(versions.find((own) => own.id === model.id)?.aliases ?? []));
+  }
+
+  async function history(name) {
+    const { items: moves } = await get(`${path(name)}/history`);
+    const undo = async (version) => {
+      if (!confirm(`Move the alias? Requests for ${model.name}@${name} will then get version ${version}.`)) return;
+      await create(`${path(name)}/undo`);
+      await changed();
+    };
+    return aliasHistory(name, moves, (version) => actionButton(`Move ${name} back to version ${version}`, status, () => undo(version)));
+  }
+
+  async function changed() {
+    form.forget();
+    await Promise.all([load(), onMove()]);
+    alias.focus();
   }
 
   function comparer(version) {
@@ -44,9 +62,7 @@ export async function versionsCard(model, badges, compareWith, onMove) {
     const remove = async () => {
       if (!confirm(`Remove the alias? Requests for ${model.name}@${name} will then fail.`)) return;
       await call("DELETE", path(name));
-      form.forget();
-      await Promise.all([load(), onMove()]);
-      alias.focus();
+      await changed();
     };
     const button = actionButton("Remove", status, remove, { class: "danger small", "aria-label": `Remove ${name}` });
     return h("div", { class: "actions" }, aliasBadges([name]), button);

@@ -4,6 +4,7 @@ import { actionButton, deleteButton } from "../actions.js";
 import { download, formSchemas, get, nullOn, v1 } from "../api.js";
 import { h } from "../dom.js";
 import { count, datasetName, modelName, number, settings, some, when } from "../format.js";
+import { monitoringCard } from "../model/monitoring.js";
 import { newRowsCard } from "../model/new_rows.js";
 import { predictCard } from "../model/predict.js";
 import { versionsCard } from "../model/versions.js";
@@ -25,8 +26,9 @@ export async function modelPage(ref) {
   ]);
   const summaries = new Map(methods.items.map(({ name, summary }) => [name, summary]));
   const aliases = h("span", {}, aliasBadges(model.aliases));
-  const [prediction, newRows, versions] = await Promise.all([
+  const [prediction, monitoring, newRows, versions] = await Promise.all([
     predictCard(model, schemas.predict),
+    monitoringCard(model),
     newRowsCard(model, dataset, schemas.upload),
     model.name && versionsCard(model, aliases, compareWith, () => newRows.listRivals()),
   ]);
@@ -55,6 +57,7 @@ export async function modelPage(ref) {
     h("div", { class: "side-by-side" }, report && importanceCard(report), membersCard(model, summaries)),
     report && findingsCard(report),
     prediction,
+    monitoring,
     newRows,
     versions,
     report && [searchCard(report), sharedCard(report), classesCard(report, model.classes)],
@@ -77,7 +80,8 @@ const settingsCard = (model, dataset, summaries) =>
       ["Method", prose(`${model.method}: ${summaries.get(model.method)}`)],
       ["Parameters", model.params.members ? null : settings(model.params) || null],
       ["Classes", model.classes && some(model.classes)],
-      ["Positive class", model.positive_class == null ? null : `${model.positive_class}, from probability ${model.threshold}`],
+      ["Positive class", model.positive_class == null ? null : `${model.positive_class}, from probability ${number(model.threshold)}`],
+      ["Costs", model.costs && `${number(model.costs.false_negative)} for a miss, ${number(model.costs.false_positive)} for a false alarm`],
       ["Text encoders", some(model.text_encoders) || null],
       ["Feature space", model.feature_space],
       ["Lowest prediction", model.floor == null ? null : number(model.floor)],

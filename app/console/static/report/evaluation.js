@@ -38,7 +38,7 @@ const comparison = (evaluation, rival) => [
   taskGains(evaluation.versus.metric, evaluation, { phrase: rival, versus: evaluation.versus }),
 ];
 
-function driftPanel(drift) {
+export function driftPanel(drift) {
   const drifted = drift.filter((column) => column.drifted).length;
   const item = (own) => ({
     name: columnName(own),

@@ -7,6 +7,8 @@ import { badge, tile } from "../widgets.js";
 const MEANINGS = {
   rmse: "the typical error; lower is better",
   mae: "the mean size of the error; lower is better",
+  pinball: "how far the quantile is off; lower is better",
+  cost: "what the mistakes cost, a row; lower is better",
   log_loss: "how far the probabilities are off; lower is better",
   accuracy: "the share of answers that are right",
   balanced_accuracy: "accuracy, with each class weighing the same",
