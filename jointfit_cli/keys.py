@@ -29,6 +29,20 @@ def create(
     metrics_only: Annotated[
         bool, typer.Option("--metrics-only", help="Let it read /metrics, and nothing else.")
     ] = False,
+    models: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--model",
+            metavar="MODEL",
+            help="Let it predict with this model alone. Repeat for several.",
+        ),
+    ] = None,
+    tasks: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--task", metavar="TASK", help="Let it predict this task alone. Repeat for several."
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a key and print it, once. From then on the service always asks for a key."""
@@ -36,7 +50,12 @@ def create(
 
     with _transaction() as session:
         row, secret = store.create(
-            session, name, predict_only=predict_only, metrics_only=metrics_only
+            session,
+            name,
+            predict_only=predict_only,
+            metrics_only=metrics_only,
+            models=models or (),
+            tasks=tasks or (),
         )
     _until_in_force()
     if as_json:
@@ -59,8 +78,19 @@ def list_keys(as_json: AsJson = False) -> None:
         terminal.note("No key has been made.")
     else:
         terminal.table(
-            ["id", "name", "access", "created", "revoked"],
-            ([row.id, row.name, row.grant.access, row.created_at, row.revoked_at] for row in rows),
+            ["id", "name", "access", "models", "tasks", "created", "revoked"],
+            (
+                [
+                    k.id,
+                    k.name,
+                    k.grant.access,
+                    _some(k.models),
+                    _some(k.tasks),
+                    k.created_at,
+                    k.revoked_at,
+                ]
+                for k in rows
+            ),
         )
 
 
@@ -92,12 +122,18 @@ def _until_in_force() -> None:
     time.sleep(FRESH_SECONDS)
 
 
+def _some(names: list[str] | None) -> str:
+    return "all" if names is None else terminal.some(names)
+
+
 def _fields(row: "KeyRow") -> dict[str, Any]:
     return {
         "id": row.id,
         "name": row.name,
         "predict_only": row.predict_only,
         "metrics_only": row.metrics_only,
+        "models": row.models,
+        "tasks": row.tasks,
         "created_at": row.created_at.isoformat(),
         "revoked_at": row.revoked_at and row.revoked_at.isoformat(),
     }

@@ -116,8 +116,9 @@ _add_model_routes("/models/{ref}/versions/{version}", "v2_version", Depends(_by_
 
 
 def _metadata(loaded: Loaded) -> ModelMetadata:
-    info = loaded.model.info
-    width = loaded.model.schema.input_width(0) if info.feature_space == "shared" else None
+    info, schema = loaded.model.info, loaded.model.schema
+    first = next(iter(schema.tasks.numbers.values()))
+    width = schema.input_width(first) if info.feature_space == "shared" else None
     outputs = [
         TensorMetadata(name="predictions", datatype=label_datatype(info.classes), shape=[-1])
     ]

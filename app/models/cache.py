@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -37,6 +37,14 @@ class Loaded:
     row_bytes: int
     coalescer: Coalescer | None = None
     credit: int = 0
+    _views: dict[frozenset[str], "Loaded | None"] = field(default_factory=dict, init=False)
+
+    def for_tasks(self, names: frozenset[str]) -> "Loaded | None":
+        """What a key for these tasks is given: see `Model.for_tasks`."""
+        if names not in self._views:
+            view = self.model.for_tasks(names)
+            self._views[names] = view and replace(self, model=view, coalescer=Coalescer.of(view))
+        return self._views[names]
 
 
 class _Resolved(NamedTuple):
@@ -61,8 +69,37 @@ class ModelCache:
         self._loading: dict[str, asyncio.Task[Loaded]] = {}
 
     async def get(self, ref: str) -> Loaded:
-        """The model, if the caller's key covers it."""
-        row = await self._permitted(ref)
+        """The model, as far as the caller's key covers it.
+
+        One that the key does not cover gets the very reply that an absent one does.
+        """
+        grant = caller.grant()
+        if grant.models is None and grant.tasks is None:
+            return await self._get(ref, await self._refs.get(ref))
+
+        def is_covered(model: _Resolved | Loaded) -> bool:
+            return grant.covers(ref, model.id, model.name, f"{model.name}@{model.version}")
+
+        try:
+            row = await self._refs.get(ref)
+            # Asked twice, as the reference may come to stand for another model while this loads.
+            if is_covered(row) and is_covered(loaded := await self._get(ref, row)):
+                view = loaded if grant.tasks is None else loaded.for_tasks(grant.tasks)
+                if view is not None:
+                    return view
+        except ApiError as error:
+            if error.status_code != 404:
+                raise
+        raise not_found("model", ref)
+
+    def references_changed(self) -> None:
+        self._refs.expire()
+
+    def drop(self, model_id: str) -> None:
+        self._models.pop(model_id, None)
+        self._measure()
+
+    async def _get(self, ref: str, row: _Resolved) -> Loaded:
         try:
             loaded = self._models[row.id]
         except KeyError:
@@ -75,28 +112,7 @@ class ModelCache:
         except ConflictError:
             # Deleted a moment ago by another process; the reference may stand for another now.
             self._refs.expire()
-            return await self._load_once(await self._permitted(ref))
-
-    def references_changed(self) -> None:
-        self._refs.expire()
-
-    def drop(self, model_id: str) -> None:
-        self._models.pop(model_id, None)
-        self._measure()
-
-    async def _permitted(self, ref: str) -> _Resolved:
-        """A model that the key does not cover gets the very reply that an absent one does."""
-        grant = caller.grant()
-        if grant.models is None or grant.covers(ref, ref.partition("@")[0]):
-            return await self._refs.get(ref)
-        try:
-            row = await self._refs.get(ref)
-            if grant.covers(row.id, row.name, f"{row.name}@{row.version}"):
-                return row
-        except ApiError as error:
-            if error.status_code != 404:
-                raise
-        raise not_found("model", ref)
+            return await self._load_once(await self._refs.get(ref))
 
     async def _load_once(self, row: _Resolved) -> Loaded:
         if (task := self._loading.get(row.id)) is None:

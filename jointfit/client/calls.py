@@ -8,7 +8,15 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from jointfit.api_types import Coefficients, MethodInfo, Report, Scores, TextEncoderInfo
+from jointfit.api_types import (
+    Coefficients,
+    DriftReport,
+    MethodInfo,
+    Monitoring,
+    Report,
+    Scores,
+    TextEncoderInfo,
+)
 from jointfit.client import locations, payloads
 from jointfit.client.errors import JobError
 from jointfit.client.payloads import PathLike, files_body, json_body, rows_body, task_name
@@ -288,6 +296,7 @@ class Client:
         time: Any = None,
         unknown_task: UnknownTask = "error",
         interval: float | None = None,
+        threshold: float | None = None,
         keep_columns: list[str] | None = None,
     ) -> RowPredictions:
         """Predict for a path, DataFrame, array, sparse matrix, or list of rows or records.
@@ -298,12 +307,11 @@ class Client:
         not hold their own: one value, or one for each row.
 
         With `interval`, a level such as 0.9, the reply has bounds for amounts or sets of classes.
-        `keep_columns` come back unchanged, as `kept`.
+        `keep_columns` come back unchanged, as `kept`. `threshold` overrides the model's.
         """
         path = route("models", _id(model), "predict")
-        params = {"unknown_task": unknown_task} | (
-            {} if interval is None else {"interval": str(interval)}
-        )
+        query = {"unknown_task": unknown_task, "interval": interval, "threshold": threshold}
+        params = {name: str(value) for name, value in query.items() if value is not None}
         options = {"task_column": task_column, "task_names": task_names, "encoding": encoding}
         with rows_body(
             X,
@@ -349,6 +357,27 @@ class Client:
         with rows_body(X, task, **options) as body:
             reply = RowExplanations(**self._http.post(path, params=params, **body))
         return reply.for_rows(X, task, options.get("task_column"))
+
+    def drift(
+        self,
+        model: Ref,
+        X: Any,
+        task: Any = None,
+        *,
+        unknown_task: UnknownTask = "error",
+        **options: Any,
+    ) -> DriftReport:
+        """How far rows, given as to `predict`, and their predictions lie from those of training."""
+        path, params = route("models", _id(model), "drift"), {"unknown_task": unknown_task}
+        with rows_body(X, task, **options) as body:
+            return DriftReport(**self._http.post(path, params=params, **body))
+
+    def monitor(self, model: Ref, days: int = 30) -> Monitoring:
+        """The drift of the rows that the model has predicted in the last `days`, and by day."""
+        reply = self._http.send(
+            "GET", route("models", _id(model), "monitor"), params={"days": days}
+        )
+        return Monitoring(**self._http.json(reply))
 
     def submit_batch(
         self, model: Ref, data: Any, *, idempotency_key: str | None = None, **options: Any

@@ -46,7 +46,7 @@ class Intake:
         """The task's place among the model's, or `UNSEEN`."""
         if (number := self._tasks.number(task)) != UNSEEN:
             return number
-        if unknown_task != "shared":
+        if unknown_task != "shared" or self._tasks.visible is not None:
             raise self._tasks.unknown(task)
         if self._blend.cold_start_weights is None:
             raise ConflictError(

@@ -1,7 +1,7 @@
 """A trained model, as its users call it."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -257,6 +257,20 @@ class Model:
                 code="no_profile",
             )
         return DriftMeter(self.profile, self.schema)
+
+    def for_tasks(self, names: Container[str]) -> "Model | None":
+        """A view that answers as if it had these tasks alone; None if it has none of them.
+
+        Where each of several label columns is a task, a name without the column means them all.
+        """
+        by_label = self.schema.reading.get("label_tasks")
+        visible = [
+            task
+            for task in self.info.tasks
+            if task in names or (by_label and task.rpartition("/")[0] in names)
+        ]
+        schema = replace(self.schema, visible_tasks=visible)
+        return Model(*self._stored._replace(schema=schema)) if visible else None
 
     def with_conformal(self, conformal: Conformal | None) -> "Model":
         return Model(*self._stored._replace(conformal=conformal))

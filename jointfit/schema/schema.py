@@ -52,6 +52,7 @@ class Schema(Stage):
         spaces: the names and kinds of the features: of all tasks when `shared`, else of each.
         layouts, task_layout: as in `Dataset`; -1 in a layout is a column that the model ignores.
         task_names: not stored here, as the model's `info` has them.
+        visible_tasks: the only tasks that rows may name; see `Model.for_tasks`.
         key_groupings: `TaskKeys.groupings`, as the first training's tasks showed them.
         reading: its `options` give the other columns their roles.
 
@@ -64,6 +65,7 @@ class Schema(Stage):
     layouts: tuple[Ints, ...] = ()
     task_layout: Ints | None = None
     task_names: Sequence[str] = ()
+    visible_tasks: Sequence[str] | None = None
     key_groupings: Sequence[Sequence[int]] = ()
     index_base: int | None = None
     padded: bool = False
@@ -91,7 +93,8 @@ class Schema(Stage):
     def tasks(self) -> TaskIndex:
         keys = TaskKeys.of(self.task_names, self.reading)
         keys = keys and replace(keys, groupings=self.key_groupings)
-        return TaskIndex(self.task_names, key_columns(self.options.task_column), keys)
+        columns = key_columns(self.options.task_column)
+        return TaskIndex(self.task_names, columns, keys, self.visible_tasks)
 
     @cached_property
     def options(self) -> ReadOptions:
@@ -287,6 +290,8 @@ class Schema(Stage):
             arrays["encoder_task_layout"] = self.task_layout
             arrays["encoder_layouts"] = np.concatenate(self.layouts)
             arrays["encoder_layout_ends"] = np.cumsum([len(layout) for layout in self.layouts])
+        if self.visible_tasks is not None:
+            settings["visible_tasks"] = self.visible_tasks
         settings["spellings"] = self.column_formats
         return settings | {"spaces": list(map(asdict, self.spaces))}, arrays
 
@@ -299,6 +304,7 @@ class Schema(Stage):
             spaces=tuple(FeatureColumns(**inputs) for inputs in settings["spaces"]),
             layouts=tuple(layouts),
             task_layout=arrays.get("encoder_task_layout"),
+            visible_tasks=settings.get("visible_tasks"),
             column_formats=settings.get("spellings", {}),
             **{name: settings[name] for name in _SETTINGS if name in settings},
         )

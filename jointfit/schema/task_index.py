@@ -48,16 +48,19 @@ def key_columns(task_column: str | Sequence[str] | None) -> tuple[str, ...]:
 class TaskIndex:
     """Tasks are numbered by their place in `names`. Rows name theirs in the `key_columns`.
 
-    Where those are several, `keys` has each task's values in them.
+    Where those are several, `keys` has each task's values in them. With `visible`, any other
+    task is treated as if the model did not have it.
     """
 
     names: Sequence[str] = ()
     key_columns: tuple[str, ...] = ("task",)
     keys: TaskKeys | None = None
+    visible: Sequence[str] | None = None
 
     @cached_property
     def numbers(self) -> dict[str, int]:
-        return {name: t for t, name in enumerate(self.names)}
+        numbers = {name: t for t, name in enumerate(self.names)}
+        return numbers if self.visible is None else {name: numbers[name] for name in self.visible}
 
     def __contains__(self, name: object) -> bool:
         return self.spelled(name) in self.numbers
@@ -65,7 +68,7 @@ class TaskIndex:
     @property
     def only(self) -> str | None:
         """The one task, if there is just one. Rows that name no task belong to it."""
-        return self.names[0] if len(self.names) == 1 else None
+        return next(iter(self.numbers)) if len(self.numbers) == 1 else None
 
     def spelled(self, name: Any, any_case: bool = False) -> str:
         """The name of the task that is meant, such as "1" for 1.0. An unseen one stays as it is."""
@@ -86,12 +89,12 @@ class TaskIndex:
 
     def listed(self) -> str:
         """For a message, unless its reader may not learn the names."""
-        return confidential(listed(self.names, "task"), "tasks")
+        return confidential(listed([*self.numbers], "task"), "tasks")
 
     def unknown(self, name: Any) -> UnknownTaskError:
         """The error for a caller who did not ask for that fall-back."""
-        near = difflib.get_close_matches(str(name)[:200], self.names[:2000])
-        known = listed(near or self.names, "task")
+        near = difflib.get_close_matches(str(name)[:200], [*self.numbers][:2000])
+        known = listed(near or [*self.numbers], "task")
         hint = confidential(f" Did you mean {known}?" if near else f" It has {known}.")
         return UnknownTaskError(f"The model has no task {quoted(name)}.{hint}")
 
@@ -142,13 +145,14 @@ class TaskIndex:
     def _key_values(self) -> list["TaskIndex"]:
         """For each key column, its values as if they were tasks, to spell them as known."""
         assert self.keys is not None
-        return [TaskIndex(list(dict.fromkeys(values))) for values in self.keys.values.values()]
+        columns = zip(*(self.keys.keys[t] for t in self.numbers.values()), strict=True)
+        return [TaskIndex(list(dict.fromkeys(values))) for values in columns]
 
     @cached_property
     def _folded(self) -> dict[str, str | None]:
         """Each name by its `name_key`, with None for a key that two tasks share."""
         folded: dict[str, str | None] = {}
-        for name in self.names:
+        for name in self.numbers:
             key = name_key(cell_name(name))
             folded[key] = None if key in folded else name
         return folded
