@@ -25,6 +25,7 @@ _COLUMN_KNOTS = (0.005, 0.1, 0.35, 0.65, 0.9, 0.995)
 _MOST_EXAMINED, _MOST_COLUMNS, _MOST_LEVELS = 100, 12, 10
 #: With fewer held-out rows than this, the columns get no curves.
 _FEWEST_ROWS = 100
+_FEWEST_LABELS = 5
 _STEPS, _DAMPING, _BLOCK_ROWS = 10, 0.8, 8192
 #: The prior variance of a weight: of the prediction's curve, and of a column's.
 _PREDICTION_PRIOR, _COLUMN_PRIOR = 0.2, 0.002
@@ -115,9 +116,14 @@ class ResidualScale(Stage):
 
         `unseen` is the mean squared error in a task never seen, as a multiple of that in these.
         """
+        # The held-out errors of a task of few labels mirror each other, and would seem to predict
+        # each other's size. So such tasks share one effect, and a unit follows the task's level.
         model, units = SizeModel.fit_scales(labels)
+        model = replace(model, between=0.0)
+        units = model.scales(labels) if (units != 1).any() else units
+        effect = np.where(labels.counts < _FEWEST_LABELS, len(units), np.arange(len(units)))
         rows = rows._replace(predicted=rows.predicted / units[rows.task])
-        errors, n_tasks = errors / units[rows.task], len(units)
+        errors = errors / units[rows.task]
         p, n, unit = rows.predicted, len(errors), float(np.abs(errors).mean()) or 1e-300
         sizes, least = np.abs(errors) / unit + 0.01, 0.05 * float(p.mean())
         curves = _likely_curves(rows.frame, sizes) if rows.frame and n >= _FEWEST_ROWS else []
@@ -135,7 +141,7 @@ class ResidualScale(Stage):
 
         def regression(scale: ResidualScale, used: Bools | slice) -> _Regression:
             relative = sizes / np.exp(scale._offset(rows))
-            return _regress(X[:, used], curve[used], relative, rows.task, n_tasks)
+            return _regress(X[:, used], curve[used], relative, effect[rows.task], len(units) + 1)
 
         if usual := float(rows.ahead.mean()):
             rough = sizes / np.exp(regression(scale, curve < 2).left_out)
@@ -147,7 +153,7 @@ class ResidualScale(Stage):
             centre=centre,
             weights=np.tile(found.weights[:, None], 2),
             intercepts=np.full(2, found.intercept + np.log(unit)),
-            task_effects=np.append(found.effects, 0),
+            task_effects=np.append(found.effects[effect], 0),
             sizes=asdict(model),
             units=np.append(units, 1),
         )

@@ -161,3 +161,15 @@ def test_scores_are_thinned_evenly_and_by_weight():
     assert_array_equal(order_statistics(scores), np.arange(10, 40_000, 10))
     heavy = order_statistics(scores, np.where(scores > 20_000, 3.0, 1.0))
     assert np.mean(heavy > 20_000) == pytest.approx(0.75, abs=0.001)
+
+
+def test_intervals_hold_for_tasks_of_two_labels():
+    """Such a task's two held-out errors are alike, which must not pass for knowing their size."""
+    rng = np.random.default_rng(0)
+    X, levels = rng.normal(size=(400, 12, 1)), rng.normal(0, 10, (400, 1))
+    y = levels + X[..., 0] + rng.normal(size=(400, 12))
+    tasks = [{"name": f"t{t}", "X": X[t, :2], "y": y[t, :2]} for t in range(400)]
+    names = [task["name"] for task in tasks for _ in range(10)]
+    answer = train(tasks, "bayes").answer(X[:, 2:].reshape(-1, 1), names, interval=0.9)
+    later = y[:, 2:].ravel()
+    assert 0.88 < ((answer.lower <= later) & (later <= answer.upper)).mean() < 0.97
