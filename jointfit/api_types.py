@@ -72,6 +72,9 @@ class TrainSpec(Checked):
     costs: Costs | None = Field(
         None, description="Sets `threshold` unless that is given, and adds the metric `cost`."
     )
+    known_labels: bool = Field(
+        False, description="A row's other label columns, where it has them, inform its answer."
+    )
     report: Literal["auto"] | bool = Field(
         "auto", description="Compare with the baselines; `auto` does when anything is searched."
     )
@@ -110,6 +113,20 @@ class Diagnostics(BaseModel):
     orthogonality: float | None = Field(None, description="MTNMF's largest ‖WₜᵀWₜ − I‖.")
 
 
+class TargetInfo(BaseModel):
+    """How a model predicts one of its several label columns."""
+
+    problem: Problem
+    method: str
+    params: dict[str, Any]
+    classes: list[Label] | None = None
+    positive_class: Label | None = None
+    threshold: float | None = None
+    floor: float | None = None
+    quantile: float | None = None
+    part: int = Field(description="Columns with the same number were fitted together.")
+
+
 class ModelInfo(BaseModel):
     method: str
     problem: Problem
@@ -118,6 +135,8 @@ class ModelInfo(BaseModel):
     label_scale: LabelScale = "auto"
     feature_space: FeatureSpace
     tasks: list[str]
+    targets: dict[str, TargetInfo] = Field({}, description="Where label columns are several.")
+    known_labels: bool = False
     classes: list[Label] | None = None
     positive_class: Label | None = None
     threshold: float | None = None
@@ -241,6 +260,12 @@ class Scores(BaseModel):
     overall: dict[str, float | None]
     tasks: list[TaskScores]
     standard_errors: dict[str, float | None] = Field({}, description="Of `overall`.")
+    targets: dict[str, dict[str, float | None]] = Field(
+        {}, description="Where label columns are several, the metrics of each."
+    )
+    without_known_labels: "Scores | None" = Field(
+        None, description="Under `known_labels`, for the same rows with no label given."
+    )
     versus: Versus | None = Field(None, description="From `evaluate`, if it was asked for.")
     drift: list[Drift] | None = Field(
         None, description="From `evaluate`, the furthest first; null for a model of format 1."
@@ -374,6 +399,9 @@ class Report(BaseModel):
     held_out: HeldOutSample | None = None
     reliability: list[ReliabilityBin] = Field([], description="For classes.")
     update: UpdateReport | None = Field(None, description="For a version that an update made.")
+    parts: list["Report"] = Field(
+        [], description="Where label columns were fitted in several parts, the report of each."
+    )
     has_later_tasks: bool = Field(False, description="Tasks were added or replaced after it.")
 
     def to_frame(self, part: result_frames.ReportPart = "tasks") -> Any:

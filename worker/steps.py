@@ -15,8 +15,9 @@ from jointfit.embedding.text_encoder import EncoderStore, TextEncoder
 from jointfit.errors import FormatError
 from jointfit.io.options import Limits
 from jointfit.model.model import Model, load
-from jointfit.training.job import Plan, Training, add_tasks
-from jointfit.training.updates import update
+from jointfit.training.job import Plan, Training
+from jointfit.training.multi_target import MultiTargetTraining, training_for
+from jointfit.training.multi_target_changes import add_tasks, update
 from jointfit.types import within
 from jointfit_app.batches import answering, results
 from jointfit_app.batches.schemas import BatchOptions
@@ -37,7 +38,7 @@ _SPOOL_BYTES = 64 * 2**20
 
 _database = cache(Database)
 #: The search that this child last worked on, whose encoded data its next step can reuse.
-_trainings: dict[str, Training] = {}
+_trainings: dict[str, Training | MultiTargetTraining] = {}
 
 
 def run(
@@ -130,13 +131,15 @@ def _dataset(db: Database, blob_id: str) -> Dataset:
     return Dataset.load(blobs.reader(db, blob_id))
 
 
-def _training(db: Database, job: JobRow, memory_limit: int, first_plan: str | None) -> Training:
+def _training(
+    db: Database, job: JobRow, memory_limit: int, first_plan: str | None
+) -> Training | MultiTargetTraining:
     """The first step embeds the texts, and keeps them in its blob, after the line of its plan."""
     fields = dict(job.spec)
     infos = _wait_for(encoders.described, db, fields.pop("encoders", ()))
     stored = [TextEncoder(info, _encoder_files(db)) for info in infos]
     dataset = _wait_for(_dataset, db, job.data_blob_id)
-    training = Training(dataset, TrainSpec(**fields), memory_limit, stored)
+    training = training_for(dataset, TrainSpec(**fields), memory_limit, stored)
     if first_plan and training.corpus.encoders:
         (blob,) = _wait_for(blobs.read_all, db, [first_plan])
         training.corpus.restore(blob.partition(b"\n")[2])

@@ -13,7 +13,7 @@ from jointfit.model.intake import UnknownTask
 from jointfit.schema.preview import preview
 from jointfit.schema.read import Like, read_body, read_files
 from jointfit.schema.schema import Schema
-from jointfit.training import additions, updates
+from jointfit.training import multi_target_changes
 from jointfit.training.merging import is_mostly_repeated
 from jointfit.wording import alert_kinds, withholding
 from jointfit_app.batches.answering import Batch
@@ -37,7 +37,7 @@ def read_dataset(
 ) -> dict[str, Any]:
     """Save a form's files, or without `options` a JSON body, as a data set in `out`."""
     model = open_model(like_path) if like_path else None
-    like = Like(model.schema, model.info.problem) if model else None
+    like = Like(model.schema, model.problems) if model else None
     with _unpacking_beside(out):
         if options is None:
             dataset, name = read_body(Path(files[0][1]), Limits(**limits), like)
@@ -140,13 +140,11 @@ def evaluate(
 
 
 def check_addition(model_path: str, dataset_path: str, replace: bool) -> None:
-    additions.encode_addition(
-        open_model(model_path), Dataset.load(dataset_path), replace, embed=False
-    )
+    multi_target_changes.check_addition(open_model(model_path), Dataset.load(dataset_path), replace)
 
 
 def check_update(model_path: str, dataset_path: str) -> None:
-    updates.check_update(open_model(model_path), Dataset.load(dataset_path))
+    multi_target_changes.check_update(open_model(model_path), Dataset.load(dataset_path))
 
 
 def _repeats(source_path: str, dataset: Dataset) -> bool:

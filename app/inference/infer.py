@@ -101,7 +101,9 @@ def _inputs(
 
 
 def _reply(loaded: Loaded, request: InferenceRequest, answer: Answer, binary: bool) -> Response:
-    classes, rows = loaded.model.info.classes, len(answer.predictions)
+    if answer.targets:
+        raise InputError("This protocol answers one label column at a time. Name it in `task`.")
+    classes, rows = answer.classes, len(answer.predictions)
     available: dict[str, tuple[Any, Datatype, list[int]]] = {
         "predictions": (answer.predictions, tensors.label_datatype(classes), [rows])
     }

@@ -10,8 +10,8 @@ from starlette.concurrency import run_in_threadpool
 from jointfit.api_types import TrainSpec
 from jointfit.data.summary import DatasetSummary
 from jointfit.selection.text_forms import TextForms
-from jointfit.training.job import check
 from jointfit.training.request import encoders_used
+from jointfit.training.target_requests import check_targets
 from jointfit_app.datasets import store as datasets
 from jointfit_app.datasets.creation import parse
 from jointfit_app.encoders import store as encoders
@@ -35,7 +35,7 @@ def train(queue: JobQueue, body: JobRequest, claim: Claim | None, request_id: st
     summary = _attach(queue.db, job, body.dataset_id)
     spec = TrainSpec(**body.model_dump(exclude={"dataset_id", "name"}, exclude_unset=True))
     stored = encoders.modalities(queue.db)
-    job.spec = check(spec, summary, stored).model_dump(mode="json")
+    job.spec = check_targets(spec, summary, stored).model_dump(mode="json")
     # Settled now, so that all steps see the same encoders, and none is deleted under the job.
     text = TextForms.of(spec, summary, stored)
     job.spec["encoders"] = sorted({*text.encoders, *encoders_used(spec, text)})

@@ -10,6 +10,7 @@ import orjson
 from starlette.concurrency import run_in_threadpool
 
 from jointfit.errors import InputError, LimitError
+from jointfit.model.model import Model
 from jointfit_app.http.caller import in_thread
 from jointfit_app.http.errors import ApiError, invalid_json
 from jointfit_app.http.forms import from_form
@@ -163,12 +164,15 @@ def parse_rows(
 
 
 def parse_rows_of_tasks(
-    service: Service, body: bytes, row_bytes: int, more: tuple[str, ...] = ()
+    service: Service, model: Model, body: bytes, row_bytes: int, more: tuple[str, ...] = ()
 ) -> dict[str, Any]:
     """As `parse_rows`, for rows that come with their `task`, and perhaps with `more` fields."""
     optional = (*BESIDE_ROWS, "default_task", "keep_columns", *more)
-    parsed = parse_rows(service, body, row_bytes, ("X", "task"), optional)
-    task, default = parsed["task"], parsed.pop("default_task", None)
+    required = ("X",) if model.parts else ("X", "task")
+    parsed = parse_rows(service, body, row_bytes, required, (*optional, "task"))
+    task, default = parsed.setdefault("task", None), parsed.pop("default_task", None)
+    if task is None and model.parts:  # All label columns, for the tasks that the rows name.
+        return parsed | {"task": default}
     if default is not None and isinstance(task, list):
         task = parsed["task"] = [default if name in (None, "") else name for name in task]
     if not all(isinstance(name, str) for name in (task if isinstance(task, list) else [task])):

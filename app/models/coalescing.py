@@ -40,7 +40,7 @@ class Coalescer:
         """None where little would be saved, or where one row could sway how another is read."""
         schema = model.schema
         first, *others = model.blend.members
-        if (METHODS[first.method].linear and not others) or not schema.shared:
+        if (METHODS[first.method].linear and not others) or not schema.shared or model.parts:
             return None
         kinds = {*schema.spaces[0].kinds.values()}
         if schema.carried_columns or schema.percentages or kinds - {"category", "boolean"}:

@@ -73,10 +73,10 @@ async def transform_task(
     loaded, body = await service.models.get(ref), await request.body()
 
     def work() -> bytes:
-        row_bytes = NUMBER_BYTES * (loaded.model.info.shared_dim or 0)
+        row_bytes = NUMBER_BYTES * (loaded.model.part(task).info.shared_dim or 0)
         rows = answering.parse_rows(service, body, row_bytes)
         features = loaded.model.transform(task=task, unknown_task=unknown_task, **rows)
-        member = loaded.model.blend.with_space
+        member = loaded.model.part(task).blend.with_space
         assert member is not None
         reply = {"model_id": loaded.id, "task": task, "features": features}
         described = member.info.model_dump(mode="json")
@@ -89,7 +89,7 @@ async def transform_task(
 
 @router.post(
     "/{ref}/predict",
-    response_model=schemas.Predictions,
+    response_model=schemas.Predictions | schemas.AllTargets,
     responses={200: {"content": {CSV: {"schema": {"type": "string"}}}}},
     openapi_extra=request_body({FORM: schemas.PredictForm, JSON: schemas.RowsToPredict}),
 )
@@ -168,7 +168,7 @@ async def explain_task(
 
 @router.post(
     "/{ref}/explain",
-    response_model=schemas.Explanations,
+    response_model=schemas.Explanations | schemas.AllTargets,
     responses={200: {"content": {CSV: {"schema": {"type": "string"}}}}},
     openapi_extra=request_body({FORM: schemas.RowsForm, JSON: schemas.RowsOfTasks}),
 )
@@ -210,10 +210,11 @@ def _predict_json(
     row_bytes = interval_bytes(model.info) if asked.get("interval") else loaded.row_bytes
     row_bytes = explanation_bytes(model, one_task=False) if explain else row_bytes
     parsed = answering.parse_rows_of_tasks(
-        service, body, row_bytes, () if explain else ("total_by",)
+        service, model, body, row_bytes, () if explain else ("total_by",)
     )
     answer, task = (model.explain if explain else model.answer)(**asked, **parsed), parsed["task"]
-    answer.tasks = [task] * len(answer.predictions) if isinstance(task, str) else task
+    if task is not None:
+        answer.tasks = [task] * len(answer.predictions) if isinstance(task, str) else task
     if isinstance(answer, Answer):
         service.monitor.observe(loaded, answer)
     return _reply(loaded, answer, as_csv)

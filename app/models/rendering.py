@@ -8,6 +8,7 @@ from typing import IO, Any
 import numpy as np
 import orjson
 
+from jointfit.display.result_frames import by_target
 from jointfit.model.explanation import Explanation
 from jointfit.model.predictor import Answer
 from jointfit.types import Floats, Label
@@ -31,13 +32,21 @@ def prediction_reply(
     reply: dict[str, Any] = {"model_id": model_id}
     if task is not None:
         reply["task"] = task
+    if answer.targets:
+        shared = {"tasks": answer.tasks, "kept": answer.kept, "warnings": answer.warnings}
+        replies = {name: prediction_reply(own, None, None) for name, own in answer.targets.items()}
+        reply["targets"] = {
+            name: {k: v for k, v in own.items() if k not in ("model_id", *shared)}
+            for name, own in replies.items()
+        }
+        return reply | {field: value for field, value in shared.items() if value is not None}
     for field, value in vars(answer).items():
         if value is not None and field not in ("keys", "scored"):
             reply[field] = value
     if "totals" in reply:
         reply["totals"] = reply["totals"].model_dump(exclude_none=True)
     if "probabilities" in reply:
-        reply["classes"] = classes
+        reply.setdefault("classes", classes)
     return reply
 
 
@@ -59,14 +68,17 @@ def answer_columns(
     if isinstance(answer, Answer) and answer.times is not None:
         columns["time"] = answer.times
     columns["prediction"] = answer.predictions
-    if isinstance(answer, Explanation):
+    if answer.targets:
+        tables = {name: answer_columns(own, None) for name, own in answer.targets.items()}
+        columns = ({"task": answer.tasks} if answer.tasks else {}) | by_target(tables)
+    elif isinstance(answer, Explanation):
         names = [f"contribution_{name}" for name in answer.columns]
         while names[-1] in names[:-1]:  # A feature is called `task` too.
             names[-1] += "_"
         columns |= {"base": answer.base, **dict(zip(names, answer.contributions.T, strict=True))}
     else:
         if answer.probabilities is not None:
-            names = [f"probability_{label}" for label in classes or ()]
+            names = [f"probability_{label}" for label in answer.classes or classes or ()]
             columns |= zip(names, answer.probabilities.T, strict=True)
         if answer.lower is not None:
             columns |= {"lower": answer.lower, "upper": answer.upper}

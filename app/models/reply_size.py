@@ -7,7 +7,7 @@ each of many dimensions. Every route whose reply is built in memory says here wh
 import json
 from collections.abc import Iterable
 
-from jointfit.api_types import ModelInfo
+from jointfit.api_types import ModelInfo, TargetInfo
 from jointfit.errors import LimitError
 from jointfit.model.model import Model
 
@@ -20,15 +20,19 @@ def text_bytes(values: Iterable[object]) -> int:
     return max(len(json.dumps(value)) for value in values) + 1
 
 
-def prediction_bytes(info: ModelInfo) -> int:
+def prediction_bytes(info: ModelInfo | TargetInfo) -> int:
     """Of one row's prediction, with its probabilities."""
+    if isinstance(info, ModelInfo) and info.targets:
+        return sum(map(prediction_bytes, info.targets.values()))
     if info.classes is None:
         return NUMBER_BYTES
     return text_bytes(info.classes) + NUMBER_BYTES * len(info.classes)
 
 
-def interval_bytes(info: ModelInfo) -> int:
+def interval_bytes(info: ModelInfo | TargetInfo) -> int:
     """Of one row's prediction, with its bounds or its set of classes."""
+    if isinstance(info, ModelInfo) and info.targets:
+        return sum(map(interval_bytes, info.targets.values()))
     more = 2 * NUMBER_BYTES if info.classes is None else len(json.dumps(info.classes))
     return prediction_bytes(info) + more
 
@@ -38,6 +42,8 @@ def explanation_bytes(model: Model, one_task: bool) -> int:
 
     The classes' probabilities count too: they are held on the way, though not sent.
     """
+    if targets := model.info.targets:
+        return sum(explanation_bytes(model.part(name), one_task) for name in targets)
     width = max(inputs.width for inputs in model.schema.spaces)
     if not one_task and not model.schema.shared:
         width += len({name for inputs in model.schema.spaces for name in inputs.names or ()})

@@ -106,7 +106,9 @@ class RowsOfTasks(_BesideRows):
     )
 
     X: Matrix
-    task: str | list[str | None] = Field(description="One name for all rows, or one a row.")
+    task: str | list[str | None] | None = Field(
+        None, description="One name for all rows, or one a row. Several label columns need none."
+    )
     default_task: str | None = Field(None, description="Stands in for a null or empty name.")
     keep_columns: KeepColumns = None
 
@@ -145,8 +147,9 @@ class PredictForm(PredictOptions, RowsForm):
     pass
 
 
-class _PredictionFields(BaseModel):
-    model_id: str
+class TargetPredictions(BaseModel):
+    """For one label column."""
+
     predictions: list[Label]
     classes: list[Label] | None = Field(None, description="Classification only.")
     probabilities: list[list[float]] | None = Field(
@@ -157,6 +160,10 @@ class _PredictionFields(BaseModel):
     sets: list[list[Label]] | None = Field(
         None, description="With `interval`: the classes that each row could be."
     )
+
+
+class _PredictionFields(TargetPredictions):
+    model_id: str
     warnings: list[str]
 
 
@@ -177,8 +184,9 @@ class Forecasts(Predictions):
     times: list[Time] = Field(description="Each row's: an ISO date, or a number of steps.")
 
 
-class _ExplanationFields(BaseModel):
-    model_id: str
+class TargetExplanations(BaseModel):
+    """For one label column."""
+
     columns: list[str] = Field(description="The model's columns, and last `task`.")
     base: list[float] = Field(description="For each row, what the contributions are added to.")
     contributions: list[list[float]] = Field(description="Rows × `columns`.")
@@ -187,6 +195,10 @@ class _ExplanationFields(BaseModel):
         "positive one's probability, and for more the predicted one's."
     )
     predictions: list[Label]
+
+
+class _ExplanationFields(TargetExplanations):
+    model_id: str
     warnings: list[str]
 
 
@@ -196,6 +208,16 @@ class TaskExplanations(_ExplanationFields):
 
 class Explanations(_OfAnyTasks, _ExplanationFields):
     pass
+
+
+class AllTargets(BaseModel):
+    """From a model of several label columns, where the request names none of them."""
+
+    model_id: str
+    targets: dict[str, TargetPredictions | TargetExplanations]
+    tasks: list[str] | None = Field(None, description="Each row's, if there is a task column.")
+    kept: dict[str, list[Any]] | None = Field(None, description="The cells of `keep_columns`.")
+    warnings: list[str]
 
 
 class Features(BaseModel):

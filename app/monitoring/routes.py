@@ -38,7 +38,7 @@ async def measure_drift(
     body = await uploads.read_body(request.receive, service.settings.max_json_bytes)
 
     def work() -> DriftReport:
-        rows = answering.parse_rows_of_tasks(service, body, loaded.row_bytes)
+        rows = answering.parse_rows_of_tasks(service, loaded.model, body, loaded.row_bytes)
         return loaded.model.drift(unknown_task=unknown_task, **rows)
 
     return await caller.in_thread(work, service.batch_turns)

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, model_validator
 
 from jointfit.api_types import ModelInfo, Time, Totals
 from jointfit.display import result_frames
@@ -112,18 +112,29 @@ class AliasMove(Reply):
 
 
 class _RowReply(Reply):
-    """One entry for each row sent, in the order sent."""
+    """One entry for each row sent, in the order sent.
+
+    Where several label columns were asked for, `targets` has the fields of each.
+    """
 
     model_id: str
-    tasks: list[str]
-    predictions: list[Label]
+    tasks: list[str] = []
+    predictions: list[Label] = []
+    targets: dict[str, Self] | None = None
     kept: dict[str, list[Any]] | None = None
     warnings: list[str] = []
     _keys: RowKeys = PrivateAttr(RowKeys())
 
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_targets(cls, reply: dict[str, Any]) -> dict[str, Any]:
+        targets = (reply.get("targets") or {}).items()
+        whole = {name: {"model_id": reply["model_id"], **dict(own)} for name, own in targets}
+        return reply | {"targets": whole or None}
+
     def for_rows(self, X: Any, task: Any, task_column: str | list[str] | None) -> Self:
         """Remember the index of the rows that were sent, and their tasks' own type."""
-        if task is None and is_frame(X):
+        if task is None and is_frame(X) and self.tasks:
             task = column_of_tasks(X, self.tasks, key_columns(task_column)[0])
         elif np.ndim(task) and not spells(task, self.tasks):
             task = None  # `default_task` stood in for some.
@@ -150,10 +161,10 @@ class RowPredictions(_RowReply):
 class RowExplanations(_RowReply):
     """Each row's `base` plus its `contributions`, put through `link`, is its prediction."""
 
-    columns: list[str]
-    base: list[float]
-    contributions: list[list[float]] = Field(description="Rows × `columns`.")
-    link: Literal["identity", "log", "logit"]
+    columns: list[str] = []
+    base: list[float] = []
+    contributions: list[list[float]] = Field([], description="Rows × `columns`.")
+    link: Literal["identity", "log", "logit"] = "identity"
 
     def to_frame(self) -> Any:
         """A pandas DataFrame of `base` and the contributions, with the index of the rows."""

@@ -1,6 +1,6 @@
 """Tasks that several columns name together, such as a store and a product."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, islice, pairwise
@@ -37,6 +37,14 @@ class KeyedName(str):
 def followed_by(name: str, label: str) -> str:
     """The name of the task for one of several label columns."""
     return KeyedName.of([*name.key, label]) if isinstance(name, KeyedName) else f"{name}/{label}"
+
+
+def split_task(name: str, columns: Container[str]) -> tuple[str, str | None]:
+    """A task's key, which may be empty, and its label column if it ends in one of `columns`."""
+    for start in (0, *(k + 1 for k, character in enumerate(name) if character == "/")):
+        if name[start:] in columns:
+            return name[: max(start - 1, 0)], name[start:]
+    return name, None
 
 
 def slashed_keys(names: Iterable[str], known: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:

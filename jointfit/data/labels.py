@@ -41,6 +41,14 @@ class Labels:
     def take(self, rows: Array) -> Self:
         return replace(self, y=self.y[rows])
 
+    def as_sent(self) -> list[Label | None]:
+        values = self.values
+        return [None if v != v else values[int(v)] if values else v for v in self.y.tolist()]
+
+    def plain(self) -> "Labels":
+        """Without the `values` that no row has, and so perhaps as numbers."""
+        return self if self.values is None else Labels.of(self.as_sent())
+
     def followed_by(self, other: "Labels") -> "Labels":
         """These labels and then the others, whose classes are matched as `find_label` does."""
         if self.values is None and other._all_numbers(booleans=False):

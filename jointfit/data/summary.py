@@ -55,6 +55,13 @@ class LabelSummary(BaseModel):
     first_zero: str | None = Field(None, description="Where the first label of zero is.")
 
 
+class TargetSummary(BaseModel):
+    """One of several label columns."""
+
+    problem: Problem | None = Field(description="Null where its labels could be either.")
+    labels: LabelSummary
+
+
 class DatasetSummary(BaseModel):
     feature_space: FeatureSpace
     problem: Problem | None = Field(description="Null where the labels could be either.")
@@ -65,6 +72,7 @@ class DatasetSummary(BaseModel):
         description="How each named column was read. At most 1,000 plain numbers are listed."
     )
     labels: LabelSummary
+    targets: dict[str, TargetSummary] = Field({}, description="Where label columns are several.")
     split: Literal["time", "group", "fold"] | None = Field(
         description="What decides the rows that are held out; null for random folds."
     )

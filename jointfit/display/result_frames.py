@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
@@ -43,6 +43,8 @@ class RowKeys:
 
 def of_predictions(answer: Any, keys: RowKeys) -> pd.DataFrame:
     """A model's answer or a service's reply, in the columns of `jointfit predict`."""
+    if answer.targets:
+        return _of_targets(answer, keys, lambda own: of_predictions(own, RowKeys(tasks="")))
     columns = {"task": answer.tasks if keys.tasks is None else keys.tasks}
     columns |= {} if answer.times is None else {"time": answer.times}
     columns["prediction"] = answer.predictions
@@ -57,12 +59,35 @@ def of_predictions(answer: Any, keys: RowKeys) -> pd.DataFrame:
 
 def of_explanation(explanation: Any, keys: RowKeys) -> pd.DataFrame:
     """`base` and each column's contribution. A row's sum, through the link, is its prediction."""
+    if explanation.targets:
+        return _of_targets(explanation, keys, _of_contributions)
     columns = {_unused("base", explanation.columns): explanation.base}
     for name, values in zip(
         explanation.columns, np.transpose(explanation.contributions), strict=True
     ):
         columns[_unused(name, columns)] = values
     return keys.frame(columns, explanation.kept)
+
+
+def by_target(tables: Mapping[str, Any]) -> dict[str, Any]:
+    """The columns of each label column's table, with its name after their first word."""
+    columns: dict[str, Any] = {}
+    for target, table in tables.items():
+        for name in (name for name in table if name != "task"):
+            kind, *rest = name.split("_", 1)
+            columns[_unused("_".join([kind, target, *rest]), columns)] = table[name]
+    return columns
+
+
+def _of_targets(result: Any, keys: RowKeys, table_of: Callable[[Any], Any]) -> pd.DataFrame:
+    columns = by_target({name: table_of(own) for name, own in result.targets.items()})
+    tasks = {"task": result.tasks if keys.tasks is None else keys.tasks} if result.tasks else {}
+    return keys.frame(tasks | {k: np.asarray(own) for k, own in columns.items()}, result.kept)
+
+
+def _of_contributions(explanation: Any) -> dict[str, Any]:
+    table = of_explanation(explanation, RowKeys())
+    return {f"contribution_{name}" if j else "base": table[name] for j, name in enumerate(table)}
 
 
 def of_scores(scores: BaseModel) -> pd.DataFrame:

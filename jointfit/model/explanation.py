@@ -32,6 +32,7 @@ class Explanation:
         columns: the user's columns, and last `task`.
         base: (n,).
         contributions: (n, columns).
+        targets: where several label columns were asked for, these fields are theirs.
     """
 
     columns: list[str]
@@ -42,6 +43,7 @@ class Explanation:
     warnings: list[str]
     tasks: list[str] | None = None
     kept: dict[str, list[Any]] | None = None
+    targets: dict[str, "Explanation"] | None = None
     keys: RowKeys = field(default=RowKeys(), repr=False)
 
     def to_frame(self) -> Any:

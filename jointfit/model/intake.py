@@ -13,7 +13,7 @@ from jointfit.model.blend import Blend
 from jointfit.schema.aligned import AlignedRows
 from jointfit.schema.kept import kept_cells
 from jointfit.schema.schema import Schema
-from jointfit.types import Ints
+from jointfit.types import Floats, Ints
 from jointfit.wording import listed, quoted
 
 UnknownTask: TypeAlias = Literal["error", "shared"]
@@ -27,6 +27,9 @@ class Batch(NamedTuple):
         tasks: each row's, where rows name their own.
         kept: the cells of each of `keep_columns`.
         place: what puts the groups' rows back in the input's order, if they are not in it.
+        by_target: for a model of several label columns, the rows as tasks of each that is needed.
+        asked: the label column that each row asks for, or all do; None if they ask for every one.
+        labels: in a batch of `by_target`, that column's known labels, in the input's order.
     """
 
     groups: list[AlignedRows]
@@ -34,6 +37,9 @@ class Batch(NamedTuple):
     tasks: list[str] | None = None
     kept: dict[str, list[Any]] | None = None
     place: Ints | None = None
+    by_target: dict[str, "Batch"] | None = None
+    asked: list[str] | None = None
+    labels: Floats | None = None
 
 
 class Intake:
@@ -81,7 +87,10 @@ class Intake:
         # Imported late: the readers bring pandas and pyarrow, which serving rows does not need.
         from jointfit.schema.read import read_rows
 
-        data = read_rows(files, limits, self._schema, **options)
+        return self.read(read_rows(files, limits, self._schema, **options), unknown_task)
+
+    def read(self, data: Dataset, unknown_task: UnknownTask) -> Batch:
+        """Of what `read_rows` gives."""
         warnings, place = [*data.warnings], None if data.order is None else np.argsort(data.order)
         tasks = [data.task_names[t] for t in in_place(data.row_task, place)]
         try:

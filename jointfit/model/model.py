@@ -14,23 +14,25 @@ from jointfit.data.dataset import Dataset
 from jointfit.data.summary import InputColumn
 from jointfit.display import overviews
 from jointfit.embedding.text_encoder import EncoderStore, TextEncoder
-from jointfit.errors import ConflictError, warn_of
+from jointfit.errors import ConflictError, InputError, warn_of
 from jointfit.io.options import Limits, Source
 from jointfit.methods import names_where
-from jointfit.model import evaluation, storage
+from jointfit.model import evaluation, multi_target_scores, storage
 from jointfit.model.blend import Blend
 from jointfit.model.coefficients import coefficients_of
 from jointfit.model.drift import DriftMeter
 from jointfit.model.explanation import Explanation
 from jointfit.model.forecasts import next_steps, past_horizon
 from jointfit.model.intake import UnknownTask
+from jointfit.model.multi_target import MultiTargetIntake, MultiTargetPredictor, one_after_another
 from jointfit.model.predictor import Answer, Predictor
 from jointfit.model.profile import Profile
 from jointfit.model.totals import Cells
 from jointfit.schema.row_keys import row_keys
 from jointfit.schema.schema import Schema
 from jointfit.targets.conformal import Conformal
-from jointfit.types import Array, Floats
+from jointfit.targets.known_labels import KnownLabels
+from jointfit.types import Array, Floats, Problem
 from jointfit.wording import listed
 
 _CATEGORIES_LISTED = 100
@@ -45,6 +47,9 @@ class Model:
     tasks have in common. Rows without column names take their `exposure` and `time` as keywords,
     each with one value or one a row. `keep_columns` names columns to repeat in an answer or an
     explanation. `threshold` overrides that of a model of two classes.
+
+    A model of several label columns answers for all of them, unless `task` names one. It is made
+    of `parts`, which are models of some columns each. Its own `schema` and `blend` are the first's.
     """
 
     def __init__(
@@ -55,13 +60,23 @@ class Model:
         report: Report | bytes | None = None,
         profile: Profile | None = None,
         conformal: Conformal | None = None,
+        parts: Sequence["Model | storage.Stored"] = (),
+        known: KnownLabels | None = None,
     ) -> None:
-        schema = replace(schema, task_names=info.tasks)
+        self.parts = [part if isinstance(part, Model) else Model(*part) for part in parts]
+        schema, self.known = (
+            self.parts[0].schema if parts else replace(schema, task_names=info.tasks),
+            known,
+        )
         self.info, self.schema, self.blend = info, schema, blend
         self.profile, self.conformal = profile, conformal
         # Kept as JSON: with many tasks it is large, and serving never reads it.
         self._report = report.model_dump_json().encode() if isinstance(report, Report) else report
         self.predictor = Predictor(info, schema, blend, profile, conformal)
+        if parts:
+            by_column = {name: self.parts[own.part].predictor for name, own in info.targets.items()}
+            self.predictor = MultiTargetPredictor(info, by_column, known)
+            self.profile = self.predictor.profile
         self._intake = self.predictor.intake
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -82,7 +97,19 @@ class Model:
 
     @cached_property
     def text_encoders(self) -> list[TextEncoder]:
-        return self.blend.text_encoders
+        used = (encoder for part in self.parts or [self] for encoder in part.blend.text_encoders)
+        return list({encoder.info.name: encoder for encoder in used}.values())
+
+    @property
+    def problems(self) -> Problem | dict[str, Problem]:
+        """Its `problem`, as more labelled rows are to be read: perhaps by label column."""
+        return {name: own.problem for name, own in self.info.targets.items()} or self.info.problem
+
+    def part(self, task: Any) -> "Model":
+        """The model that predicts this task or label column: itself, unless it has `parts`."""
+        if isinstance(self._intake, MultiTargetIntake) and (column := self._intake.column_of(task)):
+            return self.parts[self.info.targets[column].part]
+        return self.parts[0] if self.parts else self
 
     @cached_property
     def nbytes(self) -> int:
@@ -102,13 +129,18 @@ class Model:
         batch = self._intake.rows(X, task, unknown_task, **given)
         answer = self.predictor.answer(batch, threshold=threshold)
         warn_of(answer.warnings)
-        return np.array(answer.predictions)
+        kinds = {
+            type(own.predictions[0]) for own in (answer.targets or {}).values() if own.predictions
+        }
+        return np.array(answer.predictions, object if len(kinds) > 1 else None)
 
     def predict_proba(
         self, X: Any, task: Any = None, *, unknown_task: UnknownTask = "error", **given: Any
     ) -> Floats:
         """Rows × `info.classes`."""
         answer = self.predictor.answer(self._intake.rows(X, task, unknown_task, **given))
+        if answer.targets:
+            raise InputError("Name one label column in `task`, or use `answer` for all of them.")
         if answer.probabilities is None:
             raise ConflictError("A regression model gives no probabilities.")
         warn_of(answer.warnings)
@@ -118,6 +150,8 @@ class Model:
         self, X: Any, task: Any = None, *, unknown_task: UnknownTask = "error", **given: Any
     ) -> Floats:
         """The rows in the shared space."""
+        if self.parts:
+            return self.part(task).transform(X, task, unknown_task=unknown_task, **given)
         member = self.blend.with_space
         if member is None or (space := member.fit.space) is None:
             raise ConflictError(
@@ -144,7 +178,7 @@ class Model:
         With `total_by`, some key columns or `[]` for all tasks, also their `totals` at each time.
         """
         batch = self._intake.rows(X, task, unknown_task, **given)
-        if total_by is not None and batch.tasks is None:
+        if total_by is not None and batch.tasks is None and not self.parts:
             name = str(self.schema.tasks.of_rows(X, task))
             batch = batch._replace(tasks=[name] * len(batch.groups[0].frame))
         answer = self.predictor.answer(batch, interval, threshold, total_by)
@@ -163,6 +197,11 @@ class Model:
 
         The answer has an entry for each task and step, and their `times`.
         """
+        if self.parts:
+            named = (
+                self.info.tasks if tasks is None else [tasks] if isinstance(tasks, str) else tasks
+            )
+            return self._forecast_by_part(horizon, named, interval, total_by)
         index = self.schema.tasks
         given = index.numbers if tasks is None else [tasks] if isinstance(tasks, str) else tasks
         names = list(dict.fromkeys(self.info.tasks[self.task_number(task)] for task in given))
@@ -173,6 +212,19 @@ class Model:
         if total_by is not None:
             batch.warnings.extend(Cells.of(self.schema, batch, total_by, False).incomplete())
         return replace(self.predictor.answer(batch, interval, None, total_by), times=times)
+
+    def _forecast_by_part(
+        self,
+        horizon: int | None,
+        tasks: Sequence[str],
+        interval: float | None,
+        total_by: Sequence[str] | None,
+    ) -> Answer:
+        by_part: dict[Model, list[str]] = {} if tasks else {self.parts[0]: []}
+        for task in tasks:
+            by_part.setdefault(self.part(task), []).append(task)
+        asked: Any = {"interval": interval, "total_by": total_by}
+        return one_after_another([p.forecast(horizon, own, **asked) for p, own in by_part.items()])
 
     def answer_files(
         self,
@@ -230,10 +282,14 @@ class Model:
         if not isinstance(dataset, Dataset):
             from jointfit.schema.read import Like, read_labelled
 
-            dataset = read_labelled(dataset, y, task, Like(self.schema, self.info.problem))
+            dataset = read_labelled(dataset, y, task, Like(self.schema, self.problems))
             warn_of(dataset.warnings)
         metric = report.metric if versus and (report := self.report) else None
-        other = versus.predictor if versus else None
+        other = versus and (versus if self.parts else versus.part(self.info.tasks[0])).predictor
+        if isinstance(self.predictor, MultiTargetPredictor):
+            return multi_target_scores.evaluate(
+                self.predictor, dataset, unknown_task, other, metric
+            )
         return evaluation.evaluate(self.predictor, dataset, unknown_task, other, metric)
 
     def drift(self, X: Any, task: Any = None, **options: Any) -> DriftReport:
@@ -277,11 +333,13 @@ class Model:
 
     def coefficients(self, task: str) -> Coefficients:
         """A linear model's weights, by column name and in the user's units."""
-        number = self.task_number(task)
-        return coefficients_of(self.info, self.schema, self.blend, number)
+        part = self.part(task)
+        return coefficients_of(part.info, part.schema, part.blend, part.task_number(task))
 
     def input_columns(self, task: str) -> list[InputColumn] | None:
         """The named columns that a row of the task needs."""
+        if self.parts:
+            return self.part(task).input_columns(task)
         number = self.task_number(task)
         if (columns := self.schema.columns(number)) is None:
             return None
@@ -292,8 +350,8 @@ class Model:
         return [InputColumn(name=n, kind=k, categories=levels.get(n)) for n, k in columns.items()]
 
     def task_number(self, task: str) -> int:
-        """The task's place in `info.tasks`."""
-        return self._intake.number(task)
+        """The task's place in `info.tasks`, or in those of its `part`."""
+        return self.part(task)._intake.number(task)
 
     def save(self, file: File, *, text_encoders: bool = True) -> None:
         """Without `text_encoders`, the file only names them, and `load` must be given a store."""
@@ -304,9 +362,8 @@ class Model:
 
     @property
     def _stored(self) -> storage.Stored:
-        return storage.Stored(
-            self.info, self.schema, self.blend, self._report, self.profile, self.conformal
-        )
+        own = self.info, self.schema, self.blend, self._report, self.profile, self.conformal
+        return storage.Stored(*own, [part._stored for part in self.parts], self.known)
 
 
 def load(file: File, store: EncoderStore | None = None) -> Model:

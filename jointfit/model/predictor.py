@@ -39,6 +39,8 @@ class Answer:
         kept: the cells of each of `keep_columns`.
         times: of a forecast.
         totals: for `total_by`.
+        targets: where several label columns were asked for, the answer for each. `predictions`
+            then has a list for each row.
         scored: what drift is measured from, if the model can measure it.
     """
 
@@ -53,6 +55,7 @@ class Answer:
     classes: list[Label] | None = None
     times: list[Time] | None = None
     totals: Totals | None = None
+    targets: dict[str, "Answer"] | None = None
     keys: RowKeys = field(default=RowKeys(), repr=False)
     scored: Scored | None = field(default=None, repr=False, compare=False)
 
@@ -89,12 +92,14 @@ class Predictor:
         interval: float | None = None,
         threshold: float | None = None,
         total_by: Sequence[str] | None = None,
+        output: Floats | None = None,
     ) -> Answer:
+        """`output` stands in for the model's own."""
         target = self.blend.target
         if threshold is not None:
             target = target.with_threshold(threshold)
-        groups, warnings, tasks, kept, place = batch
-        whole = self.output(groups, warnings)
+        groups, warnings, tasks, kept, place, *_ = batch
+        whole = self.output(groups, warnings) if output is None else output
         region = None
         if interval is not None:
             region = _finite(in_place(self._at_level(groups, whole, interval), place))

@@ -1,12 +1,12 @@
 """The stored form of a model, which is also its export: a JSON manifest and plain arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jointfit.api_types import Diagnostics, ModelInfo
-from jointfit.archive import File, read_archive
+from jointfit.archive import File, grouped, prefixed, read_archive
 from jointfit.embedding.text_encoder import EncoderStore, TextEncoder, files_among
 from jointfit.errors import FormatError
 from jointfit.heads import embedding_space  # noqa: F401  No method imports this kind of stage.
@@ -19,6 +19,7 @@ from jointfit.schema.schema import Schema
 from jointfit.stage import Stage
 from jointfit.targets.conformal import Conformal
 from jointfit.targets.kinds import target_of
+from jointfit.targets.known_labels import KnownLabels
 from jointfit.targets.losses import loss_named, loss_names
 from jointfit.types import Array
 from jointfit.upgrades import upgrade_model
@@ -29,7 +30,7 @@ _BY_TASK = ("task_labels", "task_weights")
 
 
 class Stored(NamedTuple):
-    """What a model is made of. `report` is JSON."""
+    """What a model is made of. `report` is JSON. One of several label columns has `parts`."""
 
     info: ModelInfo
     schema: Schema
@@ -37,10 +38,14 @@ class Stored(NamedTuple):
     report: bytes | None
     profile: Profile | None
     conformal: Conformal | None
+    parts: Sequence["Stored"] = ()
+    known: KnownLabels | None = None
 
 
 def contents(model: Stored) -> tuple[dict[str, Any], dict[str, Array]]:
     """The manifest and the arrays. The first member's and first encoder's have plain names."""
+    if model.parts:
+        return _contents_of_parts(model)
     blend, arrays = model.blend, dict[str, Array]()
 
     def add(prefix: str, named: Mapping[str, Array]) -> dict[str, Any]:
@@ -94,6 +99,18 @@ def contents(model: Stored) -> tuple[dict[str, Any], dict[str, Array]]:
     return manifest, arrays
 
 
+def _contents_of_parts(model: Stored) -> tuple[dict[str, Any], dict[str, Array]]:
+    manifests, arrays = [], dict[str, Array]()
+    for k, (manifest, own) in enumerate(map(contents, model.parts)):
+        manifests.append(manifest)
+        arrays |= prefixed(f"part_{k}", own)
+    known, own = model.known.dump() if model.known else (None, {})
+    arrays |= prefixed("known_labels", own)
+    if model.report is not None:
+        arrays["report"] = np.frombuffer(model.report, np.uint8)
+    return {"info": model.info.model_dump(), "parts": manifests, "known_labels": known}, arrays
+
+
 def read(file: File, store: EncoderStore | None = None) -> Stored:
     """`store` has the text encoders whose files the archive lacks."""
     manifest, arrays = read_archive(file, FORMAT, FORMAT_VERSION)
@@ -104,25 +121,34 @@ def read(file: File, store: EncoderStore | None = None) -> Stored:
         raise
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise FormatError(f"This file is not a whole {FORMAT}: {error!r}") from error
-    _attach_text_encoders(model.blend, arrays, store)
+    _attach_text_encoders([part.blend for part in model.parts or [model]], arrays, store)
     return model
 
 
 def _attach_text_encoders(
-    blend: Blend, arrays: Mapping[str, Array], store: EncoderStore | None
+    blends: Sequence[Blend], arrays: Mapping[str, Array], store: EncoderStore | None
 ) -> None:
     """Give all parts that name a text encoder the same one, which knows where its files are."""
-    named: dict[str, TextEncoder] = {encoder.info.name: encoder for encoder in blend.text_encoders}
+    named: dict[str, TextEncoder] = {
+        e.info.name: e for blend in blends for e in blend.text_encoders
+    }
+    encoders = [encoder for blend in blends for encoder in blend.encoders]
     for encoder in named.values():
         files = files_among(arrays, encoder.info.sha256)
         encoder.store = store if files is None else {encoder.info.sha256: files}.__getitem__
-    for features in (space for encoder in blend.encoders if named for space in encoder.spaces):
+    for features in (space for encoder in encoders if named for space in encoder.spaces):
         for part in features.embeddings:
             part.encoder = named[part.encoder.info.name]
 
 
 def _restored(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> Stored:
     info = ModelInfo(**manifest["info"])
+    report = arrays["report"].tobytes() if "report" in arrays else None
+    if "parts" in manifest:
+        groups, known = grouped(arrays), manifest["known_labels"]
+        models = [_restored(own, groups[f"part_{k}"]) for k, own in enumerate(manifest["parts"])]
+        known = known and KnownLabels.restore(known, groups["known_labels"])
+        return models[0]._replace(info=info, report=report, parts=models, known=known)
 
     def arrays_of(described: Mapping[str, Any]) -> dict[str, Array]:
         return {name: arrays[described.get("prefix", "") + name] for name in described["arrays"]}
@@ -154,7 +180,6 @@ def _restored(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> Store
     stages = {role: stage(described) for role, described in manifest["stages"].items()}
     members = tuple(map(member, manifest["members"]))
     blend = Blend(members, target_of(info), stages.get("calibration"), *map(arrays.get, _BY_TASK))
-    report = arrays["report"].tobytes() if "report" in arrays else None
     return Stored(
         info, stages["matcher"], blend, report, stages.get("profile"), stages.get("conformal")
     )

@@ -10,18 +10,23 @@ from jointfit.wording import quoted
 _MOST = 100
 
 
-def kept_cells(records: Any, names: Any) -> dict[str, list[Any]]:
-    """Each named column's cells, with None where a record lacks it."""
+def kept_cells(records: Any, names: Any, required: bool = True) -> dict[str, list[Any]]:
+    """Each named column's cells, with None where a record lacks it.
+
+    Unless they are `required`, columns that the rows do not have are passed over.
+    """
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise InputError("`keep_columns` must be a list of column names.")
-    if len(names) > _MOST:
+    if required and len(names) > _MOST:
         raise InputError(f"`keep_columns` may name at most {_MOST} columns of records.")
     if is_frame(records):
         columns = {name: frame_column(records, name) for name in names}
-        if absent := [name for name in names if columns[name] is None]:
+        if required and (absent := [name for name in names if columns[name] is None]):
             raise absent_column(absent[0])
-        return {name: as_cells(column) for name, column in columns.items()}
+        return {name: as_cells(column) for name, column in columns.items() if column is not None}
     if not isinstance(records, list) or not all(isinstance(row, dict) for row in records):
+        if not required:
+            return {}
         raise InputError("`keep_columns` needs rows with named columns: records, or a file.")
     wanted = {name_key(name): name for name in names}
     found: dict[str, list[Any]] = {}
@@ -31,6 +36,8 @@ def kept_cells(records: Any, names: Any) -> dict[str, list[Any]]:
             if name is not None and (key == name or name not in row):
                 found[name] = found.get(name) or [None] * len(records)
                 found[name][i] = cell
+    if not required:
+        return found
     for name in wanted.values():
         if records and name not in found:
             raise absent_column(name)

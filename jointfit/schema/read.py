@@ -34,7 +34,7 @@ class Like(NamedTuple):
     """A model, whose training rows show how more labelled rows are to be read."""
 
     schema: Schema
-    problem: Problem
+    problem: Problem | dict[str, Problem]
 
 
 def read_tasks(

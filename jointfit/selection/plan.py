@@ -71,12 +71,13 @@ class Failure(BaseModel):
 class Trial(BaseModel):
     """Some candidates of families with one recipe, by family, on one fold or on two in step.
 
-    `share` is about its part of the whole job's work.
+    `share` is about its part of the whole job's work, and `part` its place in `Plan.parts`.
     """
 
     folds: list[int]
     candidates: dict[int, list[int]]
     share: float = 0.0
+    part: int = 0
 
 
 class Plan(BaseModel):
@@ -87,6 +88,7 @@ class Plan(BaseModel):
         racing: these trials cover the first folds, and decide what the other folds try.
         kept: after a race, the candidates that each half of the held-out rows left in it.
         failures: of the methods that could not propose their candidates.
+        parts: for several label columns, the plans whose trials these are.
     """
 
     version: Literal[3]
@@ -97,6 +99,18 @@ class Plan(BaseModel):
     racing: bool = False
     kept: tuple[list[CandidateId], list[CandidateId]] | None = None
     failures: list[Failure] = []
+    parts: list["Plan"] = []
+
+    def with_parts(self, parts: list["Plan"]) -> "Plan":
+        """With the trials that these plans of its parts add, after those that it has."""
+        done = [part.n_trials for part in self.parts] or [0] * len(parts)
+        new = [
+            trial.model_copy(update={"part": k, "share": trial.share / len(parts)})
+            for k, part in enumerate(parts)
+            for trial in part.trials[done[k] :]
+        ]
+        small = all(part.small for part in parts)
+        return self.model_copy(update={"parts": parts, "trials": self.trials + new, "small": small})
 
     @property
     def n_trials(self) -> int:

@@ -72,6 +72,11 @@ class Classification(Target):
         sets = self._sets(output, region)
         return sets[np.arange(len(y)), y.astype(np.int64)], sets.sum(axis=1)
 
+    def shifted(self, output: Floats, shift: Floats) -> Floats:
+        odds = output.copy()
+        odds[:, -shift.shape[1] :] *= np.exp(shift)
+        return odds / odds.sum(axis=1, keepdims=True)
+
     def _sets(self, probabilities: Floats, region: Bools) -> Bools:
         return region | (self.decide(probabilities)[:, None] == np.arange(len(self.classes)))
 

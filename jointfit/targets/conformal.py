@@ -104,6 +104,17 @@ class NewIds(Subgroup):
         return self.known.take(self.known.searchsorted(ids), mode="clip") != ids
 
 
+@dataclass(frozen=True, eq=False)
+class OneTask(Subgroup):
+    """The rows of one task, which is a label column of its own."""
+
+    kind = "conformal_task"
+    task: int
+
+    def contains(self, rows: PredictedRows) -> Bools:
+        return rows.task == self.task
+
+
 def id_values(frame: Frame, column: int) -> Floats:
     """A column's numbers, or a checksum for each of its strings. NaN is a missing value."""
     if (k := column - frame.numbers.shape[1]) < 0:

@@ -73,6 +73,9 @@ class Regression(Target):
             base, slopes = np.where(low, np.maximum(base, floor), base), [kept * s for s in slopes]
         return Linearised(base[:, 0], slopes)
 
+    def shifted(self, output: Floats, shift: Floats) -> Floats:
+        return np.maximum(output + shift[:, 0], -np.inf if self.floor is None else self.floor)
+
     def blind_guesses(self, sums: Floats, counts: Floats) -> list[Floats]:
         return shrunk_means(sums, counts, sums.sum(axis=0) / counts.sum())
 

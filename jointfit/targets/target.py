@@ -98,6 +98,10 @@ class Target(ABC):
         """`combine`, as a sum over the members' moves from their `references`."""
 
     @abstractmethod
+    def shifted(self, output: Floats, shift: Floats) -> Floats:
+        """The output whose margins are greater by `shift`, (n, outputs)."""
+
+    @abstractmethod
     def blind_guesses(self, sums: Floats, counts: Floats) -> list[Floats]:
         """Outputs that ignore the features, each with a row for each task.
 

@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 
+from jointfit.data import label_tasks
 from jointfit.data.dataset import Dataset
 from jointfit.data.frame import dense_columns
 from jointfit.data.hashes import frame_hashes, hashed
@@ -124,18 +125,10 @@ class Duplicates:
 
 
 def source_rows(dataset: Dataset) -> Ints | None:
-    """(n,) where each label column is a task, a code for the input's row that each came from.
-
-    That is the row's features, and how many rows with the same came before it in its task.
-    """
+    """(n,) where each label column is a task, a code for the input's row that each came from."""
     if not dataset.reading.get("label_tasks"):
         return None
-    features = np.concatenate([frame_hashes(frame) for frame in dataset.frames])
-    features += hashed(dataset.time, -2)
-    in_task = features + hashed(dataset.row_task, -9)
-    order, earlier = np.argsort(in_task, kind="stable"), np.empty(dataset.n_rows, np.int64)
-    earlier[order] = np.arange(len(order)) - in_task[order].searchsorted(in_task[order])
-    return np.unique(features + hashed(earlier, -10), return_inverse=True)[1]
+    return np.unique(label_tasks.source_rows(dataset), return_inverse=True)[1]
 
 
 def _beyond_chance(twins: Ints, others: Array, chance: float, least: float) -> bool:

@@ -88,6 +88,8 @@ class Training:
         self.corpus = Corpus(dataset, self._summary, self._spec, encoders)
         assert self._spec.problem is not None
         self._y, self._classes = dataset.targets(self._spec.problem)
+        #: The held-out rows' outputs, once the model is made.
+        self.backtest: Backtest | None = None
         self._wild: list[str] = []
         if spec.preprocess == "auto" and not self._classes:
             self._y = without_wild_labels(dataset, self._y, self._wild)
@@ -211,7 +213,7 @@ class Training:
         """With what the held-out rows say of it: its intervals, and the report if one is wanted."""
         cross, output = nested or (None, held_out.output(choice))
         folds, report = cross.folds if cross else self._search.folds, None
-        backtest = Backtest.of_folds(model, self._dataset, self._y, folds, output)
+        self.backtest = backtest = Backtest.of_folds(model, self._dataset, self._y, folds, output)
         if cross:
             is_auto = self._spec.method == AUTO
             report = make_report(self._tasks, plan, held_out, cross, output, choice, is_auto)

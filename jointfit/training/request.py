@@ -47,6 +47,8 @@ def check(
                 f"`feature_space: per_task`. Use `{AUTO}`, {names_where(lambda m: m.per_task)}.",
                 code="unsupported_feature_space",
             )
+    if spec.known_labels:
+        raise InputError("`known_labels` needs a data set with several `label_columns`.")
     require_weights(methods, summary)
     require_labels(methods, summary)
     problem = _problem(spec, methods, summary)

@@ -13,13 +13,15 @@ from jointfit.data.tasks import UNSEEN
 from jointfit.model.model import Model
 from jointfit.schema.aligned import AlignedRows
 from jointfit.selection.folds import Folds
-from jointfit.targets.conformal import Conformal, Intervals, Observed
+from jointfit.targets.conformal import Conformal, Intervals, Observed, OneTask
 from jointfit.targets.residual_scale import PredictedRows
 from jointfit.types import Bools, Floats, Ints
 
 _LEVELS = (0.5, 0.8, 0.9, 0.95)
 #: The most rows that calibrate, and the most that are predicted again as of an unknown task.
 _MOST_ROWS, _UNSEEN_ROWS = 20_000, 600
+#: A label column with so many held-out rows is calibrated on those alone.
+_FEWEST_OF_A_TARGET = 40
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,19 @@ class Backtest:
 
     def _calibrated(self, unseen: Observed | None) -> Conformal:
         y, labels = self.y[~np.isnan(self.y)], _moments(self.model, self.dataset, self.y)
-        return self.model.blend.target.conformal.fit(self.observed, unseen, y, labels)
+        fit, columns = (
+            self.model.blend.target.conformal.fit,
+            self.dataset.reading.get("targets", ()),
+        )
+        whole, names = fit(self.observed, unseen, y, labels), self.dataset.task_names
+        if whole.subgroups or len(names) < 2 or not all(name in columns for name in names):
+            return whole
+        own = []
+        for t, task in enumerate(_numbers(self.model, self.dataset).tolist()):
+            if (rows := self.task == task).sum() >= _FEWEST_OF_A_TARGET:
+                y = self.y[(self.dataset.row_task == t) & ~np.isnan(self.y)]
+                own.append(OneTask(fit(self.observed.take(rows), None, y, labels), task))
+        return replace(whole, subgroups=tuple(own))
 
     def _outcomes(self, conformal: Conformal, level: float) -> Floats:
         """(2, n) whether each label was held, and how wide an interval or set that took."""

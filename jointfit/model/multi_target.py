@@ -1,0 +1,258 @@
+"""Answers for several label columns, each from the part of the model that predicts it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+
+from jointfit.api_types import ModelInfo
+from jointfit.data.keys import followed_by, split_task
+from jointfit.errors import InputError
+from jointfit.io.options import Limits, Source
+from jointfit.model.drift import Scored
+from jointfit.model.explanation import Explanation
+from jointfit.model.intake import Batch, Intake, UnknownTask
+from jointfit.model.predictor import Answer, Predictor
+from jointfit.schema.given_labels import given_labels
+from jointfit.schema.kept import absent_column, kept_cells
+from jointfit.schema.task_index import TaskIndex
+from jointfit.targets.known_labels import KnownLabels, Outcome
+from jointfit.types import Floats, Ints
+from jointfit.wording import distinct, listed
+
+#: The column of an explanation that holds what the row's other labels add.
+KNOWN_LABELS = "known_labels"
+_NO_TOTALS = "Different label columns have no common total. Ask for the tasks of one."
+
+
+class MultiTargetIntake(Intake):
+    """A row's task is a key, a label column, or both. Without a column, it asks for them all."""
+
+    def __init__(self, info: ModelInfo, parts: Mapping[str, Predictor]) -> None:
+        first = next(iter(parts.values()))
+        super().__init__(first.schema, first.blend)
+        self._parts, self._names = parts, TaskIndex(info.tasks)
+        self._label_columns = list(parts) if info.known_labels else []
+        keys = dict.fromkeys(split_task(name, parts)[0] for name in info.tasks)
+        self._keys = TaskIndex(list(keys), self._tasks.key_columns)
+
+    def column_of(self, task: Any) -> str | None:
+        """The label column that a task's name ends in."""
+        name = task if isinstance(task, str) or not np.iterable(task) else next(iter(task), None)
+        return split_task(self._names.spelled(str(name), any_case=True), self._parts)[1]
+
+    def rows(
+        self,
+        X: Any,
+        task: Any,
+        unknown_task: UnknownTask,
+        keep_columns: list[str] | None = None,
+        **given: Any,
+    ) -> Batch:
+        column = task if self._lacks_key(task) else None
+        named = self._keys.of_rows(X, None if column else task)
+        names = [named] if isinstance(named, str) else named
+
+        def prepare(part: Predictor, tasks: list[str]) -> Batch:
+            task = tasks[0] if isinstance(named, str) else tasks
+            return part.intake.rows(X, task, unknown_task, **given)
+
+        kept = kept_cells(X, keep_columns) if keep_columns else None
+        cells = kept_cells(X, self._label_columns, required=False) if self._label_columns else {}
+        entry = None if isinstance(named, str) else np.arange(len(names))
+        return self._batch(names, entry, column, prepare, cells, True)._replace(kept=kept)
+
+    def files(
+        self, files: Sequence[Source], limits: Limits, unknown_task: UnknownTask, **options: Any
+    ) -> Batch:
+        from jointfit.schema.read import read_rows  # Slow to import: see `Intake.files`.
+
+        column = options.pop("task") if self._lacks_key(options.get("task")) else None
+        keep = options.pop("keep_columns", None) or []
+        wanted = list(dict.fromkeys([*keep, *self._label_columns]))
+        data = read_rows(files, limits, self._schema, keep_columns=wanted, **options)
+        if absent := [name for name in keep if name not in data.kept]:
+            raise absent_column(absent[0])
+
+        def prepare(part: Predictor, tasks: list[str]) -> Batch:
+            return part.intake.read(replace(data, task_names=tuple(tasks), kept={}), unknown_task)
+
+        entry = data.row_task if data.order is None else data.row_task[np.argsort(data.order)]
+        cells = {name: data.kept[name] for name in self._label_columns if name in data.kept}
+        batch = self._batch(data.task_names, entry, column, prepare, cells, False)
+        return batch._replace(kept={name: data.kept[name] for name in keep} or None)
+
+    def _lacks_key(self, task: Any) -> bool:
+        """Whether it names a label column alone, and leaves the key to the rows."""
+        return isinstance(task, str) and task in self._parts and task not in self._names.numbers
+
+    def _batch(
+        self,
+        names: Sequence[str],
+        entry: Ints | None,
+        column: str | None,
+        prepare: Callable[[Predictor, list[str]], Batch],
+        cells: Mapping[str, list[Any]],
+        typed: bool,
+    ) -> Batch:
+        """Row i has the task `names[entry[i]]`, or without `entry` the only one."""
+        split = {name: self._split(name, column) for name in dict.fromkeys(names)}
+        asked = dict.fromkeys(own for _, own in split.values() if own is not None)
+        if asked and any(own is None for _, own in split.values()):
+            raise InputError("Name a label column in the task of every row, or of none.")
+        columns, batches, alike = [split[name][1] for name in names], {}, dict[Predictor, Batch]()
+        for name in dict.fromkeys([*(asked or self._parts), *cells]):
+            part = self._parts[name]
+            if "" in self._keys.numbers and part in alike:  # Only the task's number differs.
+                number, batch = part.intake.number(name), alike[part]
+                batch = batch._replace(groups=[rows._replace(task=number) for rows in batch.groups])
+            else:
+                joined = {
+                    n: followed_by(key, name) if key else name for n, (key, _) in split.items()
+                }
+                batch = prepare(part, [joined[n] for n in names])
+                alike |= {part: batch} if part.schema.shared and not part.schema.layouts else {}
+            if batch.tasks is None:  # Totals need them.
+                key, n_rows = split[names[0]][0], len(batch.groups[0].frame)
+                batch = batch._replace(tasks=[followed_by(key, name) if key else name] * n_rows)
+            if name in cells:
+                labels = given_labels(name, cells[name], typed, part.info, part.schema)
+                batch = batch._replace(labels=labels)
+            batches[name] = batch
+        shown = {n: "/".join(filter(None, pair)) for n, pair in split.items()}
+        tasks = (
+            None if entry is None or not any(shown.values()) else [shown[names[k]] for k in entry]
+        )
+        columns = columns if entry is None else [columns[k] for k in entry]
+        return Batch([], [], tasks, by_target=batches, asked=columns if asked else None)
+
+    def _split(self, name: str, column: str | None) -> tuple[str, str | None]:
+        """The key, as the model spells it, and the label column that is asked for."""
+        key, own = split_task(self._names.spelled(name, any_case=True), self._parts)
+        if key and "" in self._keys.numbers:
+            raise self._names.unknown(name)
+        if getattr(name, "key", None) and own is None:
+            key = name  # It remembers the values that it was joined from.
+        key = self._keys.spelled(key, any_case=True) if key else self._keys.of_rows(None)  # type: ignore[assignment]
+        return key, column or own
+
+
+class MultiTargetPredictor(Predictor):
+    """`parts` has each label column's predictor. Its own schema and profile are the first one's."""
+
+    intake: MultiTargetIntake
+
+    def __init__(
+        self, info: ModelInfo, parts: Mapping[str, Predictor], known: KnownLabels | None
+    ) -> None:
+        first = next(iter(parts.values()))
+        # Drift is of the columns alone: predictions of different kinds have no one histogram.
+        is_common = first.schema.shared or len(set(parts.values())) == 1
+        profile = replace(first.profile, outputs=()) if first.profile and is_common else None
+        super().__init__(info, first.schema, first.blend, profile, first.conformal)
+        self.parts, self.known, self.intake = parts, known, MultiTargetIntake(info, parts)
+
+    def answer(
+        self,
+        batch: Batch,
+        interval: float | None = None,
+        threshold: float | None = None,
+        total_by: Sequence[str] | None = None,
+        output: Floats | None = None,
+    ) -> Answer:
+        """A `threshold` is for the label columns that have two classes."""
+        (batches, outputs), answers = self._outputs(batch), {}
+        if total_by is not None and batch.asked and len(batches) > 1:
+            raise InputError(_NO_TOTALS)
+        binary = [name for name in batches if self.parts[name].info.threshold is not None]
+        for name, own in batches.items():
+            cut = threshold if name in (binary or batches) else None
+            answers[name] = self.parts[name].answer(own, interval, cut, total_by, outputs[name])
+        answer = self._together(answers, batch, ("probabilities", "lower", "upper", "sets"))
+        scored = self.profile and Scored(own.groups, np.zeros(len(answer.predictions)))
+        if answer.targets:
+            answer = replace(answer, classes=None, totals=None)
+        return replace(answer, scored=scored)
+
+    def explanation(self, batch: Batch) -> Explanation:
+        batches, outputs = self._outputs(batch)
+        found = {name: self.parts[name].explanation(own) for name, own in batches.items()}
+        for name in found if self.known else ():
+            answer = self.parts[name].answer(batches[name], output=outputs[name])
+            found[name] = _with_known_labels(found[name], answer, self.parts[name].info)
+        return self._together(found, batch, ("base", "contributions"))
+
+    def _outputs(self, batch: Batch) -> tuple[dict[str, Batch], dict[str, Floats]]:
+        """The batch of each column that is asked for, and its output given the known labels."""
+        batches = batch.by_target or {}
+        outputs = {
+            name: self.parts[name].output(own.groups, own.warnings) for name, own in batches.items()
+        }
+        if self.known is not None and any(own.labels is not None for own in batches.values()):
+            outcomes = {}
+            for name, own in batches.items():
+                y = np.full(len(outputs[name]), np.nan) if own.labels is None else own.labels
+                y = y if own.place is None else y[np.argsort(own.place)]
+                outcomes[name] = Outcome(self.parts[name].blend.target, outputs[name], y)
+            outputs = self.known.informed(outcomes)
+        asked = set(batch.asked or batches)
+        return {name: own for name, own in batches.items() if name in asked}, outputs
+
+    def _together(self, found: dict[str, Any], batch: Batch, by_row: Sequence[str]) -> Any:
+        """One answer or explanation from those of the columns. Its fields `by_row` are optional."""
+        first, fields = next(iter(found.values())), dict[str, Any]()
+        if batch.asked is None:
+            rows = zip(*(own.predictions for own in found.values()), strict=True)
+            fields = dict.fromkeys(by_row) | {
+                "predictions": list(map(list, rows)),
+                "targets": found,
+            }
+        elif len(found) > 1:
+            kinds = {str([vars(own).get(k) for k in ("classes", "link")]) for own in found.values()}
+            if len(kinds) > 1:
+                raise InputError(
+                    f"These rows ask for the {listed(list(found), 'label column')}, which are of "
+                    "different kinds. Ask for one kind at a time, or name no column to get all."
+                )
+            for field in ("predictions", *by_row):
+                if (whole := getattr(first, field)) is not None:
+                    rows_ = [getattr(found[name], field)[i] for i, name in enumerate(batch.asked)]
+                    fields[field] = rows_ if isinstance(whole, list) else np.array(rows_)
+        assert batch.by_target is not None
+        warnings = distinct([text for own in batch.by_target.values() for text in own.warnings])
+        return replace(first, **fields, warnings=warnings, tasks=batch.tasks, kept=batch.kept)
+
+
+def one_after_another(forecasts: Sequence[Answer]) -> Answer:
+    """The forecasts of several parts as one."""
+    first = forecasts[0]
+    if len(forecasts) > 1 and first.totals is not None:
+        raise InputError(_NO_TOTALS)
+    if any(own.classes != first.classes for own in forecasts):
+        raise InputError("The label columns are of different kinds. Give the `tasks` of one kind.")
+    fields: dict[str, Any] = {"scored": None}
+    for name, value in vars(first).items():
+        if isinstance(value, list | np.ndarray) and name != "classes":
+            entries = [entry for own in forecasts for entry in getattr(own, name)]
+            fields[name] = entries if isinstance(value, list) else np.array(entries)
+    return replace(first, **fields | {"warnings": distinct(fields["warnings"])})
+
+
+def _with_known_labels(explanation: Explanation, answer: Answer, info: ModelInfo) -> Explanation:
+    """With a column, before the task's, for the rest of the way to the informed `answer`."""
+    explained = np.array(answer.predictions)
+    if (P := answer.probabilities) is not None and info.classes:
+        positive = info.positive_class
+        explained = P.max(axis=1) if positive is None else P[:, info.classes.index(positive)]
+    link = {"identity": np.asarray, "log": np.log, "logit": logit}[explanation.link]
+    with np.errstate(all="ignore"):
+        rest = link(explained) - explanation.base - explanation.contributions.sum(axis=1)
+    rest = np.where(np.isfinite(rest) & (np.abs(rest) > 1e-9 * np.abs(explanation.base)), rest, 0)
+    return replace(
+        explanation,
+        columns=[*explanation.columns[:-1], KNOWN_LABELS, explanation.columns[-1]],
+        contributions=np.insert(explanation.contributions, -1, rest, axis=1),
+        predictions=answer.predictions,
+    )
