@@ -65,6 +65,12 @@ def listed(names: Sequence[object], noun: str) -> str:
     return f"{noun}{'es' if noun.endswith('s') else 's'} {', '.join(shown)} and {last}"
 
 
+def some(items: Sequence[object], most: int = 8) -> str:
+    """Such as "a, b and 3 more"."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more
+
+
 def quoted(name: object) -> str:
     """Escaped, and cut short if it is long."""
     text = repr(name)

@@ -6,7 +6,7 @@ import typer
 
 from jointfit_cli.connection import connect
 from jointfit_cli.flags import AsJson
-from jointfit_cli.terminal import confirm, note, show_json, table
+from jointfit_cli.terminal import confirm, show_list
 
 app = typer.Typer(help="Point NAME@ALIAS at a version.", no_args_is_help=True)
 
@@ -36,12 +36,8 @@ def list_aliases(name: Name, as_json: AsJson = False) -> None:
     """List a name's aliases."""
     with connect() as client:
         aliases = client.aliases(name)
-    if as_json:
-        show_json(aliases)
-    elif aliases:
-        table(["alias", "version", "id"], [(at.alias, at.version, at.model_id) for at in aliases])
-    else:
-        note(f"{name} has no aliases.")
+    rows = ((at.alias, at.version, at.model_id) for at in aliases)
+    show_list(as_json, aliases, ["alias", "version", "id"], rows, f"{name} has no aliases.")
 
 
 @app.command("history")
@@ -49,15 +45,9 @@ def alias_history(name: Name, alias: Alias, as_json: AsJson = False) -> None:
     """List an alias's moves, newest first."""
     with connect() as client:
         moves = client.alias_history(name, alias)
-    if as_json:
-        show_json(moves)
-    elif moves:
-        table(
-            ["time", "action", "from", "to", "key"],
-            [(m.moved_at, m.action, m.previous_version, m.version, m.key_name) for m in moves],
-        )
-    else:
-        note(f"No move of {name}@{alias} is on record.")
+    header = ["time", "action", "from", "to", "key"]
+    rows = ((m.moved_at, m.action, m.previous_version, m.version, m.key_name) for m in moves)
+    show_list(as_json, moves, header, rows, f"No move of {name}@{alias} is on record.")
 
 
 @app.command("undo")

@@ -24,7 +24,7 @@ from jointfit_cli.flags import (
     with_flag_groups,
 )
 from jointfit_cli.following import follow, show_queued
-from jointfit_cli.terminal import command, count, note, show_json
+from jointfit_cli.terminal import command, count, note, say, show_json
 
 if TYPE_CHECKING:
     from jointfit.client import Client, Job
@@ -86,7 +86,11 @@ def _save(client: Client, job: Job, output: str | None, as_json: bool) -> bool:
     elif not as_json:
         with tempfile.NamedTemporaryFile(prefix="jointfit-") as file:
             client.result(job, file.name)
-            shutil.copyfileobj(file, sys.stdout.buffer)
+            if sys.stdout.isatty():
+                for line in file:
+                    say(line.decode().removesuffix("\n"))
+            else:
+                shutil.copyfileobj(file, sys.stdout.buffer)
         return True
     if as_json:
         show_json(job)

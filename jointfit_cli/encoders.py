@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from jointfit.errors import JointfitError
+from jointfit.wording import megabytes
 from jointfit_cli.connection import connect, server_url
 from jointfit_cli.flags import AsJson
-from jointfit_cli.terminal import confirm, note, show_json, table
+from jointfit_cli.terminal import confirm, note, show_list
 
 if TYPE_CHECKING:
     from jointfit.api_types import TextEncoderInfo
@@ -56,7 +58,6 @@ def add(
     """
     from jointfit.display.progress_bar import progress_bar
     from jointfit.embedding.fetching import fetch_encoder
-    from jointfit.wording import megabytes
     from jointfit_app.encoders import store
     from jointfit_app.storage import tables  # noqa: F401  A blob is spared for known tables only.
     from jointfit_cli.startup import load_settings, prepare_database
@@ -85,30 +86,15 @@ def add(
 @app.command("list")
 def list_encoders(as_json: AsJson = False) -> None:
     """List the stored encoders."""
-    from jointfit.wording import megabytes
-
     with connect() as client:
         encoders = client.encoders()
-    if as_json:
-        show_json(encoders)
-    elif encoders:
-        table(
-            ["encoder", "source", "size", "dimensions", "tokens", "prefix", "modality"],
-            [
-                (
-                    e.name,
-                    e.source,
-                    megabytes(e.size),
-                    e.dimension,
-                    e.max_tokens or "",
-                    e.prefix,
-                    e.modality,
-                )
-                for e in encoders
-            ],
-        )
-    else:
-        note("No encoder is stored. See `jointfit encoders add --help`.")
+    header = ["encoder", "source", "size", "dimensions", "tokens", "prefix", "modality"]
+    rows = (
+        (e.name, e.source, megabytes(e.size), e.dimension, e.max_tokens or "", e.prefix, e.modality)
+        for e in encoders
+    )
+    if_none = "No encoder is stored. See `jointfit encoders add --help`."
+    show_list(as_json, encoders, header, rows, if_none)
 
 
 @app.command("delete")
@@ -125,7 +111,6 @@ def delete_encoder(
 def _warn_unless_served(info: "TextEncoderInfo") -> None:
     """The service at JOINTFIT_URL may have another database than this command's settings name."""
     from jointfit.client import Client
-    from jointfit.errors import JointfitError
 
     try:
         with Client(server_url(), timeout=5, retries=0) as client:

@@ -6,9 +6,10 @@ from typing import Annotated, TypeVar
 
 import typer
 
+from jointfit.errors import InputError
 from jointfit_cli.connection import connect
 from jointfit_cli.flags import AsJson
-from jointfit_cli.terminal import heading, note, say, show_json, table
+from jointfit_cli.terminal import heading, note, say, show_json, show_list, table
 from jointfit_cli.views import setting
 
 Limit = Annotated[int, typer.Option(min=0, metavar="N", help="The newest N; 0 for all.")]
@@ -75,8 +76,6 @@ def methods(
     as_json: AsJson = False,
 ) -> None:
     """List the methods, or one method's parameters."""
-    from jointfit.errors import InputError
-
     with connect() as client:
         known = {method.name: method for method in client.methods()}
     if name and name not in known:
@@ -111,11 +110,6 @@ def _list(
 ) -> None:
     found = list(islice(items, limit + 1 if limit else None))
     shown = found[: limit or None]
-    if as_json:
-        show_json(shown)
-    elif shown:
-        table(header, map(row, shown))
-    else:
-        note(f"There are no {header[0]}s.")
+    show_list(as_json, shown, header, map(row, shown), f"There are no {header[0]}s.")
     if len(found) > len(shown):
         note("There are older ones: --limit 0 lists them all.")

@@ -10,7 +10,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from jointfit_cli.terminal import heading, printable, say, some, table
+from jointfit.wording import some
+from jointfit_cli.terminal import heading, printable, say, table
 from jointfit_cli.views import long_table, settings, show_members
 
 if TYPE_CHECKING:

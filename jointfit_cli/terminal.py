@@ -80,9 +80,20 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         typer.secho("  " + "  ".join(parts).rstrip(), dim=(bool(header) and number == 0) or None)
 
 
-def some(items: Sequence[object], most: int = 8) -> str:
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(str, items[:most])) + more
+def show_list(
+    as_json: bool,
+    items: Sequence[Any],
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    if_none: str,
+) -> None:
+    """`items` for a script, or a table of their `rows` for a person."""
+    if as_json:
+        show_json(items)
+    elif items:
+        table(header, rows)
+    else:
+        note(if_none)
 
 
 def count(number: int, noun: str) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from jointfit.errors import InputError
-from jointfit.wording import ADD_ENCODER
+from jointfit.wording import ADD_ENCODER, some
 from jointfit_cli import report_view, views
 from jointfit_cli.connection import connect, input_files
 from jointfit_cli.errors import warn
@@ -29,15 +29,7 @@ from jointfit_cli.flags import (
     with_flag_groups,
 )
 from jointfit_cli.following import follow, show_queued
-from jointfit_cli.terminal import (
-    command,
-    confirm,
-    count,
-    heading,
-    say,
-    show_json,
-    some,
-)
+from jointfit_cli.terminal import command, confirm, count, heading, say, show_json
 from jointfit_cli.uploading import dataset_name, relation, staged
 
 if TYPE_CHECKING:
@@ -116,11 +108,8 @@ def add_tasks(
             return
         extended = _trained(client, submitted, cancel=True)
     warn(text for text in extended.warnings if text not in dataset.warnings)
-    if as_json:
-        show_json(extended)
-    else:
-        added = some([task.name for task in dataset.tasks])
-        say(f"Added {added}. Model {extended.ref} has {count(extended.n_tasks, 'task')}.")
+    added, total = some([task.name for task in dataset.tasks]), count(extended.n_tasks, "task")
+    confirm(as_json, extended, f"Added {added}. Model {extended.ref} has {total}.")
 
 
 @with_flag_groups
@@ -239,8 +228,7 @@ def _show_trained(
 
 def _example(files: list[Path] | None) -> str:
     """A file that the model can predict on, spelt so that the command can be pasted."""
-    if not files or not isinstance(files[0], Path):
+    first = files[0] if files else None
+    if not (isinstance(first, Path) and first.exists() and str(first).isprintable()):
         return "FILE"
-    if not files[0].exists() or not str(files[0]).isprintable():
-        return "FILE"
-    return f"./{files[0]}" if str(files[0]).startswith("-") else str(files[0])
+    return f"./{first}" if str(first).startswith("-") else str(first)

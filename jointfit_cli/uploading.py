@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jointfit.errors import InputError
+from jointfit.wording import some
 from jointfit_cli import views
 from jointfit_cli.connection import connect, input_files
 from jointfit_cli.errors import warn
 from jointfit_cli.flags import ReadFlags
-from jointfit_cli.terminal import note, printable, some
+from jointfit_cli.terminal import note, printable
 
 if TYPE_CHECKING:
     from jointfit.client import Client, RemoteDataset

@@ -6,7 +6,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from jointfit_cli.terminal import cell, count, heading, say, some, table
+from jointfit.wording import some
+from jointfit_cli.terminal import cell, count, heading, say, table
 
 if TYPE_CHECKING:
     from jointfit.api_types import Scores

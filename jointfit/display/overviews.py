@@ -7,9 +7,9 @@ from pydantic import BaseModel
 
 from jointfit.display import markup, result_frames
 from jointfit.display.result_frames import Json
-from jointfit.wording import figure
+from jointfit.wording import figure, some
 
-_NAMES_SHOWN, _LONGEST_VALUE, _TOP_COLUMNS = 8, 60, 8
+_LONGEST_VALUE, _TOP_COLUMNS = 60, 8
 
 
 def of_model(model: BaseModel, report: BaseModel | None = None) -> str:
@@ -20,8 +20,8 @@ def of_model(model: BaseModel, report: BaseModel | None = None) -> str:
     facts = {
         "method": info["method"],
         "problem": info["problem"],
-        "tasks": _some(info["tasks"]),
-        "classes": info["classes"] and _some(info["classes"]),
+        "tasks": some(info["tasks"]),
+        "classes": info["classes"] and some(info["classes"]),
         "shared features": info["shared_dim"] and str(info["shared_dim"]),
         "text encoders": ", ".join(info["text_encoders"]),
         "image encoders": ", ".join(info["image_encoders"]),
@@ -77,11 +77,6 @@ def _comparison(report: Json) -> str:
     direction = "higher" if report["higher_is_better"] else "lower"
     caption = f"Held-out scores ({direction} {report['metric']} is better)"
     return markup.table(caption, header, (list(row.values()) for row in rows))
-
-
-def _some(names: list[Any]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(map(str, names[:_NAMES_SHOWN])) + f" and {more:,} more" * (more > 0)
 
 
 def _settings(params: Mapping[str, Any]) -> str:
