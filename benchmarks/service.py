@@ -2,8 +2,8 @@
 
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -13,17 +13,22 @@ import psutil
 from benchmarks.data import Collection, Draw
 from jointfit.client import Client
 from jointfit.client.replies import RemoteDataset, RemoteModel
+from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.types import Floats
+from jointfit_app.encoders import store
 from jointfit_app.settings import Settings
 from jointfit_cli.hosting import local_service
 
 
 @contextmanager
-def embedded_client() -> Iterator[Client]:
-    """A client of a new, empty service."""
+def embedded_client(encoders: Sequence[TextEncoder] = ()) -> Iterator[Client]:
+    """A client of a new service, which holds nothing but these encoders."""
     with tempfile.TemporaryDirectory() as directory:
         settings = Settings(data_dir=Path(directory), log_level="warning")
         with local_service(settings) as service, Client(service.url, service.key) as client:
+            with closing(settings.database()) as db:
+                for encoder in encoders:
+                    store.add(db, encoder)
             yield client
 
 

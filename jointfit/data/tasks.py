@@ -1,7 +1,7 @@
 """Encoded tasks: the numbers that a method fits."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -36,7 +36,7 @@ class Tasks:
         base_score: (n,) added to each of a row's scores before the link: the log of its
             exposure. It is no part of a head's scores.
         categorical: the columns of `X` that each of the user's category columns takes.
-        views: the columns of `X` in each view of the rows; see `view_columns`.
+        views: the columns of `X` in each view of the rows, by name; see `view_columns`.
         origin: (d,) the row of `X` that stands for zero in all the user's columns, where the
             intercept is as the user reads it; `None` for a row of zeros.
         time: (n,) by the local clock, as in `Dataset`. Only transforms get it, and no method.
@@ -56,7 +56,7 @@ class Tasks:
     weights: Floats | None = None
     base_score: Floats | None = None
     categorical: tuple[slice, ...] = ()
-    views: tuple[Ints, ...] = ()
+    views: Mapping[str, Ints] = field(default_factory=dict)
     origin: Floats | None = None
     time: Floats | None = None
     levels: Ints | None = None
@@ -113,8 +113,9 @@ class Tasks:
 
     def view_columns(self) -> list[Ints]:
         """`views`, and the columns that are in none of them as one more."""
-        rest = np.setdiff1d(np.arange(self.X.shape[1]), np.concatenate([[], *self.views]))
-        return [columns for columns in (*self.views, rest) if len(columns)]
+        views = list(self.views.values())
+        rest = np.setdiff1d(np.arange(self.X.shape[1]), np.concatenate([[], *views]))
+        return [columns for columns in (*views, rest) if len(columns)]
 
     def class_shares(self) -> Floats:
         """(n, n_classes) one-hot or self-trained labels; zeros in an unlabelled row."""

@@ -22,8 +22,8 @@ _FEWEST_PAIRS, _MOST_PAIRS = 10, 2000
 #: Only a view's commonest features take part, as predicted ones are dense.
 _MOST_FEATURES, _MOST_PREDICTED_CELLS = 1024, 2**24
 #: The ridges to choose from by leave-one-out error, as multiples of a row's mean squared length.
-_RIDGES = np.logspace(-3, 3, 13)
-_LEAST_EXPLAINED = 0.002
+_RIDGES = np.logspace(-3, 2, 8)
+_TARGETS_TO_CHOOSE_BY, _LEAST_EXPLAINED = 128, 0.002
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ def fit_view_maps(
     `sources` is the input column behind each feature of X.
     """
     # Imported late: a server that only predicts never pays for scikit-learn.
-    from sklearn.linear_model import RidgeCV
+    from sklearn.linear_model import Ridge, RidgeCV
 
     for pair in permutations(views, 2):
         has_source, has_target = (holds_view(frame, view) for view in pair)
@@ -69,9 +69,12 @@ def fit_view_maps(
         A, B = dense_columns(both, source), dense_columns(both, target)
         if not (A.var(axis=0).any() and B.var(axis=0).any()):
             continue
-        ridge = RidgeCV(_RIDGES * A.var(axis=0).sum()).fit(A, B)
-        of_constant = B.var(axis=0).mean() / (1 - 1 / len(B)) ** 2
-        if (explained := 1 + float(ridge.best_score_ / of_constant)) > _LEAST_EXPLAINED:
+        # Some of the targets are enough to choose the ridge by.
+        some = B[:, :: -(-len(target) // _TARGETS_TO_CHOOSE_BY)]
+        chosen = RidgeCV(_RIDGES * A.var(axis=0).sum()).fit(A, some)
+        of_constant = some.var(axis=0).mean() / (1 - 1 / len(B)) ** 2 or np.nan
+        if (explained := 1 + float(chosen.best_score_ / of_constant)) > _LEAST_EXPLAINED:
+            ridge = Ridge(chosen.alpha_).fit(A, B)
             W = ridge.coef_.reshape(len(target), -1).T.astype(np.float32)
             intercepts = np.atleast_1d(ridge.intercept_)
             yield ViewMap(*pair, source, target, W, intercepts, floor, explained, len(rows))
@@ -116,7 +119,7 @@ def lie_apart(tasks: Tasks) -> bool:
     """Whether some tasks have no feature in common, so that only their labels connect them."""
     if not tasks.shared or len(tasks.views) < 2:
         return not tasks.shared
-    filled = [(tasks.X[:, view] != 0).sum(axis=1) for view in tasks.views]
+    filled = [(tasks.X[:, view] != 0).sum(axis=1) for view in tasks.views.values()]
     held = np.unique([np.bincount(tasks.row_task, rows) > 0 for rows in filled], axis=1)
     return not (held.T @ held).all()
 

@@ -113,13 +113,13 @@ class Encoder(Stage):
         parts = (part for features in self.spaces for part in features.embeddings)
         return list({part.encoder.info.name: part.encoder for part in parts}.values())
 
-    def views(self, schema: Schema) -> tuple[Ints, ...]:
+    def views(self, schema: Schema) -> dict[str, Ints]:
         """The features of each of the schema's views, if it has several."""
         if len(schema.views) < 2:
-            return ()
+            return {}
         sources = self.spaces[0].sources(schema.spaces[0])
-        found = (np.flatnonzero(np.isin(sources, view)) for view in schema.views.values())
-        return tuple(filter(len, found))
+        held = {name: np.isin(sources, view) for name, view in schema.views.items()}
+        return {name: np.flatnonzero(own) for name, own in held.items() if own.any()}
 
     @classmethod
     def identity(cls, n_tasks: int, shared: bool) -> Self:

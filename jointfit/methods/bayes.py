@@ -19,10 +19,10 @@ from jointfit.methods.base import (
     Fit,
     FitContext,
     Method,
-    NonlinearFeatures,
     QuantileParams,
     SelfTraining,
 )
+from jointfit.methods.support.one_view import ViewParams, single_views
 from jointfit.methods.support.ridge import convergence_warnings, tolerance
 from jointfit.solvers.hierarchical.effects import (
     LINEAR,
@@ -48,7 +48,7 @@ _MOST_NONLINEAR_ROWS = 200_000
 _HEAVY_TEXT = 4.0
 
 
-class BayesParams(SelfTraining, NonlinearFeatures, QuantileParams):
+class BayesParams(SelfTraining, ViewParams, QuantileParams):
     loss: LossName | None = Field(
         None,
         description=f"By default `logistic` for classes on up to {MAX_FULL_FEATURES} features, and "
@@ -86,6 +86,7 @@ class Bayes(Method[BayesParams]):
         if data.can_share:
             every_form = {"covariance": ["isotropic", "diagonal", "full"]}
             yield Entry(2, diagonal if data.has_only_time else every_form)
+            yield from (Entry(3, diagonal | view) for view in single_views(data))
         if data.log_labels:
             yield Entry(2, data.log_labels | diagonal)
         if data.log_link:

@@ -6,11 +6,10 @@ import numpy as np
 from pydantic import Field
 
 from jointfit.data.tasks import Tasks
-from jointfit.methods.support.grids import filled_in, multiples, row_spread
+from jointfit.methods.support.grids import multiples, row_spread
 from jointfit.methods.support.multiview import (
     AgreeingViews,
     AgreementParams,
-    has_agreement,
     row_weights,
 )
 from jointfit.penalties.clustered import ClusterPenalty
@@ -37,19 +36,14 @@ class CSLMTMV(AgreeingViews[CSLParams]):
         tasks = tasks.weighed()
         per_task = row_weights(tasks)[tasks.is_labelled].sum() / len(tasks) or 1.0
         spread = row_spread(tasks) / len(tasks.view_columns()) / per_task
-        return [
-            candidate
-            for ridge in ([params.ridge] if params.ridge else multiples(spread, (3, 0.3, 0.03)))
-            for candidate in filled_in(
-                params,
-                {
-                    "ridge": [ridge],
-                    "view_agreement": [0.003, 0.03, 0.3] if has_agreement(tasks) else [0.0],
-                    "alpha": multiples(ridge, (1, 10, 100)),
-                    "n_components": [max(round(len(tasks) ** 0.5 / 2), 1)],
-                },
-            )
-        ]
+        rank = max(round(len(tasks) ** 0.5 / 2), 1)
+        rest: dict[str, list[float]] = {
+            "view_agreement": [0.003, 0.03, 0.3],
+            "n_components": [rank],
+        }
+        return self.on_grid(
+            tasks, params, spread, lambda r: {"alpha": multiples(r, (1, 10, 100))} | rest
+        )
 
     def row_terms(
         self, params: CSLParams, tasks: Tasks, design: ViewDesign

@@ -10,13 +10,19 @@ from jointfit.data.tasks import Tasks
 from jointfit.heads.linear import PooledHead
 from jointfit.methods.auto import DataTraits, Entry, Role
 from jointfit.methods.base import Fit, FitContext
+from jointfit.methods.support.one_view import ViewParams, single_views
 from jointfit.methods.support.ridge import RidgeMethod, RidgeParams, ridge_fits
 from jointfit.types import Floats, Ints
+
+
+class PooledParams(RidgeParams, ViewParams):
+    pass
 
 
 class Pooled(RidgeMethod):
     name = "pooled"
     summary = "One ridge or logistic regression for all tasks: best when they do not differ."
+    params = PooledParams
     cost = 0.5
     auto_text = ("words", "characters", "embeddings")
 
@@ -28,6 +34,7 @@ class Pooled(RidgeMethod):
             if data.can_self_train:
                 # Guessed labels help with words far more often than with a table's few columns.
                 yield Entry(1 if data.is_wide else 3, recency | {"self_training": True})
+        yield from (Entry(2, view) for view in single_views(data))
 
     def baselines(self, data: DataTraits) -> dict[Role, dict[str, Any]]:
         return {"pooled": {}} if data.tasks.shared else {}

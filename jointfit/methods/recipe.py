@@ -12,6 +12,7 @@ from jointfit.methods.bayes import Bayes, BayesParams
 from jointfit.solvers.linear.self_training import self_train
 from jointfit.transforms.base import Step, Transform, TransformContext
 from jointfit.transforms.nystroem import Nystroem
+from jointfit.transforms.one_view import OneView
 from jointfit.types import NO_TEXT, WORDS
 
 
@@ -52,6 +53,8 @@ class Recipe:
     def of(cls, method: Method[Any], params: Params) -> Self:
         encoding, text = method.encoding(params), params.text_features or WORDS
         steps = method.transforms(params)
+        if (view := getattr(params, "view", None)) is not None:
+            steps.insert(0, Step(OneView, view))
         if getattr(params, "self_training", False):
             steps.append(Step(SoftLabels))
         if count := getattr(params, "nonlinear_features", 0):

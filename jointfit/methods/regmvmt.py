@@ -5,8 +5,8 @@ from typing import cast
 from pydantic import Field
 
 from jointfit.data.tasks import Tasks
-from jointfit.methods.support.grids import filled_in, multiples, rounded, row_spread
-from jointfit.methods.support.multiview import AgreeingViews, AgreementParams, has_agreement
+from jointfit.methods.support.grids import multiples, row_spread
+from jointfit.methods.support.multiview import AgreeingViews, AgreementParams
 from jointfit.solvers.multiview.coregularised import Majoriser, mean_coupling
 from jointfit.solvers.multiview.design import ViewDesign
 from jointfit.types import Floats
@@ -29,19 +29,13 @@ class RegMVMTMethod(AgreeingViews[RegMVMTParams]):
         spread = row_spread(tasks.weighed()) / n_views**2
         # Agreement is a sum over the unlabelled rows, weighed against one over the labelled.
         balance = tasks.is_labelled.sum() / max((~tasks.is_labelled).sum(), 1) / n_views**2
-        agreements = multiples(balance, (0.003, 0.03, 0.3)) if has_agreement(tasks) else [0.0]
-        return [
-            candidate
-            for ridge in ([params.ridge] if params.ridge else multiples(spread, (3, 0.3, 0.03)))
-            for candidate in filled_in(
-                params,
-                {
-                    "ridge": [ridge],
-                    "view_agreement": agreements,
-                    "task_coupling": [rounded(ridge * k, 2) for k in (0.3, 3, 30)],
-                },
-            )
-        ]
+        agreements = {"view_agreement": multiples(balance, (0.003, 0.03, 0.3))}
+        return self.on_grid(
+            tasks,
+            params,
+            spread,
+            lambda r: {"task_coupling": multiples(r, (0.3, 3, 30))} | agreements,
+        )
 
     def row_terms(
         self, params: RegMVMTParams, tasks: Tasks, design: ViewDesign

@@ -1,7 +1,7 @@
 """What `regmvmt` and `csl_mtmv` have in common: both fit views that are made to agree."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -12,6 +12,7 @@ from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import Tasks
 from jointfit.heads.linear import LinearHead
 from jointfit.methods.base import Fit, FitContext, Method, Params
+from jointfit.methods.support.grids import affordable, filled_in, multiples
 from jointfit.solvers.multiview.coregularised import Coregularised, Majoriser
 from jointfit.solvers.multiview.design import ViewDesign
 from jointfit.targets.losses import loss_named
@@ -19,6 +20,8 @@ from jointfit.types import Floats
 
 #: Where a fit that only ranks candidates stops.
 _SCREENING_TOL, _SCREENING_STEPS = 3e-3, 60
+#: What a candidate then costs, where a ridge regression costs 1.
+_EFFORT = 8
 
 
 class AgreementParams(Params):
@@ -49,6 +52,25 @@ class AgreeingViews(Method[A]):
     @abstractmethod
     def majoriser(self, params: A) -> Majoriser:
         """The penalty on each view's weights."""
+
+    def on_grid(
+        self,
+        tasks: Tasks,
+        params: A,
+        spread: float,
+        grid: Callable[[float], dict[str, list[float]]],
+    ) -> list[A]:
+        """The candidates: ridges that suit `spread`, each with the `grid` for that ridge.
+
+        On many values, the grid's first parameters are not searched.
+        """
+        ridges = [params.ridge] if params.ridge else multiples(spread, (3, 0.3, 0.03))
+        found: list[A] = []
+        for ridge in ridges:
+            own = grid(ridge) | ({} if has_agreement(tasks) else {"view_agreement": [0.0]})
+            thinned = affordable(own, list(own), tasks, _EFFORT * len(ridges))
+            found += filled_in(params, {"ridge": [ridge], **thinned})
+        return found
 
     def path(self, tasks: Tasks, candidates: Sequence[A], context: FitContext) -> Iterator[Fit]:
         tasks = tasks.weighed()

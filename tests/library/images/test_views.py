@@ -16,7 +16,7 @@ from jointfit.training.job import Training
 from jointfit.training.updates import update
 from tests.support.images import photos, toy_image_encoder
 from tests.support.text import requests, toy_encoder
-from tests.support.training import assert_adds_up, dataset, encoded_rows, reloaded, train
+from tests.support.training import assert_adds_up, dataset, encoded_rows, related, reloaded, train
 
 pytestmark = pytest.mark.filterwarnings("error::jointfit.JointfitWarning")
 EYE, TOY = toy_image_encoder(), toy_encoder()
@@ -146,6 +146,23 @@ def test_views_are_as_declared_and_reach_the_methods():
     }
     tasks = Training(data, TrainSpec(method="regmvmt"))._tasks
     assert [view.tolist() for view in tasks.view_columns()] == [[2, 3, 4, 5], [0, 1]]
+
+
+@pytest.mark.parametrize("method", ["pooled", "bayes"])
+def test_one_view_gives_the_model_of_its_columns_alone(method):
+    tasks, params = related(rows=30), {"ridge": 1} if method == "pooled" else {}
+    options = {"views": {"first": ["1-2"]}}
+    model = train(tasks, method, options=options, params=params | {"view": "first"}, report=False)
+    alone = train([t | {"X": t["X"][:, :2]} for t in tasks], method, params=params, report=False)
+    X = tasks[0]["X"]
+    assert_allclose(reloaded(model).predict(X, "a"), alone.predict(X[:, :2], "a"), atol=0.02)
+    with pytest.raises(InputError, match="has the views 'first' and 'table'"):
+        train(tasks, method, options=options, params={"view": "second"})
+    families = Training(dataset(tasks, **options), TrainSpec()).plan().families
+    assert {f.candidates[0].get("view") for f in families if f.method == method} > {
+        "first",
+        "table",
+    }
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,19 @@ def problem(n_classes, as_sparse=False):
     stacked = X.reshape(-1, 7)
     blocks = (sparse.csr_array(stacked) if as_sparse else stacked,)
     offsets = ROWS * np.arange(len(HELD) + 1)
-    return X, y, Tasks(tuple("abcd"), offsets, blocks, True, y.ravel(), n_classes, views=VIEWS)
+    return (
+        X,
+        y,
+        Tasks(
+            tuple("abcd"),
+            offsets,
+            blocks,
+            True,
+            y.ravel(),
+            n_classes,
+            views=dict(zip("xyz", VIEWS, strict=True)),
+        ),
+    )
 
 
 def coded(y, n_classes):

@@ -92,6 +92,7 @@ def _cases():
         row["image"] = base64.b64encode(row["image"]).decode()
     pairs["X"][0]["text"] = None
     yield "images", [requests("a"), pairs], "pooled", {"ridge": 0.1}
+    yield "one-view", [requests("a"), pairs], "pooled", {"ridge": 0.1, "view": "text"}
 
 
 def main():
@@ -103,7 +104,7 @@ def main():
         if path.exists() or (name != "columns" and any(HERE.glob(f"v*/{name}.npz"))):
             continue
         encoders = [toy_encoder()] if name == "text" else []
-        encoders += [toy_image_encoder()] if name == "images" else []
+        encoders += [toy_image_encoder()] if name in ("images", "one-view") else []
         report = "auto" if name in ("intervals", "subgroups") else name == "mtfl"
         options = {"time_column": "day"} if name in DATED else {}
         settings = {"params": params, "report": report, "encoders": encoders}
