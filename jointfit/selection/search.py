@@ -198,6 +198,8 @@ class Search:
         y, row_task, part = tasks.y[scored], tasks.row_task[scored], self.folds.part[scored]
         weights = None if tasks.weights is None else tasks.weights[scored]
         scorer = Scorer(self.target, y, row_task, len(tasks), self.folds.block, part, weights)
+        if self.folds.scheme == "time" and list(folds) != self.folds.numbers:
+            tasks = tasks.keep(self.folds.training(folds[-1]))  # The race sees no later label.
         if not tasks.n_classes:
             scorer = replace(scorer, levels=TaskMoments.of(replace(tasks, base_score=None)).levels)
         return scorer.keep(np.isin(part, folds))

@@ -7,6 +7,7 @@ Each baseline chooses its settings in the same way.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,6 +44,8 @@ class NestedSelection:
             rounds = [(part < k, kept[0] if k == second else None, part == k) for k in later]
         scored = np.any([rows for *_, rows in rounds], axis=0)
         self.folds, self.held_out = folds.keep(scored), held_out.keep(scored)
+        if folds.scheme == "time":  # The tasks' scales, too, come from the rows that choose.
+            held_out = replace(held_out, scorer=replace(held_out.scorer, levels=None))
         self._choosers = [held_out.keep(rows, places) for rows, places, _ in rounds]
         self._rows = [rows[scored] for *_, rows in rounds]
 

@@ -22,6 +22,8 @@ _PRIORS = (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, np.inf)
 _PASSES = 3
 #: Turns are left out only if at least this share of them have another in the same slot.
 _LEAST_REPEATS = 0.3
+#: The log-odds that a task has the shared profile, where it would do as well without.
+_FOR_SHARING = 1.5
 #: A season never scales a level to less than this.
 _LEAST_FACTOR = 0.01
 #: Where the time is a plain number, it may count quarters, days, months, hours or weeks.
@@ -249,9 +251,11 @@ class _Cells:
         # A task that has not been round the cycle shows nothing of its own seasons.
         has_turns = np.bincount(task, self._repeats, shape[0]) > 0
         evidence = -1.0 * has_turns * by_task / unit * np.log(np.array(losses) + 1e-300) / 2
+        evidence[: len(_PRIORS)] += _FOR_SHARING
         belief = posterior(evidence, learned_prior(evidence))
         usual = _PRIORS[int(belief.sum(axis=1).reshape(2, -1).sum(axis=0)[:-1].argmax())]
-        return np.einsum("kt,kts->ts", belief, tables), usual
+        mixed = np.einsum("kt,kts->ts", belief, tables)
+        return np.where(has_turns[:, None], mixed, common), usual
 
 
 class _Layout:

@@ -92,7 +92,7 @@ class Smoothing(Forecaster):
         slopes, noise = _slopes(grid)
         apart = slopes - self.slope_mean
         # A series that is clearly unlike the others keeps its slope.
-        variance = np.maximum(self.slope_variance, apart**2 - noise)
+        variance = np.maximum(self.slope_variance, apart**2 - 6 * noise)
         return self.slope_mean + ratio(variance, variance + noise) * apart
 
     def _log_likelihood(self, grid: Grid) -> Floats:
