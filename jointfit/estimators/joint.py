@@ -1,8 +1,10 @@
 """Estimators that train as a job does: any method, on a table of any columns, with its report."""
 
 import io
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -15,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from jointfit.api_types import Coefficients, Metric, Report, TrainSpec
 from jointfit.archive import File
 from jointfit.data.dataset import Dataset
+from jointfit.data.label_tasks import of_label_columns
 from jointfit.display.progress_bar import progress_bar
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.errors import ConflictError, InputError, UnknownTaskError, warn_of
@@ -28,9 +31,18 @@ from jointfit.schema.read import Like, read_arrays
 from jointfit.schema.task_index import known_task
 from jointfit.solvers.task_threads import fit_threads
 from jointfit.training.diagnostics import importance
-from jointfit.training.job import Training
-from jointfit.training.updates import update
-from jointfit.types import Effort, FeatureSpace, Floats, Label, LabelScale, Preprocess
+from jointfit.training.multi_target import training_for
+from jointfit.training.multi_target_changes import update
+from jointfit.types import (
+    Array,
+    Effort,
+    FeatureSpace,
+    Floats,
+    Label,
+    LabelScale,
+    Preprocess,
+    Problem,
+)
 
 
 @dataclass(eq=False, repr=False)
@@ -58,6 +70,8 @@ class JointEstimator(BaseEstimator):
     detect_time: bool | None = None
     detect_missing: bool | None = None
     feature_space: FeatureSpace | None = None
+    problem: Mapping[str, Problem] | None = None
+    known_labels: bool = False
     horizon: int | None = None
     effort: Effort = "normal"
     label_scale: LabelScale = "auto"
@@ -81,7 +95,7 @@ class JointEstimator(BaseEstimator):
         accepts, prepares = tags.input_tags, self.preprocess != "none"
         accepts.sparse = True
         accepts.allow_nan = accepts.categorical = accepts.string = prepares
-        tags.target_tags.required = True
+        tags.target_tags.required = tags.target_tags.multi_output = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -99,6 +113,7 @@ class JointEstimator(BaseEstimator):
     def fit(self, X: Any, y: Any, task: Any = None, sample_weight: Any = None) -> Self:
         """Train all tasks together. A label that is None or NaN marks an unlabelled row.
 
+        `y` may have several columns. Their answers then stand side by side, or in a list.
         What a reply of the service would list under `warnings` comes as a `JointfitWarning`.
         """
         inputs.start_fit(self, y)
@@ -109,11 +124,15 @@ class JointEstimator(BaseEstimator):
         given |= {"text_encoder": "none"} | {k: own.info.name for k, own in encoders.items()}
         spec = inputs.validated(TrainSpec, given, self)
         rows = joint_inputs.for_training(self, X, y, task, sample_weight)
+        if "problem" in rows.options:
+            spec.problem = None
+        elif self.problem:
+            raise InputError("`problem` is for a `y` of several columns. Leave it out.")
         options = inputs.validated(ReadOptions, given | rows.options, self)
         dataset = read_arrays(rows.parts, options)
         warn_of(dataset.warnings)
         with progress_bar(self.progress) as show:
-            training = Training(dataset, spec, encoders=list(encoders.values()))
+            training = training_for(dataset, spec, encoders=list(encoders.values()))
             model = training.run(lambda done: show(done, "training"), self.n_jobs)
         return self._keep(model, dataset, rows, dataset.warnings)
 
@@ -126,7 +145,7 @@ class JointEstimator(BaseEstimator):
         if not hasattr(self, "_rows"):
             raise ConflictError("This estimator's release did not keep its rows. Fit it again.")
         rows = joint_inputs.for_training(self, X, y, task, sample_weight)
-        like = Like(self.model_.schema, self.model_.info.problem)
+        like = Like(self.model_.schema, self.model_.problems)
         newer = read_arrays(
             rows.parts, inputs.validated(ReadOptions, rows.options, self), like=like
         )
@@ -142,7 +161,11 @@ class JointEstimator(BaseEstimator):
         known = set(model.info.tasks)
         values = {known_task(value, known): value for value in rows.tasks}
         self.tasks_ = pd.Index([values.get(name, name) for name in model.info.tasks]).to_numpy()
-        if classes := model.info.classes:
+        if model.parts and is_classifier(self):
+            self.classes_: Any = [
+                np.array(own.classes or []) for own in model.info.targets.values()
+            ]
+        elif (classes := model.info.classes) and not model.parts:
             is_text = np.dtype(rows.label_type).kind == "U"  # An update's may be longer.
             self.classes_ = np.array(classes, dtype=str if is_text else rows.label_type)
         dataset.save(file := io.BytesIO())
@@ -158,11 +181,15 @@ class JointEstimator(BaseEstimator):
         """
         check_is_fitted(self)
         model, schema = self.model_, self.model_.schema
-        if not (schema.shared and hasattr(self, "_rows")) or not (
-            ranked := importance(model, Dataset.load(io.BytesIO(self._rows)))
-        ):
+        sizes = defaultdict[str, float](float)
+        if schema.shared and hasattr(self, "_rows"):
+            rows, columns = Dataset.load(io.BytesIO(self._rows)), model.info.targets
+            for part in model.parts or [model]:
+                own = [name for name in columns if model.part(name) is part]
+                for item in importance(part, of_label_columns(rows, own, columns) or rows):
+                    sizes[item.column] += item.share * (len(own) or 1)
+        if not sizes:
             raise AttributeError("This model cannot say how much each column of X matters.")
-        sizes = {item.column: item.importance for item in ranked}
         names = joint_inputs.model_columns(self, schema)
         sizes["task"] /= names.count("task") or 1
         found = np.array([sizes.get(name, 0.0) for name in names])
@@ -175,8 +202,15 @@ class JointEstimator(BaseEstimator):
         return self.model_.report
 
     def predict(self, X: Any, task: Any = None) -> Any:
-        kind = self.classes_.dtype if hasattr(self, "classes_") else np.float64
-        return self._answered(X, task, lambda answer: np.array(answer.predictions, dtype=kind))
+        def predictions(answer: Answer) -> Array:
+            if answer.targets:
+                return answer.to_array()
+            kind = getattr(
+                getattr(self, "classes_", None), "dtype", None if answer.classes else float
+            )
+            return np.array(answer.predictions, dtype=kind)
+
+        return self._answered(X, task, predictions)
 
     def predict_frame(self, X: Any, task: Any = None, *, interval: float | None = None) -> Any:
         """A pandas DataFrame of each row's task, prediction and probabilities, with X's index.
@@ -208,6 +242,22 @@ class JointEstimator(BaseEstimator):
         if not hasattr(self, "model_"):
             return super()._repr_mimebundle_(**options)
         return {"text/plain": repr(self), "text/html": self.model_._repr_html_()}
+
+    def _score(self, X: Any, y: Any, weight: Any, task: Any) -> float:
+        """R² or accuracy; for several label columns, the mean of each one's."""
+        predicted, targets = self.predict(X, task), self.model_.info.targets
+        if not targets or (labels := joint_inputs.label_columns(self, y)) is None:
+            metric = accuracy_score if is_classifier(self) else r2_score
+            return inputs.compared(metric, predicted, X, y, weight)
+        scores = []
+        for (name, own), column in zip(targets.items(), predicted.T, strict=True):
+            if name in labels and labels[name].notna().any():
+                metric, column = (
+                    accuracy_score if own.classes else r2_score,
+                    np.array(column.tolist()),
+                )
+                scores.append(inputs.compared(metric, column, X, labels[name], weight))
+        return float(np.mean(scores))
 
     def _encoders(self) -> dict[str, TextEncoder]:
         given = {"text_encoder": self.text_encoder, "image_encoder": self.image_encoder}
@@ -249,6 +299,8 @@ class JointRegressor(RegressorMixin, JointEstimator):
 
     Args:
         method, params: by default `auto`, which tries several methods and blends the best.
+        problem: for a `y` of several columns, that of some by name. By default numbers are
+            amounts, and any other labels are classes.
         task_column: a name or a position from 0, or a list of them. By default `task`.
         text_encoder: what `jointfit.fetch_encoder` returns, to embed the text columns with.
         image_encoder: likewise, for columns that hold the bytes of image files.
@@ -266,9 +318,13 @@ class JointRegressor(RegressorMixin, JointEstimator):
     """
 
     def predict_interval(self, X: Any, task: Any = None, *, interval: float = 0.9) -> Any:
-        """(rows, 2) bounds that hold about this share of the labels."""
+        """(rows, 2) bounds that hold about this share of the labels; or (rows, targets, 2)."""
 
         def bounds(answer: Any) -> Floats:
+            if answer.targets:
+                return np.stack(list(map(bounds, answer.targets.values())), axis=1)
+            if answer.lower is None:  # One of several label columns holds classes.
+                return np.full((len(answer.predictions), 2), np.nan)
             return np.column_stack([answer.lower, answer.upper])
 
         return self._answered(X, task, bounds, interval=interval)
@@ -295,7 +351,7 @@ class JointRegressor(RegressorMixin, JointEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None) -> float:
         """R² over the labelled rows."""
-        return inputs.compared(r2_score, self.predict(X, task), X, y, sample_weight)
+        return self._score(X, y, sample_weight, task)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -314,16 +370,22 @@ class JointClassifier(ClassifierMixin, JointEstimator):
 
     def predict_proba(self, X: Any, task: Any = None) -> Any:
         """(rows, classes)."""
-        return self._answered(X, task, lambda answer: answer.probabilities)
+        return self._answered(X, task, partial(_field, "probabilities"))
 
     def predict_sets(self, X: Any, task: Any = None, *, interval: float = 0.9) -> Any:
         """For each row the classes that it could be, which hold about this share of the labels."""
-        return self._answered(X, task, lambda answer: answer.sets, interval=interval)
+        return self._answered(X, task, partial(_field, "sets"), interval=interval)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, task: Any = None) -> float:
         """Accuracy over the labelled rows."""
-        return inputs.compared(accuracy_score, self.predict(X, task), X, y, sample_weight)
+        return self._score(X, y, sample_weight, task)
 
 
 def _table(answer: Answer) -> Any:
     return (answer.totals or answer).to_frame()
+
+
+def _field(name: str, answer: Answer) -> Any:
+    """For several label columns, a list with that of each."""
+    each = [getattr(own, name) for own in (answer.targets or {}).values()]
+    return each or getattr(answer, name)

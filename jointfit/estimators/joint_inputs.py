@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from pandas.api.types import infer_dtype
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils.validation import validate_data
@@ -21,11 +22,12 @@ from jointfit.estimators.rows import (
     table_of,
     task_places,
 )
-from jointfit.io.context import COLUMN_OPTIONS
-from jointfit.io.dataframes import is_frame
-from jointfit.schema.read import Arrays
+from jointfit.io.context import COLUMN_OPTIONS, POSITIONS
+from jointfit.io.dataframes import as_pandas, has_names, is_frame
+from jointfit.schema.read import Arrays, with_label_names
 from jointfit.schema.schema import Schema
 from jointfit.schema.task_index import TaskIndex, key_columns
+from jointfit.solvers.matrices import as_dense
 from jointfit.types import Array
 
 
@@ -53,7 +55,10 @@ def for_training(estimator: Any, X: Any, y: Any, task: Any, weight: Any) -> Trai
         raise InputError("X has only 1 sample, which is too few to train on.")
     if not (is_update and is_frame(X)):  # The model matches a frame's columns by name.
         validate_data(estimator, X, skip_check_array=True, reset=not is_update)
-    labels, label_type = _labels(estimator, inputs.vector(y, X.shape[0]))
+    if (labels := label_columns(estimator, y)) is not None:
+        label_type, options = None, _label_options(estimator, labels)
+    else:
+        (labels, label_type), options = _labels(estimator, inputs.vector(y, X.shape[0])), {}
     if not is_frame(X) and column is not None:
         (X, task), column = split_columns(X, task_places(estimator)), None
     if np.ndim(task) == 2:
@@ -64,12 +69,39 @@ def for_training(estimator: Any, X: Any, y: Any, task: Any, weight: Any) -> Trai
             for c in listed_columns(column)
         ]
     held = TaskIndex(key_columns=key_columns(column)).keys_in(X) if task is None else task
-    if held is None and is_update:
+    if held is None and is_update and not options:
         task = held = estimator.model_.schema.tasks.of_rows(X)
-    task = 0 if task is None and not is_frame(X) else task
+    task = 0 if task is None and not (is_frame(X) or options) else task
     part = _part(estimator, X, labels, task, inputs.weights(weight, len(labels)))
     tasks = [0] if held is None else list(inputs.numbered(held, len(labels))[1])
-    return TrainingRows([part], {"task_column": column}, tasks, label_type)
+    return TrainingRows([part], options | {"task_column": column}, tasks, label_type)
+
+
+def label_columns(estimator: Any, y: Any) -> Any:
+    """A `y` of several columns as a pandas frame with names, or else None."""
+    if is_frame(y) and has_names(y) and y.shape[1] > 1:
+        return as_pandas(y)
+    y = as_dense(y) if sparse.issparse(y) else y if is_frame(y) else np.asarray(y, object)
+    if len(y.shape) != 2 or y.shape[1] < 2:
+        return None
+    names = list(estimator.model_.info.targets) if hasattr(estimator, "model_") else []
+    return with_label_names(y, names or [f"y{j}" for j in range(y.shape[1])])
+
+
+def _label_options(estimator: Any, y: Any) -> dict[str, Any]:
+    """Unless `problem` says otherwise, a regressor takes numbers as amounts."""
+    if hasattr(estimator, "model_"):
+        return {"problem": estimator.model_.problems}
+    amounts = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
+    problems = {
+        str(name): "regression"
+        if not is_classifier(estimator) and infer_dtype(cells) in amounts
+        else "classification"
+        for name, cells in y.items()
+    }
+    # A name such as 3 would be taken for a position among X's columns.
+    names = [name for name in problems if not POSITIONS.fullmatch(name)]
+    return {"problem": problems | dict(estimator.problem or {}), "label_columns": names or None}
 
 
 def model_columns(estimator: Any, schema: Schema) -> list[str]:

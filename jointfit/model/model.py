@@ -129,10 +129,7 @@ class Model:
         batch = self._intake.rows(X, task, unknown_task, **given)
         answer = self.predictor.answer(batch, threshold=threshold)
         warn_of(answer.warnings)
-        kinds = {
-            type(own.predictions[0]) for own in (answer.targets or {}).values() if own.predictions
-        }
-        return np.array(answer.predictions, object if len(kinds) > 1 else None)
+        return answer.to_array()
 
     def predict_proba(
         self, X: Any, task: Any = None, *, unknown_task: UnknownTask = "error", **given: Any
@@ -198,10 +195,15 @@ class Model:
         The answer has an entry for each task and step, and their `times`.
         """
         if self.parts:
-            named = (
-                self.info.tasks if tasks is None else [tasks] if isinstance(tasks, str) else tasks
+            by_part: dict[Model, Any] = {p: None for p in self.parts if p.schema.tasks.numbers}
+            if tasks is not None:
+                named = [tasks] if isinstance(tasks, str) else tasks
+                parts = dict.fromkeys(map(self.part, named or [""]))
+                by_part = {p: [task for task in named if self.part(task) is p] for p in parts}
+            asked: Any = {"interval": interval, "total_by": total_by}
+            return one_after_another(
+                [p.forecast(horizon, own, **asked) for p, own in by_part.items()]
             )
-            return self._forecast_by_part(horizon, named, interval, total_by)
         index = self.schema.tasks
         given = index.numbers if tasks is None else [tasks] if isinstance(tasks, str) else tasks
         names = list(dict.fromkeys(self.info.tasks[self.task_number(task)] for task in given))
@@ -212,19 +214,6 @@ class Model:
         if total_by is not None:
             batch.warnings.extend(Cells.of(self.schema, batch, total_by, False).incomplete())
         return replace(self.predictor.answer(batch, interval, None, total_by), times=times)
-
-    def _forecast_by_part(
-        self,
-        horizon: int | None,
-        tasks: Sequence[str],
-        interval: float | None,
-        total_by: Sequence[str] | None,
-    ) -> Answer:
-        by_part: dict[Model, list[str]] = {} if tasks else {self.parts[0]: []}
-        for task in tasks:
-            by_part.setdefault(self.part(task), []).append(task)
-        asked: Any = {"interval": interval, "total_by": total_by}
-        return one_after_another([p.forecast(horizon, own, **asked) for p, own in by_part.items()])
 
     def answer_files(
         self,
@@ -326,7 +315,11 @@ class Model:
             if task in names or (by_label and task.rpartition("/")[0] in names)
         ]
         schema = replace(self.schema, visible_tasks=visible)
-        return Model(*self._stored._replace(schema=schema)) if visible else None
+        parts, shown = [], set(visible)
+        for part in self._stored.parts:
+            own = [task for task in part.info.tasks if task in shown]
+            parts.append(part._replace(schema=replace(part.schema, visible_tasks=own)))
+        return Model(*self._stored._replace(schema=schema, parts=parts)) if visible else None
 
     def with_conformal(self, conformal: Conformal | None) -> "Model":
         return Model(*self._stored._replace(conformal=conformal))

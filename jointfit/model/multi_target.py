@@ -33,10 +33,16 @@ class MultiTargetIntake(Intake):
     def __init__(self, info: ModelInfo, parts: Mapping[str, Predictor]) -> None:
         first = next(iter(parts.values()))
         super().__init__(first.schema, first.blend)
-        self._parts, self._names = parts, TaskIndex(info.tasks)
-        self._label_columns = list(parts) if info.known_labels else []
-        keys = dict.fromkeys(split_task(name, parts)[0] for name in info.tasks)
-        self._keys = TaskIndex(list(keys), self._tasks.key_columns)
+        # A view of the model may hide some tasks: see `Model.for_tasks`.
+        tasks = [
+            name for part in dict.fromkeys(parts.values()) for name in part.schema.tasks.numbers
+        ]
+        split = [split_task(name, parts) for name in tasks]
+        shown = {column for _, column in split}
+        self._parts = {name: part for name, part in parts.items() if name in shown}
+        self._label_columns = list(self._parts) if info.known_labels else []
+        self._names = TaskIndex(tasks)
+        self._keys = TaskIndex(list({key: 0 for key, _ in split}), self._tasks.key_columns)
 
     def column_of(self, task: Any) -> str | None:
         """The label column that a task's name ends in."""

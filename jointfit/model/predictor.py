@@ -59,6 +59,13 @@ class Answer:
     keys: RowKeys = field(default=RowKeys(), repr=False)
     scored: Scored | None = field(default=None, repr=False, compare=False)
 
+    def to_array(self) -> Array:
+        """The predictions. Those of label columns of different types keep their types."""
+        firsts = (own.predictions[:1] for own in (self.targets or {}).values())
+        is_mixed = len({type(label) for labels in firsts for label in labels}) > 1
+        array = np.array(self.predictions, object if is_mixed else None)
+        return array.reshape(-1, len(self.targets)) if self.targets else array
+
     def to_frame(self) -> Any:
         """A pandas DataFrame in the columns of `jointfit predict`, with the index of the rows."""
         return result_frames.of_predictions(self, self.keys)

@@ -104,7 +104,8 @@ def _contents_of_parts(model: Stored) -> tuple[dict[str, Any], dict[str, Array]]
     for k, (manifest, own) in enumerate(map(contents, model.parts)):
         manifests.append(manifest)
         arrays |= prefixed(f"part_{k}", own)
-    known, own = model.known.dump() if model.known else (None, {})
+    settings, own = model.known.dump() if model.known else (None, {})
+    known = settings and {"kind": KnownLabels.kind, "settings": settings}
     arrays |= prefixed("known_labels", own)
     if model.report is not None:
         arrays["report"] = np.frombuffer(model.report, np.uint8)
@@ -147,7 +148,7 @@ def _restored(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> Store
     if "parts" in manifest:
         groups, known = grouped(arrays), manifest["known_labels"]
         models = [_restored(own, groups[f"part_{k}"]) for k, own in enumerate(manifest["parts"])]
-        known = known and KnownLabels.restore(known, groups["known_labels"])
+        known = known and KnownLabels.restore(known["settings"], groups["known_labels"])
         return models[0]._replace(info=info, report=report, parts=models, known=known)
 
     def arrays_of(described: Mapping[str, Any]) -> dict[str, Array]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from jointfit.data.dataset import Dataset
 from jointfit.errors import InputError
@@ -78,11 +79,23 @@ def read_labelled(X: Any, y: Any, task: Any, like: Like) -> Dataset:
         raise InputError("Give the labels in `y`, or a data frame that holds its tasks and labels.")
     if y is None:
         return read_files([X], ReadOptions(), _DEFAULT_LIMITS, like)
-    task = like.schema.tasks.of_rows(X, task)
+    if isinstance(like.problem, dict) and np.ndim(y) == 2:
+        y = y if is_frame(y) and has_names(y) else with_label_names(y, list(like.problem))
+        task = like.schema.tasks.keys_in(X) if task is None else task
+    else:
+        task = like.schema.tasks.of_rows(X, task)
     if not (is_frame(X) and has_names(X)) and isinstance(X := parse_matrix(X), list):
         raise InputError("Give records as a data frame.")
     beside = ReadOptions(task_column=None, label_columns=None)
     return read_arrays([Arrays(X, y, task)], beside, like=like)
+
+
+def with_label_names(y: Any, names: Sequence[str]) -> pd.DataFrame:
+    """Rows × label columns, as a data frame."""
+    labels = pd.DataFrame(y).infer_objects()
+    if labels.shape[1] != len(names):
+        raise InputError(f"`y` has {labels.shape[1]} columns, and the model {len(names)}.")
+    return labels.set_axis(names, axis=1)
 
 
 class Arrays(NamedTuple):
@@ -90,6 +103,7 @@ class Arrays(NamedTuple):
 
     Attributes:
         X: a data frame, or a matrix of float64 whose columns may have `names`.
+        y: the labels, or a data frame of several label columns.
         task: one name, or one a row, or a data frame of key columns. Without it, X may hold them.
     """
 
@@ -113,12 +127,17 @@ def read_arrays(
             table = frame_table(X, index=False)
         else:
             table = Table(file="", n_rows=X.shape[0], matrix=X, matrix_names=names)
-        beside = {"y": y, "weight": weight}
+        beside = {"y": None if is_frame(y) else y, "weight": weight}
         if np.ndim(task) == 1:
             beside["task"] = task
         elif task is not None and not is_frame(task):
             beside["task"] = np.full(table.n_rows, task)
         given = {k: typed_column(k, column_cells(v)) for k, v in beside.items() if v is not None}
+        labels = frame_table(y, index=False).columns if is_frame(y) else [given["y"]]
+        given["y"] = labels[0]
+        if is_frame(y):  # X may hold them too, as `known_labels` takes them.
+            table.variables = [column.name for column in labels]
+            table.columns = [c for c in table.columns if c.key not in {own.key for own in labels}]
         if is_frame(task):
             keys = frame_table(task, index=False)
             given["task"] = joined_keys(keys, keys.columns) or keys.columns[0]
@@ -127,7 +146,8 @@ def read_arrays(
             raise InputError(f"X has {n:,} rows, and `{name}` has {count:,} values.")
         table.file = f"X of task {quoted(task)}" if len(parts) > 1 else "X"
         table.name, table.typed, table.locate = "0", True, lambda row: f"row {row}"
-        table.task, table.labels, table.roles = given.pop("task", None), [given.pop("y")], given
+        table.task, table.labels = given.pop("task", None), [given.pop("y"), *labels[1:]]
+        table.roles = given
         table.positions = np.arange(start, start := start + table.n_rows)
         tables.append(table)
     return _dataset(tables, _context(options, limits, like), like)
