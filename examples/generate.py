@@ -112,6 +112,23 @@ def loaves(rng: np.random.Generator, shop: str, opened: str) -> pd.DataFrame:
     return pd.DataFrame({"shop": shop, "month": months, "loaves": sold})
 
 
+def patients(rng: np.random.Generator, n: int) -> pd.DataFrame:
+    """Four outcomes, a fifth of them blank. A hidden metabolism moves three of them."""
+    age, male, metabolism = rng.integers(20, 80, n), rng.random(n) < 0.5, rng.normal(size=n)
+    height = 1.63 + 0.14 * male + 0.06 * rng.normal(size=n)
+    build = rng.normal(size=n)
+    risk = (age - 50) / 20 + 0.7 * build + metabolism
+    outcomes = {
+        "height": height.round(2),
+        "cholesterol": (195 + 0.4 * (age - 50) + 12 * risk + 15 * rng.normal(size=n)).round(),
+        "glucose": (5.6 + 0.5 * risk + 0.3 * rng.normal(size=n)).round(1),
+        "diabetes": np.where(risk + 0.5 * rng.normal(size=n) > 1.3, "yes", "no"),
+    }
+    weight = (height**2 * (26 + 3.5 * build)).round(1)
+    rows = pd.DataFrame({"age": age, "sex": np.where(male, "m", "f"), "weight": weight})
+    return rows.join(pd.DataFrame(outcomes).mask(rng.random((n, 4)) < 0.2))
+
+
 def main() -> None:
     rng = np.random.default_rng(0)
     files = {
@@ -134,6 +151,9 @@ def main() -> None:
         "loaves/2024-first-half.csv": sales[sales.month.between("2023-12", "2024-06")],
         "loaves/2024-second-half.csv": sales[sales.month >= "2024-07"],
     }
+    clinic = patients(np.random.default_rng(1), 205)
+    files["patients.csv"] = clinic[:200]
+    files["new-patients.csv"] = clinic[200:][["age", "sex", "weight", "glucose"]]
     for name, table in files.items():
         (HERE / name).parent.mkdir(exist_ok=True)
         table.to_csv(HERE / name, index=False)
