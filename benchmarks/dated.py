@@ -1,6 +1,6 @@
-"""Default jobs on real panels beside the same period last year, and updates beside new jobs.
+"""Default jobs on real panels beside other forecasters, and updates beside new jobs.
 
-python -m benchmarks.dated [--updates] [WORD ...]
+python -m benchmarks.dated [--updates] [--peers] [WORD ...]
 
 Only the panels whose names hold one of the words are run. Times are of the processor.
 """
@@ -8,7 +8,7 @@ Only the panels whose names hold one of the words are run. Times are of the proc
 import argparse
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.panels import PANELS, Panel
+from benchmarks.forecast_peers import peer_forecasts
+from benchmarks.panels import PANELS, Panel, as_series
 from benchmarks.results import print_table, require
 from benchmarks.tables import TABLES, Table
 from jointfit.api_types import TrainSpec
@@ -83,6 +84,16 @@ def measured(panel: Panel, updates: bool) -> dict[str, float]:
     return found
 
 
+def strong_peers(panels: list[Panel]) -> Iterator[dict[str, float]]:
+    """For each panel, each peer's RMSE ÷ that of the same period last year."""
+    splits = [panel.split() for panel in panels]
+    problems, places = zip(*(as_series(*split) for split in splits), strict=True)
+    for k, forecasts in enumerate(peer_forecasts(problems)):
+        naive, test = rmse(panels[k].peer(*splits[k]), splits[k][1]), splits[k][1]
+        del forecasts["Seasonal naive"]
+        yield {name: rmse(f.values[0][places[k]], test) / naive for name, f in forecasts.items()}
+
+
 def undated_update(table: Table) -> list[str]:
     """The stale and the updated model's test loss, and the update's time, each ÷ a new job's."""
     train, test = table.split(0)
@@ -103,9 +114,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*")
     parser.add_argument("--updates", action="store_true")
+    parser.add_argument("--peers", action="store_true", help="also ETS, Theta and Chronos-2")
     options = parser.parse_args()
     names = [name for name in PANELS if any(word in name for word in options.words or [""])]
     found = pd.DataFrame([measured(PANELS[name], options.updates) for name in names], names)
+    if options.peers:
+        found = found.join(pd.DataFrame(strong_peers([PANELS[name] for name in names]), names))
     rows = [
         [name, f"{own.iloc[0]:,.0f}", *own.iloc[1:].map("{:.2f}".format)]
         for name, own in found.iterrows()

@@ -7,13 +7,15 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from jointfit.api_types import TrainSpec
 from jointfit.errors import InputError, JointfitWarning
 from jointfit.features.time.calendar import Calendar
+from jointfit.training.job import Training
 from jointfit.training.updates import update
 from tests.support.panels import as_tasks, panel
-from tests.support.training import dataset, outputs, related, reloaded, train
+from tests.support.training import assert_adds_up, dataset, outputs, related, reloaded, train
 
-BACKTEST = {"params": {"methods": ["seasonal", "pooled", "last_period", "boost"]}}
+BACKTEST = {"params": {"methods": ["lags", "theta", "seasonal", "pooled", "last_period", "boost"]}}
 
 
 def predicted(model, rows):
@@ -107,6 +109,65 @@ def test_no_held_out_prediction_depends_on_labels_after_its_cut():
         # The rows at the cut itself have new labels, and must not notice.
         assert same[times <= cut].all()
         assert not same[times == times.max()].any()
+
+
+def promoted(periods=60, sizes=(0.5, 10, 1e3, 1e6)):
+    """A promotion doubles the sales."""
+    table = panel(periods=periods, sizes=sizes)
+    table["promoted"] = 1 * (np.random.default_rng(1).random(len(table)) < 0.2)
+    return table.assign(y=table.y * 2**table.promoted, truth=table.truth * 2**table.promoted)
+
+
+@pytest.mark.parametrize("name", ["lags", "theta", "seasonal", "last_period", "bayes"])
+def test_no_feature_of_a_fold_depends_on_labels_after_its_cut(name):
+    def seen_by_method(table):
+        job = Training(
+            dataset(as_tasks(table, ("date", "promoted"))), TrainSpec(method=name, horizon=6)
+        )
+        recipe, folds = job.plan().families[0].recipe, job._search.folds
+        assert (table.date[folds.held_out(folds.numbers[-2])].agg(["min", "max"]) == cut).all()
+        known, held_out, _ = job._data.split(recipe, folds, folds.numbers[-2])
+        return [known.X, known.y, known.with_base_score(np.zeros((len(known.y), 1))), held_out.X]
+
+    table, cut = promoted(), pd.to_datetime(["2022-01-01", "2022-06-01"])
+    true = seen_by_method(table)
+    for start, is_seen in (cut[0], False), (pd.Timestamp("2021-12-01"), True):
+        other = seen_by_method(table.assign(y=table.y * np.where(table.date >= start, 3, 1)))
+        assert all(map(np.array_equal, true, other)) != is_seen
+
+
+def test_lags_learns_a_promotion_on_each_tasks_own_scale():
+    table, columns = promoted(72), ["date", "promoted"]
+    model = train(as_tasks(table[table.date < "2023"], columns), "lags", params={"n_trees": 0})
+    later = table[table.date >= "2023"]
+    errors = np.abs(reloaded(model).predict(later[["task", *columns]]) / later.truth - 1)
+    assert errors.groupby([later.task, later.promoted]).mean().max() < 0.06
+    assert_adds_up(model, [{"date": "2023-02-01", "promoted": 1}], "shop 1")
+
+
+@pytest.mark.parametrize("method", ["lags", "theta", "seasonal"])
+@pytest.mark.parametrize("shift", [0, -1.1])
+def test_a_small_series_beside_huge_ones_is_forecast_on_its_own_scale(method, shift):
+    table = panel("YS", 24, sizes := (0.5, 10, 1e3, 1e6, 3e6))
+    size = table.task.map({f"shop {t}": size for t, size in enumerate(sizes)})
+    table[["y", "truth"]] = table[["y", "truth"]].add(shift * size, axis=0)
+    found = train(as_tasks(table[table.date < "2039"]), method, report=False).forecast(3)
+    later = table.date >= "2039"
+    assert (np.abs(found.predictions - table.truth[later]) / size[later]).max() < 0.2
+
+
+def test_short_discontinued_and_intermittent_series_borrow_the_season():
+    table = panel(periods=72, sizes=[100] * 8 + [5, 5000, 0.6], growth=0)
+    rare = table.task == "shop 10"
+    table.loc[rare, "y"] = np.random.default_rng(0).poisson(table.truth[rare])
+    is_known = (table.date < "2023") & ((table.task != "shop 8") | (table.date >= "2022-10"))
+    is_known &= (table.task != "shop 9") | (table.date < "2018-05")
+    model = train(as_tasks(table[is_known]), horizon=12, report=False)
+    found = model.forecast(tasks=["shop 8", "shop 9", "shop 10"]).to_frame()
+    truth = table.set_index(["task", table.date.astype(str)]).truth
+    errors = np.abs(found.prediction / truth.reindex([found.task, found.time]).to_numpy() - 1)
+    # Without the season, a flat forecast is off by a fifth at best.
+    assert (errors.groupby(found.task, sort=False).mean() < [0.08, 0.08, 0.3]).all()
 
 
 def test_recent_rows_can_weigh_more():
