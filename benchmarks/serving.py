@@ -1,11 +1,13 @@
 """One-row predictions beside MLServer and MLflow, with an API key and metrics on.
 
 python -m benchmarks.serving [--workers 1] [--seconds 4] [--rounds 5] [--earlier CHECKOUT]
-                             [--linear]
+                             [--linear] [--no-peers] [--variants unmonitored h11 zttp] [--tiny]
 """
 
 import argparse
 import math
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -25,7 +27,7 @@ from benchmarks.results import print_table, require
 from benchmarks.serving_peers import Linear, Server
 from jointfit_app.settings import Settings
 from tests.support import workloads
-from tests.support.api import figures, make_key, until_noticed
+from tests.support.api import figures
 from tests.support.deployment import Deployment, embedded
 from tests.support.servers import wait_until
 
@@ -33,6 +35,12 @@ from tests.support.servers import wait_until
 SHAPE = {"n_tasks": 139, "n_rows": 110, "n_features": 27}
 ROUTE = "/v1/models/{ref}/tasks/{task}/predict"
 #: Each of our servers, and the peer whose rate it is divided by.
+#: What each variant of jointfit runs before it starts. zttp has to be installed.
+VARIANTS = {
+    "unmonitored": "from jointfit_app.service import Monitor; Monitor.observe = lambda *_: None",
+    "h11": "from jointfit_cli.hosting import _UVICORN; _UVICORN['http'] = 'h11'",
+    "zttp": "from jointfit_cli.hosting import _UVICORN; _UVICORN['http'] = 'zttp'",
+}
 RATIOS = [
     ("jointfit", "MLServer"),
     ("jointfit", "MLflow"),
@@ -40,7 +48,7 @@ RATIOS = [
     ("jointfit, blend", "MLServer, LightGBM"),
     ("jointfit, blend", "MLServer, LightGBM, batching"),
     ("jointfit, blend, one connection", "MLServer, LightGBM, one connection"),
-    ("jointfit", "jointfit, earlier"),
+    *(("jointfit", f"jointfit, {name}") for name in ("earlier", *VARIANTS)),
 ]
 
 
@@ -51,12 +59,19 @@ def trained(service: Deployment) -> tuple[Server, Linear]:
     service.call("PUT", "/v1/models/linear/aliases/production", json={"version": 1})
     (output,) = service.call("GET", "/v1/models/linear/tasks/t0/coefficients")["outputs"]
     model = Linear(list(output["weights"].values()), output["intercept"], tasks[0]["X"][0])
-    service.http.headers.update(make_key(service.db))
-    key = make_key(service.db, predict_only=True)
-    until_noticed()
+    service.http.headers.update(new_key(service))
+    key = new_key(service, "--predict-only")
     url = service.url + ROUTE.format(ref="linear@production", task="t0")
     endpoint = Endpoint(url, {"X": [model.row]}, key)
     return Server("jointfit", service.apis[0], endpoint, lambda r: r["predictions"][0]), model
+
+
+def new_key(service: Deployment, *flags: str) -> dict[str, str]:
+    """By the server's own command, as another version has other tables."""
+    command = service.apis[0].command
+    program = command[: command.index("serve")]
+    secret = subprocess.check_output([*program, "keys", "create", *flags], env=service.env)
+    return {"Authorization": f"Bearer {secret.decode().strip()}"}
 
 
 def over_v2(server: Server, model: Linear) -> Server:
@@ -70,12 +85,16 @@ def over_v2(server: Server, model: Linear) -> Server:
 
 
 @contextmanager
-def earlier(folder: Path, checkout: Path) -> Iterator[Server]:
-    """The same model, trained and served by another version of jointfit."""
-    program = install(f"jointfit-{checkout.name}", [str(checkout)]) / "jointfit"
-    with Deployment(folder, worker_concurrency=1) as service:
-        service.add_api(program=[program]).wait()
-        yield replace(trained(service)[0], name="jointfit, earlier")
+def variant(folder: Path, name: str, program: list[str]) -> Iterator[Server]:
+    """The same model, trained and served by another version or set-up of jointfit."""
+    with Deployment(folder / name, worker_concurrency=1) as service:
+        service.add_api(program=program).wait()
+        yield replace(trained(service)[0], name=f"jointfit, {name}")
+
+
+def with_change(statement: str) -> list[str]:
+    """A `jointfit` command that runs `statement` first."""
+    return [sys.executable, "-c", f"{statement}; from jointfit_cli.main import main; main()"]
 
 
 def alone(server: Server) -> Server:
@@ -210,7 +229,15 @@ def main() -> None:
     parser.add_argument(
         "--linear", action="store_true", help="leave out the blend, and the run during fits"
     )
+    parser.add_argument("--no-peers", action="store_true", help="as --linear, with jointfit alone")
+    parser.add_argument(
+        "--variants", nargs="+", default=[], choices=VARIANTS, help="to measure too"
+    )
+    parser.add_argument("--tiny", action="store_true", help="only see that it runs")
     options = parser.parse_args()
+    if options.tiny:
+        options.seconds, options.rounds, options.no_peers = 1, 1, True
+    options.linear |= options.no_peers
     need_wrk()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -218,16 +245,15 @@ def main() -> None:
         flags = ("--workers", options.workers)
         service = stack.enter_context(embedded(folder, *flags, worker_niceness=niceness))
         ours, model = trained(service)
-        servers = [
-            ours,
-            over_v2(ours, model),
-            stack.enter_context(peers.mlserver(folder / "mlserver", model)),
-            stack.enter_context(peers.mlflow(folder / "mlflow", model)),
-        ]
-        if options.earlier:
-            servers.append(
-                stack.enter_context(earlier(folder / "earlier", options.earlier.resolve()))
-            )
+        servers = [ours, over_v2(ours, model)]
+        if not options.no_peers:
+            servers.append(stack.enter_context(peers.mlserver(folder / "mlserver", model)))
+            servers.append(stack.enter_context(peers.mlflow(folder / "mlflow", model)))
+        programs = {name: with_change(VARIANTS[name]) for name in options.variants}
+        if checkout := options.earlier and options.earlier.resolve():
+            installed = install(f"jointfit-{checkout.name}", [str(checkout)])
+            programs["earlier"] = [str(installed / "jointfit")]
+        servers += [stack.enter_context(variant(folder, *pair)) for pair in programs.items()]
         answers = {server.name: server.prediction(server.endpoint.ask()) for server in servers}
         if not math.isclose(min(answers.values()), max(answers.values()), rel_tol=1e-3):
             raise RuntimeError(f"The servers do not hold the same model: {answers}")
@@ -240,7 +266,11 @@ def main() -> None:
             else while_fitting(service, ours, options.seconds, options.rounds)
         )
         counted = figures(service.http)["jointfit_request_seconds_count", ROUTE]
+        monitored = service.call("GET", "/v1/models/linear/monitor")["n_rows"]
     report(idle, busy, counted)
+    if options.workers == 1:  # Other processes store their counts within seconds.
+        sent = sum(idle[name][0].requests for name in ("jointfit", "jointfit, /v2"))
+        require(monitored >= sent, "Monitoring lacks some rows.")
 
 
 if __name__ == "__main__":

@@ -33,7 +33,11 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def run(server, tmp_path):
-    """Run a page's blocks of one language as one script, beside a copy of the examples."""
+    return runner(server, tmp_path)
+
+
+def runner(server, tmp_path):
+    """Runs a page's blocks of one language as one script, beside a copy of the examples."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     env = server.env | {
         "JOINTFIT_URL": server.url,
@@ -103,6 +107,18 @@ def test_the_page_on_intervals_and_explanations(run):
 def test_the_page_on_batches(run, tmp_path):
     shell(run, "docs/batches.md")
     assert (tmp_path / "answers.parquet").read_bytes().startswith(b"PAR1")
+
+
+def test_the_page_on_production(tmp_path):
+    """On a service of its own, which its keys lock."""
+    with deployment.embedded(tmp_path, **SLOTS) as server:
+        out = shell(runner(server, tmp_path), "docs/production.md")
+    assert "mistakes cost" in " ".join(out.split())
+    assert out.count("\nyork,") == 2
+    assert len((tmp_path / "scores.csv").read_text().splitlines()) == 599
+    assert len(re.findall(r"monthly_fee +(1|0\.99\d*) +(yes|true)", out, re.I)) == 2
+    assert "600 rows served" in out
+    assert "leavers@production is now leavers@1." in out
 
 
 def test_the_clients_page(run):

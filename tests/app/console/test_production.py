@@ -81,3 +81,4 @@ def test_an_alias_shows_its_moves_and_goes_back(page, client):
     page.get_by_text("History of live").click()
     expect(moves).to_contain_text(["Moved back to version 1", "undone", "Set to version 1"])
     expect(page.get_by_role("button", name="back to version")).to_have_count(0)
+    assert_suits_everyone(page)

@@ -8,7 +8,7 @@ import { grid, schemaFields } from "./fields.js";
 import { previewing } from "./preview.js";
 import { roleChooser, ROLES } from "./roles.js";
 
-const FORMATS = "CSV, TSV, xlsx, Parquet, JSON, svmlight, npz, Matrix Market, MATLAB or ARFF; plain, gzipped or zipped";
+const FORMATS = "CSV, TSV, xlsx, Parquet, JSON, svmlight, npz, Matrix Market, MATLAB or ARFF; plain, gzipped or zipped. Images go in a zip, as task/class/image.jpg or beside a table that names them.";
 
 /** `schema` is that of the reading options, and `known` is for `roleChooser`. */
 export function fileFields(schema, known = null) {
@@ -30,7 +30,7 @@ export function fileFields(schema, known = null) {
     const columnOf = (typed) => columns.find((name) => name.toLowerCase() === typed.trim().toLowerCase()) ?? columns[typed - 1];
     for (const [role, typed] of Object.entries(options.values(Object.keys(ROLES)))) {
       const named = [typed].flat().map(String).map(columnOf);
-      if (named.includes(undefined)) continue;
+      if (named.includes(undefined) || (role === "task_column" && named.length > 1)) continue;
       for (const name of named) choices.set(name, role);
       picker.form.elements[role].value = "";
     }

@@ -19,18 +19,23 @@ export const ROLES = {
   numeric_columns: "Feature: number",
   categorical_columns: "Feature: category",
   text_columns: "Feature: text",
+  image_columns: "Feature: image",
 };
+/** No option of its own: such columns follow the task's in `task_column`. */
+const FURTHER_KEY = "further_key";
+const CHOICES = { ...ROLES, [FURTHER_KEY]: "Task: further key" };
 /** The option that makes a column be read as each kind. */
 const OPTIONS = {
   ...Object.fromEntries(["task", "time", "group", "fold", "weight", "exposure"].map((kind) => [kind, `${kind}_column`])),
   label: "label_columns",
   category: "categorical_columns",
   text: "text_columns",
+  image: "image_columns",
   ignored: "ignore_columns",
 };
 /** What the choice of no role is called, by what the service then makes of the column. */
-const AUTOMATIC = { time: "Time (found)", ignored: "Left out (no use)", group: "Group (found)" };
-const isFeature = (role) => !role || ROLES[role].startsWith("Feature");
+const AUTOMATIC = { time: "Time (found)", ignored: "Left out (no use)", group: "Group (found)", image: "Image (found)" };
+const isFeature = (role) => !role || CHOICES[role].startsWith("Feature");
 
 /**
  * `choices` has the roles that the user gave, by column and oldest first. It outlives this chooser.
@@ -41,6 +46,7 @@ export function roleChooser(preview, choices, known, tryOut) {
   const summary = h("div", { role: "status" });
   const all = preview.columns.map((column) => ({ ...column }));
   const having = (role) => all.filter((column) => column.chosen === role);
+  const keyColumns = () => [...having("task_column"), ...having(FURTHER_KEY)];
   let trial;
 
   /** A column that loses a role to another keeps its claim, and has the role again once the other lets go. */
@@ -52,7 +58,10 @@ export function roleChooser(preview, choices, known, tryOut) {
       column.chosen = role;
     };
     const open = all.filter((column) => !choices.has(column.name));
-    for (const column of known ? open : []) give(column, OPTIONS[known.get(column.name.toLowerCase())] ?? "");
+    for (const column of known ? open : []) {
+      const role = OPTIONS[known.get(column.name.toLowerCase())] ?? "";
+      give(column, role === "task_column" && having(role).length ? FURTHER_KEY : role);
+    }
     for (const column of picked) give(column, choices.get(column.name));
     for (const kind of ["task", "label"].filter((own) => !having(OPTIONS[own]).length)) {
       // The service gives these roles by a column's name, unless that column has another or another column has them.
@@ -86,19 +95,20 @@ export function roleChooser(preview, choices, known, tryOut) {
       choices.set(column.name, event.target.value);
       settle();
     };
-    column.control ??= select([["", automatic(column)], ...Object.entries(ROLES)], { "aria-label": `Role of ${column.name}`, onchange });
+    column.control ??= select([["", automatic(column)], ...Object.entries(CHOICES)], { "aria-label": `Role of ${column.name}`, onchange });
     column.control.value = column.chosen;
     return column.control;
   }
 
   function describe() {
-    const [[task], labels] = [having("task_column"), having("label_columns")];
+    const [[task, ...further], labels] = [keyColumns(), having("label_columns")];
     const named = (column) => quoted(column.name) + (column.guessed ? " (a guess: check it)" : "");
     const said = (content) => h("p", { class: "notice succeeded" }, content);
     const asked = (content) => h("p", { class: "notice" }, content);
     const tasks = () => {
       const counted = task && !preview.partial && preview.n_tables === 1;
       const each = labels.length > 1 ? `, each with ${number(labels.length)} labels` : "";
+      if (further.length) return said(`The task is ${[task, ...further].map(named).join(" / ")} together.`);
       if (task) return said(`The task is ${named(task)}${counted ? `: ${count(task.n_distinct, "task")}${each}` : ""}.`);
       if (preview.has_tasks || preview.n_tables > 1) return said("The files, or their parts, are the tasks.");
       if (labels.length > 1) return said("Each label is a task.");
@@ -109,9 +119,13 @@ export function roleChooser(preview, choices, known, tryOut) {
   }
 
   function values() {
-    // `task` has its role by its name. Without the option, a file that lacks it is a task of its own.
-    const given = all.filter(({ chosen, role }) => chosen && !(chosen === "task_column" && role === "task"));
-    return Object.fromEntries(given.map(({ chosen }) => [chosen, having(chosen).map((column) => column.name)]));
+    const given = all.filter(({ chosen }) => chosen in ROLES && chosen !== "task_column");
+    const roles = Object.fromEntries(given.map(({ chosen }) => [chosen, having(chosen).map((column) => column.name)]));
+    const keys = keyColumns();
+    // `task` has its role by its name, and without the option a file that lacks it is a task of its own.
+    const byName = keys.length === 1 && keys[0].role === "task";
+    const asInTraining = known && !keys.some((column) => choices.has(column.name));
+    return !keys.length || byName || asInTraining ? roles : { ...roles, task_column: keys.map((column) => column.name) };
   }
 
   settle();
@@ -119,7 +133,7 @@ export function roleChooser(preview, choices, known, tryOut) {
   const limit = preview.n_columns > all.length ? ` The first ${number(all.length)} of ${number(preview.n_columns)} columns are listed.` : "";
   const columns = [
     { name: "Column", value: (column) => column.name },
-    { name: "Role", value: (column) => ROLES[column.chosen], draw: control },
+    { name: "Role", value: (column) => CHOICES[column.chosen], draw: control },
     { name: "First cells", value: (column) => column.cells.join(), draw: (column) => h("span", { class: "cells" }, column.cells.map((cell) => cell || "–").join(" · ")) },
   ];
   const rolesFirst = all.toSorted((a, b) => !a.chosen - !b.chosen);

@@ -10,7 +10,10 @@ import { actionForm } from "./form.js";
 export async function trainCard(dataset) {
   const [schemas, methods, encoders] = await Promise.all([formSchemas(), get(v1`methods`), get(v1`encoders`)]);
   const suits = (item, problem) => item.feature_spaces.includes(dataset.feature_space) && (!problem || item.problems.includes(problem));
-  schemas.train.properties.text_encoder.enum = ["auto", "none", ...encoders.items.map((item) => item.name)];
+  for (const kind of ["text", "image"]) {
+    const stored = encoders.items.filter((item) => item.modality === kind).map((item) => item.name);
+    schemas.train.properties[`${kind}_encoder`].enum = ["auto", "none", ...stored];
+  }
   const options = schemaFields(schemas.train);
   const name = h("input", { name: "name", autocomplete: "off" });
   const method = select([], { name: "method", onchange: chooseMethod });

@@ -46,7 +46,7 @@ export async function predictCard(model, fileSchema) {
   async function predict() {
     show(problem);
     await loadInputs();
-    const body = { ...row.body(), task: task.input.value };
+    const body = { ...(await row.body()), task: task.input.value };
     const [reply, explanation] = await Promise.all([request(body), post(v1`models/${model.id}/explain`, body).catch(nullOn(409))]);
     return h("div", { class: "answer" }, warnings(reply.warnings), answer(reply, model), explanation && contributions(explanation, reply, model));
   }

@@ -34,7 +34,27 @@ export function unknownTasks(model) {
   };
 }
 
+/** A file chooser that shows its image, and whose `value()` resolves to that as a data URL. */
+function imageField(name) {
+  const canvas = h("canvas", { role: "img", "aria-label": `The image for ${name}`, hidden: true });
+  const input = h("input", { type: "file", accept: "image/*", onchange: draw });
+
+  async function draw() {
+    // The service says what is wrong with a file that is no image.
+    const image = await createImageBitmap(input.files[0]).catch(() => null);
+    canvas.hidden = !image;
+    if (image) Object.assign(canvas, { width: image.width, height: image.height }).getContext("2d").drawImage(image, 0, 0);
+  }
+
+  const read = (resolve, reject) =>
+    Object.assign(new FileReader(), { onload: ({ target }) => resolve(target.result), onerror: ({ target }) => reject(target.error) }).readAsDataURL(input.files[0]);
+  const content = field(name, input);
+  content.append(canvas);
+  return { content, value: () => (input.files.length ? new Promise(read) : null) };
+}
+
 function cellField({ name, kind, categories }) {
+  if (kind === "image") return imageField(name);
   const choices = categories ?? (kind === "boolean" ? ["true", "false"] : []);
   const { input, list } =
     kind === "text" ? { input: h("textarea", { rows: 2, placeholder: "text" }) } : suggesting(choices, { placeholder: kind === "date" ? "YYYY-MM-DD" : kind });
@@ -42,12 +62,12 @@ function cellField({ name, kind, categories }) {
   return { content: [field(name, input), list], value };
 }
 
-/** A field for each of `columns`, and `values()` by their `key`. */
+/** A field for each of `columns`, and `values()`, which resolves to their cells by `key`. */
 function cellFields(columns, key) {
   const cells = columns.map(cellField);
   return {
     content: cells.map((cell) => cell.content),
-    values: () => Object.fromEntries(cells.map((cell, i) => [columns[i][key], cell.value()])),
+    values: async () => Object.fromEntries(await Promise.all(cells.map(async (cell, i) => [columns[i][key], await cell.value()]))),
   };
 }
 
@@ -75,14 +95,14 @@ function typedRow({ width, columns }, indexBase) {
 
 function namedRow(columns) {
   const { content, values } = cellFields(columns, "name");
-  return { content, matrix: () => [values()] };
+  return { content, matrix: async () => [await values()] };
 }
 
-/** The fields for a task's `inputs`, and `body()`: what was typed, as the API takes it. */
+/** The fields for a task's `inputs`, and `body()`, which resolves to what was typed as the API takes it. */
 export function rowFields(inputs, indexBase) {
   const row = inputs.columns?.length <= MOST_FIELDS ? namedRow(inputs.columns) : typedRow(inputs, indexBase);
   const carried = cellFields(inputs.carried, "role");
   const content = grid(carried.content, row.content);
   content.classList.add("row");
-  return { content, body: () => ({ X: row.matrix(), ...carried.values() }) };
+  return { content, body: async () => ({ X: await row.matrix(), ...(await carried.values()) }) };
 }

@@ -4,6 +4,7 @@ import { actionButton, deleteButton } from "../actions.js";
 import { download, formSchemas, get, nullOn, v1 } from "../api.js";
 import { h } from "../dom.js";
 import { count, datasetName, modelName, number, settings, some, when } from "../format.js";
+import { forecastCard } from "../model/forecast.js";
 import { monitoringCard } from "../model/monitoring.js";
 import { newRowsCard } from "../model/new_rows.js";
 import { predictCard } from "../model/predict.js";
@@ -18,11 +19,12 @@ import { aliasBadges, card, facts, link, prose, title, warnings } from "../widge
 
 export async function modelPage(ref) {
   const model = await get(v1`models/${ref}`);
-  const [report, dataset, schemas, methods] = await Promise.all([
+  const [report, dataset, schemas, methods, inputs] = await Promise.all([
     get(v1`models/${model.id}/report`).catch(nullOn(404)),
     model.dataset_id && get(v1`datasets/${model.dataset_id}`).catch(nullOn(404)),
     formSchemas(),
     get(v1`methods`),
+    get(v1`models/${model.id}/inputs`),
   ]);
   const summaries = new Map(methods.items.map(({ name, summary }) => [name, summary]));
   const aliases = h("span", {}, aliasBadges(model.aliases));
@@ -56,6 +58,7 @@ export async function modelPage(ref) {
       : card("No report", "To compare a model with its baselines, train it with `report` set to true, under More options."),
     h("div", { class: "side-by-side" }, report && importanceCard(report), membersCard(model, summaries)),
     report && findingsCard(report),
+    forecastCard(model, inputs, report?.held_out),
     prediction,
     monitoring,
     newRows,
@@ -83,6 +86,7 @@ const settingsCard = (model, dataset, summaries) =>
       ["Positive class", model.positive_class == null ? null : `${model.positive_class}, from probability ${number(model.threshold)}`],
       ["Costs", model.costs && `${number(model.costs.false_negative)} for a miss, ${number(model.costs.false_positive)} for a false alarm`],
       ["Text encoders", some(model.text_encoders) || null],
+      ["Image encoders", some(model.image_encoders) || null],
       ["Feature space", model.feature_space],
       ["Lowest prediction", model.floor == null ? null : number(model.floor)],
       ["Solver", settings(model.fit) || null],

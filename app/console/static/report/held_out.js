@@ -5,7 +5,7 @@ import { count, percent, probability, quoted } from "../format.js";
 import { select } from "../forms/fields.js";
 import { table } from "../table.js";
 import { about, card, legend, meter, panel, panels } from "../widgets.js";
-import { dateTicks, dots, extent, line, padded, plot, ticks, whiskers } from "./plot.js";
+import { curve, dateTicks, dots, extent, line, padded, plot, ticks, whiskers } from "./plot.js";
 
 /** Equal ranges on both axes, so that the diagonal is where a perfect model would be. */
 const againstDiagonal = (range, { marks, ...options }) =>
@@ -55,7 +55,6 @@ function overTime(own, isDate) {
   const [actual, predicted] = [mean("actual"), mean("predicted")];
   const [first, last] = [moments[0][0], moments.at(-1)[0]];
   const x = first < last ? padded([first, last], 0.03) : [first - 1, first + 1];
-  const series = (kind, points, toX, toY) => [line(kind, points, toX, toY), points.length < 80 && dots(kind, points, toX, toY)];
   return panel(
     `${own[0].task} over time`,
     plot({
@@ -65,7 +64,7 @@ function overTime(own, isDate) {
       y: padded(extent([...actual, ...predicted].map(([, value]) => value))),
       xTicks: (isDate ? dateTicks : ticks)(x),
       xTitle: moments.length < own.length ? "time (the mean of the rows at each)" : "time",
-      marks: (toX, toY) => [series("ink", actual, toX, toY), series("accent", predicted, toX, toY)],
+      marks: (toX, toY) => [curve("ink", actual, toX, toY), curve("accent", predicted, toX, toY)],
     }),
     legend([["ink", "true"], ["accent", "predicted"]]),
   );

@@ -6,6 +6,7 @@ import { badge, tile } from "../widgets.js";
 
 const MEANINGS = {
   rmse: "the typical error; lower is better",
+  relative_rmse: "each task's typical error over its own scale; lower is better",
   mae: "the mean size of the error; lower is better",
   pinball: "how far the quantile is off; lower is better",
   cost: "what the mistakes cost, a row; lower is better",

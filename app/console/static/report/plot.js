@@ -85,3 +85,10 @@ export const dots = (kind, points, x, y) =>
 
 export const line = (kind, points, x, y) =>
   svg("polyline", { class: `line ${kind}`, points: points.map(([at, value]) => `${x(at)},${y(value)}`).join(" ") });
+
+/** A line, with a dot at each point unless they are many. */
+export const curve = (kind, points, x, y) => [line(kind, points, x, y), points.length < 80 && dots(kind, points, x, y)];
+
+/** The area between two lines. */
+export const band = (lower, upper, x, y) =>
+  svg("polygon", { class: "band", points: [...lower, ...upper.toReversed()].map(([at, value]) => `${x(at)},${y(value)}`).join(" ") });
