@@ -4,7 +4,7 @@ Each takes the task as a category or a random intercept, runs on one thread, and
 rows' predictions, or their probabilities for the training rows' sorted classes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -21,7 +21,10 @@ _RATE, _MOST_ROUNDS, _PATIENCE = 0.05, 3000, 50
 
 
 class Prepared(NamedTuple):
-    """`fits` marks the four fifths of the training rows that tuning trains on."""
+    """`fits` marks the four fifths of the training rows that tuning trains on.
+
+    `groups` are the columns that get a random intercept in GPBoost.
+    """
 
     X: pd.DataFrame
     y: Floats
@@ -29,6 +32,7 @@ class Prepared(NamedTuple):
     n_classes: int
     fits: np.ndarray
     seed: int
+    groups: Sequence[str] = (TASK,)
 
 
 def prepare(table: Table, train: pd.DataFrame, test: pd.DataFrame, seed: int) -> Prepared:
@@ -102,17 +106,22 @@ def _gpboost(data: Prepared) -> Floats:
         each = (data._replace(y=1.0 * (data.y == k), n_classes=2) for k in range(data.n_classes))
         shares = np.column_stack([_gpboost(one)[:, 1] for one in each])
         return shares / shares.sum(axis=1, keepdims=True)
-    X, X_test = data.X.drop(columns=TASK), data.X_test.drop(columns=TASK)
-    group, test_group = (rows[TASK].cat.codes.to_numpy() for rows in (data.X, data.X_test))
+    X, X_test = (rows.drop(columns=[*data.groups]) for rows in (data.X, data.X_test))
+    group, test_group = (
+        np.column_stack([rows[name].cat.codes for name in data.groups])
+        for rows in (data.X, data.X_test)
+    )
     y, fits, tried = data.y, data.fits, []
 
     def effects(rows: Any) -> gpboost.GPModel:
         likelihood = "bernoulli_probit" if data.n_classes else "gaussian"
-        return gpboost.GPModel(likelihood, group_data=group[rows], num_parallel_threads=1)
+        # With several groups its default is iterative, which is inexact and here far slower.
+        exact = {"matrix_inversion_method": "cholesky", "num_parallel_threads": 1}
+        return gpboost.GPModel(likelihood, group_data=group[rows], **exact)
 
     # Its gradients are divided by the noise's variance, so the unit of the labels sets its real
     # learning rate. Where the tasks explain most of the spread, only a smaller unit converges.
-    within_tasks = (y - pd.Series(y).groupby(group).transform("mean")).std()
+    within_tasks = (y - pd.Series(y).groupby(group[:, -1]).transform("mean")).std()
     centre, spreads = (
         (0.0, [1.0]) if data.n_classes else (y.mean(), [y.std(), within_tasks, within_tasks / 3])
     )

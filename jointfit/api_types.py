@@ -7,8 +7,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from jointfit.display import overviews, result_frames
 from jointfit.display.report_plot import plot_report
+from jointfit.errors import InputError
 from jointfit.types import Effort, FeatureSpace, Label, LabelScale, Preprocess, Problem
 from jointfit.validation import Checked
+from jointfit.wording import listed, quoted
 
 Metric: TypeAlias = Literal[
     "rmse",
@@ -26,6 +28,7 @@ Pooling: TypeAlias = Literal["mean", "max", "cls", "lasttoken"]
 #: An ISO date, with the time of day if there is one, or else a number.
 Time: TypeAlias = str | int | float
 Verdict: TypeAlias = Literal["better", "worse", "unclear"]
+_BY_KEY = "Where several columns name the tasks: as `tasks`, for the values of each column."
 
 
 class Costs(Checked):
@@ -207,6 +210,7 @@ class TaskGain(Gain):
 
 class Comparison(Gain):
     tasks: list[TaskGain]
+    by_key: dict[str, list[TaskGain]] = Field({}, description=_BY_KEY)
 
 
 class Versus(Comparison):
@@ -259,6 +263,7 @@ class Scores(BaseModel):
 
     overall: dict[str, float | None]
     tasks: list[TaskScores]
+    by_key: dict[str, list[TaskScores]] = Field({}, description=_BY_KEY)
     standard_errors: dict[str, float | None] = Field({}, description="Of `overall`.")
     targets: dict[str, dict[str, float | None]] = Field(
         {}, description="Where label columns are several, the metrics of each."
@@ -403,6 +408,17 @@ class Report(BaseModel):
         [], description="Where label columns were fitted in several parts, the report of each."
     )
     has_later_tasks: bool = Field(False, description="Tasks were added or replaced after it.")
+
+    def by(self, column: str) -> "Report":
+        """This report with the values of one key column, such as the stores, for its tasks."""
+        if column not in (known := self.model.by_key):
+            has = f"It has {listed(list(known), 'column')}." if known else "Its tasks have no keys."
+            raise InputError(f"The report has no key column {quoted(column)}. {has}")
+        scored = {name: own for name, own in self if isinstance(own, Scores | Comparison)}
+        tasks = {
+            k: own.model_copy(update={"tasks": own.by_key[column]}) for k, own in scored.items()
+        }
+        return self.model_copy(update=tasks)
 
     def to_frame(self, part: result_frames.ReportPart = "tasks") -> Any:
         """A pandas DataFrame: by default each task's score and gain over each baseline."""

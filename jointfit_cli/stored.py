@@ -78,10 +78,18 @@ def delete(
     confirm(as_json, {"deleted": found.id}, f"Deleted {what}.")
 
 
-def report(model: ModelRef, everything: Everything = False, as_json: AsJson = False) -> None:
+def report(
+    model: ModelRef,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Group tasks by this key column.")
+    ] = None,
+    everything: Everything = False,
+    as_json: AsJson = False,
+) -> None:
     """Show a model's gains, its shared features and its search."""
     with connect() as client:
         found = client.report(model)
+    found = found if by is None else found.by(by)
     if as_json:
         show_json(found)
     else:

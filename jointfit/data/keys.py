@@ -101,6 +101,13 @@ class TaskKeys:
         """For each key column, each task's value in it."""
         return dict(zip(self.columns, zip(*self.keys, strict=True), strict=True))
 
+    def groups(self) -> dict[str, Sequence[str]]:
+        """As `values`, for scores. Label columns differ in unit, so each has groups of its own."""
+        values = dict(self.values)
+        if (labels := values.pop(LABEL, None)) is None:
+            return dict(values)
+        return {name: list(map(followed_by, own, labels)) for name, own in values.items()}
+
     def key_of(self, name: str) -> tuple[str, ...] | None:
         """Of any task. A name that can be split in several ways is split into known values."""
 

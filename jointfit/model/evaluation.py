@@ -1,12 +1,14 @@
 """A model's scores on labelled rows, and its gain over another model on the same rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from jointfit.api_types import Metric, ModelInfo, Scores, Versus
 from jointfit.data.dataset import Dataset
 from jointfit.data.findings import for_a_model
+from jointfit.data.keys import TaskKeys
 from jointfit.data.labels import find_label
 from jointfit.errors import InputError
 from jointfit.model.drift import DriftMeter, Scored
@@ -64,9 +66,9 @@ def scorer_for(info: ModelInfo, dataset: Dataset, rows: Bools) -> Scorer:
         if (n := len(distinct)) >= _FEWEST_BLOCKS:
             block = codes * min(n, _BLOCKS) // n
     weights = None if dataset.weight is None else dataset.weight[rows]
-    return Scorer(
-        target_of(info), y, dataset.row_task[rows], len(dataset.task_names), block, None, weights
-    )
+    keys, T = TaskKeys.of(dataset.task_names, dataset.reading), len(dataset.task_names)
+    scorer = Scorer(target_of(info), y, dataset.row_task[rows], T, block, None, weights)
+    return replace(scorer, keys=keys.groups()) if keys else scorer
 
 
 def _check_comparable(ours: ModelInfo, theirs: ModelInfo) -> None:

@@ -29,6 +29,7 @@ def joined_scores(parts: Sequence[Scores], columns: Collection[str]) -> Scores:
         own = {m: v for part in parts for m, v in part.overall.items() if having.count(m) == 1}
         errors = {m: v for part in parts for m, v in part.standard_errors.items() if m in own}
         fields |= {"tasks": tasks, "overall": _pooled(tasks) | own, "standard_errors": errors}
+        fields["by_key"] = _joined_by_key(parts)
         fields["warnings"] = distinct([text for part in parts for text in part.warnings])
         if versus := [part.versus for part in parts if part.versus]:
             summary = " ".join(_about(own.tasks, columns, own.summary) for own in versus)
@@ -91,7 +92,11 @@ def _joined_comparison(parts: Sequence[C]) -> C:
     verdict = min((part.verdict for part in parts), key=["worse", "better", "unclear"].index)
     tasks = [task for part in parts for task in part.tasks]
     fields = {"gain": None, "standard_error": None, "verdict": verdict, "tasks": tasks}
-    return parts[0].model_copy(update=fields)
+    return parts[0].model_copy(update=fields | {"by_key": _joined_by_key(parts)})
+
+
+def _joined_by_key(parts: Sequence[Scores | Comparison]) -> dict[str, list[Any]]:
+    return {c: [own for part in parts for own in part.by_key[c]] for c in parts[0].by_key}
 
 
 def _pooled(tasks: Sequence[TaskScores]) -> dict[str, float | None]:

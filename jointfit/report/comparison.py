@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import stdtrit
 
-from jointfit.api_types import Comparison, TaskGain, Verdict
+from jointfit.api_types import Comparison, Gain, TaskGain, Verdict
 from jointfit.targets.metrics import Estimate, Scorer, with_nulls
 
 
@@ -31,4 +31,9 @@ def compare(
         TaskGain(name=name, gain=value, standard_error=error, verdict=side)
         for name, value, error, side in zip(names, values, errors, sides, strict=False)
     ]
-    return Comparison(gain=values[-1], standard_error=errors[-1], verdict=sides[-1], tasks=tasks)
+    by_key = {
+        column: compare(gain.by_key[column], own, groups, informative).tasks
+        for column, (groups, own) in (scorer.by_key if names else {}).items()
+    }
+    overall = Gain(gain=values[-1], standard_error=errors[-1], verdict=sides[-1])
+    return Comparison(**dict(overall), tasks=tasks, by_key=by_key)

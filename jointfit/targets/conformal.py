@@ -15,6 +15,7 @@ import numpy as np
 
 from jointfit.archive import grouped, prefixed
 from jointfit.data.frame import Frame, dense_columns, name_key
+from jointfit.data.keys import NEW_LEVEL
 from jointfit.data.task_sizes import TaskMoments
 from jointfit.errors import ConflictError, InputError
 from jointfit.stage import Stage
@@ -113,6 +114,20 @@ class OneTask(Subgroup):
 
     def contains(self, rows: PredictedRows) -> Bools:
         return rows.task == self.task
+
+
+@dataclass(frozen=True, eq=False)
+class NewLevels(Subgroup):
+    """The rows of tasks with a level never seen, and none such outside these `groupings`."""
+
+    kind = "conformal_new_levels"
+    groupings: Bools
+
+    def contains(self, rows: PredictedRows) -> Bools:
+        if rows.levels is None:
+            return np.zeros(len(rows.task), bool)
+        new = rows.levels == NEW_LEVEL  # An update may have changed the number of groupings.
+        return new.any(axis=1) & (new <= np.resize(self.groupings, new.shape[1])).all(axis=1)
 
 
 def id_values(frame: Frame, column: int) -> Floats:

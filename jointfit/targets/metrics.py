@@ -1,6 +1,7 @@
 """Metrics for every task and overall at once, with jackknife standard errors."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,13 +24,16 @@ class Estimate:
     """A metric, or a difference of two, and its jackknife replicates.
 
     `values` is (1 + blocks, T + 1). Row 0 uses every row, and each later one leaves out a block.
-    The last column is the overall value. NaN marks a value that is undefined.
+    The last column is the overall value. NaN marks a value that is undefined. `by_key`
+    has the same for each of `Scorer.by_key`.
     """
 
     values: Floats
+    by_key: Mapping[str, "Estimate"] = field(default_factory=dict)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.values - other.values)
+        by_key = {column: own - other.by_key[column] for column, own in self.by_key.items()}
+        return Estimate(self.values - other.values, by_key)
 
     @property
     def overall(self) -> float:
@@ -50,7 +54,7 @@ class Scorer:
 
     `block` is each row's jackknife block, and `fold` its fold if the outputs come from a
     cross-validation. A row counts as often as its weight. `levels` are the tasks' scales for
-    `relative_rmse`, if those are known from more labels than `y`.
+    `relative_rmse`, if those are known from more labels than `y`. `keys` are `TaskKeys.groups`.
     """
 
     target: Target
@@ -61,6 +65,18 @@ class Scorer:
     fold: Ints | None = None
     weights: Floats | None = None
     levels: Floats | None = None
+    keys: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    @cached_property
+    def by_key(self) -> dict[str, tuple[list[str], "Scorer"]]:
+        """For each key column, its values and a scorer that takes those for the tasks."""
+        found = {}
+        for column, values in self.keys.items():
+            numbers = {value: k for k, value in enumerate(dict.fromkeys(values))}
+            row_task = np.array([numbers[value] for value in values])[self.row_task]
+            scorer = replace(self, row_task=row_task, n_tasks=len(numbers), levels=None, keys={})
+            found[column] = list(numbers), scorer
+        return found
 
     @cached_property
     def task_levels(self) -> Floats:
@@ -92,7 +108,7 @@ class Scorer:
 
     def as_one_task(self) -> "Scorer":
         """For the overall value alone, of a metric that is taken over all rows."""
-        return replace(self, row_task=np.zeros_like(self.row_task), n_tasks=1)
+        return replace(self, row_task=np.zeros_like(self.row_task), n_tasks=1, keys={})
 
     def row_losses(self, output: Floats, metric: Metric | None = None) -> Floats:
         """Each row's part in the target's default metric, times its weight.
@@ -105,7 +121,8 @@ class Scorer:
     def score(self, metric: Metric, output: Floats) -> Estimate:
         """The metric, negated if it is a loss, so that more is always better."""
         values = self.estimate(metric, output).values
-        return Estimate(-values if metric in LOSSES else values)
+        by_key = {column: own.score(metric, output) for column, (_, own) in self.by_key.items()}
+        return Estimate(-values if metric in LOSSES else values, by_key)
 
     def estimate(self, metric: Metric, output: Floats) -> Estimate:
         with np.errstate(all="ignore"):
@@ -123,6 +140,9 @@ class Scorer:
                 TaskScores(name=name, n=n, metrics={m: column[t] for m, column in columns.items()})
                 for t, (name, n) in enumerate(zip(names, counts, strict=True))
             ],
+            by_key={
+                c: own.summary(values, output).tasks for c, (values, own) in self.by_key.items()
+            },
         )
 
     def _values(self, metric: Metric, output: Floats) -> Floats:

@@ -44,6 +44,7 @@ class PredictedRows(NamedTuple):
         weight: 0 or NaN for a row that has none.
         ahead: the time since the task's last label, or 0 where that is not known.
         time: the rows' times, from which a model works out `ahead`.
+        levels: as in `AlignedRows`.
         frame: the rows' columns, where tasks share them.
     """
 
@@ -53,6 +54,7 @@ class PredictedRows(NamedTuple):
     weight: Floats
     ahead: Floats
     time: Floats | None = None
+    levels: Ints | None = None
     frame: Frame | None = None
 
     @classmethod
@@ -60,7 +62,7 @@ class PredictedRows(NamedTuple):
         zeros = np.zeros(len(predicted))
         task = np.broadcast_to(rows.task, len(predicted))
         weight = zeros if rows.weight is None else rows.weight
-        return cls(predicted, task, n_labels, weight, zeros, rows.time, rows.frame)
+        return cls(predicted, task, n_labels, weight, zeros, rows.time, rows.levels, rows.frame)
 
     def take(self, rows: Bools | Ints | slice) -> "PredictedRows":
         frame = None if self.frame is None else self.frame.take(rows)

@@ -1,5 +1,6 @@
 """Calibrating a model's intervals or sets on held-out rows, and measuring how well that works."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -8,12 +9,13 @@ import numpy as np
 
 from jointfit.api_types import Coverage
 from jointfit.data.dataset import Dataset
+from jointfit.data.keys import NEW_LEVEL
 from jointfit.data.task_sizes import TaskMoments
 from jointfit.data.tasks import UNSEEN
 from jointfit.model.model import Model
 from jointfit.schema.aligned import AlignedRows
 from jointfit.selection.folds import Folds
-from jointfit.targets.conformal import Conformal, Intervals, Observed, OneTask
+from jointfit.targets.conformal import Conformal, Intervals, NewLevels, Observed, OneTask
 from jointfit.targets.residual_scale import PredictedRows
 from jointfit.types import Bools, Floats, Ints
 
@@ -59,6 +61,9 @@ class Backtest:
         """The model's intervals or sets, calibrated on these rows."""
         some = self._at_most(_MOST_ROWS)
         conformal = some._calibrated(some._as_unseen())
+        for new in _new_groupings(self.model.schema.key_groupings):
+            wider = NewLevels(replace(some._calibrated(some._as_unseen(new)), subgroups=()), new)
+            conformal = replace(conformal, subgroups=(*conformal.subgroups, wider))
         if isinstance(conformal, Intervals) and self.dataset.time is not None:
             conformal = conformal.with_dates(self.observed)
         return conformal.knowing(_last_times(self.dataset, ~np.isnan(self.y)), None)
@@ -120,25 +125,34 @@ class Backtest:
     def _at_most(self, n: int, odds: Floats | float = 1.0) -> "Backtest":
         return self if len(self.rows) <= n else self.take(drawn(len(self.rows), n, odds))
 
-    def _as_unseen(self) -> Observed | None:
+    def _as_unseen(self, new: Bools | bool = False) -> Observed | None:
         """What some of these rows would have got in a task that the model has never seen.
 
         The model has been fitted to them by now, so only the difference that knowing the task
         makes is taken from it. Its common part also knows the task a little, the more so the
-        fewer the tasks.
+        fewer the tasks, and so do its levels. `new` are the groupings in which those are unknown.
         """
         blend, T = self.model.blend, len(self.model.info.tasks)
         if blend.cold_start_weights is None or not self.model.schema.shared:
             return None
         some = self._at_most(_UNSEEN_ROWS, 1 / np.bincount(self.task)[self.task])
         groups = matched_rows(self.model, self.dataset, some.rows)
+        unseen, n_fitted = [rows._replace(task=UNSEEN) for rows in groups], 1
+        if (keys := self.model.schema.tasks.keys) and keys.groupings:
+            levels = np.where(new, NEW_LEVEL, keys.levels)
+            unseen = [
+                own._replace(levels=levels[rows.task])
+                for own, rows in zip(unseen, groups, strict=True)
+            ]
+            counts = np.array([len(np.unique(own)) for own in keys.levels[:-1].T])
+            T = int(np.where(new, counts, T).min())
+            n_fitted = 1 if np.any(new) else min(int(counts.sum()), T // 2)
         with np.errstate(all="ignore"):
-            known = blend.output(groups, [])
-            common = blend.output([rows._replace(task=UNSEEN) for rows in groups], [])
+            known, common = blend.output(groups, []), blend.output(unseen, [])
         if some.output.ndim == 2:
             output = np.minimum(some.output * common / np.maximum(known, 1e-12), 1)
         else:
-            output = some.output + (common - known) * np.sqrt((T + 1) / max(T - 1, 1))
+            output = some.output + (common - known) * np.sqrt((T + n_fitted) / max(T - n_fitted, 1))
         none = np.zeros_like(some.task)
         rows = some.observed.rows._replace(predicted=output, task=none + UNSEEN, n_labels=none)
         return Observed(rows, some.labels) if np.isfinite(output).all() else None
@@ -215,6 +229,17 @@ def matched_rows(model: Model, dataset: Dataset, rows: Ints) -> list[AlignedRows
     """These ascending rows, of tasks that the model has."""
     some = dataset.take(rows)
     return model.schema.align(some, _numbers(model, some), [])
+
+
+def _new_groupings(groupings: Sequence[Sequence[int]]) -> list[Bools]:
+    """The groupings in which a task's level is new: all, or those of each key column."""
+    columns = {j for places in groupings for j in places}
+    found = {tuple(j in places for places in groupings) for j in columns}
+    return (
+        list(map(np.array, sorted(found | {(True,) * len(groupings)}, reverse=True)))
+        if found
+        else []
+    )
 
 
 def _last_times(dataset: Dataset, rows: Bools) -> Floats | None:

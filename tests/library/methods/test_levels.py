@@ -62,3 +62,12 @@ def test_members_that_ignore_the_levels_do_not_answer_for_an_unseen_pair():
     ]
     blend = fitted(TRAIN, "blend", {"members": members})
     assert_allclose(blend.predict(TEST, **SHARED), fitted(TRAIN).predict(TEST, **SHARED), atol=1e-3)
+
+
+def test_intervals_widen_with_each_level_that_is_new():
+    model, widths = reloaded(fitted(TRAIN, report="auto")), []
+    for rows in TEST, TEST.assign(product="new"), TEST.assign(product="new", store="new"):
+        found = model.answer(rows, interval=0.9, **SHARED)
+        assert 0.82 < rows.y.between(found.lower, found.upper).mean() < 0.99
+        widths.append(np.mean(np.subtract(found.upper, found.lower)))
+    assert 2 * widths[0] < widths[1] < widths[2]

@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from jointfit.api_types import TrainSpec
 from jointfit.errors import InputError, UnknownTaskError
 from jointfit.io.options import Limits, ReadOptions
 from jointfit.schema.read import read_frame
+from jointfit.training.multi_target import training_for
 from jointfit.training.updates import update
 from tests.support.files import fit
-from tests.support.keyed import KEYS, fitted, keyed, sales
+from tests.support.keyed import KEYS, fitted, keyed, sales, without_pairs
 from tests.support.training import reloaded
 
 SALES = sales(3, 3, 4)
@@ -102,3 +104,29 @@ def test_rows_uploaded_without_the_option_are_split_by_the_models_keys(model):
     updated = update(model, [keyed(SALES[4:])], plain).model
     assert updated.info.tasks == [*model.info.tasks, "s0/p0"]
     assert updated.schema.key_groupings == [[0], [1]]
+
+
+def test_scores_and_the_report_are_read_by_any_key_column(model):
+    errors = (model.predict(SALES[4:]) - SALES.y[4:]) ** 2
+    scores = model.evaluate(SALES[4:], versus=fitted(SALES, "pooled", {"ridge": 1}))
+    for column in KEYS:
+        found = {own.name: own.metrics["rmse"] for own in scores.by_key[column]}
+        assert found == pytest.approx(dict(errors.groupby(SALES[column]).mean() ** 0.5))
+        assert [own.name for own in scores.versus.by_key[column]] == list(found)
+    report = fitted(SALES, report=True).report
+    tasks, stores = report.to_frame(), report.by("store").to_frame().set_index("task")
+    expected = (tasks.rmse_pooled**2).groupby(tasks.task.str[:2]).mean() ** 0.5
+    assert_allclose(stores.rmse_pooled, expected[stores.index])
+    assert_allclose(stores.gain_pooled, stores.rmse_pooled - stores.rmse)
+    with pytest.raises(InputError, match="no key column 'shop'.*'store' and 'product'"):
+        report.by("shop")
+
+
+def test_several_label_columns_keep_their_levels_and_their_units_apart():
+    train, test = without_pairs(sales(5, 4).assign(z=lambda rows: 100 * rows.y))
+    spec = TrainSpec(method="bayes", report=True)
+    model = training_for(keyed(train, label_columns=["y", "z"]), spec).run()
+    found = model.answer(test.drop(columns=["y", "z"]), unknown_task="shared").targets
+    assert np.std(found["y"].predictions - test.y) < 1.7
+    assert np.std(found["z"].predictions - test.z) < 170
+    assert {"s0/y", "s0/z"} < set(model.report.by("store").to_frame().task)

@@ -109,7 +109,7 @@ def main():
         options = {"time_column": "day"} if name in DATED else {}
         settings = {"params": params, "report": report, "encoders": encoders}
         if name == "keys":
-            model = fitted(sales(3, 3), method, params)
+            model = fitted(sales(3, 3), method, params, "auto")
         else:
             model = train(tasks, method, options=options, **settings)
         model.save(path)
