@@ -4,10 +4,14 @@ A heavy tail has large gaps by nature, so a gap counts only if it is far wider t
 it leads one to expect. Under a Pareto tail that happens by chance about once in 3,000 columns.
 """
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
+from jointfit.data.dataset import Dataset
 from jointfit.types import Bools, Floats, Ints, Matrix
 
 #: So many of the next largest values show how heavy the tail is (Hill's estimator).
@@ -17,7 +21,9 @@ _SURPRISE = 8.0
 #: One wild value lies at least this many times as far out as the next. Several must lie further,
 #: as they are more likely to be real.
 _LEAST_RATIO = 6.0
-_MOST_WILD, _MOST_COLUMNS = 50, 200
+_MOST_WILD, _MOST_COLUMNS, _MOST_FRAMES = 50, 200, 50
+#: A warning names so many wild values.
+MOST_NAMED = 5
 
 
 def wild_labels(y: Floats, row_task: Ints) -> Bools:
@@ -50,10 +56,19 @@ def column_limits(X: Matrix) -> Floats | None:
     return np.nan_to_num(centre) + np.array([-fences, fences])
 
 
-def wild_cells(X: Matrix) -> Bools | None:
-    """(rows, columns) which of a table's values are wild, if any is."""
-    limits = column_limits(X)
-    return None if limits is None else outside(_table(X), limits)
+def wild_cells(dataset: Dataset) -> Iterator[tuple[str, Ints, Floats]]:
+    """For the first few columns that have wild values: its name, their rows, and the values."""
+    for frame, rows in islice(zip(dataset.frames, dataset.frame_rows(), strict=True), _MOST_FRAMES):
+        if (limits := column_limits(X := _table(frame.numbers))) is not None:
+            wild = outside(X, limits)
+            for j in np.flatnonzero(wild.any(axis=0))[:MOST_NAMED]:
+                name = frame.names[j] if frame.names else str(j)
+                yield name, rows.start + np.flatnonzero(wild[:, j]), X[wild[:, j], j]
+
+
+def place_key(value: float, column: str = "") -> str:
+    """That of a label, or of a value in a feature column, in `Dataset.label_places`."""
+    return f"{column}={float(value)!r}"
 
 
 def outside(X: Floats, limits: Floats) -> Bools:

@@ -8,6 +8,8 @@ from jointfit.api_types import Comparison, NewIdsReport, Report, Scores
 from jointfit.wording import figure, listed, quoted
 
 _RELATIONS = {"better": "beats", "worse": "loses to", "unclear": "cannot be told apart from"}
+#: A task with so many held-out rows is badly hurt if it loses this share of its score alone.
+_FEWEST_ROWS, _BADLY = 10, 0.5
 _OUTCOMES = {
     "better": "clearly better than",
     "worse": "clearly worse than",
@@ -96,7 +98,7 @@ def _finding(report: Report, model: Character) -> str:
         )
     if len(report.model.tasks) == 1:
         return "There is one task, so there was nothing to share."
-    if report.sharing_helped and _clearly_worse(report.versus_independent):
+    if report.sharing_helped and _hurt(report):
         return "Sharing gained overall, but not in every task."
     if report.owed_to_trees:
         if report.sharing_helped:
@@ -143,7 +145,7 @@ def _by_task(report: Report, comparison: Comparison, alone: Scores) -> str:
     )
     if not lost:
         return text if gains else ""
-    hurt = _clearly_worse(comparison)
+    hurt = _hurt(report)
     worst = min(gains, key=lambda t: (comparison.tasks[t].name not in hurt, gains[t]))
     ours, own = (each.tasks[worst].metrics[report.metric] or 0 for each in (report.model, alone))
     text += (
@@ -156,12 +158,27 @@ def _by_task(report: Report, comparison: Comparison, alone: Scores) -> str:
     return f"{text}, which chance can explain."
 
 
-def _clearly_worse(comparison: Comparison | None) -> list[str]:
+def _hurt(report: Report) -> list[str]:
+    """The tasks that clearly do better alone. A large loss need only pass the task's own test."""
+    if report.versus_independent is None or report.independent is None:
+        return []
+    pairs = zip(report.versus_independent.tasks, report.independent.tasks, strict=True)
+    badly = [
+        task.name
+        for task, alone in pairs
+        if task.verdict == "worse"
+        and alone.n >= _FEWEST_ROWS
+        and -(task.gain or 0) > _BADLY * (alone.metrics[report.metric] or 0)
+    ]
+    return list(dict.fromkeys(_clearly_worse(report.versus_independent) + badly))
+
+
+def _clearly_worse(comparison: Comparison) -> list[str]:
     """The tasks that lose, the worst first, at a false discovery rate of 5%.
 
     Among many tasks some seem worse by chance, hence Benjamini and Hochberg's correction.
     """
-    scored = [task for task in comparison.tasks if task.gain is not None] if comparison else []
+    scored = [task for task in comparison.tasks if task.gain is not None]
     chances = {
         task.name: 2 * float(ndtr((task.gain or 0) / (task.standard_error or 1e-300)))
         for task in scored

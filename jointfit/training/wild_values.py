@@ -5,43 +5,37 @@ from collections.abc import Iterator
 import numpy as np
 
 from jointfit.data.dataset import Dataset
-from jointfit.data.outliers import wild_cells, wild_labels
+from jointfit.data.outliers import MOST_NAMED, place_key, wild_cells, wild_labels
 from jointfit.types import Floats, Ints
 from jointfit.wording import quoted
 
-_MOST_NAMED, _MOST_FRAMES = 5, 50
 _REMEDY = "Correct it, or use `preprocess: none` if it is real."
 
 
 def without_wild_labels(dataset: Dataset, y: Floats, warnings: list[str]) -> Floats:
     """The numeric labels `y`, with NaN for those that are wild for their own task."""
-    rates = y if dataset.exposure is None else y / dataset.exposure
-    wild = wild_labels(rates, dataset.row_task)
+    wild = wild_labels(y if dataset.exposure is None else y / dataset.exposure, dataset.row_task)
     if len(rows := np.flatnonzero(wild)):
         warnings.append(
-            f"{_places(dataset, rows, y)}: the label is far from all others of its task, so the "
-            f"row was left out. {_REMEDY}"
+            f"{_places(dataset, rows, y[rows])}: the label is far from all others of its task, so "
+            f"the row was left out. {_REMEDY}"
         )
-    return np.where(wild, np.nan, y) if len(rows) else y
+    return np.where(wild, np.nan, y)
 
 
 def wild_cell_warnings(dataset: Dataset) -> Iterator[str]:
     """Of the feature values that the encoders take as missing."""
-    for frame, span in list(zip(dataset.frames, dataset.frame_rows(), strict=True))[:_MOST_FRAMES]:
-        if (wild := wild_cells(frame.numbers)) is None:
-            continue
-        for j in np.flatnonzero(wild.any(axis=0))[:_MOST_NAMED]:
-            name = frame.names[j] if frame.names else str(j)
-            rows = np.flatnonzero(wild[:, j])
-            values = np.zeros(dataset.n_rows)
-            values[span][rows] = [frame.numbers[row, j] for row in rows]
-            yield (
-                f"{_places(dataset, rows + span.start, values)}: the value in column "
-                f"{quoted(name)} is far from all others, so it counts as missing. {_REMEDY}"
-            )
+    for column, rows, values in wild_cells(dataset):
+        yield (
+            f"{_places(dataset, rows, values, column)}: the value in column {quoted(column)} is "
+            f"far from all others, so it counts as missing. {_REMEDY}"
+        )
 
 
-def _places(dataset: Dataset, rows: Ints, values: Floats) -> str:
-    named = [f"{dataset.locate(row)} ({values[row]:g})" for row in rows[:_MOST_NAMED].tolist()]
-    more = len(rows) - len(named)
+def _places(dataset: Dataset, rows: Ints, values: Floats, column: str = "") -> str:
+    named = [
+        f"{dataset.label_places.get(place_key(value, column)) or dataset.locate(row)} ({value:g})"
+        for row, value in zip(rows[:MOST_NAMED].tolist(), values, strict=False)
+    ]
+    more = len(rows) - len(named := list(dict.fromkeys(named)))
     return "; ".join(named) + (f"; and {more:,} more" if more else "")

@@ -32,7 +32,7 @@ def test_a_job_uses_stores_explains_updates_and_serves_them(tmp_path, monkeypatc
         service.train(service.upload(parabolas("abc", 0)), name="m")
         assert service.call("GET", "/v1/models/m")["method"] == "parabola"
         for route, name in (("tasks", "d"), ("update", "e")):
-            body = {"tasks": parabolas(name, 1)}
+            body = {"dataset_id": service.upload(parabolas(name, 1))}
             service.model_of(service.call("POST", f"/v1/models/m/{route}", json=body)["id"])
             reply = service.call("POST", f"/v1/models/m/tasks/{name}/predict", json=rows)
             assert_allclose(reply["predictions"], [13, 4, 10])
