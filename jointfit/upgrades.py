@@ -174,8 +174,9 @@ def _dataset_2_to_3(manifest: Manifest, arrays: Arrays) -> None:
 
 
 def _spell_out_reading(settings: Manifest) -> None:
-    """A `reading` without a version is the first release's, which read files more laxly."""
+    """Both releases read files more laxly. A `reading` without a version is the first one's."""
     reading = settings.setdefault("reading", {})
+    reading |= {"code_pages": ["cp1252"], "last_year": 2068, "skips_bad_times": True}
     if reading.pop("version", None):
         return
     reading["code_pages"] = "cp1252 cp1250 cp1251 cp1253 cp932 cp949 gb18030 big5".split()  # noqa: SIM905

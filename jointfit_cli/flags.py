@@ -99,6 +99,9 @@ class ReadFlags:
         bool | None,
         typer.Option(help="Where tasks have about one row a date, make it the time column."),
     ] = None
+    absent_rows: Annotated[str | None, _flag("missing|zero", "What a date with no row means.")] = (
+        None
+    )
     weight_column: Annotated[str | None, _flag("COLUMN", "Each row's weight.")] = None
     exposure_column: Annotated[str | None, _flag("COLUMN", "Multiplies the expected label.")] = None
     missing_values: Annotated[

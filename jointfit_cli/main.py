@@ -42,6 +42,14 @@ cli = typer.Typer(
 
 
 class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Of a flag that takes one value and is given two, the parser would keep only the last."""
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for flag in given:
+            if given.count(flag) > 1 and not (flag.multiple or getattr(flag, "is_flag", True)):
+                ctx.fail(f"{flag.opts[0]} takes one value, and was given more than once.")
+        return super().parse_args(ctx, args)
+
     def get_help(self, ctx: Any) -> str:
         """Without the Python type, such as <list[Path]>, that Typer puts beside an argument."""
         text = super().get_help(ctx)
@@ -79,6 +87,8 @@ for _command in _COMMANDS:
 cli.add_typer(aliases.app, name="alias")
 cli.add_typer(encoders.app, name="encoders")
 cli.add_typer(keys.app, name="keys")
+for _subcommand in (c for app in (aliases, encoders, keys) for c in app.app.registered_commands):
+    _subcommand.cls = _Command
 
 
 def _print_version(wanted: bool) -> None:

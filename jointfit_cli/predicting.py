@@ -42,7 +42,7 @@ def predict(
     interval: Interval = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a CSV with a prediction for each row, in order."""
+    """Write a prediction for each row, in order, as CSV or to a .parquet file."""
     _write(model, files, output, as_json, False, rows.fields() | {"interval": interval})
 
 
@@ -68,7 +68,7 @@ def _write(
     options: dict[str, Any],
 ) -> None:
     from jointfit.client import locations
-    from jointfit_app.models.rendering import dumps, prediction_reply, write_csv
+    from jointfit_app.models.rendering import answer_columns, dumps, prediction_reply, write_csv
 
     exported = "/" in model or (model.lower().endswith(".npz") and Path(model).exists())
     with input_files(files) as paths:
@@ -79,13 +79,21 @@ def _write(
     if (link := getattr(answer, "link", "identity")) != "identity" and not as_json:
         note(f"Each row's base and contributions add up to the {link} of its prediction.")
     text = io.StringIO(newline="")
+    as_parquet = not as_json and str(output).lower().endswith((".parquet", ".pq"))
     if as_json:
         print(dumps(prediction_reply(answer, model_id, classes)).decode(), file=text)
-    else:
+    elif not as_parquet:
         write_csv(answer, classes, text)
     if output and output != "-":
         with locations.output(output) as file:
-            file.write(text.getvalue().encode())
+            if as_parquet:
+                from pyarrow.parquet import write_table
+
+                from jointfit_app.batches.results import table_of
+
+                write_table(table_of(answer_columns(answer, classes)), file)
+            else:
+                file.write(text.getvalue().encode())
         written = count(len(answer.predictions), "explanation" if explains else "prediction")
         note(f"Wrote {written} to {output}.")
     elif sys.stdout.isatty():

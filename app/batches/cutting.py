@@ -22,7 +22,7 @@ from jointfit.errors import InputError
 from jointfit.io.context import Context
 from jointfit.io.formats.delimited import read_delimited
 from jointfit.io.formats.detect import detect_format, refusing_damage
-from jointfit.io.formats.parquet import check_size
+from jointfit.io.formats.parquet import as_in_pandas, check_size, open_parquet
 from jointfit.io.options import Source
 from jointfit.io.table import Table
 from jointfit.io.upload import separate_files
@@ -122,12 +122,13 @@ def _parquet_pieces(
 ) -> Iterator[tuple[Piece, bytes, int]]:
     # Without a buffer, all of a row group would be read at once.
     streaming = {"buffer_size": _HEAD_BYTES, "pre_buffer": False}
-    with refusing_damage(file, "Parquet"), pq.ParquetFile(file.path, **streaming) as table:
+    with refusing_damage(file, "Parquet"), open_parquet(file, **streaming) as table:
         meta, offset = table.metadata, 0
         size = check_size(meta, file.name, context)
         n_rows = min(most_rows, 4 * PART_BYTES * meta.num_rows // max(size, 1) + 1)
         for rows in table.iter_batches(n_rows):
-            pq.write_table(pa.table(rows), content := io.BytesIO(), **_QUICK_PARQUET)
+            whole = as_in_pandas(pa.table(rows), offset)
+            pq.write_table(whole, content := io.BytesIO(), **_QUICK_PARQUET)
             yield Piece(offset=offset), content.getvalue(), len(rows)
             offset += len(rows)
     if not offset:

@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import re
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import unquote
 
 from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
 from starlette.concurrency import run_in_threadpool
@@ -20,6 +22,7 @@ from jointfit_app.settings import Settings
 JSON = "application/json"
 FORM = "multipart/form-data"
 #: What one upload holds in memory at most, until it is written.
+_EXACT_NAME = re.compile(r""";\s*filename\*="?(utf-8|iso-8859-1)'[\w-]*'([^;"\s]+)""", re.I)
 _BATCH_BYTES = 2**19
 
 
@@ -143,6 +146,9 @@ class _FormWriter:
         if len(files) == (most := self._settings.max_upload_files):
             raise LimitError(f"An upload holds at most {most:,} files (JOINTFIT_MAX_UPLOAD_FILES).")
         name = part.filename.encode("latin-1").decode(errors="replace")
+        # .NET sends a name that is not ASCII twice, and only `filename*` is meant to be read.
+        if exact := _EXACT_NAME.search(part.header("Content-Disposition")):
+            name = unquote(exact[2], exact[1])
         # The sender's name for the file never reaches the file system.
         files.append((name, self._upload.directory / f"file{len(files)}"))
 

@@ -115,6 +115,8 @@ async def get_inputs(
             CarriedColumn.model_validate({"role": role, "name": own or role, "kind": kinds[role]})
             for role, own in model.schema.carried_columns.items()
         ]
+        for part in model.schema.expected.time_parts.values():
+            carried.append(CarriedColumn(role="time", name=part, kind="number"))
         columns, options = model.input_columns(name), model.schema.upload_options()
         return Inputs(
             task=name, width=width, columns=columns, carried=carried, upload_options=options

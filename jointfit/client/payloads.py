@@ -61,14 +61,12 @@ def is_file(value: Any) -> bool:
 
 
 def paths(named: Sequence[PathLike]) -> list[Path]:
-    """The files named, a folder standing for the files in it. One with images stays whole."""
+    """The files named, a folder standing for those in it unless it has images or partitions."""
     found = []
     for path in (Path(item).expanduser() for item in named):
-        if not path.is_dir() or any(map(_is_image, path.rglob("*"))):
+        if not path.is_dir() or any(path.glob("*=*/*")) or any(map(_is_image, path.rglob("*"))):
             found.append(path)
             continue
-        if any(item.is_dir() and "=" in item.name for item in path.iterdir()):
-            raise InputError(f"The folder {path} is partitioned into folders. Send it as a zip.")
         inside = [item for item in path.iterdir() if item.is_file() and item.name[0] != "."]
         if not inside:
             raise InputError(f"The folder {path} holds no files.")
@@ -102,14 +100,14 @@ def _is_image(path: Path) -> bool:
 
 
 def zipped(folder: Path, scratch: str) -> Path:
-    """The folder's files and all the images below it; or all below it, if it has only folders."""
+    """The folder's files, partitions and images; or all below it, if it has only folders."""
     found = [path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file()]
     found = [path for path in found if not any(part[0] == "." for part in path.parts)]
     has_own = any(len(path.parts) == 1 for path in found)
     file = Path(tempfile.mkdtemp(dir=scratch), f"{folder.resolve().name}.zip")
     with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
         for path in found:
-            if len(path.parts) == 1 or _is_image(path) or not has_own:
+            if len(path.parts) == 1 or "=" in path.parts[0] or _is_image(path) or not has_own:
                 archive.write(folder / path, os.fsencode(path).decode(errors="replace"))
     return file
 

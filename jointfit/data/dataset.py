@@ -42,7 +42,8 @@ class Dataset:
         kept: for rows to predict, the cells of each of `keep_columns`, in the input's order.
         time: (n,) seconds since 1970 in UTC if `time_is_date`, else numbers as given. In a row to
             predict it may be NaN.
-        time_offset: (n,) how many seconds the clock as written is ahead of UTC, if any is.
+        time_offset: (n,) how many seconds the clock as written is ahead of UTC, if any has a zone.
+        time_source: the columns that the time was made from, unless they were just its dates.
         group, fold: (n,) codes into their `levels`, which format 1 did not store.
         weight, exposure: (n,) weights are at least zero, and exposures above it.
         label_places: where the `first_negative` label and the `first_zero` were in the input.
@@ -68,6 +69,7 @@ class Dataset:
     kept: Mapping[str, list[Any]] = field(default_factory=dict)
     time: Floats | None = None
     time_offset: Floats | None = None
+    time_source: Frame | None = None
     group: Ints | None = None
     fold: Ints | None = None
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -133,6 +135,15 @@ class Dataset:
         left = frames if self.feature_space == "shared" else filter(len, frames)
         return self._of_rows(mask, tasks, sizes[tasks], left)
 
+    def repeated(self, rows: Ints) -> Self:
+        """These rows, which are in order and leave none out."""
+        parts = zip(self.frames, self.frame_rows(), strict=True)
+        frames = [
+            f.take(rows[slice(*rows.searchsorted([s.start, s.stop]))] - s.start) for f, s in parts
+        ]
+        sizes = np.bincount(self.row_task[rows])
+        return self._of_rows(rows, np.arange(len(sizes)), sizes, frames)
+
     def take_tasks(self, order: Ints) -> Self:
         """These tasks, in this order."""
         rows = np.concatenate([np.arange(*self.offsets[t : t + 2]) for t in order])
@@ -161,6 +172,7 @@ class Dataset:
             frames=tuple(frames),
             labels=self.labels.take(rows),
             task_layout=None if self.task_layout is None else self.task_layout[tasks],
+            time_source=None if self.time_source is None else self.time_source.take(rows),
             kept={},
             label_places={},
             **{name: values[rows] for name, values in by_row.items() if values is not None},
@@ -174,6 +186,15 @@ class Dataset:
                 return None
             places.append(keys.index(key))
         return places if all(places[0] in layout for layout in self.layouts) else None
+
+    def with_columns(self, added: Frame) -> Self:
+        """With these further features, which are given for all rows."""
+        first, k = self.frames[0], added.numbers.shape[1]
+        d, parts = first.numbers.shape[1], zip(self.frames, self.frame_rows(), strict=True)
+        new = np.r_[d : d + k, first.width + k : first.width + added.width]
+        layouts = tuple(np.append(js + k * (js >= d), new) for js in self.layouts)
+        frames = tuple(frame.beside(added.take(rows)) for frame, rows in parts)
+        return replace(self, frames=frames, layouts=layouts)
 
     def without_column(self, places: list[int]) -> Self:
         """Without the feature at these `column_places`."""
@@ -252,7 +273,10 @@ class Dataset:
             settings, frame_arrays = frame.dump()
             frames.append(settings)
             arrays |= prefixed(f"frame_{k}", frame_arrays)
+        source, source_arrays = (None, {}) if self.time_source is None else self.time_source.dump()
+        arrays |= prefixed("source", source_arrays)
         manifest = {name: getattr(self, name) for name in _SETTINGS} | {
+            "time_source": source,
             "tasks": self.task_names,
             "spellings": self.column_formats,
             "findings": {
@@ -279,6 +303,8 @@ class Dataset:
         groups = grouped(arrays)
         stored: dict[str, Any] = {name: manifest[name] for name in _SETTINGS if name in manifest}
         stored |= {name: arrays.get(name) for name in _ARRAYS}
+        if source := manifest.get("time_source"):
+            stored["time_source"] = Frame.restore(source, groups["source"])
         findings = manifest.get("findings", {})
         stored["warnings"] = [
             Finding(text, *findings[text]) if text in findings else text

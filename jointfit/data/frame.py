@@ -73,9 +73,20 @@ class Frame:
         numbers = dense_columns(self.numbers, [j])[:, 0].tolist()
         if (kind := self.kinds.get(self.names[j])) != "date":
             return [(bool(x) if kind else x) if x == x else None for x in numbers]
-        offsets = self.utc_offsets.get(j, np.zeros(len(self))).tolist()
-        zoned = zip(numbers, (timezone(timedelta(seconds=s)) for s in offsets), strict=True)
-        return [datetime.fromtimestamp(x, zone) if x == x else None for x, zone in zoned]
+        offsets = self.utc_offsets.get(j, np.full(len(self), np.nan)).tolist()
+        return [_datetime(x, s) if x == x else None for x, s in zip(numbers, offsets, strict=True)]
+
+    def beside(self, other: "Frame") -> "Frame":
+        """These named columns, and then the other's, which are dense."""
+        X, d = self.numbers, self.numbers.shape[1]
+        parts = [X, other.numbers]
+        return Frame(
+            sparse.hstack(parts, "csr") if sparse.issparse(X) else np.hstack(parts),
+            [*(self.names or ()), *(other.names or ())],
+            {**self.kinds, **other.kinds},
+            self.strings + other.strings,
+            {**self.utc_offsets, **{d + j: ahead for j, ahead in other.utc_offsets.items()}},
+        )
 
     def select(self, columns: Array | None) -> "Frame":
         """These named columns, in this order. None, like a bare matrix, keeps them all."""
@@ -137,6 +148,11 @@ class Frame:
             int(key[6:]): offsets for key, offsets in arrays.items() if key.startswith("zones_")
         }
         return cls(X, settings["names"], settings["kinds"], strings, zones)
+
+
+def _datetime(seconds: float, offset: float) -> datetime:
+    clock = datetime(1970, 1, 1) + timedelta(seconds=seconds + np.nan_to_num(offset))
+    return clock if np.isnan(offset) else clock.replace(tzinfo=timezone(timedelta(seconds=offset)))
 
 
 def name_key(name: str) -> str:

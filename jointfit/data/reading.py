@@ -3,7 +3,10 @@
 Data sets and models store these as JSON, so a key may never change its meaning.
 """
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict
+
+#: For each task, or under "" for all, the time zones that fit its dates: names, or UTC offsets.
+Zones: TypeAlias = dict[str, list[str | float]]
 
 
 class ColumnFormat(TypedDict, total=False):
@@ -14,6 +17,10 @@ class ColumnFormat(TypedDict, total=False):
         unit: the currency, measure or % sign that its numbers carry.
         range: "wide" where a percentage went beyond 100, so that a bare 20 may mean 2,000%.
         date_order: "dmy" or "mdy".
+        last_year: the last of the hundred years that two digits stand for.
+        period: what the 04 in 2024-04 counts: "month", "week", "quarter", "half" or "year".
+        notation: how a time is written as a number; see `date_numbers`.
+        zones: the clocks that its dates keep, if they have zones.
         missing: numbers that stand for a missing value in this column. Dates are in seconds.
     """
 
@@ -21,6 +28,10 @@ class ColumnFormat(TypedDict, total=False):
     unit: str
     range: Literal["wide"]
     date_order: str
+    last_year: int
+    period: str
+    notation: str
+    zones: Zones
     missing: list[float]
 
 
@@ -44,6 +55,10 @@ class Reading(TypedDict, total=False):
         final_labels: the labels may have been changed by options that were not recorded.
         time_kind: set if rows have a time.
         time_detected: no option named the time column.
+        time_parts: by their units, the further columns that the time takes, such as the month.
+        periods: the fields of `Periods`, where the times count days, weeks or months.
+        last_year: that of every column's format, if it is fixed.
+        skips_bad_times: in a row to predict, a time that cannot be read counts as absent.
         exposure: rows have an exposure.
     """
 
@@ -62,4 +77,8 @@ class Reading(TypedDict, total=False):
     final_labels: bool
     time_kind: Literal["date", "number"]
     time_detected: bool
+    time_parts: dict[str, str]
+    periods: list[Any]
+    last_year: int
+    skips_bad_times: bool
     exposure: bool

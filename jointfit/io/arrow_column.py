@@ -37,6 +37,10 @@ def typed_column(name: str, cells: Any) -> Column:
     coded, types = pa.types.is_dictionary(cells.type), pa.types
     if coded:
         cells = cells.cast(cells.type.value_type)
+    if isinstance(cells.type, pa.BaseExtensionType):  # Such as JSON, which is stored as text.
+        is_uuid = cells.type.extension_name == "arrow.uuid"
+        plain = [cell and str(cell) for cell in cells.to_pylist()] if is_uuid else None
+        cells = pa.array(plain, pa.string()) if is_uuid else cells.cast(cells.type.storage_type)
     if types.is_struct(cells.type) and {field.name for field in cells.type} == {"bytes", "path"}:
         # As the Hugging Face library `datasets` writes images.
         cells = pc.struct_field(cells, "bytes")
@@ -63,6 +67,10 @@ class ArrowColumn(Column):
     @property
     def is_text(self) -> bool:
         return self.cells.type == pa.string()
+
+    @property
+    def has_lists(self) -> bool:
+        return pa.types.is_nested(self.cells.type) and hasattr(self.cells.type, "value_type")
 
     def head(self, count: int = SAMPLE, start: int = 0) -> list[Any]:
         return self.cells[start : start + count].to_pylist()

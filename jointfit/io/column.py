@@ -24,7 +24,8 @@ class Column:
         kind: as the user or the format states it.
         absent: the rows of sparse records that lack this key.
         missing: further cells that `distinct` gives as None.
-        utc_offsets: set once dates are read, if any has a zone: each row's seconds east of UTC.
+        utc_offsets: set once dates are read, if any has a zone: each row's seconds east of UTC,
+            or NaN.
     """
 
     name: str
@@ -46,6 +47,11 @@ class Column:
     def is_text(self) -> bool:
         """Whether cells may be text."""
         return True
+
+    @property
+    def has_lists(self) -> bool:
+        first = next((cell for cell in self.cells if not is_blank(cell)), None)
+        return isinstance(first, list | tuple | np.ndarray)
 
     def cell(self, row: int) -> Any:
         return self.head(1, row)[0]

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -66,6 +67,16 @@ class Expected:
     named: bool = False
     reading: Reading = field(default_factory=Reading)
 
+    @property
+    def time_parts(self) -> dict[str, str]:
+        return self.reading.get("time_parts", {})
+
+    @cached_property
+    def vector_widths(self) -> dict[str, int]:
+        """Of the columns that were spread over `name[0]`, `name[1]` and so on."""
+        widths = Counter(key.rpartition("[")[0] for key in self.kinds if key.endswith("]"))
+        return {k: n for k, n in widths.items() if f"{k}[0]" in self.kinds and k not in self.kinds}
+
     def format_of(self, column: str) -> ColumnFormat:
         """A copy, to which reading the column may add."""
         return self.reading.get("default_format", {}) | self.formats.get(name_key(column), {})
@@ -111,6 +122,7 @@ class Context:
     def role_keys(self) -> set[str]:
         """The names that the user gave for columns, and the default ones."""
         names = [name for option in COLUMN_OPTIONS for name in self.named(option)]
+        names += self.expected.time_parts.values()
         return {name_key(name) for name in (*names, *self.keep_columns, "task", *DEFAULT_LABELS)}
 
     @property
@@ -120,7 +132,7 @@ class Context:
     @cached_property
     def expected_keys(self) -> set[str]:
         """The names by which a header is recognised."""
-        return self.role_keys | self.expected.kinds.keys()
+        return self.role_keys | self.expected.kinds.keys() | self.expected.vector_widths.keys()
 
     @cached_property
     def missing(self) -> MissingValues | None:

@@ -91,6 +91,8 @@ def column_cells(values: Any) -> Any:
         values = pd.Series(as_cells(values), dtype=object)
     if isinstance(values.dtype, pd.PeriodDtype):
         values = values.dt.to_timestamp()
+    elif isinstance(values.dtype, pd.IntervalDtype):
+        values = values.map(str, na_action="ignore").astype("category")
     elif isinstance(values.dtype, pd.SparseDtype):
         values = values.sparse.to_dense()
     elif values.dtype == "category" and values.cat.categories.inferred_type in (
@@ -102,7 +104,7 @@ def column_cells(values: Any) -> Any:
     if values.dtype != object or pd.api.types.infer_dtype(values) in _UNIFORM:
         with suppress(pa.ArrowException, OverflowError):
             return pa.array(values, from_pandas=True)
-    return as_cells(values)
+    return [c.tolist() if getattr(c, "ndim", 0) else c for c in as_cells(values)]
 
 
 def frame_table(frame: Any, index: bool = True) -> Table:
@@ -133,6 +135,8 @@ def arrow_table(columns: dict[str, Any]) -> Any:
         if not isinstance(cells, list):
             return cells
         if any(isinstance(cell, list | dict) for cell in cells):
+            with suppress(pa.ArrowException, OverflowError):
+                return pa.array(cells, pa.list_(pa.float64()), from_pandas=True)
             return pa.array([None if cell is None else [str(cell)] for cell in cells])
         return pa.array(map(_as_text, cells), pa.string())
 

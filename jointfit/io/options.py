@@ -119,6 +119,9 @@ class ReadOptions(Checked):
     detect_time: bool = Field(
         True, description="Where tasks have about one row a date, that column is the time column."
     )
+    absent_rows: Literal["missing", "zero"] | None = Field(
+        None, description="What a date with no row means, between a task's first and last."
+    )
     group_column: str | None = Field(None, description="Not a feature: whole groups are held out.")
     fold_column: str | None = Field(None, description="Not a feature: these folds are held out.")
     index_base: int | None = Field(

@@ -82,7 +82,7 @@ class Table:
         try:
             return column.distinct
         except TypeError:
-            nested = (isinstance(cell, list | dict) for cell in column.head(10**6))
+            nested = (isinstance(cell, list | dict | np.ndarray) for cell in column.head(10**6))
             row = next((i for i, found in enumerate(nested) if found), 0)
             raise InputError(
                 f"{self.where(row, column)}: a cell holds a list or an object. Give each value "

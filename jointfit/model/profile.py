@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -13,6 +13,7 @@ from jointfit.api_types import Drift
 from jointfit.data.frame import Strings, all_true, dense_columns, name_key
 from jointfit.features.feature_set import holds_counts
 from jointfit.features.scaling import is_dense
+from jointfit.model.time_slots import new_slots, usual_slots
 from jointfit.schema.aligned import AlignedRows
 from jointfit.schema.feature_columns import FeatureColumns
 from jointfit.schema.schema import Schema
@@ -259,7 +260,8 @@ class Profile(Stage):
     """`spaces` holds the histograms of each of a `Schema`'s feature spaces.
 
     `times` are the first and the last in the time column, if there is one. `outputs` are
-    histograms of the model's predictions; see `drift`.
+    histograms of the model's predictions; see `drift`. `slots` are the weekdays and the hours that
+    the times fall on, where they are dense enough to show that others are left out.
     """
 
     kind = "profile"
@@ -267,12 +269,14 @@ class Profile(Stage):
     shared: bool
     times: Sequence[float] = ()
     outputs: tuple[Histograms, ...] = ()
+    slots: Mapping[str, list[int]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, groups: Sequence[AlignedRows], shared: bool, optional: Sequence[int] = ()) -> Self:
         """`groups` are the training rows, in their tasks' order. Columns may be `optional`."""
         spaces = [groups] if shared else [[rows] for rows in groups]
-        return cls(tuple(Histograms.of(own, optional) for own in spaces), shared, _span(groups, ()))
+        histograms = tuple(Histograms.of(rows, optional) for rows in spaces)
+        return cls(histograms, shared, _span(groups, ()), slots=usual_slots(groups))
 
     def check(self, groups: Sequence[AlignedRows], schema: Schema, warnings: list[str]) -> None:
         """Add an `Alert` for each way in which these rows are unlike all those of training."""
@@ -283,6 +287,8 @@ class Profile(Stage):
                 if np.count_nonzero(far):
                     name, kind = schema.carried_columns["time"], schema.reading["time_kind"]
                     warnings.append(_far(name or "time", kind, rows.time[far], *self.times))
+            if self.slots and schema.reading.get("time_kind") == "date":
+                warnings += new_slots(rows, self.slots, schema.carried_columns["time"] or "time")
 
     def extended(self, groups: Sequence[AlignedRows]) -> Self:
         """With the rows of added tasks. Drift is still measured from the first training."""
@@ -290,7 +296,8 @@ class Profile(Stage):
             spaces: tuple[Histograms, ...] = (self.spaces[0].widened(groups),)
         else:
             spaces = self.spaces + self.of(groups, False).spaces
-        return replace(self, spaces=spaces, times=_span(groups, self.times))
+        slots = usual_slots(groups, self.slots)
+        return replace(self, spaces=spaces, times=_span(groups, self.times), slots=slots)
 
     def take_tasks(self, order: Ints) -> Self:
         return self if self.shared else replace(self, spaces=tuple(self.spaces[t] for t in order))
@@ -301,7 +308,7 @@ class Profile(Stage):
         arrays = {n: np.concatenate([getattr(own, n) for own in every]) for n in _ARRAYS}
         spaces = [[len(own.low), own.levels] for own in every]
         settings = {"shared": self.shared, "spaces": spaces, "times": self.times}
-        return settings | {"outputs": len(self.outputs)}, arrays
+        return settings | {"outputs": len(self.outputs), "slots": self.slots}, arrays
 
     @classmethod
     def restore(cls, settings: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
@@ -312,7 +319,9 @@ class Profile(Stage):
         )
         every = tuple(map(Histograms, low, high, gappy, edges, levels, counts, *usual))
         n = len(every) - settings.get("outputs", 0)
-        return cls(every[:n], settings["shared"], settings["times"], every[n:])
+        return cls(
+            every[:n], settings["shared"], settings["times"], every[n:], settings.get("slots", {})
+        )
 
 
 _ARRAYS = ("low", "high", "gappy", "edges", "counts", "usual_low", "usual_high")

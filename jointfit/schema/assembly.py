@@ -82,7 +82,7 @@ def _frame(
     for feature in filter(lambda feature: feature.utc_offsets, features.values()):
         zones[(names or []).index(feature.name)] = offsets = np.zeros(n)
         for block, places in zip(blocks, rows, strict=True):
-            offsets[places] = feature.utc_offsets.get(block.table, 0)
+            offsets[places] = feature.utc_offsets.get(block.table, np.nan)
     frame = Frame(X, names, kinds, tuple(strings), zones)
     if missing := context.missing:
         frame = masked(frame, {}, missing.numbers, [(names or []).index(name) for name in kinds])

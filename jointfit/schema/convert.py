@@ -5,6 +5,7 @@ the file's other columns, then the same column elsewhere: in other files, or in 
 What a column proves is kept as its `ColumnFormat`.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -17,7 +18,8 @@ from jointfit.errors import InputError
 from jointfit.io.cells import cell_name, cell_numeral, cell_text, lacks_number
 from jointfit.io.column import Column
 from jointfit.io.context import Context
-from jointfit.io.dates import parse_moment
+from jointfit.io.date_numbers import as_date_cell
+from jointfit.io.dates import parse_moments
 from jointfit.io.numerals import Numeral
 from jointfit.io.table import Table
 from jointfit.types import Array, Floats
@@ -38,8 +40,14 @@ def convert(
     context: Context,
     advice: str = "",
 ) -> tuple[list[Floats], ColumnFormat]:
-    """Each piece's values, and the column's format, starting from the one it had in training."""
+    """Each piece's values, and the column's format, starting from the one it had in training.
+
+    The `kind` "time" is a date that may also be written as a number, such as 201904.
+    """
     written = context.expected.format_of(pieces[0][1].name)
+    if kind in ("date", "time") and len(pieces) > 1 and not context.expected.tasks:
+        cells = {cell for table, column in pieces for cell in table.distinct(column)[1]}
+        parse_moments(list(cells), pieces[0][1].name, written)
     done: list[Any] = []
     for piece in pieces:
         unit = written.get("unit")
@@ -63,8 +71,8 @@ def numbers(
     advice: str = "",
 ) -> Floats:
     """One piece's values. What its cells prove is added to `written`."""
-    if kind == "date":
-        return _dates(table, column, context, written)
+    if kind in ("date", "time"):
+        return _dates(table, column, context, written, kind == "time")
     values = _quantities(table, column, context, written, advice)
     if kind == "boolean" and (stray := (values != 0) & (np.abs(values - 1) > 0)).any():
         raise InputError(table.fault(column, stray, "is not true or false."))
@@ -220,13 +228,24 @@ def is_plain_csv(separator: str | None, context: Context) -> bool:
     return separator == "," and context.expected.reading.get("separator") != ","
 
 
-def _dates(table: Table, column: Column, context: Context, written: ColumnFormat) -> Floats:
+def _dates(
+    table: Table, column: Column, context: Context, written: ColumnFormat, takes_numbers: bool
+) -> Floats:
     codes, cells = table.distinct(column)
+    if last_year := context.expected.reading.get("last_year"):
+        written.setdefault("last_year", last_year)
+    if "last_year" in written:  # A few later rows cannot show what 2024-03 counts.
+        written.setdefault("period", "month")
+    numerals = map(cell_numeral, cells) if takes_numbers else [None] * len(cells)
+    dates = [
+        as_date_cell(numeral.value(None), written.get("notation")) if numeral else cell
+        for cell, numeral in zip(cells, numerals, strict=True)
+    ]
     moments, order, unsettled = {}, context.options.date_order, None
-    for code, cell in enumerate(cells):
-        if lacks_number(cell):
+    for code, moment in enumerate(parse_moments(dates, column.name, written)):
+        if lacks_number(cells[code]):
             continue
-        if (moment := parse_moment(cell)) is None:
+        if moment is None:
             raise table.refusal(column, code, "is not a date. Write it as 2024-12-31.")
         if moment.order and order and moment.order != order:
             problem = f"does not have the {_ORDERS[order]} first, as this column's dates do."
@@ -247,9 +266,11 @@ def _dates(table: Table, column: Column, context: Context, written: ColumnFormat
             )
     if settled:
         written.setdefault("date_order", settled)
-    if any(moment.utc_offset for moment in moments.values()):
-        offsets = [moments[k].utc_offset if k in moments else 0 for k in range(len(cells))]
+    if not all(math.isnan(moment.utc_offset) for moment in moments.values()):
+        offsets = [moments[k].utc_offset if k in moments else np.nan for k in range(len(cells))]
         column.utc_offsets = _by_row(offsets, codes, np.float64)
+        if zone := getattr(getattr(cells[min(moments)], "tzinfo", None), "key", None):
+            written.setdefault("zones", {"": [zone]})
     values = [moments[k].value(settled) if k in moments else np.nan for k in range(len(cells))]
     return _by_row(values, codes, np.float64)
 

@@ -43,7 +43,8 @@ def to_rows(
         _prepare(table, names.number(table), schema, context)
         if table.typed:  # As in records, unused cells do not show how the others are written.
             table.labels = []
-            table.roles = {k: v for k, v in table.roles.items() if k in schema.role_columns}
+            used = schema.role_columns | context.expected.time_parts
+            table.roles = {role: column for role, column in table.roles.items() if role in used}
     kept = [
         table
         for table in tables
@@ -91,7 +92,10 @@ def to_rows(
         sparse_records=schema.sparse_records,
         warnings=context.warnings,
         **frames,
-        **{role: stack.by_row(values) for role, values in roles.items()},  # type: ignore[arg-type]
+        **{
+            role: stack.by_row(values, np.nan if role == "time_offset" else 0)
+            for role, values in roles.items()
+        },  # type: ignore[arg-type]
     )
 
 

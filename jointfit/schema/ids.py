@@ -12,16 +12,21 @@ _ID_NAME = re.compile(
     r"|(?i:(row|record|case|serial|obs|s|sr|sl)[\W_]*(id|no|nr|num|number|names?)\.?|row|obs)"
     r"|(?i:(user|customer|order|patient|item|product|sample|subject)id)"
 )
-#: These count upwards too, and mean something.
-_AXIS_NAME = re.compile(
-    r"[a-z]_?\d*|.*(time|date|day|week|month|year|hour|step|period|age|trend).*"
+_TIME_NAME = re.compile(
+    r"time|dat[eu]|day|week|month|year|hour|period|when|fecha|yy|^(ds|dt|ts|ym)$", re.I
 )
+#: These count upwards too, and mean something.
+_AXIS_NAME = re.compile(r"[a-z]_?\d*|.*(step|age|trend).*", re.I)
 #: Fewer rows than this may all differ by chance.
 _ENOUGH_ROWS = 10
 
 
 def is_named_as_id(name: str) -> bool:
     return _ID_NAME.fullmatch(name.strip()) is not None
+
+
+def is_named_as_time(name: str) -> bool:
+    return _TIME_NAME.search(name) is not None
 
 
 def are_distinct_names(name: str, n_rows: int, n_distinct: int) -> bool:
@@ -35,7 +40,9 @@ def looks_like_id(name: str, values: list[Floats], tasks: list[Any], alone: bool
     head = values[0][: 2 * _ENOUGH_ROWS]
     named = is_named_as_id(name)
     counting = len(head) == 2 * _ENOUGH_ROWS and bool((np.diff(head) == 1).all())
-    if alone or not (named or (counting and not _AXIS_NAME.fullmatch(name.lower()))):
+    if alone or not (
+        named or (counting and not (_AXIS_NAME.fullmatch(name) or is_named_as_time(name)))
+    ):
         return False
     numbers = np.concatenate(values)
     if len(numbers) < 2 or (numbers != numbers.round()).any():

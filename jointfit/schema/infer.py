@@ -13,6 +13,7 @@ from jointfit.data.labels import Labels
 from jointfit.data.reading import ColumnFormat, Reading
 from jointfit.data.summary import ColumnSummary
 from jointfit.errors import InputError
+from jointfit.io.cells import cell_numeral
 from jointfit.io.column import Column
 from jointfit.io.context import (
     COLUMN_OPTIONS,
@@ -21,22 +22,26 @@ from jointfit.io.context import (
     ROW_ROLES,
     Context,
 )
+from jointfit.io.dates import lack_years, parse_moment
 from jointfit.io.formats.svmlight import rebase
 from jointfit.io.key_columns import key_parts
 from jointfit.io.table import Table
+from jointfit.schema.absent_rows import with_absent_rows
 from jointfit.schema.assembly import build_frames
+from jointfit.schema.convert import Pieces, cell_counts, plain_floats
 from jointfit.schema.data_warnings import data_warnings, require_workable_scale
 from jointfit.schema.decimal_guesses import decimal_guesses
 from jointfit.schema.feature_columns import FeatureColumns
-from jointfit.schema.kinds import infer_kind
 from jointfit.schema.label_columns import finish_labels, read_labels
 from jointfit.schema.missing_codes import without_feature_codes, without_label_codes
 from jointfit.schema.role_columns import role_codes, role_numbers, without_gaps
 from jointfit.schema.roles import assign_roles
 from jointfit.schema.stack import Block, RowTasks, Stack, row_tasks, tables_of
-from jointfit.schema.time_column import with_detected_time
+from jointfit.schema.time_column import with_detected_time, with_named_time, with_periods
 from jointfit.schema.typed_features import Feature, read_features
 from jointfit.schema.views import resolve_views
+from jointfit.schema.wide_tables import as_long
+from jointfit.schema.zones import in_zones, with_zones
 from jointfit.types import Array, Bools, FeatureSpace, Ints
 from jointfit.wording import listed, quoted
 
@@ -46,8 +51,7 @@ KnownKinds = Callable[[Sequence[str]], Mapping[str, Kind]]
 
 def to_dataset(tables: list[Table], context: Context, known: KnownKinds | None = None) -> Dataset:
     """`known` gives the kinds of a model's columns, for more labelled rows of its sort."""
-    options = context.options
-    tables = _with_roles(tables, context)
+    tables, options = _with_roles(tables, context), context.options
     index_base = rebase(tables, options.index_base)
     guesses = decimal_guesses(tables, context)
     several = len({column.key for table in tables for column in table.labels}) > 1 and (
@@ -101,13 +105,28 @@ def to_dataset(tables: list[Table], context: Context, known: KnownKinds | None =
     )
     if context.states("views"):
         _check_views(dataset, options.views or {})
-    dataset = without_feature_codes(dataset, context)
+    dataset = without_feature_codes(_with_time(dataset, stack, context), context)
     require_workable_scale(dataset, tables)
     for warning in data_warnings(dataset, context):
         context.warn(warning)
-    if options.detect_time and not roles.keys() & {"time", "group", "fold"}:
-        return with_detected_time(dataset)
     return dataset
+
+
+def _with_time(dataset: Dataset, stack: Stack, context: Context) -> Dataset:
+    def where(found: Bools) -> str:
+        block, row = stack.first(found)
+        return block.table.where(row)
+
+    if dataset.time is not None:
+        dataset = with_named_time(dataset, context, where)
+    elif context.options.detect_time and dataset.group is None and dataset.fold is None:
+        # A matrix's later rows come without names, and so with all of its columns.
+        by_name = all(block.table.matrix is None for block in stack.blocks)
+        dataset = with_detected_time(dataset, context, where, numbers=by_name)
+    dataset = (
+        in_zones(dataset, dataset.column_formats) if context.expected.tasks else with_zones(dataset)
+    )
+    return with_absent_rows(with_periods(dataset, context), context)
 
 
 def _check_views(dataset: Dataset, views: Mapping[str, Sequence[str]]) -> None:
@@ -120,8 +139,10 @@ def _with_roles(tables: list[Table], context: Context) -> list[Table]:
     """The tables that hold data, once every option has been found a column."""
     headers = {table: table.feature_names() for table in tables}
     matched = set().union(*(assign_roles(table, context) for table in tables))
-    kept = _without_other_sheets(tables, context)
-    for option in filter(context.states, COLUMN_OPTIONS):
+    stated = list(filter(context.states, COLUMN_OPTIONS))
+    headers = {as_long(table, context): header for table, header in headers.items()}
+    kept = _without_other_sheets(list(headers), context)
+    for option in stated:
         if absent := [name for name in context.named(option) if (option, name) not in matched]:
             raise InputError(
                 f"`{option}` names {listed(absent, 'column')}, which the data does not have. "
@@ -262,10 +283,7 @@ def _read_roles(
             read, fields["levels"][role] = role_codes(pieces)
         else:
             if role == "time":
-                found = (
-                    context.expected.reading.get("time_kind") or infer_kind(pieces, context).kind
-                )
-                time_kind = "date" if found == "date" else "number"
+                time_kind = _time_kind(pieces, context)
             kind = str(time_kind) if role == "time" else "number"
             read, formats[pieces[0][1].name] = role_numbers(role, pieces, kind, context)
         values = stack.by_row(dict(zip(tables, read, strict=True)))
@@ -283,6 +301,16 @@ def _read_roles(
     return fields, time_kind
 
 
+def _time_kind(pieces: Pieces, context: Context) -> Literal["date", "number"]:
+    """A column of nothing but numbers is read as such first, even if they turn out to be dates."""
+    if context.expected.reading.get("time_kind") == "number":
+        return "number"
+    if all(plain_floats(*piece, context) is not None for piece in pieces):
+        return "number"
+    words = [cell for cell in cell_counts(pieces) if not cell_numeral(cell)]
+    return "date" if any(map(parse_moment, words)) and not lack_years(words) else "number"
+
+
 def _label_places(stack: Stack, labels: Labels) -> Iterator[tuple[str, str]]:
     amounts = labels.amounts()
     for key, found in (("first_negative", amounts < 0), ("first_zero", amounts == 0)):
@@ -294,7 +322,7 @@ def _label_places(stack: Stack, labels: Labels) -> Iterator[tuple[str, str]]:
 def _reading(tables: list[Table], tasks: Sequence[str], context: Context) -> Reading:
     """What a model must know in order to read more files as these were read."""
     kept = COLUMN_OPTIONS.keys() - KIND_OPTIONS.keys()
-    on_values = "missing_values", "detect_missing", "unlabelled_value"
+    on_values = "missing_values", "detect_missing", "unlabelled_value", "absent_rows"
     options = context.options.model_dump(
         include={*kept, *on_values, "views"}, exclude_defaults=True
     )

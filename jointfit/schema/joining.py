@@ -13,9 +13,11 @@ from jointfit.data.frame import Frame, Strings, name_key
 from jointfit.errors import InputError
 from jointfit.io.context import ROW_ROLES
 from jointfit.schema.aligned import AlignedRows
+from jointfit.schema.conform import on_model_periods
 from jointfit.schema.feature_columns import FeatureColumns
 from jointfit.schema.schema import Schema
 from jointfit.schema.task_index import known_task
+from jointfit.schema.zones import with_zones
 from jointfit.types import Array, Ints
 
 
@@ -47,8 +49,9 @@ def join(first: Dataset, second: Dataset) -> Dataset:
     roles, levels = _roles(first, second)
     schema = schema.having_read(second)
     by_row: dict[str, Any] = {role: values[order] for role, values in roles.items()}
-    return replace(
+    joined = replace(
         first,
+        time_source=None,
         task_names=names,
         offsets=np.append(0, np.cumsum(np.bincount(row_task))),
         frames=tuple(frames),
@@ -63,6 +66,9 @@ def join(first: Dataset, second: Dataset) -> Dataset:
         warnings=list(dict.fromkeys(warnings)),
         **by_row,
     )
+    if any("zones" in written for written in first.column_formats.values()):
+        joined = with_zones(joined)  # More dates may show that the clock has summer time.
+    return on_model_periods(joined, joined.reading)
 
 
 def matched_newer(

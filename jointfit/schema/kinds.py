@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -18,15 +19,16 @@ from jointfit.data.reading import ColumnFormat
 from jointfit.io.cells import TRUTH, cell_name, cell_numeral, cell_text, lacks_number
 from jointfit.io.column import Column
 from jointfit.io.context import Context
-from jointfit.io.dates import parse_moment
+from jointfit.io.dates import lack_years, parse_moments
 from jointfit.io.table import Table
 from jointfit.schema.convert import Pieces, cell_counts, convert, plain_floats, strings
-from jointfit.schema.ids import are_distinct_names
+from jointfit.schema.ids import are_distinct_names, is_named_as_id
 from jointfit.schema.image_cells import holds_image, read_images
 from jointfit.types import Array
 
 _PADDED_CODE = re.compile(r"0\d{2,}")
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]")
+_WORD = re.compile(r"\b[^\W\d_]{3,}\b")
 _FEW_VALUES = 20
 #: The distinct cells that are looked at. Reading the column then checks every cell.
 _SAMPLE = 5000
@@ -124,7 +126,9 @@ class DateKind(NumericKind):
     name = "date"
 
     def recognise(self, sample: Sample, context: Context) -> Verdict | None:
-        return Verdict("date") if sample.mostly(set(filter(parse_moment, sample.counts))) else None
+        cells = list(sample.counts)
+        dates = set(compress(cells, parse_moments(cells, sample.name, {})))
+        return Verdict("date") if sample.mostly(dates) and not lack_years(dates) else None
 
 
 class TextKind(ColumnKind):
@@ -135,7 +139,11 @@ class TextKind(ColumnKind):
         words = np.mean([len(t.split()) + len(_UNSPACED_SCRIPT.findall(t)) / 2 for t in texts])
         varied = 2 * len(texts) > sample.n_rows or len(texts) > 10 * _FEW_VALUES
         prose = (words >= 3 and varied) or (words >= 6 and len(texts) > _FEW_VALUES)
-        return Verdict("text") if prose else None
+        # A few names, each beside a number that changes, as on a bank statement.
+        names = [" ".join(found) for text in texts if (found := _WORD.findall(text))]
+        lines = 2 * len(names) > sample.n_rows and 1 < len(set(names)) <= len(names) / 3
+        lines &= not is_named_as_id(sample.name)
+        return Verdict("text") if prose or lines else None
 
 
 class ImageKind(ColumnKind):

@@ -9,15 +9,16 @@ import numpy as np
 from jointfit.data.frame import name_key
 from jointfit.data.reading import ColumnFormat, Reading
 from jointfit.errors import InputError
-from jointfit.io.cells import cell_name, cell_numeral, cell_text
+from jointfit.io.cells import cell_name, cell_numeral, cell_text, lacks_number
 from jointfit.io.column import Column
-from jointfit.io.context import Context
+from jointfit.io.context import ROW_ROLES, Context
 from jointfit.io.dataframes import as_cells
 from jointfit.io.dates import parse_moment
 from jointfit.io.table import Table
 from jointfit.schema.convert import Pieces, convert, strings
+from jointfit.schema.time_parts import with_parts
 from jointfit.types import Floats, Ints
-from jointfit.wording import quoted
+from jointfit.wording import listed, quoted
 
 _ADVICE = {"time": " A time is a number or a date."}
 
@@ -28,7 +29,9 @@ def role_numbers(
     """Each piece's times, weights or exposures, with NaN where it has none."""
     for _, column in pieces:
         column.missing = context.missing
-    read, written = convert(pieces, kind, context, _ADVICE.get(role, ""))
+    read, written = convert(
+        pieces, "time" if kind == "date" else kind, context, _ADVICE.get(role, "")
+    )
     if context.missing and kind != "date":
         read = list(map(context.missing.masked, read))
     for (table, column), values in zip(pieces, read, strict=True):
@@ -63,11 +66,19 @@ def predicting_roles(reading: Reading) -> dict[str, str]:
     return {role: options.get(f"{role}_column", "") for role in used if used[role]}
 
 
+def find_columns(table: Table, names: Mapping[str, str]) -> dict[str, Column]:
+    """For each role of these `names` its column, if the table has it."""
+    by_key = {column.key: column for column in reversed(table.columns)} if names else {}
+    return {role: by_key[name_key(n)] for role, n in names.items() if n and name_key(n) in by_key}
+
+
 def role_table(rows: Any, n_rows: int, given: Mapping[str, Any], roles: Mapping[str, str]) -> Table:
     """The columns with these `roles`: those `given` beside a table or records, or else theirs."""
     table = Table(file="", n_rows=n_rows, locate=lambda row: f"Record {row}")
     for role, name in roles.items():
         key = name_key(name)
+        if role not in ROW_ROLES and given.get("time") is not None:
+            continue  # That is the whole time.
         if (cells := given.get(role)) is not None:
             cells = as_cells(cells) if np.ndim(np.array(cells, object)) else [cells] * n_rows
             if len(cells) != n_rows:
@@ -75,9 +86,8 @@ def role_table(rows: Any, n_rows: int, given: Mapping[str, Any], roles: Mapping[
                     f"`X` has {n_rows:,} rows, and `{role}` has {len(cells):,} values."
                 )
             table.roles[role] = Column(name or role, cells)
-        elif isinstance(rows, Table) and name:
-            if held := [column for column in rows.columns if column.key == key]:
-                table.roles[role] = held[0]
+        elif isinstance(rows, Table):
+            table.roles |= find_columns(rows, {role: name})
         elif isinstance(rows, list) and name:
             keys = [
                 name if name in row else next((k for k in row if name_key(str(k)) == key), None)
@@ -97,7 +107,7 @@ def role_values(table: Table, context: Context) -> dict[str, Any]:
         column = table.roles.get(role)
         if role == "time":
             column = column or Column(name, [None] * table.n_rows)
-            found["time"] = _times(table, column, reading["time_kind"], context)
+            found["time"] = _times(table, column, context)
             found["time_offset"] = column.utc_offsets
         elif role == "exposure":
             if column is None:
@@ -106,7 +116,7 @@ def role_values(table: Table, context: Context) -> dict[str, Any]:
             if (gaps := np.isnan(found[role])).any():
                 where = table.where(int(np.argmax(gaps)), column)
                 raise InputError(f"{where}: the model needs each row's exposure.")
-        elif column is not None:
+        elif role == "weight" and column is not None:
             with suppress(InputError):  # Without their weights, rows get the intervals of any row.
                 (found[role],), _ = role_numbers(role, [(table, column)], "number", context)
     return found
@@ -120,16 +130,29 @@ def no_exposure(where: str, name: str) -> InputError:
     )
 
 
-def _times(table: Table, column: Column, kind: str, context: Context) -> Floats:
-    """A row can be predicted without its time, so one that cannot be read is only warned of."""
+def _times(table: Table, column: Column, context: Context) -> Floats:
+    """NaN in a row that has none."""
+    reading = context.expected.reading
     try:
-        return role_numbers("time", [(table, column)], kind, context)[0][0]
+        (times,), _ = role_numbers("time", [(table, column)], reading["time_kind"], context)
     except InputError as error:
+        if not reading.get("skips_bad_times"):
+            raise
         context.warn(f"{error} Such rows were predicted as if they had no time.")
-    parse = parse_moment if kind == "date" else cell_numeral
-    legible = Column(column.name, [c if parse(c) else None for c in column.head(table.n_rows)])
-    with suppress(InputError):
-        (times,), _ = role_numbers("time", [(table, legible)], kind, context)
-        column.utc_offsets = legible.utc_offsets
-        return times
-    return np.full(table.n_rows, np.nan)
+        parse = parse_moment if reading["time_kind"] == "date" else cell_numeral
+        legible = Column(column.name, [c if parse(c) else None for c in column.head(len(column))])
+        with suppress(InputError):
+            (times,), _ = role_numbers("time", [(table, legible)], reading["time_kind"], context)
+            column.utc_offsets = legible.utc_offsets
+            return times
+        return np.full(table.n_rows, np.nan)
+    parts = reading.get("time_parts", {})
+    if parts and parts.keys() <= table.roles.keys():
+        return with_parts(table, times, {unit: table.roles[unit] for unit in parts})
+    for code, cell in enumerate(table.distinct(column)[1] if parts else ()):
+        # Without its parts, a cell must be the whole time: no bare year, and no bare date.
+        is_whole = not cell_numeral(cell) and ("hour" not in parts or ":" in str(cell))
+        if not (is_whole or lacks_number(cell)):
+            names = listed(list(parts.values()), "column")
+            raise table.refusal(column, code, f"is only a part of the time. Add the {names}.")
+    return times

@@ -20,6 +20,8 @@ from jointfit.io.context import (
 from jointfit.io.key_columns import joined_keys
 from jointfit.io.options import MAX_KEY_COLUMNS
 from jointfit.io.table import Table
+from jointfit.schema.role_columns import find_columns
+from jointfit.schema.vector_columns import spread_columns
 from jointfit.types import Matrix
 from jointfit.wording import listed, quoted
 
@@ -96,7 +98,9 @@ def assign_roles(table: Table, context: Context) -> set[tuple[str, str]]:
             table.left_out[columns[j].name] = "Named in `ignore_columns`."
     features = [(j, column) for j, column in enumerate(columns) if j not in roles]
     table.columns = [column for j, column in features if not _is_index(table, column, j, context)]
-    needed = context.expected.kinds
+    table.columns, needed = spread_columns(table, context), context.expected.kinds
+    if context.predicting:
+        table.roles |= find_columns(table, context.expected.time_parts)
     if context.predicting and (needed or context.expected.named) and not table.positional:
         table.columns = [column for column in table.columns if column.key in needed]
     table.columns = _without_repeats(table, table.columns)

@@ -23,10 +23,13 @@ from jointfit.schema import conform
 from jointfit.schema.aligned import AlignedRows, taken
 from jointfit.schema.data_warnings import lookalike_tasks
 from jointfit.schema.feature_columns import FeatureColumns
+from jointfit.schema.periods import Periods
 from jointfit.schema.role_columns import no_exposure, predicting_roles, role_table, role_values
 from jointfit.schema.task_columns import TaskColumns, with_named_columns
 from jointfit.schema.task_index import TaskIndex, key_columns
+from jointfit.schema.vector_columns import spread_columns, spread_record
 from jointfit.schema.views import resolve_views
+from jointfit.schema.zones import frame_in_zones, on_clock
 from jointfit.stage import Stage
 from jointfit.types import Array, Ints
 from jointfit.wording import listed, quoted
@@ -35,7 +38,7 @@ _SETTINGS = ("shared", "key_groupings", "index_base", "padded", "sparse_records"
 _ALL = slice(None)
 _REPEATED_OPTIONS = (
     *("task_column", "label_columns", "ignore_columns"),
-    *("missing_values", "detect_missing", "unlabelled_value"),
+    *("missing_values", "detect_missing", "unlabelled_value", "absent_rows"),
 )
 #: More columns of one kind than this are a matrix, whose kind is never in doubt.
 _MOST_NAMED = 200
@@ -192,9 +195,14 @@ class Schema(Stage):
             if isinstance(rows, Table)
             else rows.shape[0]
         )
+        if (widths := self.expected.vector_widths) and isinstance(rows, Table):
+            rows.columns = spread_columns(rows, context)
+        elif widths and isinstance(rows, list):
+            rows = [spread_record(record, i, widths) for i, record in enumerate(rows)]
         roles = {}
         if self.role_columns:
-            roles = role_values(role_table(rows, n, given, self.role_columns), context)
+            names = self.role_columns | self.expected.time_parts
+            roles = role_values(role_table(rows, n, given, names), context)
         if isinstance(task, int):
             frame = self._task_columns(task).from_rows(rows, None, context)
             return [self._aligned(frame, task, _ALL, roles, rows, context)]
@@ -360,11 +368,26 @@ class Schema(Stage):
         rows = AlignedRows(
             frame, task, space, columns.inputs, columns.layout, places, **taken(roles, places)
         )
+        if frame.utc_offsets or rows.time is not None:
+            rows = self._on_own_clock(rows)
         if self.key_groupings and (keys := self.tasks.keys):
             rows = rows._replace(levels=keys.levels[np.broadcast_to(task, len(frame))])
         if first == UNSEEN and self.layouts and len(frame):
             return with_named_columns(rows, given, self._common_columns, context.warnings)
         return rows
+
+    def _on_own_clock(self, rows: AlignedRows) -> AlignedRows:
+        """With dates in the zones of training, and times as that wrote its periods."""
+        formats, tasks = self.column_formats, (self.task_names, rows.task)
+        frame = frame_in_zones(rows.frame, rows.inputs.names or (), formats, *tasks)
+        if rows.time is None:
+            return rows._replace(frame=frame)
+        zones = formats.get(self.role_columns["time"] or "time", {}).get("zones", {})
+        time, offset = on_clock(rows.time, rows.time_offset, zones, *tasks)
+        if periods := self.reading.get("periods"):
+            local = time if offset is None else time + offset
+            time = time + (Periods(*periods).aligned(local) - local)
+        return rows._replace(frame=frame, time=time, time_offset=offset)
 
     def _with_layouts(self, dataset: Dataset, n_tasks: int, warnings: list[str]) -> Self:
         """Recording which of the shared columns each of the data set's tasks holds."""

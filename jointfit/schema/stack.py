@@ -74,9 +74,9 @@ class Stack:
             stacked[block.rows] = part
         return stacked
 
-    def by_row(self, values: Mapping[Table, Floats]) -> Floats:
-        """One array for all rows, from one for each table; zeros for a table that has none."""
-        return self.gather([values.get(b.table, np.zeros(len(b.rows))) for b in self.blocks])
+    def by_row(self, values: Mapping[Table, Floats], absent: float = np.nan) -> Floats:
+        """One array for all rows, from one for each table; `absent` for a table that has none."""
+        return self.gather([values.get(b.table, np.full(len(b.rows), absent)) for b in self.blocks])
 
     def first(self, found: Bools) -> tuple[Block, int]:
         """Of the stacked rows that `found` marks, the first in the input: its block and row."""

@@ -7,6 +7,7 @@ import numpy as np
 from jointfit.data.dataset import Dataset
 from jointfit.data.hashes import frame_hashes, hashed
 from jointfit.features.time.calendar import Calendar
+from jointfit.schema.absent_rows import with_zeros
 from jointfit.schema.joining import join
 from jointfit.schema.schema import Schema
 from jointfit.training.repeats import find_repeats, pair_off
@@ -57,6 +58,9 @@ def merge(earlier: Dataset, newer: Dataset) -> Merged:
     kept = ~repeated & ~outdated
     dataset = replace(rows.take(kept), order=None)
     is_new = (is_newer & ~correcting)[kept]
+    if dataset.reading.get("options", {}).get("absent_rows") == "zero":
+        dataset, sources, added = with_zeros(dataset)
+        is_new = is_new[sources] | added
     return Merged(dataset, is_new, int(repeated.sum()), int(correcting.sum()))
 
 

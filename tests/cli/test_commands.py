@@ -268,3 +268,17 @@ def test_intervals_explanations_and_comparisons(jointfit, data, model):
     out = jointfit("evaluate", model, data, "--versus", model).ok().out
     assert "No column has drifted" in out
     assert "cannot be told apart from the other" in out
+
+
+def test_a_partitioned_folder_in_and_parquet_out(jointfit, model, tmp_path):
+    table().to_parquet(tmp_path / "rows", partition_cols=["task"])
+    (tmp_path / "rows" / "_SUCCESS").touch()
+    jointfit("predict", model, tmp_path / "rows", "-o", "out.parquet").ok()
+    expected = read(jointfit("predict", model, tmp_path / "rows").ok().out)
+    assert sorted(expected.task) == sorted(table().task)
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet"), expected)
+
+
+def test_a_flag_of_one_value_refuses_two(jointfit, data):
+    said = jointfit("upload", data, "--time-column", "a", "--time-column=b").err
+    assert "--time-column takes one value" in said

@@ -84,6 +84,21 @@ def of_first_release(dataset):
     return Dataset.load(file)
 
 
+def of_release(dataset, version):
+    """As it opens from an earlier format, which knew nothing of zones or centuries."""
+    dataset.save(file := io.BytesIO())
+    manifest, arrays = read_archive(file, FORMAT, FORMAT_VERSION)
+    del manifest["format_version"]
+    older = {"reading": manifest["reading"] | {"version": version}, "spellings": {}}
+    write_archive(file := io.BytesIO(), FORMAT, version, manifest | older, arrays)
+    return Dataset.load(file)
+
+
+def restored(dataset):
+    dataset.save(file := io.BytesIO())
+    return Dataset.load(file)
+
+
 def fit(dataset, method=None, **fields):
     method = method or ("pooled" if dataset.feature_space == "shared" else "independent")
     return Training(

@@ -25,12 +25,16 @@ Row = Sequence[Any]
 HEAD = 100
 #: Survey tools and data loggers write up to so many rows between the header and the data.
 _MOST_DESCRIBING = 3
+#: In a row of units, these stand for none.
+_DASHES = ("-", "--", "–", "—", "[-]", "(-)")
 
 _SUM = (
     r"((grand |sub-?)?totals?|sum|summe|gesamt\w*|insgesamt|totaal|totale|total général|合計|合计)"
 )
 _TOTAL = re.compile(rf"({_SUM}( .{{,30}})?|.{{,40}} total) ?:?", re.I)
 _SUMMARY = re.compile(r"(average|avg|mean|median|all|overall|count|min|max|mittelwert) ?:?", re.I)
+#: Of a column that sums up others.
+SUMMARY_NAME = re.compile(f"{_TOTAL.pattern}|{_SUMMARY.pattern}", re.I)
 _NOTE = re.compile(r"\S+\s+\S|[#*(©`]|.*:|-{3}|end$|eof$", re.I | re.S)
 
 
@@ -204,10 +208,11 @@ def _gives_units(table: Table, i: int, start: int, context: Context) -> bool:
     """Whether row i has words, such as `km` or `float`, above the numbers in rows from `start`."""
     if table.positional or len(table.columns) < 2 or table.n_rows <= start:
         return False
-    units = names = 0
+    units = names = dashes = blank_keys = 0
     for column in table.columns:
-        if is_blank(cell := column.cell(i)):
-            names -= column.key in context.task_keys and not context.predicting
+        if is_blank(cell := column.cell(i)) or cell in _DASHES:
+            blank_keys += column.key in context.task_keys
+            dashes += not is_blank(cell)
             continue
         if not isinstance(cell, str) or _is_number(cell) or parse_moment(cell):
             return False
@@ -219,7 +224,9 @@ def _gives_units(table: Table, i: int, start: int, context: Context) -> bool:
         else:
             names += not lacks_number(cell)
     # One word among numbers, in a row that is otherwise like the rest, is a mistyped cell.
-    return units > 1 or (units == 1 and names <= 0)
+    if units == 0:
+        return bool(dashes and blank_keys and not names)
+    return units > 1 or names <= blank_keys * (not context.predicting)
 
 
 def _blank_rows(table: Table) -> Ints:

@@ -1,7 +1,7 @@
 """Text in any encoding, as UTF-8."""
 
 import codecs
-import shutil
+import re
 
 import chardet
 
@@ -10,6 +10,8 @@ from jointfit.io.context import Context
 from jointfit.io.options import Source
 
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+#: A word of nothing but accented letters is how cp1252 shows Cyrillic, Greek, Arabic or Chinese.
+_GARBLED = re.compile(r"[À-ÖØ-öø-ÿ]{3}(?<![A-Za-z]...)(?![A-Za-z])|(?!(.)\1\1)[¡-ÿ]{4}")
 
 
 def as_utf8(source: Source, context: Context) -> Source:
@@ -20,14 +22,23 @@ def as_utf8(source: Source, context: Context) -> Source:
     if sample is None and not context.options.encoding:
         return source
     encoding = _encoding(sample or b"", source.name, context)
-    path = context.scratch_file()
+    path, known = context.scratch_file(), context.expected.reading
+    is_guess = not (context.options.encoding or known.get("encoding") or "code_pages" in known)
     try:
         with (
             source.path.open(encoding=encoding, newline="") as text,
             path.open("w", encoding="utf-8", newline="") as out,
         ):
-            out.write(text.read(1).removeprefix("\ufeff"))
-            shutil.copyfileobj(text, out, 2**20)
+            chunk = text.read(2**20).removeprefix("\ufeff")
+            while chunk:
+                if is_guess and encoding == "cp1252" and (word := _GARBLED.search(chunk)):
+                    raise InputError(
+                        f"{source.name} is not Unicode, and as cp1252 it would hold {word[0]!r}. "
+                        "Set `encoding`, such as cp1251 for Cyrillic, or save it as UTF-8.",
+                        code="ambiguous",
+                    )
+                out.write(chunk)
+                chunk = text.read(2**20)
     except UnicodeError as error:
         with source.path.open(encoding=encoding, errors="replace") as text:
             line = next((i for i, content in enumerate(text, 1) if "\ufffd" in content), 1)

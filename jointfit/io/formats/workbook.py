@@ -18,10 +18,14 @@ from jointfit.io.table import Table
 from jointfit.wording import listed, quoted
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?\br="([A-Z]{1,3})(\d{1,9})"[^<>]*(?<!/)>')
+#: A formula's cell, its other attributes, and its stored result if it has one.
+_FORMULA = re.compile(
+    rb'<c r="(\w+)"([^<>]*)><f\b[^<>]*(?:/>|>[^<]*</f>)(?:<v>([^<]*)</v>|<v ?/>)?</c>'
+)
 
 
 def read_workbook(source: Source, context: Context) -> list[Table]:
-    _check_extent(source, context)
+    uncomputed = _scan(source, context)
     with source.path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
@@ -34,6 +38,12 @@ def read_workbook(source: Source, context: Context) -> list[Table]:
                 f"{listed(list(known.values()), 'sheet')}."
             )
         names = list(dict.fromkeys(known[name_key(name)] for name in chosen))
+    for k, sheet in enumerate(sheets, 1):
+        if sheet.name in names and (cell := uncomputed.get(f"xl/worksheets/sheet{k}.xml")):
+            raise InputError(
+                f"{source.name}, sheet {quoted(sheet.name)}, cell {cell} has a formula whose "
+                "result was never computed. Open the file in a spreadsheet program, and save it."
+            )
     read = {name: _table(book.get_sheet_by_name(name), source, context) for name in names}
     tables = {name: table for name, table in read.items() if table.n_rows}
     tasks = set(map(name_key, context.expected.tasks))
@@ -43,20 +53,35 @@ def read_workbook(source: Source, context: Context) -> list[Table]:
     return list(tables.values())
 
 
-def _check_extent(source: Source, context: Context) -> None:
-    """A sheet is read as one rectangle, so a single far cell can call for any memory."""
+def _scan(source: Source, context: Context) -> dict[str, str]:
+    """Check the sheets' sizes, and find in each one's file the first formula without a result.
+
+    A sheet is read as one rectangle, so a single far cell can call for any memory.
+    """
+    uncomputed: dict[str, str] = {}
     if not zipfile.is_zipfile(source.path):
-        return
+        return uncomputed
     with zipfile.ZipFile(source.path) as archive:
-        for name in filter(re.compile(r"xl/worksheets/.*\.xml").fullmatch, archive.namelist()):
+        files = archive.namelist()
+        stale = "xl/workbook.xml" in files and b'fullCalcOnLoad="1"' in archive.read(
+            "xl/workbook.xml"
+        )
+        for name in filter(re.compile(r"xl/worksheets/.*\.xml").fullmatch, files):
             width = height = 0
+            results: dict[bytes, bytes] = {}
             with archive.open(name) as sheet:
                 while chunk := sheet.read(2**24):
                     if cells := _FILLED_CELL.findall(chunk):
-                        letters = max({own for own, _ in cells}, key=lambda own: (len(own), own))
+                        letters = max({column for column, _ in cells}, key=lambda c: (len(c), c))
                         width = max(width, reduce(lambda n, c: 26 * n + c - 64, letters, 0))
                         height = max(height, int(cells[-1][1]))
+                    for cell, attributes, result in _FORMULA.findall(chunk):
+                        results.setdefault(result or b"text" * (b'"str"' in attributes), cell)
             context.unpack(8 * width * height, source.name)
+            # openpyxl stores no result. XlsxWriter stores 0, and asks for all to be computed.
+            if cell := results.get(b"") or (stale and len(results) == 1 and results.get(b"0")):
+                uncomputed[name] = cell.decode()
+    return uncomputed
 
 
 def _table(sheet: CalamineSheet, source: Source, context: Context) -> Table:

@@ -79,6 +79,17 @@ def test_each_file_is_a_task_named_after_it(embedded):
     assert [task["name"] for task in dataset["tasks"]] == names
 
 
+def test_a_name_as_dotnet_sends_it(embedded):
+    body = (
+        b"--b\r\nContent-Disposition: form-data; name=files; "
+        b'filename="=?utf-8?B?WsO8cmljaC5jc3Y=?="'
+        b"; filename*=utf-8''Z%C3%BCrich.csv\r\n\r\nx,y\n1,2\n\r\n--b--\r\n"
+    )
+    form = {"Content-Type": "multipart/form-data; boundary=b"}
+    dataset = embedded.call("POST", "/v1/datasets", content=body, headers=form)
+    assert dataset["tasks"][0]["name"] == "Zürich"
+
+
 def test_bad_uploads_name_their_cause_and_leave_nothing(store, scratch):
     good = {"files": ("a.csv", b"x,y\n1,2.5\n2,4\n")}
     form = {"Content-Type": "multipart/form-data; boundary=b"}

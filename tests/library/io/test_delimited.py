@@ -124,6 +124,18 @@ def test_the_first_models_still_guess_among_their_code_pages(read, answer):
     assert answer(model, text.encode("cp1251")).tasks[:2] == ["Москва", "Казань"]
 
 
+@pytest.mark.parametrize(
+    ("town", "encoding"),
+    [("Москва", "cp1251"), ("Уфа", "koi8_r"), ("Αθήνα", "cp1253"), ("北京", "gbk")],
+)
+def test_another_script_is_not_read_as_cp1252(read, answer, town, encoding):
+    text = "task,x,y\n" + "a,1,2\n" * 3000 + f"{town},1,2.5\n"
+    with pytest.raises(InputError, match="`encoding`"):
+        read(text.encode(encoding))
+    with pytest.raises(InputError, match="`encoding`"):
+        answer(fit(read(text)), text.encode(encoding))
+
+
 def test_a_wrong_encoding_is_refused(read):
     with pytest.raises(InputError, match="line 2 is not text in utf-8"):
         read(CLEAN.encode("cp1252"), encoding="utf-8")

@@ -31,7 +31,9 @@ def test_lines_padded_with_another_separator(read, encode, text):
     assert values(dataset) == encode(dataset, text) == [[2.1], [3.4]]
 
 
-@pytest.mark.parametrize("units", [",$,km,", ",-,[km],-", "string,float,float,float"])
+@pytest.mark.parametrize(
+    "units", [",$,km,", ",-,[km],-", ",-,,", "-,kg,-,", "string,float,float,float"]
+)
 @pytest.mark.parametrize("form", ["csv", "xlsx"])
 def test_a_row_of_units_is_passed_over(read, encode, units, form):
     content = CLEAN.replace("\n", f"\n{units}\n", 1)

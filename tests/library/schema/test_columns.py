@@ -36,6 +36,20 @@ def test_spellings(read, cells, expected):
     np.testing.assert_array_equal(np.ravel(values(dataset)), expected)
 
 
+def test_a_name_beside_a_number_is_text_and_a_numbered_id_is_not(read):
+    shops = np.resize(["FRESHMART", "TANKPOINT", "BIO*MARKT", "ROADGAS"], 40)
+    table = pd.DataFrame({"line": [f"{shop} {7919 * k}" for k, shop in enumerate(shops)]})
+    table = table.assign(ref=[f"INV-{k}" for k in range(40)], y=np.isin(shops, shops[:2]))
+    dataset = read(as_csv(table))
+    assert dataset.frames[0].columns() == {"line": "text"}
+    assert list(fit(dataset).predict([{"line": f"{s} 5"} for s in shops[:4]], "data")) == [
+        1,
+        1,
+        0,
+        0,
+    ]
+
+
 def test_task_names_stay_intact(read):
     names = ("007", "7", "NA", "1.10", "1.1")
     assert read("task,a,y\n" + "".join(f"{name},1,2\n" for name in names)).task_names == names
