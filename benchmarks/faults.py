@@ -1,9 +1,10 @@
-"""Put jobs through injected faults, and check that each ends with exactly the right model.
+"""Put jobs through injected faults, and check that each ends with exactly the right result.
 
 python -m benchmarks.faults [--scale 1] [--form embedded|deployed]
 """
 
 import argparse
+import io
 import itertools
 import threading
 import time
@@ -13,6 +14,7 @@ from dataclasses import dataclass, field
 
 import httpx
 import numpy as np
+import pandas as pd
 
 from benchmarks.results import print_table, require
 from jointfit import Client
@@ -31,6 +33,8 @@ SETTINGS = {
 }
 SHAPE = {"n_tasks": 30, "n_rows": 30, "n_features": 10}
 SLOTS = 2
+#: Enough for three steps.
+BATCH_ROWS = 110_000
 #: Its weights are left to a search.
 BLEND = {
     "method": "blend",
@@ -69,33 +73,53 @@ class Run:
         self.requests = [request for seed in range(n_datasets) for request in self.kinds(seed)]
         self.undisturbed = []
         for _, path, body in self.requests:
-            model_id = service.model_of(service.call("POST", path, json=body)["id"])
-            self.undisturbed.append(service.export(model_id))
+            job_id = service.call("POST", path, **body)["id"]
+            service.model_of(job_id)
+            self.undisturbed.append(self.result(service.job(job_id)))
         self.earlier_models = {model.id for model in client.models()}
 
     def kinds(self, seed):
         """Each kind of job on one data set: its name, its route and its body."""
-        upload = self.service.upload
-        data = {"dataset_id": upload(workloads.tasks(seed, **SHAPE))}
-        new_tasks = {"dataset_id": upload(workloads.tasks(seed, **SHAPE, prefix="new"))}
-        new_rows = {"dataset_id": upload(workloads.tasks(seed + 100, **SHAPE))}
+        names = [f"x{k}" for k in range(SHAPE["n_features"])]
+
+        def upload(tasks):
+            return {
+                "dataset_id": self.service.upload([t | {"feature_names": names} for t in tasks])
+            }
+
+        data = upload(workloads.tasks(seed, **SHAPE))
+        new_tasks = upload(workloads.tasks(seed, **SHAPE, prefix="new"))
+        new_rows = upload(workloads.tasks(seed + 100, **SHAPE))
         base = f"/v1/models/{self.service.train(**data, **workloads.PLAIN)}"
+        X = np.random.default_rng(seed).integers(-9, 9, (BATCH_ROWS, SHAPE["n_features"]))
+        rows = pd.DataFrame(X, columns=names).assign(task="t0", id=range(BATCH_ROWS))
+        batch = {"files": {"files": ("a.parquet", rows.to_parquet())}}
         return [
-            ("search", "/v1/jobs", data | workloads.SEARCH),
-            ("plain fit", "/v1/jobs", data | workloads.PLAIN),
-            ("addition", f"{base}/tasks", new_tasks),
-            ("blend", "/v1/jobs", data | BLEND),
-            ("update", f"{base}/update", new_rows),
+            ("search", "/v1/jobs", {"json": data | workloads.SEARCH}),
+            ("plain fit", "/v1/jobs", {"json": data | workloads.PLAIN}),
+            ("batch", f"{base}/batches", batch | {"data": {"keep_columns": "id"}}),
+            ("addition", f"{base}/tasks", {"json": new_tasks}),
+            ("blend", "/v1/jobs", {"json": data | BLEND}),
+            ("update", f"{base}/update", {"json": new_rows}),
         ]
 
+    def result(self, job):
+        """The arrays of the job's model, or the columns of a batch's answers."""
+        if job["kind"] != "batch":
+            return self.service.export(job["model_id"])
+        reply = self.service.http.get(f"/v1/jobs/{job['id']}/result").raise_for_status()
+        answers = pd.read_csv(io.BytesIO(reply.content), usecols=["id", "prediction"])
+        require(list(answers.id) == list(range(BATCH_ROWS)), "A batch lost or doubled a row.")
+        return {name: answers[name].to_numpy() for name in answers}
+
     def place(self, number):
-        """Among the requests. It shifts after each five, so that a fault meets every kind."""
-        return (number + number // 5) % len(self.requests)
+        """Among the requests. It shifts after each six, so that a fault meets every kind."""
+        return (number + number // 6) % len(self.requests)
 
     def post(self, number, timeout=30):
         _, path, body = self.requests[self.place(number)]
         key = {"Idempotency-Key": str(number)}
-        reply = self.service.http.post(path, json=body, headers=key, timeout=timeout)
+        reply = self.service.http.post(path, headers=key, timeout=timeout, **body)
         assert reply.status_code in (202, 503), reply.text
         return reply.json().get("id")
 
@@ -128,9 +152,7 @@ class Run:
             outcome.lost[name] += job["retries"]
             if job["model_id"]:
                 expected = self.undisturbed[self.place(number)]
-                outcome.equal += workloads.same_arrays(
-                    self.service.export(job["model_id"]), expected
-                )
+                outcome.equal += workloads.same_arrays(self.result(job), expected)
         user.join()
 
     def use(self, job_id):
@@ -184,8 +206,8 @@ def main():
         )
         counts = {
             "Jobs that succeeded": found.statuses["succeeded"],
-            "Models stored": found.models,
-            "Models equal to an undisturbed fit, bit for bit": found.equal,
+            "Models stored, and batches": found.models + found.kinds["batch"],
+            "Results equal to an undisturbed job's, bit for bit": found.equal,
         }
         rows = [[what, f"{n:,} of {jobs:,}"] for what, n in counts.items()]
         rows += [
@@ -196,7 +218,7 @@ def main():
         if slowest := found.slowest_submission:
             rows.append(["Slowest submission during a fault of Redis", f"{slowest:.2f} s"])
         print_table([f"Result, {form}", "Measured"], rows)
-        require(set(counts.values()) == {jobs}, "Not every job ended with exactly its model.")
+        require(set(counts.values()) == {jobs}, "Not every job ended with exactly its result.")
         require(not found.replies[500], "A client was answered with 500.")
         require(not found.client_errors, f"The client raised: {found.client_errors}")
 

@@ -21,6 +21,7 @@ from jointfit_cli.flags import (
     NoWait,
     Output,
     RowFlags,
+    Threshold,
     with_flag_groups,
 )
 from jointfit_cli.following import follow, show_queued
@@ -38,6 +39,7 @@ def batch(
     *,
     rows: RowFlags,
     interval: Interval = None,
+    threshold: Threshold = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Give what each column adds to each prediction.")
     ] = False,
@@ -53,7 +55,13 @@ def batch(
     with input_files(files) as paths, connect(worker=not no_wait) as client:
         refuse_overwriting(output, [*files, *paths])
         job = client.submit_batch(
-            model, paths, interval=interval, explain=explain, on_error=on_error, **rows.fields()
+            model,
+            paths,
+            interval=interval,
+            threshold=threshold,
+            explain=explain,
+            on_error=on_error,
+            **rows.fields(),
         )
         if no_wait:
             show_queued(job, as_json)

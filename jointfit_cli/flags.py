@@ -30,6 +30,10 @@ Output = Annotated[
     str | None, _flag("OUT", "A file or a URL, instead of stdout.", "--output", "-o")
 ]
 Interval = Annotated[float | None, _flag("LEVEL", "Such as 0.9: add bounds, or sets of classes.")]
+Threshold = Annotated[float | None, _flag("P", "Instead of the model's, for two classes.")]
+TotalBy = Annotated[
+    list[str] | None, _flag("COLUMN", "Write totals by this key column, or `all`. Repeatable.")
+]
 ModelRef = Annotated[
     str, typer.Argument(metavar="MODEL", help="An id, a name, NAME@VERSION or NAME@ALIAS.")
 ]
@@ -62,7 +66,8 @@ class ReadFlags:
     """How files are read: the options of `POST /v1/datasets`."""
 
     problem: Annotated[
-        str | None, _flag("regression|classification", "By default judged from the labels.")
+        str | None,
+        _flag("regression|classification", 'Or by label column: {"grade": "classification"}.'),
     ] = None
     feature_space: Annotated[
         str | None, _flag("shared|per_task", "Whether a column means the same in every task.")
@@ -122,9 +127,10 @@ class ReadFlags:
     encoding: Annotated[str | None, _flag("NAME", "Of text that is not Unicode or cp1252.")] = None
 
     def fields(self) -> dict[str, Any]:
+        given = dataclasses.asdict(self) | {"problem": self.problem and _value(self.problem)}
         return {
             name: value
-            for name, value in dataclasses.asdict(self).items()
+            for name, value in given.items()
             if value is not None and (value is not False or name.startswith("detect_"))
         }
 
@@ -145,6 +151,14 @@ class JobFlags:
             "--param",
             "-p",
         ),
+    ] = None
+    horizon: Annotated[int | None, _flag("N", "How many steps ahead you will forecast.")] = None
+    known_labels: Annotated[
+        bool | None, typer.Option("--known-labels", help="A row's other labels inform its answer.")
+    ] = None
+    costs: Annotated[
+        list[str] | None,
+        _flag("ERROR=COST", "Of false_negative and false_positive.", "--costs", "--cost"),
     ] = None
     effort: Annotated[str | None, _flag("normal|high", "`high` tries slower members too.")] = None
     preprocess: Annotated[str | None, _flag("auto|none", "`none` takes numbers as given.")] = None
@@ -177,13 +191,14 @@ class JobFlags:
 
     def fields(self) -> dict[str, Any]:
         given = dataclasses.asdict(self) | {
-            "params": self.params and _parameters(self.params),
+            "params": self.params and _parameters(self.params, "--param"),
+            "costs": self.costs and _parameters(self.costs, "--cost"),
             "report": self.report and _value(self.report),
         }
         return {name: value for name, value in given.items() if value is not None}
 
 
-def _parameters(settings: list[str]) -> dict[str, Any]:
+def _parameters(settings: list[str], flag: str) -> dict[str, Any]:
     params: dict[str, Any] = {}
     for setting in settings:
         name, equals, text = setting.partition("=")
@@ -192,11 +207,11 @@ def _parameters(settings: list[str]) -> dict[str, Any]:
         elif equals and not setting.startswith("{"):
             params[name.strip().replace("-", "_")] = _value(text.strip())
         else:
-            raise InputError(f"--param takes NAME=VALUE or a JSON object, not {setting!r}.")
+            raise InputError(f"{flag} takes NAME=VALUE or a JSON object, not {setting!r}.")
     try:
         json.dumps(params, allow_nan=False)
     except ValueError:
-        raise InputError("--param takes finite numbers only.") from None
+        raise InputError(f"{flag} takes finite numbers only.") from None
     return params
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from jointfit.wording import some
 from jointfit_cli import terminal
 from jointfit_cli.flags import AsJson
 
@@ -123,7 +124,7 @@ def _until_in_force() -> None:
 
 
 def _some(names: list[str] | None) -> str:
-    return "all" if names is None else terminal.some(names)
+    return "all" if names is None else some(names)
 
 
 def _fields(row: "KeyRow") -> dict[str, Any]:

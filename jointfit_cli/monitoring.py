@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from jointfit.wording import some
 from jointfit_cli.connection import connect, input_files
 from jointfit_cli.errors import warn
 from jointfit_cli.flags import AsJson, Everything, Files, ModelRef, RowFlags, with_flag_groups
 from jointfit_cli.report_view import show_drift
-from jointfit_cli.terminal import count, heading, say, show_json, some, table
+from jointfit_cli.terminal import count, heading, say, show_json, table
 
 if TYPE_CHECKING:
     from jointfit.api_types import Drift, DriftReport
@@ -18,7 +19,12 @@ if TYPE_CHECKING:
 
 @with_flag_groups
 def drift(
-    model: ModelRef, files: Files, *, rows: RowFlags, everything: Everything = False, as_json: AsJson = False
+    model: ModelRef,
+    files: Files,
+    *,
+    rows: RowFlags,
+    everything: Everything = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show how far rows, which need no labels, lie from the training rows."""
     with input_files(files) as paths, connect() as client:
@@ -48,7 +54,11 @@ def monitor(
     if report.days:
         heading("Each day")
         each = [
-            (str(day.day), day.n_rows, some([d.column for d in _with_predictions(day) if d.drifted]))
+            (
+                str(day.day),
+                day.n_rows,
+                some([d.column for d in _with_predictions(day) if d.drifted]),
+            )
             for day in report.days
         ]
         table(["day", "rows", "drifted"], each)

@@ -130,16 +130,21 @@ def show_details(report: Report, everything: bool) -> None:
     paragraph(report.validation.description)
 
 
-def show_evaluation(found: Scores, everything: bool) -> None:
-    """The columns that have drifted, and the comparison with another model."""
-    if drifted := [own for own in found.drift or () if own.drifted or everything]:
+def show_drift(columns: Sequence[Drift], everything: bool) -> None:
+    """The columns that have drifted."""
+    if drifted := [own for own in columns if own.drifted or everything]:
         heading("Drift from the training rows")
         rows = [
             (_column(own), own.distance, own.drifted, own.outside, own.missing) for own in drifted
         ]
         long_table(["column", "distance", "drifted", "outside", "missing"], rows, everything)
-    elif found.drift:
+    elif columns:
         heading("No column has drifted from the training rows.")
+
+
+def show_evaluation(found: Scores, everything: bool) -> None:
+    """The columns that have drifted, and the comparison with another model."""
+    show_drift(found.drift or (), everything)
     if versus := found.versus:
         heading(f"Gain in {versus.metric} over the other model")
         ranked = sorted(versus.tasks, key=lambda task: task.gain or 0)

@@ -50,7 +50,9 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a model, and show whether sharing helped."""
-    fields: dict[str, Any] = job.fields() | {"problem": read.problem}
+    fields: dict[str, Any] = job.fields()
+    if dataset_id or isinstance(read.fields().get("problem"), str):
+        fields["problem"] = read.problem
     relations = {name: path for name, path in (("edges", edges), ("order", order)) if path}
     if twice := relations.keys() & fields.get("params", {}).keys():
         raise InputError(f"Give --{min(twice)} or the parameter of that name, not both.")

@@ -110,7 +110,9 @@ class Batch:
     def _columns(self, tables: list[Table], rows: Ints, warnings: list[str]) -> dict[str, Any]:
         model, options = self.model, self.options
         asked = options.model_dump(exclude={"explain", "on_error"}, exclude_none=True)
-        deciding = {name: asked.pop(name) for name in ("interval", "threshold") if name in asked}
+        deciding: dict[str, Any] = {
+            name: asked.pop(name) for name in ("interval", "threshold") if name in asked
+        }
         answers: list[Any] = []
         if options.explain:
             answers.append(model.explain_files(_as_input(tables, rows), self.limits, **asked))
@@ -118,7 +120,7 @@ class Batch:
             asked |= deciding
             answers.append(model.answer_files(_as_input(tables, rows), self.limits, **asked))
         warnings += [text for answer in answers for text in answer.warnings]
-        found = [answer_columns(answer, model.info.classes, [ERROR]) for answer in answers]
+        found = [answer_columns(answer, [ERROR]) for answer in answers]
         return {name: cells for columns in found for name, cells in columns.items()}
 
     def _find_errors(self, tables: list[Table], rows: Ints, errors: dict[int, str]) -> None:

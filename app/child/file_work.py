@@ -84,9 +84,9 @@ def predict_files(
         answer = answering(_sources(files), Limits(**limits), **options)
     if as_csv:
         with Path(out).open("w", encoding="utf-8", newline="") as file:
-            write_csv(answer, model.info.classes, file)
+            write_csv(answer, file)
     else:
-        Path(out).write_bytes(dumps(prediction_reply(answer, model_id, model.info.classes)))
+        Path(out).write_bytes(dumps(prediction_reply(answer, model_id)))
     scored = getattr(answer, "scored", None)
     counts = scored and model.drift_meter.count([scored]).tolist()
     return answer.warnings, alert_kinds(answer.warnings), counts

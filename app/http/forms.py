@@ -33,7 +33,7 @@ def from_form(model: type[M], fields: dict[str, list[str]]) -> M:
         if len(texts) > 1:
             raise InputError(f"`{name}` takes one value, and the form gives {len(texts)}.")
         values[name] = texts[0]
-        if "string" not in types:
+        if "string" not in types or ("object" in types and texts[0].lstrip().startswith("{")):
             with suppress(orjson.JSONDecodeError):  # Validation then says what was expected.
                 values[name] = orjson.loads(texts[0])
     return validated(model, values)

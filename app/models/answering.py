@@ -75,7 +75,7 @@ async def predict(
         run = partial(compute, service, loaded, len(body))
         if len(parsed) == 1 and (shared := await loaded.coalescer.answer(parsed["X"], task, run)):
             service.monitor.observe(loaded, shared)
-            return dumps(prediction_reply(shared, loaded.id, model.info.classes, task))
+            return dumps(prediction_reply(shared, loaded.id, task))
 
     def work() -> bytes:
         rows = parsed or parse_rows(service, body, row_bytes)
@@ -83,7 +83,7 @@ async def predict(
             task=task, unknown_task=unknown_task, interval=interval, threshold=threshold, **rows
         )
         service.monitor.observe(loaded, answer)
-        return dumps(prediction_reply(answer, loaded.id, model.info.classes, task))
+        return dumps(prediction_reply(answer, loaded.id, task))
 
     return await compute(service, loaded, len(body), work)
 

@@ -43,7 +43,9 @@ class Loaded:
         """What a key for these tasks is given: see `Model.for_tasks`."""
         if names not in self._views:
             view = self.model.for_tasks(names)
-            self._views[names] = view and replace(self, model=view, coalescer=Coalescer.of(view))
+            self._views[names] = (
+                replace(self, model=view, coalescer=Coalescer.of(view)) if view else None
+            )
         return self._views[names]
 
 

@@ -160,7 +160,7 @@ async def explain_task(
     def work() -> bytes:
         rows = answering.parse_rows(service, body, explanation_bytes(loaded.model, one_task=True))
         found = loaded.model.explain(task=task, unknown_task=unknown_task, **rows)
-        return dumps(prediction_reply(found, loaded.id, None, task))
+        return dumps(prediction_reply(found, loaded.id, task))
 
     reply = await caller.in_thread(work, service.batch_turns)
     return Response(reply, media_type=JSON)
@@ -221,11 +221,10 @@ def _predict_json(
 
 
 def _reply(loaded: Loaded, answer: Answer | Explanation, as_csv: bool) -> Response:
-    classes = loaded.model.info.classes
     if not as_csv:
-        return Response(dumps(prediction_reply(answer, loaded.id, classes)), media_type=JSON)
+        return Response(dumps(prediction_reply(answer, loaded.id)), media_type=JSON)
     text = io.StringIO(newline="")
-    write_csv(answer, classes, text)
+    write_csv(answer, text)
     return Response(text.getvalue(), media_type=CSV, headers=_csv_headers(loaded, answer.warnings))
 
 

@@ -11,7 +11,7 @@ import orjson
 from jointfit.display.result_frames import by_target
 from jointfit.model.explanation import Explanation
 from jointfit.model.predictor import Answer
-from jointfit.types import Floats, Label
+from jointfit.types import Floats
 
 #: What a spreadsheet would run. A signed number, such as the label +1, is harmless.
 _FORMULA = re.compile(r"(?![+-][\d.,]*\d([eE][+-]?\d+)?\Z)(\s*[=+\-@＝＋－＠]|[\t\r\n])")
@@ -25,7 +25,6 @@ def dumps(reply: dict[str, Any]) -> bytes:
 def prediction_reply(
     answer: Answer | Explanation,
     model_id: str | None,
-    classes: Sequence[Label] | None,
     task: str | None = None,
 ) -> dict[str, Any]:
     """The reply for one `task`, or else for rows of any tasks. It holds arrays: use `dumps`."""
@@ -34,7 +33,7 @@ def prediction_reply(
         reply["task"] = task
     if answer.targets:
         shared = {"tasks": answer.tasks, "kept": answer.kept, "warnings": answer.warnings}
-        replies = {name: prediction_reply(own, None, None) for name, own in answer.targets.items()}
+        replies = {name: prediction_reply(own, None) for name, own in answer.targets.items()}
         reply["targets"] = {
             name: {k: v for k, v in own.items() if k not in ("model_id", *shared)}
             for name, own in replies.items()
@@ -45,21 +44,19 @@ def prediction_reply(
             reply[field] = value
     if "totals" in reply:
         reply["totals"] = reply["totals"].model_dump(exclude_none=True)
-    if "probabilities" in reply:
-        reply.setdefault("classes", classes)
     return reply
 
 
-def write_csv(answer: Answer | Explanation, classes: Sequence[Label] | None, file: IO[str]) -> None:
+def write_csv(answer: Answer | Explanation, file: IO[str]) -> None:
     """A header, and one line for each row at full precision. `file` is opened with newline=""."""
-    columns, writer = answer_columns(answer, classes), csv.writer(file)
+    columns, writer = answer_columns(answer), csv.writer(file)
     writer.writerow(map(as_text, columns))
     cells = (map(float if isinstance(c, np.ndarray) else as_text, c) for c in columns.values())
     writer.writerows(zip(*cells, strict=True))
 
 
 def answer_columns(
-    answer: Answer | Explanation, classes: Sequence[Label] | None, reserved: Collection[str] = ()
+    answer: Answer | Explanation, reserved: Collection[str] = ()
 ) -> dict[str, Sequence[Any] | Floats]:
     """The answers, or else their totals, as columns. A kept one is renamed if its name is taken."""
     columns: dict[str, Any] = {"task": answer.tasks or []}
@@ -69,7 +66,7 @@ def answer_columns(
         columns["time"] = answer.times
     columns["prediction"] = answer.predictions
     if answer.targets:
-        tables = {name: answer_columns(own, None) for name, own in answer.targets.items()}
+        tables = {name: answer_columns(own) for name, own in answer.targets.items()}
         columns = ({"task": answer.tasks} if answer.tasks else {}) | by_target(tables)
     elif isinstance(answer, Explanation):
         names = [f"contribution_{name}" for name in answer.columns]
@@ -78,7 +75,7 @@ def answer_columns(
         columns |= {"base": answer.base, **dict(zip(names, answer.contributions.T, strict=True))}
     else:
         if answer.probabilities is not None:
-            names = [f"probability_{label}" for label in answer.classes or classes or ()]
+            names = [f"probability_{label}" for label in answer.classes or ()]
             columns |= zip(names, answer.probabilities.T, strict=True)
         if answer.lower is not None:
             columns |= {"lower": answer.lower, "upper": answer.upper}

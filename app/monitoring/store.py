@@ -80,6 +80,7 @@ def drift_metrics(session: Session) -> Iterator[Metric]:
     query = select(ModelRow.id, ModelRow.name, CountsRow.drifted).join(CountsRow)
     lately = CountsRow.period == _RECENT, CountsRow.updated_at > now(session) - timedelta(1)
     for model_id, name, drifted in session.execute(query.where(*lately)):
+        assert drifted is not None
         predictions.add_metric([model_id, name or ""], drifted["predictions"])
         for task, column, distance in drifted["columns"]:
             columns.add_metric([model_id, name or "", task, column], distance)

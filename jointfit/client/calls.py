@@ -297,6 +297,7 @@ class Client:
         unknown_task: UnknownTask = "error",
         interval: float | None = None,
         threshold: float | None = None,
+        total_by: list[str] | None = None,
         keep_columns: list[str] | None = None,
     ) -> RowPredictions:
         """Predict for a path, DataFrame, array, sparse matrix, or list of rows or records.
@@ -306,8 +307,9 @@ class Client:
         `default_task` is for the rows that name none. `exposure` and `time` are for rows that do
         not hold their own: one value, or one for each row.
 
-        With `interval`, a level such as 0.9, the reply has bounds for amounts or sets of classes.
+        With `interval`, a level such as 0.9, the reply has bounds for numbers or sets of classes.
         `keep_columns` come back unchanged, as `kept`. `threshold` overrides the model's.
+        `total_by`, some key columns or `[]` for all tasks, adds their `totals` at each time.
         """
         path = route("models", _id(model), "predict")
         query = {"unknown_task": unknown_task, "interval": interval, "threshold": threshold}
@@ -320,6 +322,7 @@ class Client:
             exposure=exposure,
             time=time,
             keep_columns=keep_columns,
+            total_by=total_by,
             variables=variables,
             **options,
         ) as body:

@@ -236,6 +236,7 @@ def rows_body(
     exposure: Any = None,
     time: Any = None,
     keep_columns: list[str] | None = None,
+    total_by: list[str] | None = None,
     **file_options: Any,
 ) -> Iterator[dict[str, Any]]:
     """Rows to predict: as a form if they name their own tasks or are files, and else as JSON."""
@@ -244,15 +245,17 @@ def rows_body(
     given = {"exposure": exposure, "time": time}
     given = {k: as_cells(v) if np.ndim(v) else v for k, v in given.items() if v is not None}
     kept = {"keep_columns": np.atleast_1d(keep_columns).tolist()} if keep_columns else {}
+    totals = {} if total_by is None else {"total_by": np.atleast_1d(total_by).tolist()}
     if is_file(X) and (task is None or not is_frame(X)):
         if isinstance(task, list):
             raise InputError("With files, `task` is one name; or give them a task column.")
         if given:
             raise InputError("Files hold their own exposure and time, as columns.")
         fields = {"task": task, "default_task": default_task, **kept, **file_options}
+        fields |= {name: columns or "[]" for name, columns in totals.items()}
         with files_body(X, fields) as body:
             yield body
     elif (task := default_task if task is None else task) is None:
         raise InputError("Say which task the rows belong to, with `task`.")
     else:
-        yield json_body({"X": matrix(X), "task": task, **given, **kept})
+        yield json_body({"X": matrix(X), "task": task, **given, **kept, **totals})

@@ -10,11 +10,18 @@ import numpy as np
 from jointfit.archive import File, grouped, prefixed, read_archive, write_archive
 from jointfit.data.findings import Finding
 from jointfit.data.frame import Frame, columns_where, name_key, stored_values
+from jointfit.data.hashes import distinct_rows
 from jointfit.data.images import ImageCell, Spool
-from jointfit.data.keys import TaskKeys
+from jointfit.data.keys import TaskKeys, split_task
 from jointfit.data.labels import Labels
 from jointfit.data.reading import ColumnFormat, Reading
-from jointfit.data.summary import ColumnSummary, DatasetSummary, TaskSummary
+from jointfit.data.summary import (
+    ColumnSummary,
+    DatasetSummary,
+    LabelSummary,
+    TargetSummary,
+    TaskSummary,
+)
 from jointfit.types import Array, FeatureSpace, Floats, Ints, Label, Problem
 from jointfit.upgrades import upgrade_dataset
 from jointfit.wording import quoted
@@ -46,7 +53,8 @@ class Dataset:
         time_source: the columns that the time was made from, unless they were just its dates.
         group, fold: (n,) codes into their `levels`, which format 1 did not store.
         weight, exposure: (n,) weights are at least zero, and exposures above it.
-        label_places: where the `first_negative` label and the `first_zero` were in the input.
+        label_places: where in the input the `first_negative` label was, the `first_zero`, and any
+            wild values, by their `place_key`.
         layouts, task_layout: set where shared tasks came with different named columns, or in
             different orders. Task t brought the frame's columns `layouts[task_layout[t]]`, in that
             order; its other numbers are zero and its other strings missing.
@@ -174,7 +182,7 @@ class Dataset:
             task_layout=None if self.task_layout is None else self.task_layout[tasks],
             time_source=None if self.time_source is None else self.time_source.take(rows),
             kept={},
-            label_places={},
+            label_places={key: place for key, place in self.label_places.items() if "=" in key},
             **{name: values[rows] for name, values in by_row.items() if values is not None},
         )
 
@@ -221,6 +229,15 @@ class Dataset:
     ) -> tuple[Floats, list[Label]]:
         return self.labels.targets(problem, classes)
 
+    def label_columns(self) -> Iterator[tuple[str, Problem | None, Ints, Labels]]:
+        """Of each of several label columns: its name, its problem, its rows and their labels."""
+        problems = self.reading.get("targets", {})
+        column = np.array([split_task(name, problems)[1] for name in self.task_names], object)
+        for name, problem in problems.items():
+            if len(rows := np.flatnonzero(np.repeat(column == name, np.diff(self.offsets)))):
+                labels = self.labels.take(rows).plain()
+                yield name, problem or labels.problem(), rows, labels
+
     def summary(self) -> DatasetSummary:
         T, known = len(self.task_names), ~np.isnan(self.labels.y)
         widths = [frame.width for frame in self.frames]
@@ -235,17 +252,18 @@ class Dataset:
         )
         splits: tuple[Literal["fold", "time", "group"], ...] = ("fold", "time", "group")
         split = next((name for name in splits if getattr(self, name) is not None), None)
-        amounts, places = self.labels.amounts(), {}
-        for key, found in (("first_negative", amounts < 0), ("first_zero", amounts == 0)):
-            if found.any():
-                places[key] = self.label_places.get(key) or self.locate(int(np.argmax(found)))
+        targets = {
+            name: TargetSummary(problem=problem, labels=self._label_summary(rows, labels, {}))
+            for name, problem, rows, labels in self.label_columns()
+        }
+        problems = {target.problem for target in targets.values()} or {self.labels.problem()}
         keys = TaskKeys.of(self.task_names, self.reading)
         key_columns = keys.described() if keys else []
         notes = {column.name: {"note": column.note} for column in key_columns}
         others = [column.model_copy(update=notes.get(column.name)) for column in self.other_columns]
         return DatasetSummary(
             feature_space=self.feature_space,
-            problem=self.problem or self.labels.problem(),
+            problem=self.problem or (problems.pop() if len(problems) == 1 else None),
             index_base=self.index_base,
             tasks=[
                 TaskSummary(name=name, n_rows=n, n_labelled=labelled, n_features=d)
@@ -253,7 +271,8 @@ class Dataset:
             ],
             key_columns=key_columns,
             columns=[*others, *self._feature_columns()],
-            labels=self.labels.summary().model_copy(update=places),
+            labels=self._label_summary(np.arange(self.n_rows), self.labels, self.label_places),
+            targets=targets,
             split=split,
             n_splits=None if split is None else len(np.unique(getattr(self, split)[known])),
             non_numeric_column=next((n for f in self.frames for n in _not_plain(f)), None),
@@ -268,8 +287,11 @@ class Dataset:
         arrays = {name: array for name in _ARRAYS if (array := getattr(self, name)) is not None}
         arrays["y"] = self.labels.y
         arrays |= {f"layout_{k}": layout for k, layout in enumerate(self.layouts)}
-        frames = []
-        for k, frame in enumerate(self.frames):
+        frames, stored = [], self.frames
+        if "targets" in self.reading and self.feature_space == "shared":
+            distinct, arrays["frame_rows"] = distinct_rows(self.frames[0])
+            stored = (distinct,)
+        for k, frame in enumerate(stored):
             settings, frame_arrays = frame.dump()
             frames.append(settings)
             arrays |= prefixed(f"frame_{k}", frame_arrays)
@@ -310,18 +332,27 @@ class Dataset:
             Finding(text, *findings[text]) if text in findings else text
             for text in manifest["warnings"]
         ]
+        frames = [
+            Frame.restore(own, groups[f"frame_{k}"]) for k, own in enumerate(manifest["frames"])
+        ]
+        if "frame_rows" in arrays:
+            frames = [frames[0].take(arrays["frame_rows"])]
         return cls(
             task_names=tuple(manifest["tasks"]),
             column_formats=manifest["spellings"],
-            frames=tuple(
-                Frame.restore(settings, groups[f"frame_{k}"])
-                for k, settings in enumerate(manifest["frames"])
-            ),
+            frames=tuple(frames),
             labels=Labels(arrays["y"], manifest["label_values"]),
             layouts=tuple(arrays[f"layout_{k}"] for k in range(manifest["n_layouts"])),
             other_columns=[ColumnSummary(**column) for column in manifest["other_columns"]],
             **stored,
         )
+
+    def _label_summary(self, rows: Ints, labels: Labels, places: Mapping[str, str]) -> LabelSummary:
+        numbers, summary = labels.amounts(), labels.summary()
+        for key, found in (("first_negative", numbers < 0), ("first_zero", numbers == 0)):
+            if found.any():
+                setattr(summary, key, places.get(key) or self.locate(rows[found.argmax()]))
+        return summary
 
     def _feature_columns(self) -> Iterator[ColumnSummary]:
         seen, plain = set[tuple[str, str]](), 0

@@ -24,6 +24,22 @@ def frame_hashes(frame: Frame) -> Array:
     return total
 
 
+def distinct_rows(frame: Frame) -> tuple[Frame, Array]:
+    """The frame without its repeated rows, and each row's place in that. Nothing is lost."""
+    _, first, place = np.unique(frame_hashes(frame), return_index=True, return_inverse=True)
+    again = (distinct := frame.take(first)).take(place)
+    pairs = zip(_cells(frame), _cells(again), strict=True)
+    if all(np.array_equal(ours, theirs, equal_nan=True) for ours, theirs in pairs):
+        return distinct, place.astype(np.min_scalar_type(len(first)))
+    return frame, np.arange(len(frame))
+
+
+def _cells(frame: Frame) -> list[Array]:
+    X = frame.numbers
+    numbers = [X.data, X.indices, X.indptr] if sparse.issparse(X) else [X]
+    return [*numbers, *(column.codes for column in frame.strings), *frame.utc_offsets.values()]
+
+
 def hashed(values: Floats | Ints | None, column: int | Ints) -> Array:
     """Zero for a zero, so that sparse and dense rows agree, and for a column that is absent."""
     if values is None:

@@ -21,7 +21,7 @@ _SURPRISE = 8.0
 #: One wild value lies at least this many times as far out as the next. Several must lie further,
 #: as they are more likely to be real.
 _LEAST_RATIO = 6.0
-_MOST_WILD, _MOST_COLUMNS, _MOST_FRAMES = 50, 200, 50
+_MOST_WILD, _MOST_COLUMNS, _MOST_FRAMES, _MOST_CELLS = 50, 200, 50, 1 << 21
 #: A warning names so many wild values.
 MOST_NAMED = 5
 
@@ -76,8 +76,8 @@ def outside(X: Floats, limits: Floats) -> Bools:
 
 
 def _table(X: Matrix) -> Floats:
-    """Wide matrices, such as of words or pixels, are not searched."""
-    if X.shape[1] > _MOST_COLUMNS:
+    """Wide matrices, such as of words or pixels, are not searched, nor are large sparse ones."""
+    if X.shape[1] > _MOST_COLUMNS or X.shape[0] * X.shape[1] > max(4 * X.size, _MOST_CELLS):
         return np.empty((0, 0))
     return X.toarray() if sparse.issparse(X) else X
 

@@ -5,6 +5,8 @@ Data sets and models store these as JSON, so a key may never change its meaning.
 
 from typing import Any, Literal, TypeAlias, TypedDict
 
+from jointfit.types import Problem
+
 #: For each task, or under "" for all, the time zones that fit its dates: names, or UTC offsets.
 Zones: TypeAlias = dict[str, list[str | float]]
 
@@ -51,6 +53,7 @@ class Reading(TypedDict, total=False):
         task_keys: where several columns name the tasks, the values of each task that has a slash
             in one of them. Any other task's are its name, split at the slashes.
         label_tasks: each of several label columns is a task.
+        targets: those columns, each with its problem where that is settled.
         label_codes: labels that were found to be codes for a missing value.
         final_labels: the labels may have been changed by options that were not recorded.
         time_kind: set if rows have a time.
@@ -73,6 +76,7 @@ class Reading(TypedDict, total=False):
     unnamed_tasks: bool
     task_keys: dict[str, list[str]]
     label_tasks: bool
+    targets: dict[str, Problem | None]
     label_codes: list[float]
     final_labels: bool
     time_kind: Literal["date", "number"]

@@ -4,9 +4,10 @@ import re
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from jointfit.data.frame import Kind, name_key
 from jointfit.data.reading import ColumnFormat, Reading
@@ -141,6 +142,13 @@ class Context:
     def states(self, option: str) -> bool:
         """Whether the option was given for these very files."""
         return bool(getattr(self.options, option)) and option not in self.inherited
+
+    def for_label(self, column: str) -> Self:
+        """With the one `problem` that holds for this label column."""
+        if not isinstance(problems := self.options.problem, dict):
+            return self
+        problem = {name_key(name): kind for name, kind in problems.items()}.get(name_key(column))
+        return replace(self, options=self.options.model_copy(update={"problem": problem}))
 
     def scratch_file(self) -> Path:
         with tempfile.NamedTemporaryFile(dir=self.scratch, delete=False) as file:

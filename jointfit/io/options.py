@@ -59,8 +59,10 @@ class ReadOptions(Checked):
     feature_space: FeatureSpace | None = Field(
         None, description="Whether a column means the same in every task (`shared`) or not."
     )
-    problem: Problem | None = Field(
-        None, description="Whether labels are numbers or classes. By default, as they look."
+    problem: Problem | dict[str, Problem] | None = Field(
+        None,
+        description="Whether labels are numbers or classes: for all label columns, or for each by "
+        "its name. By default, as each column looks.",
     )
     task_column: TaskColumn | None = Field(
         None,
@@ -72,8 +74,8 @@ class ReadOptions(Checked):
     )
     label_columns: list[str] | None = Field(
         None,
-        description="What to predict. By default `y`, `label` or `target`. Several make one task "
-        "each.",
+        description="What to predict. By default `y`, `label` or `target`. One model predicts "
+        "them all.",
     )
     label_map: dict[str, dict[str, Label | None]] | None = Field(
         None, description='For each task, old label to new: {"mail": {"-1": "ham"}}.'

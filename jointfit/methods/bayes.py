@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from pydantic import Field
-from scipy.sparse import issparse
 
 from jointfit.api_types import Diagnostics
 from jointfit.data.keys import NEW_LEVEL
@@ -41,9 +40,6 @@ from jointfit.targets.losses import LossName, loss_name, loss_named
 from jointfit.targets.losses.data_fit import DataFit
 from jointfit.types import Array, Floats
 
-_LANDMARKS = 256
-#: Nonlinear features take 2 kB a row.
-_MOST_NONLINEAR_ROWS = 200_000
 #: Beside a table's columns, a text is also tried with this weight.
 _HEAVY_TEXT = 4.0
 
@@ -82,7 +78,7 @@ class Bayes(Method[BayesParams]):
             yield Entry(3, data.log_link | {"covariance": "diagonal", "time_features": False})
 
     def _entries(self, data: DataTraits) -> Iterator[Entry]:
-        tasks, diagonal = data.tasks, dict[str, Any](covariance="diagonal")
+        diagonal: dict[str, Any] = {"covariance": "diagonal"}
         if data.can_share:
             every_form = {"covariance": ["isotropic", "diagonal", "full"]}
             yield Entry(2, diagonal if data.has_only_time else every_form)
@@ -94,10 +90,6 @@ class Bayes(Method[BayesParams]):
         if data.can_self_train and data.text != "none":
             # Guessed labels help with words far more often than with a table's few columns.
             yield Entry(1 if data.is_wide else 3, {"self_training": True})
-        # RBF features fall back to the mean beyond the training dates.
-        is_suited = not (data.is_wide or issparse(tasks.X) or data.is_dated)
-        if is_suited and 100 <= data.n_labelled <= len(tasks.y) <= _MOST_NONLINEAR_ROWS:
-            yield Entry(6, diagonal | data.log_labels | {"nonlinear_features": _LANDMARKS})
 
     def baselines(self, data: DataTraits) -> dict[Role, dict[str, Any]]:
         return {"linear": {}} if data.tasks.shared else {}

@@ -43,6 +43,9 @@ _MOST_MEANS = 8
 _USUAL_SMOOTHING, _LEAST_SMOOTHING = 10.0, 1.0
 #: Boosted trees as users would otherwise fit them: the task is a category, and has no effect.
 _PLAIN_TREES: dict[str, Any] = {"levels": "categories", "effects": False, "n_leaves": [4, 24]}
+#: Trees that always take the best split, finely placed. They find sharp rules in few rounds.
+_SHARP: dict[str, Any] = {"column_share": 1.0, "n_bins": 255}
+_MEANS: dict[str, Any] = {"levels": "means", "effects": False}
 
 
 class BoostParams(Params, QuantileParams):
@@ -66,6 +69,13 @@ class BoostParams(Params, QuantileParams):
     )
     random_splits: bool = Field(
         False, description="Try one random threshold a column, which makes the fit smoother."
+    )
+    n_bins: int = Field(
+        127,
+        ge=2,
+        le=1023,
+        description="The most ranges that a column's numbers are sorted into, to be split between.",
+        exclude_if=lambda value: value == 127,
     )
     cat_smooth: float | None = Field(
         None,
@@ -95,12 +105,8 @@ class Boost(Method[BoostParams]):
         logs = data.log_labels
         if not data.has_only_time:
             yield Entry(4, _PLAIN_TREES | logs)
-            yield Entry(4, {"levels": "hidden", "n_leaves": 4})
-            yield Entry(4, {"levels": "means", "effects": False, "n_leaves": 8} | logs)
-            if data.log_link:  # A category can then scale the label, not just shift it.
-                yield Entry(4, (logs or data.log_link) | {"levels": "categories", "n_leaves": 8})
-            else:
-                yield Entry(4, {"levels": "hidden", "n_leaves": 16})
+            slow = {"learning_rate": _RATE / 2} if data.effort == "high" else {}
+            yield from (Entry(4, params | slow) for params in _kinds_of_trees(data))
         if data.is_dated:
             # With the time as their only column, more trees than these learn past dates by heart.
             few = {"n_trees": [8, 20, 45, 100]} if data.has_only_time else {}
@@ -289,6 +295,22 @@ class _Growth(Head):
         return level_means(codes, n_levels, centred, weights, prior, seed)
 
 
+def _kinds_of_trees(data: DataTraits) -> Iterator[dict[str, Any]]:
+    """Trees that differ enough to gain from being blended. Sharp rules seldom last over time."""
+    logs, is_high = data.log_labels, data.effort == "high"
+    if is_high or not data.is_dated:
+        yield _SHARP | {"levels": "hidden", "n_leaves": 8}
+        yield _SHARP | _MEANS | {"n_leaves": 16} | logs
+    if is_high or data.is_dated:
+        yield {"levels": "hidden", "n_leaves": 4}
+        yield _MEANS | {"n_leaves": 8, "min_leaf_rows": 2 if is_high else 5} | logs
+    if data.log_link:  # A category can then scale the label, not just shift it.
+        yield (logs or data.log_link) | {"levels": "categories", "n_leaves": 8}
+    if is_high:
+        yield _SHARP | {"levels": "hidden", "n_leaves": 24}
+        yield _SHARP | {"levels": "categories", "n_leaves": 24, "random_splits": True}
+
+
 def _given(value: Any, otherwise: Sequence[Any]) -> Sequence[Any]:
     return otherwise if value is None else [value]
 
@@ -327,7 +349,7 @@ def _settings(params: BoostParams, seed: int) -> dict[str, Any]:
         "cat_smooth": smoothing,
         "min_data_per_group": fewest_rows,
         "min_data_in_bin": fewest_rows,
-        "max_bin": 127,
+        "max_bin": params.n_bins,
         "seed": seed % 2**31,
     }
 

@@ -22,12 +22,14 @@ from jointfit.solvers.newton import minimise
 from jointfit.solvers.task_threads import one_blas_thread
 from jointfit.targets.losses import Loss, loss_name, loss_named
 from jointfit.targets.losses.data_fit import DataFit
+from jointfit.transforms.base import Step
+from jointfit.transforms.key_levels import KeyLevels
 from jointfit.types import Floats, Ints
 
 #: Tasks together keep so many inducing rows for each shared one, and one task at most so many.
 _TASK_ROWS_IN_ALL, _TASK_ROWS = 16, 0.125
 #: Inducing rows are added until the variance that they miss is this share of the noise.
-_NEGLIGIBLE = 0.002
+_NEGLIGIBLE = 0.03
 #: The most levels with an effect in a small table. A larger one has as many as inducing rows.
 _MOST_LEVELS = 4096
 #: `auto` tries it on tables of up to so many columns and labels.
@@ -71,20 +73,20 @@ class GP(Method[GPParams]):
         indicators = sum(span.stop - span.start - 1 for span in data.tasks.categorical)
         if data.tasks.X.shape[1] - indicators > _MOST_AUTO_COLUMNS:
             return
-        if not (is_high := data.effort == "high"):
+        size = 1 if data.n_labelled > _MANY_LABELS else 2
+        quick = {"n_inducing": 256 * size, "amplitude": 2.0 if data.tasks.n_classes else 1.0}
+        if data.effort == "normal":
+            yield Entry(5, quick | data.log_labels)
             return
-        params = {
-            "amplitude": 2.0 if data.tasks.n_classes else 1.0,
-            "n_inducing": (1536 if is_high else 512)
-            // (2 if data.n_labelled > _MANY_LABELS else 1),
-        }
-        params |= {"n_steps": 100, "batch_size": 320} if is_high else {}
-        yield Entry(5, params)
-        if is_high and data.log_link:
-            yield Entry(5, params | data.log_link)
+        yield Entry(5, {"n_inducing": 640 * size, "n_steps": 100, "batch_size": 320})
+        if data.log_link:
+            yield Entry(5, quick | (data.log_labels or data.log_link))
 
     def encoding(self, params: GPParams) -> Encoding:
         return Encoding(raw=True)
+
+    def transforms(self, params: GPParams) -> list[Step]:
+        return [*super().transforms(params), Step(KeyLevels)]
 
     def candidates(self, tasks: Tasks, params: GPParams) -> list[GPParams]:
         loss = loss_name(params.loss, tasks.problem)

@@ -38,7 +38,7 @@ class Batch(NamedTuple):
     kept: dict[str, list[Any]] | None = None
     place: Ints | None = None
     by_target: dict[str, "Batch"] | None = None
-    asked: list[str] | None = None
+    asked: list[Any] | None = None
     labels: Floats | None = None
 
 

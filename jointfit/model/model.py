@@ -64,11 +64,9 @@ class Model:
         known: KnownLabels | None = None,
     ) -> None:
         self.parts = [part if isinstance(part, Model) else Model(*part) for part in parts]
-        schema, self.known = (
-            self.parts[0].schema if parts else replace(schema, task_names=info.tasks),
-            known,
-        )
-        self.info, self.schema, self.blend = info, schema, blend
+        schema = self.parts[0].schema if parts else replace(schema, task_names=info.tasks)
+        self.schema: Schema = schema
+        self.info, self.blend, self.known = info, blend, known
         self.profile, self.conformal = profile, conformal
         # Kept as JSON: with many tasks it is large, and serving never reads it.
         self._report = report.model_dump_json().encode() if isinstance(report, Report) else report
@@ -274,7 +272,8 @@ class Model:
             dataset = read_labelled(dataset, y, task, Like(self.schema, self.problems))
             warn_of(dataset.warnings)
         metric = report.metric if versus and (report := self.report) else None
-        other = versus and (versus if self.parts else versus.part(self.info.tasks[0])).predictor
+        rival = versus if self.parts or versus is None else versus.part(self.info.tasks[0])
+        other = rival.predictor if rival else None
         if isinstance(self.predictor, MultiTargetPredictor):
             return multi_target_scores.evaluate(
                 self.predictor, dataset, unknown_task, other, metric

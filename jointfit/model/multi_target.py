@@ -243,7 +243,8 @@ def one_after_another(forecasts: Sequence[Answer]) -> Answer:
         if isinstance(value, list | np.ndarray) and name != "classes":
             entries = [entry for own in forecasts for entry in getattr(own, name)]
             fields[name] = entries if isinstance(value, list) else np.array(entries)
-    return replace(first, **fields | {"warnings": distinct(fields["warnings"])})
+    fields["warnings"] = distinct(fields["warnings"])
+    return replace(first, **fields)
 
 
 def _with_known_labels(explanation: Explanation, answer: Answer, info: ModelInfo) -> Explanation:

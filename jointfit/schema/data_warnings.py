@@ -18,7 +18,7 @@ from jointfit.io.cells import TRUTH
 from jointfit.io.context import Context
 from jointfit.io.table import Table
 from jointfit.schema.task_index import without_zeros
-from jointfit.types import Array, Floats, Matrix
+from jointfit.types import Array, Floats, Matrix, Problem
 from jointfit.wording import listed, quoted
 
 _MOST_FRAMES = 1000
@@ -47,7 +47,13 @@ def data_warnings(dataset: Dataset, context: Context) -> Iterator[str]:
                 yield f"In column {quoted(column.name)}, {pair} were read as two categories."
     if dataset.reading.get("unnamed_tasks") and not context.expected.tasks:
         yield from _doubtful_tasks(dataset)
-    yield from _rare_classes(dataset.labels, dataset.problem)
+    for _, problem, labels in _label_columns(dataset, ""):
+        yield from _rare_classes(labels, problem)
+
+
+def _label_columns(dataset: Dataset, sole_name: str) -> list[tuple[str, Problem | None, Labels]]:
+    several = [(name, problem, labels) for name, problem, _, labels in dataset.label_columns()]
+    return several or [(sole_name, dataset.problem, dataset.labels)]
 
 
 def lookalike_tasks(names: Sequence[str], known: Sequence[str] = ()) -> Iterator[str]:
@@ -147,17 +153,14 @@ def _likeness(a: str, b: str) -> float:
 
 def require_workable_scale(dataset: Dataset, tables: Sequence[Table]) -> None:
     """Squares of numbers this far from 1 cannot be computed."""
-    peak = np.fmax.reduce(np.abs(dataset.labels.amounts()), initial=0)
-    if (
-        dataset.problem != "classification"
-        and dataset.labels.values is None
-        and peak
-        and not 1 / _LABEL_SCALE <= peak <= _LABEL_SCALE
-    ):
-        raise InputError(
-            f"The labels in {quoted(tables[0].labels[0].name)} reach {peak:.0e}, too "
-            f"{'large' if peak > 1 else 'small'} to compute with. Give them in another unit."
-        )
+    for name, problem, labels in _label_columns(dataset, tables[0].labels[0].name):
+        peak = np.fmax.reduce(np.abs(labels.amounts()), initial=0)
+        is_numeric = problem != "classification" and labels.values is None
+        if is_numeric and peak and not 1 / _LABEL_SCALE <= peak <= _LABEL_SCALE:
+            raise InputError(
+                f"The labels in {quoted(name)} reach {peak:.0e}, too "
+                f"{'large' if peak > 1 else 'small'} to compute with. Give them in another unit."
+            )
     for frame in dataset.frames:
         peaks = _peaks(frame.numbers)
         for j in np.flatnonzero((peaks > _LARGEST) | ((peaks > 0) & (peaks <= _SMALLEST)))[:1]:

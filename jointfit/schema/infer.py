@@ -1,6 +1,7 @@
 """From raw tables to a data set: finding each column's role and kind, and reading its cells."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +10,6 @@ from scipy import sparse
 from jointfit.data.dataset import Dataset
 from jointfit.data.frame import Kind, name_key
 from jointfit.data.keys import followed_by, slashed_keys
-from jointfit.data.labels import Labels
 from jointfit.data.reading import ColumnFormat, Reading
 from jointfit.data.summary import ColumnSummary
 from jointfit.errors import InputError
@@ -32,17 +32,18 @@ from jointfit.schema.convert import Pieces, cell_counts, plain_floats
 from jointfit.schema.data_warnings import data_warnings, require_workable_scale
 from jointfit.schema.decimal_guesses import decimal_guesses
 from jointfit.schema.feature_columns import FeatureColumns
-from jointfit.schema.label_columns import finish_labels, read_labels
-from jointfit.schema.missing_codes import without_feature_codes, without_label_codes
+from jointfit.schema.missing_codes import without_feature_codes
 from jointfit.schema.role_columns import role_codes, role_numbers, without_gaps
 from jointfit.schema.roles import assign_roles
 from jointfit.schema.stack import Block, RowTasks, Stack, row_tasks, tables_of
+from jointfit.schema.targets import has_several_targets, read_targets
 from jointfit.schema.time_column import with_detected_time, with_named_time, with_periods
 from jointfit.schema.typed_features import Feature, read_features
+from jointfit.schema.value_places import value_places
 from jointfit.schema.views import resolve_views
 from jointfit.schema.wide_tables import as_long
 from jointfit.schema.zones import in_zones, with_zones
-from jointfit.types import Array, Bools, FeatureSpace, Ints
+from jointfit.types import Bools, FeatureSpace, Ints
 from jointfit.wording import listed, quoted
 
 #: From some tasks' names to the kinds of the columns that a model has for them.
@@ -54,12 +55,10 @@ def to_dataset(tables: list[Table], context: Context, known: KnownKinds | None =
     tables, options = _with_roles(tables, context), context.options
     index_base = rebase(tables, options.index_base)
     guesses = decimal_guesses(tables, context)
-    several = len({column.key for table in tables for column in table.labels}) > 1 and (
-        len(options.label_columns or ()) > 1 or any(len(table.labels) > 1 for table in tables)
-    )
+    several = has_several_targets(tables, context)
     stack = Stack.of(list(_parts(tables, several)), context)
     formats: dict[str, ColumnFormat] = {}
-    labels, label_codes = _labels(stack, several, formats, context)
+    labels, label_codes, problems = targets = read_targets(stack, several, formats, context)
     roles, time_kind = _read_roles(stack, ~np.isnan(labels.y), formats, context)
     space, notes = options.feature_space or _feature_space(stack), {}
 
@@ -77,10 +76,9 @@ def to_dataset(tables: list[Table], context: Context, known: KnownKinds | None =
         return features
 
     frames = build_frames(stack, space, typer, context)
-    nominal = all(column.kind == "category" for table in tables for column in table.labels)
     reading = _reading(tables, stack.names, context)
     if several:
-        reading["label_tasks"] = True
+        reading |= {"label_tasks": True, "targets": problems}
     if label_codes:
         reading["label_codes"] = label_codes
     if time_kind:
@@ -90,10 +88,9 @@ def to_dataset(tables: list[Table], context: Context, known: KnownKinds | None =
         offsets=stack.offsets,
         feature_space=space,
         labels=labels,
-        problem=options.problem or ("classification" if nominal else None),
+        problem=targets.problem,
         index_base=index_base,
         sparse_records=options.sparse_records,
-        label_places=dict(_label_places(stack, labels)),
         reading=reading,
         column_formats={name: written for name, written in formats.items() if written},
         decimal_guesses=guesses,
@@ -103,6 +100,7 @@ def to_dataset(tables: list[Table], context: Context, known: KnownKinds | None =
         **frames,
         **roles,
     )
+    dataset = replace(dataset, label_places=value_places(stack, dataset))
     if context.states("views"):
         _check_views(dataset, options.views or {})
     dataset = without_feature_codes(_with_time(dataset, stack, context), context)
@@ -215,38 +213,6 @@ def _parts(tables: list[Table], several: bool) -> Iterator[tuple[Table, int, Row
             yield table, k, (codes, joint if several else names)
 
 
-def _labels(
-    stack: Stack, several: bool, formats: dict[str, ColumnFormat], context: Context
-) -> tuple[Labels, list[float]]:
-    """All rows' labels, and the codes for none among them. Their formats go in `formats`."""
-    alike: dict[str, list[Block]] = {}
-    from_svmlight = np.zeros(len(stack.names), dtype=bool)
-    for block in stack.blocks:
-        alike.setdefault(block.table.labels[block.label].key * several, []).append(block)
-        from_svmlight[block.tasks] = block.table.svmlight
-    read: dict[Block, Array] = {}
-    for blocks in alike.values():
-        pieces = [(block.table, block.table.labels[block.label]) for block in blocks]
-        arrays, formats[pieces[0][1].name] = read_labels(pieces, context)
-        read |= dict(zip(blocks, arrays, strict=True))
-    if several and not context.options.problem and not context.options.label_map:
-        _require_one_problem(read)
-    y = stack.gather([read[block] for block in stack.blocks])
-    labels = finish_labels(y, stack.offsets, stack.names, from_svmlight, context)
-    return without_label_codes(labels, " or ".join(sorted(formats)), context)
-
-
-def _require_one_problem(labels: dict[Block, Array]) -> None:
-    words = [block for block, y in labels.items() if any(isinstance(v, str) for v in y[:100])]
-    numeric = [block for block, y in labels.items() if y.dtype != object and (y % 1 > 0).any()]
-    if words and numeric:
-        a, b = (quoted(blocks[0].table.labels[blocks[0].label].name) for blocks in (numeric, words))
-        raise InputError(
-            f"Column {a} holds numbers and column {b} classes, and a model predicts one or the "
-            "other. Give them in `label_columns` of separate data sets."
-        )
-
-
 def _feature_space(stack: Stack) -> FeatureSpace:
     widths = np.zeros(len(stack.names), dtype=np.int64)
     unnamed = [b for b in stack.blocks if not b.table.has_names or b.table.positional]
@@ -309,14 +275,6 @@ def _time_kind(pieces: Pieces, context: Context) -> Literal["date", "number"]:
         return "number"
     words = [cell for cell in cell_counts(pieces) if not cell_numeral(cell)]
     return "date" if any(map(parse_moment, words)) and not lack_years(words) else "number"
-
-
-def _label_places(stack: Stack, labels: Labels) -> Iterator[tuple[str, str]]:
-    amounts = labels.amounts()
-    for key, found in (("first_negative", amounts < 0), ("first_zero", amounts == 0)):
-        if found.any():
-            block, row = stack.first(found)
-            yield key, block.table.where(row, block.table.labels[block.label])
 
 
 def _reading(tables: list[Table], tasks: Sequence[str], context: Context) -> Reading:

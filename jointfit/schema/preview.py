@@ -77,8 +77,8 @@ def preview(sources: Sequence[Source], options: ReadOptions, limits: Limits) -> 
         if options.label_columns:
             with suppress(InputError):  # The upload itself will say what is wrong.
                 kinds = {c.name: c.kind for c in to_dataset(tables, context).summary().columns}
-                for column in seen:
-                    column.shown.read_as = kinds.get(column.shown.name)
+                for shown in (column.shown for column in seen):
+                    shown.read_as = kinds.get(shown.name)
     if not has_labels:
         _find_label(seen, absent=not found.keys() & set(DEFAULT_LABELS))
     if not has_tasks:

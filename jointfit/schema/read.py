@@ -136,7 +136,7 @@ def read_arrays(
         labels = frame_table(y, index=False).columns if is_frame(y) else [given["y"]]
         given["y"] = labels[0]
         if is_frame(y):  # X may hold them too, as `known_labels` takes them.
-            table.variables = [column.name for column in labels]
+            table.variables = {column.name for column in labels}
             table.columns = [c for c in table.columns if c.key not in {own.key for own in labels}]
         if is_frame(task):
             keys = frame_table(task, index=False)

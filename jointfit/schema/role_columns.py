@@ -17,7 +17,7 @@ from jointfit.io.dates import parse_moment
 from jointfit.io.table import Table
 from jointfit.schema.convert import Pieces, convert, strings
 from jointfit.schema.time_parts import with_parts
-from jointfit.types import Floats, Ints
+from jointfit.types import Array, Floats
 from jointfit.wording import listed, quoted
 
 _ADVICE = {"time": " A time is a number or a date."}
@@ -48,7 +48,7 @@ def role_codes(pieces: Pieces) -> tuple[list[Floats], list[str]]:
     return [np.where(codes < 0, np.nan, codes) for codes in coded], names
 
 
-def without_gaps(role: str, values: Floats) -> Floats | Ints:
+def without_gaps(role: str, values: Floats) -> Array:
     """An unlabelled row may lack a role's value, as it is never held out or scored."""
     gaps = np.isnan(values)
     usual = 1 if role in ("weight", "exposure") or gaps.all() else np.nanmin(values)

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from jointfit.data.keys import slashed_keys
 from jointfit.io.cells import cell_name, is_blank
+from jointfit.io.column import Column
 from jointfit.io.context import Context
 from jointfit.io.key_columns import key_parts
 from jointfit.io.table import LONGEST_TASK_NAME, Table, checked_task_name
@@ -28,6 +29,10 @@ class Block:
     tasks: Ints
     positions: Ints
     rows: Ints
+
+    @property
+    def labels(self) -> Column:
+        return self.table.labels[self.label]
 
 
 @dataclass(eq=False)

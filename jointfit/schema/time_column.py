@@ -217,8 +217,8 @@ def _completed(dataset: Dataset, time: _Time) -> Iterator[_Time]:
         return
     names: dict[str, str] = {}
     for name in list(dataset.frames[0].columns())[:_WIDEST]:
-        if (units := units_named(name)) and name != time.column:
-            names.setdefault(units[0], name)
+        if (named := units_named(name)) and name != time.column:
+            names.setdefault(named[0], name)
     for units in AFTER_YEARS if is_year else AFTER_DATES:
         if names.keys() >= set(units):
             parts = {unit: names[unit] for unit in units}

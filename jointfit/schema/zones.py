@@ -9,6 +9,7 @@ from dataclasses import replace
 from datetime import timedelta, timezone, tzinfo
 from functools import cache, lru_cache
 from itertools import pairwise
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -33,11 +34,12 @@ _SECONDS = -6.21e10, 2.533e11
 def with_zones(dataset: Dataset) -> Dataset:
     """With the zones of each column of dates in its format, and dates without one put in them."""
     formats, names = dict(dataset.column_formats), dataset.task_names
+    columns: list[tuple[str, Any, Any, Ints]]
     columns = [(dataset.time_column or "time", dataset.time, dataset.time_offset, dataset.offsets)]
     if dataset.feature_space == "shared":
         frame = dataset.frames[0]
         for j, offsets in frame.utc_offsets.items():
-            seconds = dense_columns(frame.numbers, [j])[:, 0]
+            seconds: Any = dense_columns(frame.numbers, [j])[:, 0]
             columns.append(((frame.names or ())[j], seconds, offsets, dataset.offsets))
     for name, seconds, offsets, ends in columns:
         if seconds is None or offsets is None:
@@ -78,6 +80,7 @@ def frame_in_zones(
     for j, offsets in frame.utc_offsets.items():
         given, zones = dense_columns(frame.numbers, [j])[:, 0], formats.get(columns[j], {})
         seconds, ahead = on_clock(given, offsets, zones.get("zones", {}), names, task)
+        assert ahead is not None
         moved[j] = np.nan_to_num(seconds + ahead - given)
     return replace(frame, utc_offsets=moved) if moved else frame
 

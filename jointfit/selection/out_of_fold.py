@@ -12,11 +12,7 @@ from jointfit.selection.plan import CandidateId, CandidatePath
 from jointfit.targets.calibration import Calibration
 from jointfit.targets.metrics import BY_TASK, Estimate, Scorer
 from jointfit.targets.target import MemberScores
-from jointfit.transforms.nystroem import Nystroem
 from jointfit.types import Array, Bools, Floats
-
-#: A model with nonlinear features has no coefficients, so they must gain this share of the metric.
-_LEAST_NONLINEAR_GAIN = 0.003
 
 
 class Pick(NamedTuple):
@@ -122,10 +118,7 @@ class OutOfFoldPredictions:
             if place == best:
                 break
             shortfall = self.score_alone(best) - self.score_alone(place)
-            noise = shortfall.errors[-1]
-            if self.families[best[0]].recipe.has(Nystroem):
-                noise = max(noise, _LEAST_NONLINEAR_GAIN * abs(self.score_alone(best).overall))
-            if shortfall.overall <= noise:
+            if shortfall.overall <= shortfall.errors[-1]:
                 return place
         return best
 

@@ -13,7 +13,7 @@ from scipy.special import softmax
 from jointfit.selection.out_of_fold import Choice, OutOfFoldPredictions
 from jointfit.selection.plan import CandidateId
 from jointfit.selection.stacking import independent_rows
-from jointfit.types import Floats, Ints
+from jointfit.types import Array, Floats, Ints
 
 #: The prior share of tasks that leave the common blend, and how many tasks that prior is worth.
 _LEAVING, _PRIOR_TASKS = 0.06, 10
@@ -59,7 +59,7 @@ def _evidence(
     """For each task, the log-likelihood ratio for a model with the row losses `other`."""
     scorer = held_out.scorer
 
-    def sums(values: Floats | None) -> Floats:
+    def sums(values: Floats | None) -> Array:
         return np.bincount(scorer.row_task, values, scorer.n_tasks) + 1e-150
 
     n = sums(None)

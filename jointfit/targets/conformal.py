@@ -206,9 +206,9 @@ class Conformal(Stage, ABC):
             subgroups += [replace(subgroup, conformal=subgroup.conformal.knowing(last_times, None))]
         return replace(self, subgroups=tuple(subgroups))
 
-    def take_tasks(self, order: Ints, labels: TaskMoments) -> Self:
+    def for_tasks(self, order: Ints, labels: TaskMoments) -> Self:
         subgroups = (
-            replace(s, conformal=s.conformal.take_tasks(order, labels)) for s in self.subgroups
+            replace(s, conformal=s.conformal.for_tasks(order, labels)) for s in self.subgroups
         )
         return replace(self, subgroups=tuple(subgroups))
 
@@ -332,12 +332,12 @@ class Intervals(Conformal):
         known = super().knowing(last_times, frame)
         return replace(known, last_times=last_times) if self.spread.drift else known
 
-    def take_tasks(self, order: Ints, labels: TaskMoments) -> Self:
+    def for_tasks(self, order: Ints, labels: TaskMoments) -> Self:
         if (times := self.last_times) is not None:
             times = times[np.minimum(np.append(order, -1), len(times) - 1)]
         if (errors := self.by_date) is not None:
             errors = errors[:, np.minimum(np.append(order, -1), errors.shape[1] - 1)]
-        taken, spread = super().take_tasks(order, labels), self.spread.take_tasks(order, labels)
+        taken, spread = super().for_tasks(order, labels), self.spread.for_tasks(order, labels)
         return replace(taken, spread=spread, last_times=times, by_date=errors)
 
     def with_dates(self, held_out: Observed) -> Self:
@@ -348,7 +348,7 @@ class Intervals(Conformal):
         dates = dates[np.unique(np.linspace(0, len(dates) - 1, _MOST_DATES).astype(np.int64))]
         kept, width = np.isin(rows.time, dates), len(self.spread.task_effects)
         scores = self.spread.scaled(rows.take(kept), (labels - rows.predicted)[kept])
-        errors = np.full((len(dates), width), np.nan, np.float32)
+        errors: Array = np.full((len(dates), width), np.nan, np.float32)
         task, counts = rows.task[kept], np.bincount(rows.task[kept])
         sizes = np.sqrt(np.bincount(task, scores**2)[task] / counts[task]) + 1e-300
         errors[dates.searchsorted(rows.time[kept]), task] = scores / sizes
@@ -360,7 +360,8 @@ class Intervals(Conformal):
         The sum of the rows' reaches is right only if their errors move as one. It is scaled by how
         far the held-out errors of one date, so weighted, cancelled; at most as independent ones do.
         """
-        summed, width = np.column_stack([np.bincount(total, r) for r in reach.T]), reach.sum(axis=1)
+        summed: Array = np.column_stack([np.bincount(total, r) for r in reach.T])
+        width = reach.sum(axis=1)
         if self.by_date is None:
             return summed
         # A task with no error on a date shares the mean of the others', and the rest is its own.

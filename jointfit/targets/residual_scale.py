@@ -174,7 +174,7 @@ class ResidualScale(Stage):
     def scaled(self, rows: PredictedRows, errors: Floats) -> Floats:
         return errors / np.where(errors < 0, *self.of(rows).T)
 
-    def take_tasks(self, order: Ints, labels: TaskMoments) -> Self:
+    def for_tasks(self, order: Ints, labels: TaskMoments) -> Self:
         """A task past the last, or -1, is a new one. `labels` are of the tasks in this order."""
         known = np.minimum(np.append(order, -1), last := len(self.task_effects) - 1)
         if (units := self.units) is not None and self.sizes is not None:

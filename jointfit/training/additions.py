@@ -132,7 +132,7 @@ def add_tasks(
     place = np.argsort(order)[-len(new) :]  # Of each added task.
     moments = TaskMoments.of_labels(new.y, place[new.row_task], len(order))
     conformal = model.conformal and with_added_ends(model.conformal, model.schema.conform(dataset))
-    conformal = conformal and conformal.take_tasks(order, moments)
+    conformal = conformal and conformal.for_tasks(order, moments)
     profile = model.profile
     if profile is not None:
         numbers = len(model.info.tasks) + np.arange(len(dataset.task_names))

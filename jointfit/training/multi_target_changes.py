@@ -14,6 +14,7 @@ from jointfit.errors import InputError
 from jointfit.model.model import Model
 from jointfit.schema.joining import join
 from jointfit.training import additions, updates
+from jointfit.training.merging import with_added_tasks
 from jointfit.training.multi_target import joined_model
 from jointfit.training.target_requests import about_columns
 from jointfit.training.updates import Updated
@@ -46,7 +47,7 @@ def update(
     for k, (part, rows) in enumerate(_shares(model, newer)):
         own = [data for shares in earlier if (data := shares[k][1]) is not None]
         if rows is None:
-            done.append(Updated(part, reduce(updates.with_added_tasks, own)))
+            done.append(Updated(part, reduce(with_added_tasks, own)))
         else:
             done.append(updates.update(part, own, rows, within(progress, k, 1, len(model.parts))))
     parts, rows_of_parts = zip(*done, strict=True)

@@ -209,7 +209,7 @@ def _followed(
     if conformal is None and previous.conformal and (same_columns or not model.schema.shared):
         places = {name: t for t, name in enumerate(previous.info.tasks)}
         order = np.array([places.get(name, UNSEEN) for name in info.tasks])
-        conformal = previous.conformal.take_tasks(order, _moments(model, fitted, fitted.labels.y))
+        conformal = previous.conformal.for_tasks(order, _moments(model, fitted, fitted.labels.y))
     if new_rows is None:
         return conformal
     data = previous.schema.conform(new_rows)

@@ -260,7 +260,9 @@ class TimeFeatures(Transform):
             for k, part in enumerate(settings["histories"])
         )
         stages = {"calendar": Calendar(**settings["calendar"]), "histories": histories}
-        return cls(**{**settings, **stages}, **{k: arrays[k] for k in ("ends", "shift", "scale")})
+        return super().restore(
+            {**settings, **stages}, {k: arrays[k] for k in ("ends", "shift", "scale")}
+        )
 
 
 def _followed_classes(n_classes: int) -> range:

@@ -114,6 +114,9 @@ def test_commands_read_a_query(jointfit, database, model, expected):
     query = "SELECT * FROM visits WHERE task LIKE '%t%' AND task <> ':none' ORDER BY id"
     found = pd.read_csv(io.StringIO(jointfit("batch", model, "--sql", database, query).ok().out))
     np.testing.assert_allclose(found.prediction, expected)
+    accounts = "SELECT *, 9007199254740993::numeric AS account FROM visits LIMIT 1"
+    kept = jointfit("batch", model, "--sql", database, accounts, "--keep-column", "account")
+    assert kept.ok().out.endswith(",9007199254740993\n")
     assert jointfit("upload", "--sql", database, query, "--json").json()["n_rows"] == len(ROWS)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from jointfit.features.time.calendar import Calendar, months
 from jointfit.features.time.series import Series, Smoother
 from jointfit.solvers.forecasting.grid import Forecaster, Grid, ratio
-from jointfit.types import Floats, Ints
+from jointfit.types import Bools, Floats, Ints
 
 _MOST_PAST_POINTS = 32
 #: Forecasts reach twice the horizon, and at least so many steps.
@@ -104,7 +104,7 @@ class Gridded:
         self._is_root = above_zero & layout.positive & layout.is_series
         values = known * (values - self._centre) / self._unit
         values = np.where(self._is_root, np.sqrt(np.abs(values)), values)
-        usual = mean(weights, 1.0 * known)
+        usual = mean(weights, known.astype(float))
         prior = (layout.prior_mean - self._centre[0, 0]) / self._unit[0, 0]
         self.grid = Grid(
             values, weights / usual, layout.period, (prior, layout.prior_weight / usual[0, 0])
@@ -222,7 +222,7 @@ def _past(gridded: Gridded, n_points: int) -> Floats:
     return means.clip(0) if layout.positive else means
 
 
-def _from_next_rows(gridded: Gridded, is_first: Floats) -> Floats:
+def _from_next_rows(gridded: Gridded, is_first: Bools) -> Floats:
     """For the rows of tasks' first steps, which have none before them: the next step's label."""
     series, row = gridded.series, gridded.row[is_first]
     following = (gridded.first + np.bincount(row))[row]

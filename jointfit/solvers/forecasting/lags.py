@@ -150,7 +150,7 @@ def rolling_mean(values: Floats, weights: Floats, rate: float) -> Floats:
 
 def huber_ridge(X: Floats, y: Floats, weights: Floats, limit: Floats, penalty: float) -> Floats:
     """By reweighted least squares. An error counts as r² / (2·limit) up to `limit`, then as |r|."""
-    coefficients: Floats = np.zeros(X.shape[1])
+    coefficients: Array = np.zeros(X.shape[1])
     for _ in range(_REWEIGHTINGS):
         scaled = X.T * (weights / np.maximum(np.abs(y - X @ coefficients), limit))
         coefficients = np.linalg.solve(scaled @ X + penalty * np.eye(X.shape[1]), scaled @ y)

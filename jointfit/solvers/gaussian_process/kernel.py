@@ -21,8 +21,9 @@ _LEAST_NOISE = 1e-5
 #: A batch takes a task's rows in runs of up to this many, so that it shows what they share.
 _RUN = 32
 #: Adam's rate, which falls to zero over the second half of the steps.
-_RATE = 0.2
-
+_RATE = 0.25
+#: Beyond this distance the kernel is flat. Its products would be subnormal, and ten times as slow.
+_FURTHEST = 22.0
 #: The deviation of the Gaussian prior on each parameter's logarithm.
 _PRIOR_SPREAD = 2.0
 
@@ -40,6 +41,7 @@ def distances(A: Floats, B: Floats, kind: Any = np.float64) -> Array:
 def matern(A: Floats, B: Floats, smoothness: float, kind: Any = np.float64) -> Array:
     """(1 + smoothness·r)·exp(−r) at the distances r: of order ½ at 0, and of order 3/2 at 1."""
     r = distances(A, B, kind)
+    np.minimum(r, _FURTHEST, out=r)
     values = smoothness * r
     values += 1
     values *= np.exp(np.negative(r, out=r), out=r)
@@ -106,7 +108,7 @@ def evidence_gradient(
     Only the factorisation needs double precision.
     """
     U, V = points.compressed * kernel.scales, points.plain * np.sqrt(kernel.slopes)
-    s, r = kernel.smoothness, distances(U, U, np.float32)
+    s, r = kernel.smoothness, np.minimum(distances(U, U, np.float32), _FURTHEST)
     same_task = (task[:, None] == task).astype(np.float32)
     same_levels = [(level[:, None] == level) & (level >= 0) for level in points.levels.T]
     decay, amplitude = np.exp(-r), kernel.shared + kernel.task_curve * same_task
@@ -135,7 +137,7 @@ def evidence_gradient(
         kernel.task_level * np.vdot(G, same_task),
     ]
     pull = (decay * (s + (1 - s) / np.maximum(r, 1e-6)) * (r > 0)).astype(np.float64)
-    by_scales = 2 * (np.vecdot(pull @ U, U, axis=0) - pull.sum(axis=0) @ U**2)
+    by_scales = 2 * ((pull @ U * U).sum(axis=0) - pull.sum(axis=0) @ U**2)
     by_slopes = labels.shape[1] * ((whiten @ V) ** 2).sum(axis=0) - ((alpha.T @ V) ** 2).sum(axis=0)
     by_factors = kernel.factors * [np.vdot(G, same) for same in same_levels]
     return np.concatenate([by_scalars, by_scales, by_slopes, by_factors]) / 2

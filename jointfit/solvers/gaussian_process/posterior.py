@@ -153,7 +153,7 @@ def _stacked(shared: Array, parts: Sequence[Floats]) -> Floats:
     return np.vstack([shared, *(part.reshape(-1, shared.shape[1]) for part in parts)], dtype=float)
 
 
-def _inverse_factors(factors: Floats) -> Floats:
+def _inverse_factors(factors: Array) -> Array:
     """Of a stack of lower triangles. NumPy has no triangular inverse, which large ones repay."""
     if factors.shape[1] < 16:
         return np.linalg.inv(factors)

@@ -73,7 +73,7 @@ def run(tmp_path, monkeypatch):
     def whole(files, model, explain=False, **options):
         ask = model.explain_files if explain else model.answer_files
         found = ask(sources(files), Limits(), **options)
-        write_csv(found, model.info.classes, text := io.StringIO(newline=""))
+        write_csv(found, text := io.StringIO(newline=""))
         return read(text.getvalue().encode())
 
     answer.whole = whole

@@ -82,8 +82,17 @@ def examples(operation):
 def test_the_examples_work_in_the_documents_order(tmp_path):
     ids = {}
     with deployment.embedded(tmp_path, worker_concurrency=1) as service:
-        # These need a job that has not ended, a file, and an encoder, which no request adds.
-        unable = "/cancel", "/preview", "/batches", "/result", "/encoders/{name}"
+        # These need a job that has not ended, a file, a dated model, an alias that has moved, and
+        # an encoder, which no request adds.
+        unable = (
+            "/cancel",
+            "/preview",
+            "/batches",
+            "/result",
+            "/forecast",
+            "/undo",
+            "/encoders/{name}",
+        )
         listed = [e for e in operations(document()) if not e[1].endswith(unable)]
         deletions = [entry for entry in listed if entry[0] == "DELETE"]
         for method, path, operation in [e for e in listed if e[0] != "DELETE"] + deletions[::-1]:

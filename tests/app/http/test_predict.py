@@ -161,9 +161,7 @@ def test_csv_holds_the_same_numbers_and_no_formula(embedded, classifier, request
 )
 def test_only_what_a_spreadsheet_would_run_is_escaped(value, cell):
     text = io.StringIO(newline="")
-    write_csv(
-        Answer(predictions=[value], probabilities=None, warnings=[], tasks=[value]), None, text
-    )
+    write_csv(Answer(predictions=[value], probabilities=None, warnings=[], tasks=[value]), text)
     text.seek(0)
     assert list(csv.reader(text))[1] == [cell, cell]
 

@@ -24,7 +24,9 @@ def test_a_mixed_model_from_upload_to_update(embedded, tmp_path):
         local = jointfit.load(client.export(model, tmp_path / "model.npz"))
         expected = local.answer(new, interval=0.8).to_frame()
         pd.testing.assert_frame_equal(client.predict(model, new, interval=0.8).to_frame(), expected)
-        assert_allclose(client.predict(model, new, "mg/dl").predictions, expected["prediction_mg/dl"])
+        assert_allclose(
+            client.predict(model, new, "mg/dl").predictions, expected["prediction_mg/dl"]
+        )
         assert client.explain(model, new).to_frame().equals(local.explain(new).to_frame())
         assert list(client.evaluate(model, rows).targets) == labels
         more = patients(30, seed=5, clinics=3).drop(columns=["height", "type"])

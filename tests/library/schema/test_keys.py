@@ -118,7 +118,7 @@ def test_scores_and_the_report_are_read_by_any_key_column(model):
     expected = (tasks.rmse_pooled**2).groupby(tasks.task.str[:2]).mean() ** 0.5
     assert_allclose(stores.rmse_pooled, expected[stores.index])
     assert_allclose(stores.gain_pooled, stores.rmse_pooled - stores.rmse)
-    with pytest.raises(InputError, match="no key column 'shop'.*'store' and 'product'"):
+    with pytest.raises(InputError, match=r"no key column 'shop'.*'store' and 'product'"):
         report.by("shop")
 
 

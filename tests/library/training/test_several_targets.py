@@ -99,7 +99,9 @@ def test_known_labels_inform_the_others_and_never_themselves(clinics):
     bare = model.answer(rows.drop(columns=LABELS)).targets
     assert bare["mg/dl"].predictions == model_of(clinics).predict(rows, "mg/dl").tolist()
     given = model.answer(rows).targets
-    before, after = (roc_auc_score(rows["ill"], a["ill"].probabilities[:, 1]) for a in (bare, given))
+    before, after = (
+        roc_auc_score(rows["ill"], a["ill"].probabilities[:, 1]) for a in (bare, given)
+    )
     assert after > before + 0.15
     assert_allclose(model.predict_proba(rows.assign(ill="no"), "ill"), given["ill"].probabilities)
 
@@ -129,10 +131,15 @@ def test_the_shift_is_the_conditional_mean_of_normal_errors():
     errors = np.random.default_rng(0).multivariate_normal(np.zeros(3), covariance, 20_000)
 
     def outcomes(y):
-        return {k: Outcome(make_target(), np.zeros(len(y)), own) for k, own in zip("abc", y.T, strict=True)}
+        return {
+            k: Outcome(make_target(), np.zeros(len(y)), own)
+            for k, own in zip("abc", y.T, strict=True)
+        }
 
     known = KnownLabels.fit(outcomes(errors))
-    found = known.informed(outcomes(np.array([[9, 1, -2], [np.nan, 1, np.nan], [1, np.nan, np.nan]])))
+    found = known.informed(
+        outcomes(np.array([[9, 1, -2], [np.nan, 1, np.nan], [1, np.nan, np.nan]]))
+    )
     both = covariance[0, 1:] @ np.linalg.solve(covariance[1:, 1:], [1, -2])
     assert_allclose(found["a"], [both, 1.6, 0], atol=0.06)
 
@@ -210,7 +217,12 @@ def test_problem_may_be_given_by_column():
     assert beside_numbers.problem == "regression"
     assert "'grade' could be quantities or classes" in beside_numbers.warnings[0]
     data = read(rows, ["height", "grade"], problem={"Grade": "classification"})
-    assert training_for(data, TrainSpec(**QUICK)).run().info.targets["grade"].classes == [0, 1, 2, 3]
+    assert training_for(data, TrainSpec(**QUICK)).run().info.targets["grade"].classes == [
+        0,
+        1,
+        2,
+        3,
+    ]
     with pytest.raises(InputError, match="`problem` names column 'a'"):
         read(rows, problem={"a": "regression"})
 
@@ -252,16 +264,24 @@ def test_the_estimators_take_a_y_of_several_columns():
     classes = JointClassifier(**quick).fit(X, rows[LABELS[2:]])
     assert [list(own) for own in classes.classes_] == [["no", "yes"], ["A", "B", "C"]]
     assert [own.shape for own in classes.predict_proba(new)] == [(200, 2), (200, 3)]
-    assert classes.score(new, test[LABELS[2:]]) == (classes.predict(new) == test[LABELS[2:]]).mean().mean()
+    assert (
+        classes.score(new, test[LABELS[2:]])
+        == (classes.predict(new) == test[LABELS[2:]]).mean().mean()
+    )
 
 
 def test_an_estimator_takes_mixed_types_known_labels_and_unseen_tasks():
     rows = patients(clinics=3)
     plain, informed = (
-        JointRegressor("bayes", {"covariance": "isotropic"}, known_labels=known) for known in (False, True)
+        JointRegressor("bayes", {"covariance": "isotropic"}, known_labels=known)
+        for known in (False, True)
     )
-    low, high = (cross_val_score(own, rows, rows[LABELS[:3]], cv=2).mean() for own in (plain, informed))
+    low, high = (
+        cross_val_score(own, rows, rows[LABELS[:3]], cv=2).mean() for own in (plain, informed)
+    )
     assert 0.7 < low < high - 0.03
     with pytest.warns(JointfitWarning, match="c9"):
-        row = plain.fit(rows[["task", "a", "b"]], rows[LABELS[:3]]).predict(rows.assign(task="c9"))[0]
+        row = plain.fit(rows[["task", "a", "b"]], rows[LABELS[:3]]).predict(rows.assign(task="c9"))[
+            0
+        ]
     assert [type(label) for label in row] == [float, float, str]
