@@ -184,10 +184,10 @@ class JointEstimator(BaseEstimator):
         sizes = defaultdict[str, float](float)
         if schema.shared and hasattr(self, "_rows"):
             rows, columns = Dataset.load(io.BytesIO(self._rows)), model.info.targets
-            for part in model.parts or [model]:
-                own = [name for name in columns if model.part(name) is part]
-                for item in importance(part, of_label_columns(rows, own, columns) or rows):
-                    sizes[item.column] += item.share * (len(own) or 1)
+            for name in columns or [""]:
+                own = of_label_columns(rows, [name], columns) or rows
+                for item in importance(model.part(name), own):
+                    sizes[item.column] += item.share
         if not sizes:
             raise AttributeError("This model cannot say how much each column of X matters.")
         names = joint_inputs.model_columns(self, schema)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Self, TypeVar, get_args
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from jointfit.api_types import Diagnostics
 from jointfit.data.tasks import Tasks
@@ -34,8 +34,9 @@ class BaseParams(Checked):
 
     @field_validator("*")
     @classmethod
-    def _within_range(cls, value: Any) -> Any:
-        check_range(value)
+    def _within_range(cls, value: Any, info: ValidationInfo) -> Any:
+        if info.field_name != "tol":  # It is only ever compared with.
+            check_range(value)
         return value
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from jointfit.api_types import Coefficients, DriftReport, ModelInfo, Report, Scores
 from jointfit.archive import File, write_archive
 from jointfit.data.dataset import Dataset
+from jointfit.data.keys import split_task
 from jointfit.data.summary import InputColumn
 from jointfit.display import overviews
 from jointfit.embedding.text_encoder import EncoderStore, TextEncoder
@@ -307,11 +308,12 @@ class Model:
 
         Where each of several label columns is a task, a name without the column means them all.
         """
+        columns = self.info.targets.keys() or {name.rpartition("/")[2] for name in self.info.tasks}
         by_label = self.schema.reading.get("label_tasks")
         visible = [
             task
             for task in self.info.tasks
-            if task in names or (by_label and task.rpartition("/")[0] in names)
+            if task in names or (by_label and split_task(task, columns)[0] in names)
         ]
         schema = replace(self.schema, visible_tasks=visible)
         parts, shown = [], set(visible)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from jointfit.model.intake import Batch, Intake, UnknownTask
 from jointfit.model.predictor import Answer, Predictor
 from jointfit.schema.given_labels import given_labels
 from jointfit.schema.kept import absent_column, kept_cells
+from jointfit.schema.schema import Schema
 from jointfit.schema.task_index import TaskIndex
 from jointfit.targets.known_labels import KnownLabels, Outcome
 from jointfit.types import Floats, Ints
@@ -24,6 +26,8 @@ from jointfit.wording import distinct, listed
 
 #: The column of an explanation that holds what the row's other labels add.
 KNOWN_LABELS = "known_labels"
+#: While files are read, the task of the rows that name none.
+_EVERY_COLUMN = "(every label column)"
 _NO_TOTALS = "Different label columns have no common total. Ask for the tasks of one."
 
 
@@ -43,6 +47,21 @@ class MultiTargetIntake(Intake):
         self._label_columns = list(self._parts) if info.known_labels else []
         self._names = TaskIndex(tasks)
         self._keys = TaskIndex(list({key: 0 for key, _ in split}), self._tasks.key_columns)
+
+    @cached_property
+    def _file_schema(self) -> Schema:
+        """That of a model of one label column, so that files' rows need name only their key."""
+        schema = self._schema
+
+        def keys(names: Sequence[str]) -> list[str]:
+            return [split_task(name, schema.reading["targets"])[0] or name for name in names]
+
+        return replace(
+            schema,
+            task_names=keys(schema.task_names),
+            visible_tasks=None if schema.visible_tasks is None else keys(list(self._names.numbers)),
+            reading=schema.reading | {"label_tasks": False},
+        )
 
     def column_of(self, task: Any) -> str | None:
         """The label column that a task's name ends in."""
@@ -78,16 +97,20 @@ class MultiTargetIntake(Intake):
         column = options.pop("task") if self._lacks_key(options.get("task")) else None
         keep = options.pop("keep_columns", None) or []
         wanted = list(dict.fromkeys([*keep, *self._label_columns]))
-        data = read_rows(files, limits, self._schema, keep_columns=wanted, **options)
+        if "" in self._keys.numbers:
+            options["default_task"] = options.get("default_task") or _EVERY_COLUMN
+        data = read_rows(files, limits, self._file_schema, keep_columns=wanted, **options)
+        names = ["" if name == _EVERY_COLUMN else name for name in data.task_names]
         if absent := [name for name in keep if name not in data.kept]:
             raise absent_column(absent[0])
 
         def prepare(part: Predictor, tasks: list[str]) -> Batch:
-            return part.intake.read(replace(data, task_names=tuple(tasks), kept={}), unknown_task)
+            own = replace(data, task_names=tuple(tasks), kept={}, reading=part.schema.reading)
+            return part.intake.read(own, unknown_task)
 
         entry = data.row_task if data.order is None else data.row_task[np.argsort(data.order)]
         cells = {name: data.kept[name] for name in self._label_columns if name in data.kept}
-        batch = self._batch(data.task_names, entry, column, prepare, cells, False)
+        batch = self._batch(names, entry, column, prepare, cells, False)
         return batch._replace(kept={name: data.kept[name] for name in keep} or None)
 
     def _lacks_key(self, task: Any) -> bool:

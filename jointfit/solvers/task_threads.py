@@ -30,7 +30,8 @@ def _blas() -> ThreadpoolController:
 
 
 def allowed_threads() -> int:
-    return int(min((library["num_threads"] for library in _blas().info()), default=1))
+    """The most that any BLAS may use: some packages bring one of their own that has no threads."""
+    return int(max((library["num_threads"] for library in _blas().info()), default=1))
 
 
 def threads_for(n_values: int) -> int:

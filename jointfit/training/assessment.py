@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from jointfit.api_types import Comparison, Report, SearchPoint
+from jointfit.data.keys import TaskKeys
 from jointfit.data.tasks import Tasks
 from jointfit.methods import METHODS
 from jointfit.methods.auto import Role
@@ -89,10 +90,11 @@ def make_report(
     model: Floats,
     chosen: Choice,
     automatic: bool,
+    keys: TaskKeys | None,
 ) -> Report:
     """`model` is the output of `cross` for the rule that made the choice."""
     names, scorer, metric = list(tasks.names), cross.held_out.scorer, held_out.metric
-    folds = cross.folds
+    folds, scorer = cross.folds, replace(scorer, keys=keys.groups()) if keys else scorer
 
     def baseline(role: Role) -> Floats | None:
         return cross.best(lambda family: role in family.roles)

@@ -215,8 +215,8 @@ class Training:
         folds, report = cross.folds if cross else self._search.folds, None
         self.backtest = backtest = Backtest.of_folds(model, self._dataset, self._y, folds, output)
         if cross:
-            is_auto = self._spec.method == AUTO
-            report = make_report(self._tasks, plan, held_out, cross, output, choice, is_auto)
+            how = self._spec.method == AUTO, self._schema.tasks.keys
+            report = make_report(self._tasks, plan, held_out, cross, output, choice, *how)
             report.summary += self.corpus.advice(model.blend)
             self.describe(report, model.blend)
             add_diagnostics(report, backtest, folds)

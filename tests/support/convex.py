@@ -7,7 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from jointfit.data.tasks import Tasks
+from jointfit.features.encoder import Encoding
 from jointfit.methods.base import FitContext
+from jointfit.selection.training_data import TrainingData
+from jointfit.transforms.base import TransformContext
 from tests.support.training import dataset, train
 
 
@@ -179,3 +182,9 @@ def assert_beats_the_baselines(method, W, n_classes=0, **params):
     )
     assert ours < 0.9 * min(others), (ours, others)
     return model
+
+
+def as_given(tasks):
+    """For a search on tasks that need no encoding."""
+    context = TransformContext(as_given=True, label_scale="shared")
+    return TrainingData(lambda _: (None, tasks), context, Encoding())

@@ -132,7 +132,7 @@ def test_contributions_add_up_to_the_prediction(name, classes, width):
     model = reloaded(searched(name, classes, width))
     for task in tasks_for(classes, width):
         if name == "mtda":
-            with pytest.raises(ConflictError, match="nearest"):
+            with pytest.raises(ConflictError, match="cannot say what each column adds"):
                 model.explain(task["X"], task["name"])
         else:
             assert_adds_up(model, task["X"], task["name"])

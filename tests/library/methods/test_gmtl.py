@@ -7,7 +7,7 @@ from jointfit.methods.base import FitContext
 from jointfit.methods.gmtl import GMTL, GMTLParams
 from jointfit.selection.search import tune
 from jointfit.solvers.convex import grouping
-from tests.support.convex import KINDS, assert_optimal, planted, random_tasks
+from tests.support.convex import KINDS, as_given, assert_optimal, planted, random_tasks
 
 
 @pytest.mark.parametrize("kind", KINDS, ids=str)
@@ -29,7 +29,7 @@ def test_finds_the_planted_groups_and_their_number():
         [basis @ rng.normal(size=2) for basis in rng.normal(size=(3, 20, 2))[group]]
     )
     tasks = planted(W / np.linalg.norm(W, axis=0), rows=18, noise=0.05)
-    params = tune(GMTL(), lambda _: (None, tasks), GMTLParams(gamma=0.01), 0)
+    params = tune(GMTL(), as_given(tasks), GMTLParams(gamma=0.01))
     groups = GMTL().fit(tasks, params, FitContext()).findings["groups"]
     assert groups == [list(tasks.names[g::3]) for g in range(3)]
 

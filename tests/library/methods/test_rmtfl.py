@@ -29,7 +29,7 @@ def test_finds_the_planted_outliers_and_features():
 
     searched = (
         RMTFL()
-        .fit(tasks, tune(RMTFL(), lambda _: (None, tasks), RMTFL.params(), 0), FitContext())
+        .fit(tasks, tune(RMTFL(), convex.as_given(tasks), RMTFL.params()), FitContext())
         .findings
     )
     assert sorted(searched["outlier_tasks"][:2]) == ["t13", "t6"]

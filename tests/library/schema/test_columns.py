@@ -84,9 +84,16 @@ def test_spaces_do_not_split_a_task(read, form):
     assert sizes(read({f"a.{form}": getattr(table, f"to_{form}")()})) == {"St. Gallen": 3}
 
 
-def test_amounts_and_classes_are_not_predicted_together(read):
-    with pytest.raises(InputError, match="'y' holds numbers and column 'plan' classes"):
-        read(as_csv(flats()), label_columns=["y", "plan"])
+def test_each_label_column_is_judged_alone(read):
+    targets = read(as_csv(flats()), label_columns=["y", "plan"]).summary().targets
+    assert [own.problem for own in targets.values()] == ["regression", "classification"]
+
+
+def test_a_code_for_no_label_is_found_beside_a_column_of_classes(read):
+    rows = pd.DataFrame({"x": range(60), "a": np.arange(60) / 7, "b": ["yes", "no"] * 30})
+    rows.loc[::10, "a"] = -9999
+    tasks = read(as_csv(rows), label_columns=["a", "b"]).summary().tasks
+    assert [task.n_labelled for task in tasks] == [54, 60]
 
 
 @pytest.mark.parametrize(

@@ -171,5 +171,5 @@ def test_the_example_gives_no_warning(read):
 )
 def test_other_codes_for_missing(read, others, code, warns):
     text = as_csv(pd.DataFrame({"x": [code, *others, code], "y": np.arange(42) / 2}))
-    assert warned(read(text), f"'x' holds {code}") == warns
-    assert np.isnan(values(read(text, missing_values=[code]))[0])
+    assert warned(read(text, detect_time=False), f"'x' holds {code}") == warns
+    assert np.isnan(values(read(text, missing_values=[code], detect_time=False))[0])

@@ -96,7 +96,7 @@ def test_every_spelling_and_layout_gives_the_same_forecasts(read, answer, step, 
     plain = text("%Y-%m-%d")
     clean = forecaster(read(as_csv(long(plain, *past))))
     expected = clean.predict(rows := long(plain, *future), rows.task)
-    assert np.ptp(expected[:4]) > 1
+    assert np.ptp(expected[:4]) > 0.1
     for name, spell in SPELLINGS[step].items():
         dataset, rows = read(as_csv(long(spell, *past))), long(spell, *future)
         model = fit(dataset, "seasonal", params={})

@@ -152,12 +152,13 @@ def test_rows_to_predict_carry_their_time_if_they_have_one(read, matched, form, 
     dataset = read(
         as_csv(trained, date_format="%d/%m/%Y").replace("01/", "13/", 1), time_column="date"
     )
-    dates = ["02/01/1970", None, "soon", "1970-01-03T00:00+01:00"]
+    dates = ["02/01/1970", None, "1970-01-03T00:00+01:00"]
     rows = pd.DataFrame({"task": "a", "x": 1.5, "date": dates})
-    found = matched(dataset, rows, form, warnings := [])
-    assert_array_equal(found.time, [DAY, np.nan, np.nan, 2 * DAY - 3600])
-    assert (found.local_time[3], found.frame.width) == (2 * DAY, len(columns))
-    assert "'soon' is not a date" in warnings[0]
+    found = matched(dataset, rows, form)
+    assert_array_equal(found.time, [DAY, np.nan, 2 * DAY - 3600])
+    assert (found.local_time[2], found.frame.width) == (2 * DAY, len(columns))
+    with pytest.raises(InputError, match="'soon' is not a date"):
+        matched(dataset, rows.assign(date="soon"), form)
     assert np.isnan(matched(dataset, rows.drop(columns="date"), form).time).all()
 
 
@@ -169,8 +170,8 @@ def test_a_time_may_be_a_plain_number(read, matched):
 
 def test_a_detected_time_in_a_file_without_a_header(read, matched):
     options = {"task_column": "1", "label_columns": ["4"], "detect_time": True}
-    found = matched(read(as_csv(panel(), header=False), **options), "a,1970-01-02,7.5\n", "text")
-    assert (found.time.tolist(), found.frame.numbers.tolist()) == ([DAY], [[7.5]])
+    found = matched(read(as_csv(panel(), header=False), **options), "a,1970-02-01,7.5\n", "text")
+    assert (found.time.tolist(), found.frame.numbers.tolist()) == ([31 * DAY], [[7.5]])
 
 
 def test_a_data_set_takes_the_roles_of_the_model(read):

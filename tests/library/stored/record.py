@@ -15,6 +15,8 @@ from jointfit.model.storage import FORMAT_VERSION
 from tests.support.images import photos, toy_image_encoder
 from tests.support.keyed import fitted, sales
 from tests.support.panels import daily_sales
+from tests.support.patients import fit as patients_model
+from tests.support.patients import patients
 from tests.support.tables import shops
 from tests.support.text import requests, toy_encoder
 from tests.support.training import outputs, related, train
@@ -81,6 +83,8 @@ def _cases():
     yield "blend", shops(4, classes=3), "blend", {"members": members}
     members = [{"method": "bayes", "weight": 1}, {"method": "boost", "params": trees, "weight": 1}]
     X = sales(3, 3)[["price", "shelf", "weather"]].round(2).to_dict("records")
+    X = patients(3, seed=1, blanks=0)[["a", "b", "height", "ill"]].round(2).to_dict("records")
+    yield "targets", [{"name": name, "X": X} for name in ("mg/dl", "height")], "independent", {}
     yield "keys", [{"name": "s0/p1", "X": X}], "blend", {"members": members}
     members = [
         {"method": "pooled", "params": {"ridge": 0.1, "text_features": form}, "weight": 1}
@@ -108,7 +112,9 @@ def main():
         report = "auto" if name in ("intervals", "subgroups") else name == "mtfl"
         options = {"time_column": "day"} if name in DATED else {}
         settings = {"params": params, "report": report, "encoders": encoders}
-        if name == "keys":
+        if name == "targets":
+            model = patients_model(patients(), known_labels=True)
+        elif name == "keys":
             model = fitted(sales(3, 3), method, params, "auto")
         else:
             model = train(tasks, method, options=options, **settings)

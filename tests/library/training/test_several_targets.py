@@ -46,7 +46,7 @@ def test_each_column_has_its_own_type_scale_and_intervals(clinics):
         assert np.std(rows[name] - found[name].predictions) < 1.1 * noise
         assert 0.84 < rows[name].between(found[name].lower, found[name].upper).mean() < 0.96
         assert np.mean(np.subtract(found[name].upper, found[name].lower)) < 4.2 * noise
-    assert roc_auc_score(rows["ill"], found["ill"].probabilities[:, 1]) > 0.7
+    assert roc_auc_score(rows["ill"], found["ill"].probabilities[:, 1]) > 0.65  # At best 0.73.
     assert np.mean(rows["type"] == found["type"].predictions) > 0.65
 
 

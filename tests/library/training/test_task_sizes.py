@@ -141,7 +141,7 @@ def test_a_wild_label_or_value_moves_nothing_and_is_named_by_its_line(tmp_path):
     label, value = (text for text in model.info.warnings if "far from all others" in text)
     assert "line 42" in label
     assert "line 102" in value
-    test[:3].assign(y=[20, -3e8, 21]).to_csv(path, index=False)
+    test[:3].assign(y=test.y[:3].mask([False, True, False], -3e8)).to_csv(path, index=False)
     newer = read_files([Source(path.name, path)], ReadOptions(problem="regression"), Limits())
     updated = update(model, [read(train)], newer).model
     assert (errors(updated, test) < 1.1 * clean).all()
