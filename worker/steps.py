@@ -79,11 +79,14 @@ def run(
         result = training.run_trial(plan, index, lambda done: report_progress(share * done))
         return _wait_for(_store, db, result) | {"share": share}
     else:
-        rest = 1 - embedding - sum(step.progress for step in trials)
+        rest = (1 - embedding) * (1 - sum(plan.shares))
         results = _wait_for(blobs.read_all, db, [step.blob_id for step in trials])
         outcome = training.advance(plan, results, lambda done: report_progress(rest * done))
     if isinstance(outcome, Plan):
-        return _wait_for(_store, db, outcome.dump()) | {"n_trials": outcome.n_trials - len(trials)}
+        # The trials that have run may turn out a larger part of the job than was thought.
+        gained = (1 - embedding) * (sum(outcome.shares[: len(trials)]) - sum(plan.shares))
+        more = {"n_trials": outcome.n_trials - len(trials), "share": gained}
+        return _wait_for(_store, db, outcome.dump()) | more
     _trainings.clear()
     return _wait_for(_store_model, db, outcome)
 

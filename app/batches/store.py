@@ -37,8 +37,9 @@ def outcome(session: Session, job: JobRow) -> tuple[int, int, list[str]]:
 
 def delete_results(session: Session, job_id: str) -> list[str]:
     """Return their blobs, to be discarded after the commit."""
-    deleted = delete(ResultRow).filter_by(job_id=job_id).returning(ResultRow.blob_id)
-    return list(session.scalars(deleted))
+    blob_ids = list(session.scalars(select(ResultRow.blob_id).filter_by(job_id=job_id)))
+    session.execute(delete(ResultRow).filter_by(job_id=job_id))
+    return blob_ids
 
 
 def free(db: Database, job_id: str) -> None:

@@ -38,7 +38,7 @@ Like = Annotated[
     "",
     status_code=201,
     response_model=DatasetReply,
-    responses=problems(415),
+    responses=problems(404, 415),
     openapi_extra=request_body({JSON: DatasetBody, FORM: DatasetForm}),
 )
 async def upload_dataset(

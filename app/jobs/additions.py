@@ -67,8 +67,10 @@ def release_rows(session: Session, job: JobRow) -> list[str]:
     waiting = exists().where(_peers(job), JobRow.kind.in_(ADDITIONS), JobRow.status.in_(UNFINISHED))
     if session.scalar(select(waiting)):
         return []
-    holds = delete(HoldRow).where(HoldRow.job_id.in_(select(JobRow.id).where(_peers(job))))
-    return list(session.scalars(holds.returning(HoldRow.blob_id)))
+    held = HoldRow.job_id.in_(select(JobRow.id).where(_peers(job)))
+    blob_ids = list(session.scalars(select(HoldRow.blob_id).where(held)))
+    session.execute(delete(HoldRow).where(held))
+    return blob_ids
 
 
 def missed_rows(session: Session, job: JobRow, base: ModelRow) -> list[str]:

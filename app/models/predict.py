@@ -91,7 +91,7 @@ async def transform_task(
     "/{ref}/predict",
     response_model=schemas.Predictions | schemas.AllTargets,
     responses={200: {"content": {CSV: {"schema": {"type": "string"}}}}},
-    openapi_extra=request_body({FORM: schemas.PredictForm, JSON: schemas.RowsToPredict}),
+    openapi_extra=request_body({FORM: schemas.PredictForm, JSON: schemas.RowsOfTasks}),
 )
 async def predict_rows(
     ref: Ref,
@@ -170,7 +170,7 @@ async def explain_task(
     "/{ref}/explain",
     response_model=schemas.Explanations | schemas.AllTargets,
     responses={200: {"content": {CSV: {"schema": {"type": "string"}}}}},
-    openapi_extra=request_body({FORM: schemas.RowsForm, JSON: schemas.RowsOfTasks}),
+    openapi_extra=request_body({FORM: schemas.PredictForm, JSON: schemas.RowsOfTasks}),
 )
 async def explain_rows(
     ref: Ref, request: Request, service: ServiceDep, unknown_task: UnknownTaskQuery = "error"

@@ -46,7 +46,7 @@ ThresholdQuery = Annotated[
 TotalBy = Annotated[
     list[str] | None,
     BeforeValidator(lambda names: [] if names == ["[]"] else names),
-    Field(description="Key columns, or `[]` for all tasks: adds their `totals` at each time."),
+    Field(description="For `predict`: adds `totals` by these key columns; `[]` is all tasks."),
 ]
 KeepColumns = Annotated[
     list[str] | None, Field(description="Columns of the input to repeat, as `kept` or in the CSV.")
@@ -111,9 +111,6 @@ class RowsOfTasks(_BesideRows):
     )
     default_task: str | None = Field(None, description="Stands in for a null or empty name.")
     keep_columns: KeepColumns = None
-
-
-class RowsToPredict(RowsOfTasks):
     total_by: TotalBy = None
 
 
@@ -139,12 +136,8 @@ class PredictOptions(FileOptions):
     total_by: TotalBy = None
 
 
-class RowsForm(FileOptions):
+class PredictForm(PredictOptions):
     files: Files
-
-
-class PredictForm(PredictOptions, RowsForm):
-    pass
 
 
 class TargetPredictions(BaseModel):

@@ -11,7 +11,7 @@ from jointfit_app.http import caller, uploads
 from jointfit_app.http.errors import problems
 from jointfit_app.http.openapi import request_body
 from jointfit_app.models import answering
-from jointfit_app.models.schemas import Ref, RowsForm, RowsOfTasks, UnknownTaskQuery
+from jointfit_app.models.schemas import PredictForm, Ref, RowsOfTasks, UnknownTaskQuery
 from jointfit_app.monitoring import store
 from jointfit_app.service import ServiceDep
 
@@ -21,7 +21,7 @@ router = APIRouter(prefix="/v1/models", tags=["monitoring"], responses=problems(
 @router.post(
     "/{ref}/drift",
     responses=problems(415),
-    openapi_extra=request_body({uploads.FORM: RowsForm, uploads.JSON: RowsOfTasks}),
+    openapi_extra=request_body({uploads.FORM: PredictForm, uploads.JSON: RowsOfTasks}),
 )
 async def measure_drift(
     ref: Ref, request: Request, service: ServiceDep, unknown_task: UnknownTaskQuery = "error"

@@ -46,7 +46,8 @@ def typed_column(name: str, cells: Any) -> Column:
         cells = pc.struct_field(cells, "bytes")
     dtype = cells.type
     if types.is_decimal(dtype):
-        cells = cells.cast(pa.string()).cast(pa.float64())
+        is_id = dtype.scale == 0 and dtype.precision < 19
+        cells = cells.cast(pa.string()).cast(pa.int64() if is_id else pa.float64())
     elif types.is_floating(dtype):
         cells = cells.cast(pa.float64())
     elif types.is_duration(dtype):

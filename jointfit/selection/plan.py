@@ -71,7 +71,8 @@ class Failure(BaseModel):
 class Trial(BaseModel):
     """Some candidates of families with one recipe, by family, on one fold or on two in step.
 
-    `share` is about its part of the whole job's work, and `part` its place in `Plan.parts`.
+    With no folds, it is one member of the model, to be fitted to all rows. `share` is about its
+    part of the whole job's work, and `part` its place in `Plan.parts`.
     """
 
     folds: list[int]

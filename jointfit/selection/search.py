@@ -4,6 +4,7 @@ Where candidates compete, or a path can be cut short, two of the folds are run f
 """
 
 import io
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,6 +22,7 @@ from jointfit.selection import racing
 from jointfit.selection.candidates import families_of
 from jointfit.selection.folds import Folds, SplitSpec, make_folds
 from jointfit.selection.out_of_fold import OutOfFoldPredictions
+from jointfit.selection.pacing import Pace
 from jointfit.selection.plan import CandidateId, CandidatePath, Failure, Plan, Trial
 from jointfit.selection.training_data import Split, TrainingData
 from jointfit.targets.kinds import make_target
@@ -56,26 +58,33 @@ class Search:
         fits = sum(len(family.candidates) for family in families)
         is_race = self.compete or any(family.grows for family in families)
         everything = {n: list(range(len(f.candidates))) for n, f in enumerate(families)}
-        return Plan(
+        plan = Plan(
             version=3,
             families=families,
-            trials=self._trials(families, everything, self._first if is_race else None),
             report=report,
             small=fits <= _SMALL_FITS and fits * self.data.tasks.n_values < _SMALL_VALUES,
             racing=is_race,
         )
+        trials = self._trials(families, everything, self._first if is_race else None)
+        return self.followed_by(plan, [], trials)
+
+    def followed_by(self, plan: Plan, results: Sequence[bytes], trials: Sequence[Trial]) -> Plan:
+        """The plan, whose trials gave these `results`, with more trials."""
+        took: list[Any] = [_manifest(result)["seconds"] if result else {} for result in results]
+        seconds = [{int(number): value for number, value in own.items()} for own in took]
+        return Pace(plan, seconds, self.folds, self.compete).with_trials(trials) if trials else plan
 
     def run_trial(self, plan: Plan, index: int, progress: Progress = no_progress) -> bytes:
         """Each candidate's scores on the trial's folds, as an archive.
 
         A fit that fails ends only its own family's path, and the archive says why.
         """
-        trial, arrays, failures = plan.trials[index], {}, {}
+        trial, arrays, failures, seconds = plan.trials[index], {}, {}, {}
         # Numeric labels far from zero need their digits; class scores do not.
         dtype = np.float32 if self.data.tasks.n_classes else np.float64
         splits: list[Split] = []
         for done, (number, chosen) in enumerate(trial.candidates.items()):
-            family, path = plan.families[number], []
+            family, path, started = plan.families[number], [], time.perf_counter()
             part = within(progress, done, 1, len(trial.candidates))
             try:
                 with clear_errors(family.method):
@@ -89,21 +98,31 @@ class Search:
                 failures[number] = Failure.of(family.method, error).model_dump()
             for k, fold in enumerate(trial.folds):
                 arrays[f"{number} {fold}"] = np.array([scores[k] for scores in path], dtype)
-        write_archive(file := io.BytesIO(), _TRIAL, 3, {"failures": failures}, arrays)
+            seconds[number] = time.perf_counter() - started
+        manifest = {"failures": failures, "seconds": seconds}
+        write_archive(file := io.BytesIO(), _TRIAL, 3, manifest, arrays)
         return file.getvalue()
 
+    def held_out(self, plan: Plan, results: Sequence[bytes]) -> OutOfFoldPredictions:
+        """All held-out scores, once the race is over. An empty result is a trial that was lost."""
+        kept = plan.kept and plan.kept[0] + plan.kept[1]
+        return self._gather(plan, results, self.folds.numbers).keep(slice(None), kept)
+
     def advance(self, plan: Plan, results: Sequence[bytes]) -> Plan | OutOfFoldPredictions:
-        """A longer plan, or else all held-out scores. An empty result is a trial that was lost."""
-        if not plan.racing:
-            kept = plan.kept and plan.kept[0] + plan.kept[1]
-            return self._gather(plan, results, self.folds.numbers).keep(slice(None), kept)
+        """A longer plan, or else all held-out scores."""
+        return self.after_race(plan, results) if plan.racing else self.held_out(plan, results)
+
+    def after_race(self, plan: Plan, results: Sequence[bytes]) -> Plan:
+        """With trials on the other folds, for the candidates that are not clearly behind."""
         race = self._gather(plan, results, self._first)
         first, second = (self._survivors(race.keep(half)) for half in self._race_halves)
         going: dict[int, list[int]] = {}
         for number, k in sorted({*first, *second}):
             going.setdefault(number, []).append(k)
-        trials = plan.trials + self._trials(plan.families, going, None, self._first)
-        return plan.model_copy(update={"trials": trials, "racing": False, "kept": (first, second)})
+        plan = plan.model_copy(update={"racing": False, "kept": (first, second)})
+        return self.followed_by(
+            plan, results, self._trials(plan.families, going, None, self._first)
+        )
 
     @cached_property
     def _first(self) -> list[int]:
@@ -127,10 +146,8 @@ class Search:
         Families stay together to save steps, or for the work that their recipe shares. In a race
         each has trials of its own, so that one that runs out of memory takes no other with it.
         """
-        large, groups = (
-            self.data.tasks.n_values >= _LARGE_VALUES,
-            dict[object, dict[int, list[int]]](),
-        )
+        large = self.data.tasks.n_values >= _LARGE_VALUES
+        groups: dict[object, dict[int, list[int]]] = {}
         for number, chosen in candidates.items():
             recipe = self.data.applicable(families[number].recipe)
             alone = (large or race) and not recipe.is_costly
@@ -140,16 +157,7 @@ class Search:
             in_step = race and (not large or any(families[number].grows for number in group))
             each = [[fold] for fold in race or self.folds.numbers if fold not in done]
             trials += [Trial(folds=own, candidates=group) for own in ([race] if in_step else each)]
-        efforts = [len(t.folds) * sum(_effort(families[n]) for n in t.candidates) for t in trials]
-        for trial, effort in zip(trials, efforts, strict=True):
-            trial.share = self._share(race, done) * effort / sum(efforts)
         return trials
-
-    def _share(self, race: list[int] | None, done: Sequence[int]) -> float:
-        """About a round's part of the job. Half of the work survives a race."""
-        later = len(self.folds.numbers) - len(race or done)
-        racing, rest = len(race or done), later / 2 if race or done else later
-        return (racing if race else rest) / (racing + rest + self.folds.more_rows)
 
     def _path(
         self, family: CandidatePath, chosen: Sequence[int], splits: Sequence[Split], is_race: bool
@@ -217,7 +225,9 @@ class Search:
         """The candidates that have scores on all of `folds`."""
         found: dict[CandidateId, dict[int, Array]] = {}
         for trial, result in zip(plan.trials, results, strict=True):
-            arrays = read_archive(io.BytesIO(result), _TRIAL, 3)[1] if result else {}
+            arrays = (
+                read_archive(io.BytesIO(result), _TRIAL, 3)[1] if result and trial.folds else {}
+            )
             for key, path in arrays.items():
                 number, fold = map(int, key.split())
                 for k, scores in zip(trial.candidates[number], path, strict=False):
@@ -235,13 +245,16 @@ def failures_in(plan: Plan, results: Sequence[bytes]) -> list[Failure]:
     """Why candidates were lost. The worker leaves the result empty if a trial ran out of memory."""
     failures = list(plan.failures)
     for trial, result in zip(plan.trials, results, strict=True):
-        if result:
-            listed = read_archive(io.BytesIO(result), _TRIAL, 3)[0]["failures"]
-            failures += [Failure(**failure) for failure in listed.values()]
-        for number in () if result else trial.candidates:
+        if result and trial.folds:
+            failures += [Failure(**failure) for failure in _manifest(result)["failures"].values()]
+        for number in trial.candidates if trial.folds and not result else ():
             method = plan.families[number].method
             failures.append(Failure(method=method, message=_OUT_OF_MEMORY, code="memory_limit"))
     return failures
+
+
+def _manifest(result: bytes) -> dict[str, Any]:
+    return read_archive(io.BytesIO(result), _TRIAL, 3)[0]
 
 
 def require_survivors(
@@ -284,8 +297,3 @@ def tune(method: Method[P], data: TrainingData, params: P) -> P:
         )
         k = held_out.best([0])[1]
     return method.params(**family.candidates[k])
-
-
-def _effort(family: CandidatePath) -> float:
-    """About what a fold of it costs, relative to a linear model."""
-    return max(METHODS[family.method].cost, 3 * family.recipe.is_costly)

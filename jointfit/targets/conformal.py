@@ -367,9 +367,11 @@ class Intervals(Conformal):
         # A task with no error on a date shares the mean of the others', and the rest is its own.
         is_gap = np.isnan(self.by_date)
         common = np.nanmean(self.by_date, axis=1, keepdims=True)
-        errors = np.where(is_gap, common, self.by_date)
+        errors: Array = np.where(is_gap, common, self.by_date)
         separate = (is_gap * (1 - np.minimum(common**2, 1))).mean(axis=0)[task]
-        variance = sum(np.bincount(total, width * row[task]) ** 2 for row in errors) / len(errors)
+        variance: Any = sum(np.bincount(total, width * row[task]) ** 2 for row in errors) / len(
+            errors
+        )
         variance += np.bincount(total, width**2 * separate)
         deviation = np.sqrt(np.maximum(variance, np.bincount(total, width**2)))
         return summed * np.minimum(deviation / (summed.sum(axis=1) + 1e-300), 1)[:, None]

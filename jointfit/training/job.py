@@ -1,6 +1,6 @@
 """From a data set to a model, in steps that workers can share: plan, trials and refit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import TypeAlias
@@ -29,7 +29,7 @@ from jointfit.schema.aligned import AlignedRows
 from jointfit.schema.schema import Schema
 from jointfit.selection.folds import SplitSpec, make_folds
 from jointfit.selection.out_of_fold import Choice, OutOfFoldPredictions, Pick
-from jointfit.selection.plan import CandidatePath, Failure, Plan
+from jointfit.selection.plan import CandidateId, CandidatePath, Failure, Plan, Trial
 from jointfit.selection.portfolio import Portfolio
 from jointfit.selection.search import (
     MIN_HELD_OUT,
@@ -48,7 +48,7 @@ from jointfit.training.corpus import Corpus, modalities
 from jointfit.training.diagnostics import add_diagnostics
 from jointfit.training.duplicates import Duplicates, source_rows
 from jointfit.training.leaks import leak_warnings
-from jointfit.training.members import fit_member
+from jointfit.training.members import fit_member, packed_fit
 from jointfit.training.repeated_ids import with_new_ids
 from jointfit.training.request import check, longest_horizon, quantile_of
 from jointfit.training.uncertainty import Backtest
@@ -63,6 +63,8 @@ __all__ = ["Plan", "Training", "add_tasks", "check", "check_addition"]
 KEPT_SETTINGS = {"problem", "preprocess", "label_scale", "seed"}
 KEPT_SETTINGS |= {"positive_class", "threshold", "costs"}
 _CALIBRATION_ROWS = 1000
+#: Stored values from which a blend's members are worth a step each, for workers to share.
+_SHARED_REFIT_VALUES = 150_000
 
 Nested: TypeAlias = tuple[NestedSelection, Floats]
 
@@ -115,16 +117,44 @@ class Training:
         return plan.model_copy(update={"failures": list(self._portfolio.failures)})
 
     def run_trial(self, plan: Plan, index: int, progress: Progress = no_progress) -> bytes:
-        return self._search.run_trial(plan, index, progress)
+        if (trial := plan.trials[index]).folds:
+            return self._search.run_trial(plan, index, progress)
+        ((number, (candidate,)),) = trial.candidates.items()
+        try:
+            return packed_fit(self._member(plan, Pick((number, candidate), 1, None), progress).fit)
+        except InputError:  # The last step meets it again, and then chooses without it.
+            return b""
 
     def advance(
         self, plan: Plan, results: Sequence[bytes], progress: Progress = no_progress
     ) -> Plan | Model:
         """Given all of the plan's results: a plan with more trials, or else the model."""
-        held_out = self._search.advance(plan, results) if plan.trials else None
-        if isinstance(held_out, Plan):
-            more = held_out.n_trials > plan.n_trials
-            return held_out if more else self.advance(held_out, results, progress)
+        longer = self.follow_up(plan, results)
+        return longer if longer.n_trials > plan.n_trials else self.finish(longer, results, progress)
+
+    def follow_up(self, plan: Plan, results: Sequence[bytes]) -> Plan:
+        """With the next round's trials, if there is one: the other folds, and then the members."""
+        plan = self._search.after_race(plan, results) if plan.racing else plan
+        is_searched = 0 < plan.n_trials == len(results) and plan.trials[-1].folds
+        if not is_searched or self._tasks.n_values < _SHARED_REFIT_VALUES:
+            return plan
+        picks = self._portfolio.choose(self._search.held_out(plan, results)).picks
+        refits = [
+            Trial(folds=[], candidates={number: [candidate]})
+            for number, candidate in (pick.place for pick in picks)
+            if not plan.families[number].recipe.is_costly  # The last step would repeat its steps.
+        ]
+        return self._search.followed_by(plan, results, refits) if len(refits) > 1 else plan
+
+    def finish(self, plan: Plan, results: Sequence[bytes], progress: Progress) -> Model:
+        """The model, once `follow_up` has no more trials."""
+        held_out = self._search.held_out(plan, results) if plan.trials else None
+        fits = {
+            (number, chosen[0]): result
+            for trial, result in zip(plan.trials, results, strict=True)
+            for number, chosen in trial.candidates.items()
+            if not trial.folds
+        }
         failures = failures_in(plan, results)
         left = set(held_out.numbers(lambda _: True) if held_out else range(len(plan.families)))
         while True:
@@ -135,7 +165,7 @@ class Training:
                 choice, nested = self._choose(plan, held_out)
             members = list[Member]()
             try:
-                for member in self._members(plan, choice, within(progress, 0.05, 0.9)):
+                for member in self._members(plan, choice, fits, within(progress, 0.05, 0.9)):
                     members.append(member)  # If one fails, these tell which.
                 break
             except InputError as error:
@@ -162,7 +192,7 @@ class Training:
         if like.task_weights is not None:
             picks = [p._replace(by_task=w) for p, w in zip(picks, like.task_weights.T, strict=True)]
         plan, choice = Plan(version=3, families=families), Choice(picks, like.calibration)
-        members = self._members(plan, choice, within(progress, share, 1 - share))
+        members = self._members(plan, choice, {}, within(progress, share, 1 - share))
         self._floor = floor
         return self._model(plan, [], self._blend(list(members), choice), calibrated)
 
@@ -224,18 +254,22 @@ class Training:
         parts = model.schema, model.blend, report, profile, backtest.conformal()
         return with_new_ids(Model(model.info, *parts), backtest, self._search, plan, choice)
 
-    def _members(self, plan: Plan, choice: Choice, progress: Progress) -> Iterator[Member]:
-        """Fit each of the chosen candidates to all rows."""
-        searched = plan.trials and not self._only_calibrates
-        more_rows = self._search.folds.more_rows if searched else 1
-        for k, ((number, candidate), weight, calibration, _) in enumerate(choice.picks):
-            family = plan.families[number]
-            method, params = METHODS[family.method], family.params(candidate)
-            if more_rows > 1:
-                params = method.for_more_rows(params, more_rows)
-            context = FitContext(self._spec.seed, within(progress, k, 1, len(choice.picks)))
-            member = fit_member(method, params, self._data, context, calibration)
-            yield replace(member, weight=weight)
+    def _members(
+        self, plan: Plan, choice: Choice, fits: Mapping[CandidateId, bytes], progress: Progress
+    ) -> Iterator[Member]:
+        for k, pick in enumerate(choice.picks):
+            part = within(progress, k, 1, len(choice.picks))
+            yield self._member(plan, pick, part, fits.get(pick.place, b""))
+
+    def _member(self, plan: Plan, pick: Pick, progress: Progress, packed: bytes = b"") -> Member:
+        """A chosen candidate, fitted to all rows unless a trial has done that."""
+        family = plan.families[pick.place[0]]
+        method, params = METHODS[family.method], family.params(pick.place[1])
+        if plan.trials and not self._only_calibrates and self._search.folds.more_rows > 1:
+            params = method.for_more_rows(params, self._search.folds.more_rows)
+        context = FitContext(self._spec.seed, progress)
+        member = fit_member(method, params, self._data, context, pick.calibration, packed)
+        return replace(member, weight=pick.weight)
 
     def _blend(self, members: Sequence[Member], choice: Choice) -> Blend:
         by_task = self._tasks.label_counts(), choice.task_weights

@@ -69,27 +69,27 @@ class MultiTargetTraining:
     def advance(
         self, plan: Plan, results: Sequence[bytes], progress: Progress = no_progress
     ) -> Plan | Model:
-        def advanced(k: int, progress: Progress) -> Any:
-            own = [
-                found for trial, found in zip(plan.trials, results, strict=True) if trial.part == k
-            ]
+        found = [
+            [result for trial, result in zip(plan.trials, results, strict=True) if trial.part == k]
+            for k in range(len(self._parts))
+        ]
+        plans, models = [], []
+        for k, part in enumerate(self._parts):
             with about_columns(self._requests[k][0]):
-                return self._parts[k].advance(plan.parts[k], own, progress)
-
-        # No part is fitted while another has a race to follow up.
-        raced = {k: advanced(k, no_progress) for k, own in enumerate(plan.parts) if own.racing}
-        if longer := {k: own for k, own in raced.items() if isinstance(own, Plan)}:
-            return plan.with_parts([longer.get(k, own) for k, own in enumerate(plan.parts)])
-        n = len(self._parts)
-        models = [raced.get(k) or advanced(k, within(progress, k, 1, n)) for k in range(n)]
+                plans.append(part.follow_up(plan.parts[k], found[k]))
+        if (longer := plan.with_parts(plans)).n_trials > plan.n_trials:
+            return longer
+        for k, part in enumerate(self._parts):
+            with about_columns(self._requests[k][0]):
+                models.append(part.finish(plans[k], found[k], within(progress, k, 1, len(plans))))
         progress(1.0)
         if not self._spec.known_labels:
             return joined_model(models, self._columns)
         tested = []
         for model, part in zip(models, self._parts, strict=True):
-            if (found := part.backtest) is not None:
-                rows = np.isin(np.arange(found.dataset.n_rows), found.rows)
-                tested.append(Tested(model.predictor, found.dataset, rows, found.output))
+            if (held := part.backtest) is not None:
+                rows = np.isin(np.arange(held.dataset.n_rows), held.rows)
+                tested.append(Tested(model.predictor, held.dataset, rows, held.output))
         if not tested:
             models[0].info.warnings.append("Too few rows could be held out for `known_labels`.")
             return joined_model(models, self._columns)

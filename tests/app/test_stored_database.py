@@ -15,6 +15,7 @@ from tests.support.deployment import embedded
 from tests.support.faults import expire_leases, fit_children, held
 from tests.support.servers import wait_until
 from tests.support.stored import assert_holds
+from tests.support.workloads import tasks
 
 FOLDER = Path(__file__).with_name("stored")
 STORED = sorted([*FOLDER.glob("*.db"), *FOLDER.glob("*.dump")])
@@ -60,6 +61,7 @@ def test_a_stored_database_answers_as_it_did_and_finishes_its_jobs(path, tmp_pat
         service.model_of(service.call("POST", "/v1/models/churn/update", json=newer)["id"])
         assert service.call("GET", "/v1/models/churn/report")["update"]["n_new"] == 2
         if path.stem < "0004":  # Those releases did not keep the tasks that came in a body.
+            newer = {"dataset_id": service.upload(tasks(2))}
             reply = service.http.post("/v1/models/sales/update", json=newer)
             assert "did not keep" in problem(reply, 409, "dataset_deleted")
 

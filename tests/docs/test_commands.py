@@ -83,7 +83,18 @@ def test_the_tutorial_for_a_dated_table(run, tmp_path):
     assert "Updated to loaves@2" in out
     assert "added 52 rows, and task 'stirling'. It left out 8 rows" in out
     assert "this model beats the other" in out
-    assert len((tmp_path / "forecast.csv").read_text().splitlines()) == 1 + 9 * 6
+    assert "group,time,prediction,lower,upper all,2024-01-01," in out
+    assert len((tmp_path / "forecast.csv").read_text().splitlines()) == 1 + 8 * 6
+    assert len((tmp_path / "later.csv").read_text().splitlines()) == 1 + 9 * 6
+
+
+def test_the_tutorial_for_several_outcomes(run, tmp_path):
+    out = shell(run, "docs/tutorial-targets.md")
+    assert "Given each row's other labels" in " ".join(out.split())
+    header, *rows = (tmp_path / "outcomes.csv").read_text().splitlines()
+    assert {"lower_height", "probability_diabetes_yes"} < set(header.split(","))
+    assert len(rows) == 5
+    assert run("docs/tutorial-targets.md", "python", sys.executable).count("\n") == 5
 
 
 def test_the_tutorial_for_different_features(run):

@@ -270,9 +270,8 @@ def test_evaluating_updating_and_comparing_on_newer_rows(page, client, forecast,
 
     refused = saved(later.assign(sold=["many", "few"] * 24), tmp_path / f"{unique('words')}.csv")
     field(form, "Files").set_input_files(refused)
-    with page.expect_response("**/update") as reply:
-        button(page, "Update the model").click()
-    expect(form.get_by_role("alert")).to_contain_text(reply.value.json()["detail"][:20])
+    button(page, "Update the model").click()
+    expect(form.get_by_role("alert")).to_contain_text("'many'")
     assert refused.name not in [stored.name for stored in client.datasets()]
 
     field(form, "Files").set_input_files(file)

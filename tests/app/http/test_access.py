@@ -15,6 +15,7 @@ PUBLIC = re.compile(r"/|/console/.*|/docs.*|/openapi\.json|/favicon\.ico|(/v2)?/
 PREDICTING = {
     "GET /v1/methods",
     "POST /v1/models/{ref}/explain",
+    "POST /v1/models/{ref}/forecast",
     "POST /v1/models/{ref}/predict",
     "POST /v1/models/{ref}/tasks/{task}/explain",
     "POST /v1/models/{ref}/tasks/{task}/predict",

@@ -42,6 +42,7 @@ def replies(model, requests, coalescer, credit=3):
         models=SimpleNamespace(get=lambda ref: asyncio.sleep(0, loaded)),
         settings=SimpleNamespace(max_reply_bytes=1000),
         metrics=Metrics(),
+        monitor=SimpleNamespace(observe=lambda loaded, answer: None),
         row_turns=None,
     )
 

@@ -1,16 +1,12 @@
 """One request can neither take the API's memory nor hold up the small ones."""
 
 import threading
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 from pydantic import ValidationError
-from scipy import sparse
 
 from jointfit.methods.graph import GraphParams
-from jointfit.transforms.nystroem import Nystroem
 from jointfit_app.child.process import Child
 from jointfit_app.inference.schemas import InferenceRequest
 from jointfit_app.jobs.schemas import AddTasksRequest, JobRequest
@@ -74,7 +70,7 @@ def test_a_small_file_is_predicted_while_uploads_take_every_slot(sqlite, monkeyp
     reading, finish, call = threading.Event(), threading.Event(), Child.call
 
     def slow_to_read(child, function, *arguments, **limits):
-        if function.endswith("read_dataset"):
+        if arguments[0].get("function") == "read_dataset":
             reading.set()
             finish.wait(100)
         return call(child, function, *arguments, **limits)
@@ -115,16 +111,3 @@ def test_kept_columns_count_where_records_lack_them(limited):
     path, X = f"/v1/models/{store_model(limited.db).id}/predict", [{}] * 100
     body = {"X": X, "task": "a", "keep_columns": list(map(str, range(100)))}
     problem(limited.http.post(path, json=body), 413, "reply_too_large")
-
-
-def test_nonlinear_features_of_wide_sparse_rows_are_explained_in_blocks():
-    X = sparse.random_array((1000, 50_000), density=1e-4, format="csr", rng=0)
-    added = Nystroem.fit(X, 4, seed=0)
-    weights = np.random.default_rng(0).normal(size=(1000, added.n_added))
-    tracemalloc.start()
-    terms = added.contributions(X, weights)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 50e6  # The rows, made dense, would take 400 MB.
-    moved = added.transform(X)[:, X.shape[1] :].toarray() - added.at_zero
-    np.testing.assert_allclose(terms.sum(axis=1), (moved * weights).sum(axis=1), atol=1e-9)

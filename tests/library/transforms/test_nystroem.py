@@ -1,6 +1,9 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from jointfit.data.tasks import Tasks
 from jointfit.errors import ConflictError
@@ -24,6 +27,20 @@ def test_nonlinear_features_follow_a_truth_that_bends():
     assert model.evaluate(dataset(bent_tasks(1))).overall["rmse"] < 0.45
     with pytest.raises(ConflictError, match="nonlinear_features"):
         model.coefficients("0")
+
+
+def test_wide_sparse_rows_are_explained_without_being_made_dense():
+    X = sparse.random_array((1000, 50_000), density=1e-4, format="csr", rng=0)
+    task = {"name": "a", "X": X, "y": np.random.default_rng(0).normal(size=1000)}
+    params = {"nonlinear_features": 4, "ridge": 1}
+    model = train([task], "pooled", params=params, preprocess="none", report=False)
+    explainer = model.predictor.explainer(model.schema.align(X, 0))
+    tracemalloc.start()
+    base, terms = explainer.split()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6  # The rows, made dense, would take 400 MB.
+    assert_allclose(base + terms.sum(axis=1), model.predict(X), atol=1e-9)
 
 
 def test_auto_bends_without_them_and_still_has_coefficients():
