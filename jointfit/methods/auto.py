@@ -79,6 +79,11 @@ class DataTraits:
         return self.is_dated and not self.tasks.n_values
 
     @property
+    def is_bare_series(self) -> bool:
+        """Series with no other column, to which a linear model adds nothing over a forecaster."""
+        return self.is_series and self.has_only_time and self.tasks.shared
+
+    @property
     def is_wide(self) -> bool:
         """For tasks with the same features: whether those are many, as words are."""
         return self.tasks.X.shape[1] > MAX_FULL_FEATURES

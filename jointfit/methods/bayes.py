@@ -66,7 +66,7 @@ class Bayes(Method[BayesParams]):
     auto_text = ("words", "characters", "embeddings", "none")
 
     def auto_entries(self, data: DataTraits) -> Iterator[Entry]:
-        if not data.tasks.shared:
+        if not data.tasks.shared or data.is_bare_series:
             return
         for entry in self._entries(data):
             yield entry

@@ -28,6 +28,8 @@ class Independent(RidgeMethod):
 
     def auto_entries(self, data: DataTraits) -> Iterator[Entry]:
         """Where the tasks share no features it is the main candidate, and is tried in more ways."""
+        if data.is_bare_series:
+            return
         for recency in [{}] if data.tasks.shared else [{}, data.recent]:
             yield Entry(5, recency)
             if data.can_self_train:

@@ -27,7 +27,7 @@ class Pooled(RidgeMethod):
     auto_text = ("words", "characters", "embeddings")
 
     def auto_entries(self, data: DataTraits) -> Iterator[Entry]:
-        if not data.tasks.shared:
+        if not data.tasks.shared or data.is_bare_series:
             return
         for recency in ({}, data.recent):
             yield Entry(2, recency)

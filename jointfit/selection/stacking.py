@@ -63,11 +63,12 @@ def forecast_weights(held_out: OutOfFoldPredictions, places: Sequence[CandidateI
     """As `learned_weights`, where the held-out rows are a few periods of series.
 
     Errors there move together, over dates and over tasks, so the pull fades only with the periods,
-    and a member stays unless the others clearly do better.
+    and a member stays unless the others clearly do better. The pull favours the lower ranks.
     """
     H, g = _quadratic(held_out, places)
     worth = min(independent_rows(held_out.scorer) / len(held_out.scorer.y), 1)
-    weights = _on_simplex(worth * H, worth * g)
+    prior = np.array([1 / (1 + (held_out.families[number].rank or 0)) for number, _ in places])
+    weights = _on_simplex(worth * H, worth * g + _PULL * prior / prior.sum())
     return _rounded(np.where(weights < min(_LEAST_WEIGHT, weights.max()), 0, weights))
 
 

@@ -340,6 +340,20 @@ class Intervals(Conformal):
         taken, spread = super().for_tasks(order, labels), self.spread.for_tasks(order, labels)
         return replace(taken, spread=spread, last_times=times, by_date=errors)
 
+    def from_periods(self, n_periods: int) -> Self:
+        """Wider, as the errors of a few periods show only roughly how hard the next will be.
+
+        The factor is the deviation of Student's t, with 2 + 2 × `n_periods` degrees of freedom.
+        """
+        factor = np.sqrt(1 + 1 / n_periods)
+        subgroups = tuple(
+            replace(own, conformal=own.conformal.from_periods(n_periods))
+            for own in self.subgroups
+            if isinstance(own.conformal, Intervals)
+        )
+        scores, unseen = factor * self.scores, factor * self.unseen
+        return replace(self, scores=scores, unseen=unseen, subgroups=subgroups)
+
     def with_dates(self, held_out: Observed) -> Self:
         """Knowing how the tasks' errors went together on some of the held-out dates."""
         rows, labels = held_out

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -34,6 +34,7 @@ class Backtest:
         rows: their ascending numbers. `y` has all the data set's labels, as `Dataset.targets` does.
         output: predictions or probabilities.
         ahead: how long after its task's last known label each row lay, where rows have a time.
+        n_periods: how many periods were held out in turn, if any were.
     """
 
     model: Model
@@ -42,20 +43,23 @@ class Backtest:
     rows: Ints
     output: Floats
     ahead: Floats | None = None
+    n_periods: int = 0
 
     @classmethod
     def of_folds(
         cls, model: Model, dataset: Dataset, y: Floats, folds: Folds, output: Floats
     ) -> Self:
         """`output` is for the rows that `folds` score."""
-        ahead = np.zeros(len(y))
+        ahead, n_periods = np.zeros(len(y)), 0
         if folds.scheme == "time" and dataset.time is not None:
+            n_periods = len(folds.numbers)
             for fold in folds.numbers:
                 last = _last_times(dataset, folds.training(fold) & ~np.isnan(y))
                 assert last is not None
-                rows = folds.held_out(fold)
-                ahead[rows] = np.fmax(dataset.time[rows] - last[dataset.row_task[rows]], 0)
-        return cls(model, dataset, y, np.flatnonzero(folds.scored), output, ahead[folds.scored])
+                held = folds.held_out(fold)
+                ahead[held] = np.fmax(dataset.time[held] - last[dataset.row_task[held]], 0)
+        rows = np.flatnonzero(folds.scored)
+        return cls(model, dataset, y, rows, output, ahead[rows], n_periods)
 
     def conformal(self) -> Conformal:
         """The model's intervals or sets, calibrated on these rows."""
@@ -158,19 +162,22 @@ class Backtest:
         return Observed(rows, some.labels) if np.isfinite(output).all() else None
 
     def _calibrated(self, unseen: Observed | None) -> Conformal:
-        y, labels = self.y[~np.isnan(self.y)], _moments(self.model, self.dataset, self.y)
-        fit, columns = (
-            self.model.blend.target.conformal.fit,
-            self.dataset.reading.get("targets", ()),
-        )
-        whole, names = fit(self.observed, unseen, y, labels), self.dataset.task_names
+        labels = _moments(self.model, self.dataset, self.y)
+
+        def fit(held_out: Observed, unseen: Observed | None, y: Floats) -> Conformal:
+            found = self.model.blend.target.conformal.fit(held_out, unseen, y[~np.isnan(y)], labels)
+            is_dated = self.n_periods and isinstance(found, Intervals)
+            return cast(Intervals, found).from_periods(self.n_periods) if is_dated else found
+
+        whole, names = fit(self.observed, unseen, self.y), self.dataset.task_names
+        columns = self.dataset.reading.get("targets", ())
         if whole.subgroups or len(names) < 2 or not all(name in columns for name in names):
             return whole
         own = []
         for t, task in enumerate(_numbers(self.model, self.dataset).tolist()):
             if (rows := self.task == task).sum() >= _FEWEST_OF_A_TARGET:
-                y = self.y[(self.dataset.row_task == t) & ~np.isnan(self.y)]
-                own.append(OneTask(fit(self.observed.take(rows), None, y, labels), task))
+                y = self.y[self.dataset.row_task == t]
+                own.append(OneTask(fit(self.observed.take(rows), None, y), task))
         return replace(whole, subgroups=tuple(own))
 
     def _outcomes(self, conformal: Conformal, level: float) -> Floats:
