@@ -8,9 +8,10 @@ import numpy as np
 from jointfit.data.tasks import Tasks
 from jointfit.types import Bools, Floats, Ints
 
-#: Tasks differ in size if the spread of one is clearly this many times that of another.
-_DIFFERENT = 4.0
-#: If at most this share of the tasks is unusual in size, the others are left as they are.
+#: Tasks differ in size if one's spread is clearly this many times the typical task's, or the
+#: inverse of the second figure. A small task harms no other, so it may lie further out.
+_DIFFERENT, _MUCH_SMALLER = 4.0, 10.0
+#: They also differ if more than this share is unusual in size. Up to it, only those are rescaled.
 _FEW_UNUSUAL = 0.2
 #: The variance of a normal variable's absolute value, over the square of its mean.
 _NORMAL_NOISE = np.pi / 2 - 1
@@ -145,7 +146,10 @@ class SizeModel:
 
     def _tasks_differ(self, moments: TaskMoments) -> bool:
         lower, upper = self._bounds(moments)
-        return bool(lower.max() - upper.min() > np.log(_DIFFERENT))
+        if lower.max() > np.log(_DIFFERENT) or upper.min() < -np.log(_MUCH_SMALLER):
+            return True
+        is_common = self._is_unusual(moments).mean() > _FEW_UNUSUAL
+        return bool(is_common and lower.max() - upper.min() > np.log(_DIFFERENT))
 
     def _is_unusual(self, moments: TaskMoments) -> Bools:
         """The tasks that are clearly much larger or smaller than the typical one."""
