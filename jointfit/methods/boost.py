@@ -43,8 +43,8 @@ _MOST_MEANS = 8
 _USUAL_SMOOTHING, _LEAST_SMOOTHING = 10.0, 1.0
 #: Boosted trees as users would otherwise fit them: the task is a category, and has no effect.
 _PLAIN_TREES: dict[str, Any] = {"levels": "categories", "effects": False, "n_leaves": [4, 24]}
-#: Trees that always take the best split, finely placed. They find sharp rules in few rounds.
-_SHARP: dict[str, Any] = {"column_share": 1.0, "n_bins": 255}
+#: Trees that may split on any column, finely and into small leaves. They find sharp rules.
+_SHARP: dict[str, Any] = {"column_share": 1.0, "n_bins": 255, "min_leaf_rows": 2}
 _MEANS: dict[str, Any] = {"levels": "means", "effects": False}
 
 
@@ -299,15 +299,15 @@ def _kinds_of_trees(data: DataTraits) -> Iterator[dict[str, Any]]:
     """Trees that differ enough to gain from being blended. Sharp rules seldom last over time."""
     logs, is_high = data.log_labels, data.effort == "high"
     if is_high or not data.is_dated:
-        yield _SHARP | {"levels": "hidden", "n_leaves": 8}
-        yield _SHARP | _MEANS | {"n_leaves": 16} | logs
+        yield _SHARP | {"levels": "hidden", "n_leaves": 16}
+        yield _SHARP | {"levels": "hidden", "n_leaves": 16, "random_splits": True}
     if is_high or data.is_dated:
         yield {"levels": "hidden", "n_leaves": 4}
-        yield _MEANS | {"n_leaves": 8, "min_leaf_rows": 2 if is_high else 5} | logs
+    yield _MEANS | {"n_leaves": 8} | logs
     if data.log_link:  # A category can then scale the label, not just shift it.
         yield (logs or data.log_link) | {"levels": "categories", "n_leaves": 8}
     if is_high:
-        yield _SHARP | {"levels": "hidden", "n_leaves": 24}
+        yield _SHARP | _MEANS | {"n_leaves": 24} | logs
         yield _SHARP | {"levels": "categories", "n_leaves": 24, "random_splits": True}
 
 

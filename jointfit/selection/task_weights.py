@@ -37,8 +37,8 @@ def with_task_weights(
     if len(places) < 2 or scorer.n_tasks < 2:
         return choice
     most_rows = independent_rows(scorer) if is_series else np.inf
-    common = scorer.row_losses(held_out.output(choice))
-    alone = [scorer.row_losses(held_out.output(held_out.alone(place))) for place in places]
+    outputs = map(held_out.output, [choice, *map(held_out.alone, places)])
+    common, *alone = (scorer.row_losses(output, held_out.metric) for output in outputs)
     evidence = [_evidence(held_out, common, losses, most_rows) for losses in (common, *alone)]
     posterior = _posterior(_TEMPER * np.column_stack(evidence), _size_groups(held_out))
     posterior[posterior < np.minimum(_NEGLIGIBLE, posterior.max(axis=1, keepdims=True))] = 0
@@ -68,7 +68,9 @@ def _evidence(
     # A few large errors decide a sum of squares, so a task with those counts as having fewer rows.
     shares = common / sums(common)[scorer.row_task]
     n = np.minimum(np.minimum(n, most_rows), 3 / sums(shares**2))
-    return np.nan_to_num(np.maximum(n - 1, 0) / 2 * np.log(sums(common) / sums(other)), nan=-1e6)
+    # One average row is added to both sides: a few equal labels predict each other by luck.
+    ratio = (sums(common) + common.mean()) / (sums(other) + common.mean())
+    return np.nan_to_num(np.maximum(n - 2, 0) / 2 * np.log(ratio), nan=-1e6)
 
 
 def _size_groups(held_out: OutOfFoldPredictions) -> Ints:
