@@ -9,6 +9,7 @@ import numpy as np
 
 from jointfit.api_types import Scores, TrainSpec, UpdateReport
 from jointfit.data.dataset import Dataset
+from jointfit.data.labels import Labels
 from jointfit.data.summary import DatasetSummary
 from jointfit.errors import InputError
 from jointfit.methods import METHODS
@@ -23,10 +24,11 @@ from jointfit.schema.task_index import known_task
 from jointfit.targets.calibration import Calibration
 from jointfit.training.additions import require_known_labels
 from jointfit.training.job import KEPT_SETTINGS, Training
-from jointfit.training.merging import Merged, merge, with_added_tasks
+from jointfit.training.merging import merge, with_added_tasks
 from jointfit.training.request import check_labels, longest_horizon, require_labels, require_weights
 from jointfit.training.uncertainty import Backtest, matched_rows, recalibrated
-from jointfit.types import Floats, Ints, Progress, no_progress, within
+from jointfit.training.wild_values import without_wild_labels
+from jointfit.types import Bools, Floats, Ints, Progress, no_progress, within
 from jointfit.wording import listed
 
 #: Fewer rows than this, or of one class, say nothing of how well probabilities are calibrated.
@@ -67,9 +69,13 @@ def update(
     check_update(model, newer)
     merged = merge(reduce(with_added_tasks, sources), model.schema.adopt(newer))
     rows, info = merged.dataset, model.info
-    tested = _tested(model, merged)
+    warnings = list(rows.warnings)
+    if info.preprocess == "auto" and not info.classes:  # A wild label must not change a loss.
+        y = without_wild_labels(rows, rows.targets(info.problem)[0], warnings)
+        rows = replace(rows, labels=Labels(y))
+    tested = _tested(model, rows, merged.is_new)
     blend = _with_new_calibration(model.blend, tested, rows)
-    summary, warnings = rows.summary(), list(rows.warnings)
+    summary = rows.summary()
     members = tuple(_for_rows(member, summary, warnings) for member in blend.members)
     floor = None if summary.labels.first_negative else info.floor
     order = np.array([model.schema.tasks.number(name) for name in rows.task_names])
@@ -98,17 +104,17 @@ def update(
     info = refitted.info.model_copy(update={"warnings": list(dict.fromkeys(warnings))})
     parts = refitted.schema, refitted.blend, report, refitted.profile, refitted.conformal
     progress(1.0)
-    return Updated(Model(info, *parts), rows)
+    return Updated(Model(info, *parts), merged.dataset)
 
 
-def _tested(model: Model, merged: Merged) -> Backtest | None:
+def _tested(model: Model, rows: Dataset, is_new: Bools) -> Backtest | None:
     """The model's predictions for the new labelled rows, where it has their task and class."""
-    rows, info = merged.dataset, model.info
+    info = model.info
     y, classes = rows.targets(info.problem)
     if info.classes:
         places = [info.classes.index(own) if own in info.classes else np.nan for own in classes]
         y = np.append(places, np.nan)[np.nan_to_num(y, nan=-1).astype(np.int64)]
-    usable = merged.is_new & ~np.isnan(y) & (rows.row_task < len(info.tasks))
+    usable = is_new & ~np.isnan(y) & (rows.row_task < len(info.tasks))
     chosen: Ints = np.flatnonzero(usable if rows.weight is None else usable & (rows.weight > 0))
     if not len(chosen):
         return None

@@ -167,7 +167,10 @@ def test_short_discontinued_and_intermittent_series_borrow_the_season():
     truth = table.set_index(["task", table.date.astype(str)]).truth
     errors = np.abs(found.prediction / truth.reindex([found.task, found.time]).to_numpy() - 1)
     # Without the season, a flat forecast is off by a fifth at best.
-    assert (errors.groupby(found.task, sort=False).mean() < [0.08, 0.08, 0.3]).all()
+    assert errors[found.task != "shop 10"].groupby(found.task).mean().max() < 0.05
+    rare = found[found.task == "shop 10"]
+    assert np.corrcoef(rare.prediction, truth["shop 10"][rare.time])[0, 1] > 0.9
+    assert 0.5 < rare.prediction.mean() < 1.34  # Its mean is 0.6, and 1.33 in its last year.
 
 
 def test_recent_rows_can_weigh_more():

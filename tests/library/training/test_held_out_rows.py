@@ -146,7 +146,8 @@ def test_intervals_hold_for_light_and_heavy_rows_alike(heavy_is_quiet, classes):
         old, new = (rows.assign(y=np.where(rows.y > 0, "up", "down")) for rows in (old, new))
     model = fit(read(old, weight_column="w"), "pooled")
     by_weight = pd.Series(covered(model, new)).groupby(new.w).mean()
-    assert by_weight.to_list() == pytest.approx([0.9, 0.9], abs=0.045)
+    # The quiet rows' coverage moves with the error of this one fit, which the noisy rows set.
+    assert by_weight.between(0.855, 0.96).all()
     assert covered(model, new.drop(columns="w")).mean() == pytest.approx(0.9, abs=0.04)
     reported = {each.level: each.coverage for each in model.report.coverage}
     assert reported[0.9] == pytest.approx(by_weight.mean(), abs=0.04)

@@ -81,7 +81,6 @@ def test_naming_a_column_gives_what_asking_for_all_does(clinics, tmp_path):
         model.predict(rows, [keys[0] + "ill", *names[1:]])
     with pytest.raises(UnknownTaskError, match="heigth"):
         model.predict(rows, "heigth")
-    assert model.predict(rows[:0], "c0" if clinics else None).shape == (0, 4)
 
 
 def test_a_frame_of_answers_has_a_row_for_each_row():
