@@ -298,7 +298,7 @@ class _Growth(Head):
 def _kinds_of_trees(data: DataTraits) -> Iterator[dict[str, Any]]:
     """Trees that differ enough to gain from being blended. Sharp rules seldom last over time."""
     logs, is_high = data.log_labels, data.effort == "high"
-    if is_high or not data.is_dated:
+    if not data.is_dated:
         yield _SHARP | {"levels": "hidden", "n_leaves": 16}
         yield _SHARP | {"levels": "hidden", "n_leaves": 16, "random_splits": True}
     if is_high or data.is_dated:
@@ -306,7 +306,7 @@ def _kinds_of_trees(data: DataTraits) -> Iterator[dict[str, Any]]:
     yield _MEANS | {"n_leaves": 8} | logs
     if data.log_link:  # A category can then scale the label, not just shift it.
         yield (logs or data.log_link) | {"levels": "categories", "n_leaves": 8}
-    if is_high:
+    if is_high and not data.is_dated:
         yield _SHARP | _MEANS | {"n_leaves": 24} | logs
         yield _SHARP | {"levels": "categories", "n_leaves": 24, "random_splits": True}
 

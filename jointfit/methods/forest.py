@@ -21,6 +21,8 @@ _SHRINKAGES = (32.0, 8.0, 2.0, 0.5, 0.1)
 _MOST_LEAVES, _MOST_ROWS = 1024, 10_000
 #: A class's share of a node counts as at least this, so that one tree cannot rule it out.
 _LEAST_SHARE = 1e-3
+#: Up to so many columns, `auto` also lets each split look at all of them.
+_MOST_COLUMNS = 500
 
 
 class ForestParams(Params):
@@ -30,6 +32,9 @@ class ForestParams(Params):
     n_trees: int = Field(120, ge=1, le=2000, description="A search grows a third as many.")
     random_splits: bool = Field(
         True, description="Try one random threshold a column, or else the best on resampled rows."
+    )
+    column_share: float | None = Field(
+        None, gt=0, le=1, description="Of the columns, for a split. By default a third or less."
     )
     shrinkage: float | None = Field(
         None, gt=0, description="In a task's value of a node, the parent's counts as so many rows."
@@ -53,6 +58,8 @@ class RandomForest(Method[ForestParams]):
         if data.n_targets > 1 and data.suits_trees and not data.is_dated:
             yield Entry(4, {})
             yield Entry(4, {"random_splits": False})
+            if data.tasks.X.shape[1] <= _MOST_COLUMNS:  # For labels that follow a few of them.
+                yield Entry(4, {"column_share": 1.0})
 
     def candidates(self, tasks: Tasks, params: ForestParams) -> list[ForestParams]:
         loss = loss_name(params.loss, tasks.problem)
@@ -63,8 +70,10 @@ class RandomForest(Method[ForestParams]):
         self, tasks: Tasks, candidates: Sequence[ForestParams], context: FitContext
     ) -> Iterator[Fit]:
         rows, loss = _Rows(tasks), loss_named(None, tasks.n_classes)
-        for (n_trees, random), alike in groupby(candidates, lambda p: (p.n_trees, p.random_splits)):
-            trees = rows.grow(-(-n_trees // 3) if context.screening else n_trees, random, context)
+        for growth, alike in groupby(
+            candidates, lambda p: p.model_copy(update={"shrinkage": None})
+        ):
+            trees = rows.grow(growth, context)
             sums = rows.node_sums(trees)
             for params in alike:
                 yield Fit(replace(trees, values=_values(trees, sums, params, tasks)), loss=loss)
@@ -100,7 +109,7 @@ class _Rows:
         self.sums = np.zeros((len(first), len(tasks), terms.shape[1]))
         np.add.at(self.sums, (row, tasks.row_task), terms)
 
-    def grow(self, n_trees: int, random_splits: bool, context: FitContext) -> SharedTrees:
+    def grow(self, params: ForestParams, context: FitContext) -> SharedTrees:
         """Trees without values, fitted to the standardised labels. A blank counts as the mean."""
         from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor  # Slow to import.
 
@@ -110,9 +119,10 @@ class _Rows:
         Y = _ratio(gaps, np.sqrt(_ratio((counts * gaps**2).sum(axis=0), counts.sum(axis=0))))
         if sparse.issparse(X):  # scikit-learn takes only 32-bit indices.
             X = sparse.csc_matrix(sparse.coo_matrix(X))
-        forest = (ExtraTreesRegressor if random_splits else RandomForestRegressor)(
-            n_trees,
-            max_features=min(1 / 3 + 1 / X.shape[1], 3 / np.sqrt(X.shape[1]), 1.0),
+        usual_share = min(1 / 3 + 1 / X.shape[1], 3 / np.sqrt(X.shape[1]), 1.0)
+        forest = (ExtraTreesRegressor if params.random_splits else RandomForestRegressor)(
+            -(-params.n_trees // 3) if context.screening else params.n_trees,
+            max_features=params.column_share or usual_share,
             max_leaf_nodes=_MOST_LEAVES if len(Y) > _MOST_LEAVES else None,
             random_state=context.seed % 2**32,
         )
