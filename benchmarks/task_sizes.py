@@ -1,6 +1,6 @@
 """Default jobs on real tables whose tasks differ a hundredfold in size, beside careful peers.
 
-python -m benchmarks.task_sizes [--draws 3] [--first-seed 0] [--others] [TABLE ...]
+python -m benchmarks.task_sizes [--draws 3] [--first-seed 0] [--others] [--tiny] [TABLE ...]
 """
 
 import argparse
@@ -133,7 +133,10 @@ def main() -> None:
     parser.add_argument("--others", action="store_true", help="Run six other tables instead.")
     parser.add_argument("--draws", type=int, default=3)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--tiny", action="store_true", help="one draw of a small table")
     arguments = parser.parse_args()
+    if arguments.tiny:
+        arguments.tables, arguments.draws = ["investment"], 1
     names = arguments.tables or list(OTHER_TABLES if arguments.others else TABLES)
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.draws)
     warnings.simplefilter("ignore", JointfitWarning)

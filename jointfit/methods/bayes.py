@@ -75,13 +75,16 @@ class Bayes(Method[BayesParams]):
         is_forecast = data.is_dated and not (data.has_only_time or data.tasks.n_classes)
         if is_forecast and data.can_share and data.text in (None, "words", "embeddings"):
             # The others start from the recent level, which ages. This one follows the columns.
-            yield Entry(3, data.log_link | {"covariance": "diagonal", "time_features": False})
+            timeless = {"covariance": "diagonal", "time_features": False}
+            yield Entry(3, data.log_link | timeless)
+            if data.log_labels:
+                yield Entry(3, data.log_labels | timeless)
 
     def _entries(self, data: DataTraits) -> Iterator[Entry]:
         diagonal: dict[str, Any] = {"covariance": "diagonal"}
         if data.can_share:
             every_form = {"covariance": ["isotropic", "diagonal", "full"]}
-            yield Entry(2, diagonal if data.has_only_time else every_form)
+            yield Entry(2, diagonal if data.is_dated else every_form)
             yield from (Entry(3, diagonal | view) for view in single_views(data))
         if data.log_labels:
             yield Entry(2, data.log_labels | diagonal)

@@ -12,6 +12,7 @@ from jointfit.data.tasks import UNSEEN
 from jointfit.embedding.text_encoder import TextEncoder
 from jointfit.features.alignment import ViewMap
 from jointfit.features.encoder import Encoder
+from jointfit.heads.linear import PooledHead
 from jointfit.interruption import checkpoint
 from jointfit.methods.composite import BLEND
 from jointfit.model.member import Member
@@ -87,8 +88,9 @@ class Blend:
         able = np.array([member.answers_new_tasks for member in self.members])
         # Those that fit each task on its own scale would have to guess the scale.
         sure = able & [not any(t.needs_task_labels for t in m.transforms) for m in self.members]
-        keyed = sure & [member.uses_levels for member in self.members]
-        sure = keyed if keyed.any() else sure
+        # Where keys tell about a new task, one that knows only its own tasks would lose that.
+        if (keyed := sure & [member.uses_levels for member in self.members]).any():
+            sure &= keyed | [isinstance(member.fit.head, PooledHead) for member in self.members]
         usual = np.array([member.weight for member in self.members])
         for weights in usual * sure, sure * (sure.cumsum() == 1), usual * able, able:
             if weights.any():
