@@ -15,7 +15,7 @@ quick: dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/library --ignore tests/library/client
 
 # One process more than a small machine has cores, as many tests wait on servers.
-test: lint
+test: lint bench
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 # The oldest versions that pyproject.toml allows, in an environment of its own.
@@ -24,7 +24,7 @@ test-oldest: $(UV)
 	$(UV) pip compile --quiet --resolution lowest-direct --all-extras pyproject.toml \
 		--no-annotate --python .tools/oldest --output-file .tools/oldest/pins.txt
 	$(UV) pip install --quiet --python .tools/oldest --constraints .tools/oldest/pins.txt \
-		--editable . --group dev
+		--editable . --group dev --group bench
 	.tools/oldest/bin/pytest --numprocesses 3 --dist worksteal
 
 lint: dev
@@ -36,7 +36,7 @@ lint: dev
 dev: $(UV)
 	$(SYNC)
 
-# Installs the peers that benchmarks/ measures against.
+# Installs the peers that benchmarks/ measures against. The tests run each benchmark on tiny data.
 bench: $(UV)
 	$(SYNC) --group bench
 

@@ -50,7 +50,7 @@ _CASES = {
     "Text and images": Case(_ACCURACY, ("mtnmf", "auto")),
     "Raw reviews": Case(_ACCURACY, draw=reviews),
     "Ten image classes": Case(_ACCURACY, draw=many_classes),
-    "Generated groups, amounts": Case("RMSE", draw=_grouped_regression),
+    "Generated groups, regression": Case("RMSE", draw=_grouped_regression),
     "Generated groups, classes": Case(_ACCURACY, draw=_grouped_classes),
 }
 

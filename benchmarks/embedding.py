@@ -1,6 +1,6 @@
 """Our embeddings beside sentence-transformers': how alike they are, and how quickly they come.
 
-python -m benchmarks.embedding NAME[=COPY] ... [--requests 1000] [--reviews 256]
+python -m benchmarks.embedding NAME[=COPY] ... [--requests 1000] [--reviews 256] [--tiny]
 
 NAME is a model on the hub. COPY is a folder or a name with its ONNX file, if it has none itself.
 Both sides run on one thread, and are timed in CPU seconds once they have embedded a first text.
@@ -48,6 +48,7 @@ def main() -> None:
     parser.add_argument("encoders", nargs="+")
     parser.add_argument("--requests", type=int, default=1000)
     parser.add_argument("--reviews", type=int, default=256)
+    parser.add_argument("--tiny", action="store_true", help="a few texts, without the peer")
     options = parser.parse_args()
     os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
     samples = {
@@ -58,6 +59,11 @@ def main() -> None:
         ]
     }
     names, _, copies = zip(*(given.partition("=") for given in options.encoders), strict=True)
+    if options.tiny:
+        encoder = fetch_encoder(copies[0] or names[0])
+        shapes = [[kind, encoder.embed(texts[:4]).shape] for kind, texts in samples.items()]
+        print_table(["Texts", "Embeddings"], shapes)
+        return
     python, table, cosines = install("sentence-transformers", _PACKAGES) / "python", [], []
     with tempfile.TemporaryDirectory() as saved:
         work = json.dumps([names, samples, saved])

@@ -119,7 +119,7 @@ def main() -> None:
     parser.add_argument("--processes", type=int, default=2)
     parser.add_argument("--effort", choices=["normal", "high"], default="normal")
     parser.add_argument("--peers", type=Path, help="a folder that keeps the peers' results")
-    parser.add_argument("--others", action="store_true", help="the twelve tables kept apart")
+    parser.add_argument("--others", action="store_true", help="twelve other tables instead")
     arguments = parser.parse_args()
     names = arguments.tables or list(OTHER_TABLES if arguments.others else TABLES)
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.draws)

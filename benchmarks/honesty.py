@@ -58,7 +58,7 @@ def on_school(seed: int) -> tuple[Pair, bool]:
 def verdicts_on_repeats(seed: int) -> list[tuple[object, ...]]:
     """The report's verdicts on rows given once, twice, three times, and each two or three times.
 
-    The draws take turns at amounts and classes, and at related, unrelated and shuffled labels.
+    The draws take turns at regression and classes, and at related, unrelated and shuffled labels.
     """
     problem = ("regression", "classification")[seed % 2]
     draw = linear_tasks(seed, 0.0 if seed % 3 == 1 else 0.7, problem=problem, tasks=6)
@@ -96,11 +96,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--tiny", action="store_true", help="the first check, on two draws")
     arguments = parser.parse_args()
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.draws)
-    rows, claims = [], 0
+    checks, draws = (_CHECKS[:1], 2) if arguments.tiny else (_CHECKS, arguments.draws)
+    seeds = range(arguments.first_seed, arguments.first_seed + draws)
+    rows, claims, repeated = [], 0, seeds[:1] if arguments.tiny else seeds
     with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
-        for name, measure in _CHECKS:
+        for name, measure in checks:
             pairs, claimed = zip(*pool.map(measure, seeds), strict=True)
             claims += sum(claimed)
             found, expected = np.transpose(pairs)
@@ -111,11 +113,11 @@ def main() -> None:
             means = [f"{figures.mean():.4f}" for figures in (found, expected)]
             rows.append([name, *means, f"{gap:+.4f} ± {error:.4f}"])
             print(rows[-1], flush=True)
-        changed = sum(len(set(own)) > 1 for own in pool.map(verdicts_on_repeats, seeds))
+        changed = sum(len(set(own)) > 1 for own in pool.map(verdicts_on_repeats, repeated))
     print()
     print_table(["Check", "First", "Second", "Difference"], rows)
     print(f"Gains claimed on shuffled labels: {claims} in {2 * len(seeds)} reports.")
-    print(f"Draws in which repeating the rows changed a verdict: {changed} of {len(seeds)}.")
+    print(f"Draws in which repeating the rows changed a verdict: {changed} of {len(repeated)}.")
     require(not claims, "A report claimed a gain on shuffled labels.")
     require(not changed, "Repeating the rows changed a verdict.")
 

@@ -1,6 +1,6 @@
 """Call the service with outside programs that are too slow to install for the tests.
 
-python -m benchmarks.interop [--old-sqlite LIBRARY]
+python -m benchmarks.interop [--old-sqlite LIBRARY] [--tiny]
 
 It needs a JDK, and installs KServe's client. The tests cover PgBouncer, nginx and Triton's client.
 """
@@ -85,19 +85,21 @@ def on_old_sqlite(folder: Path, library: Path) -> tuple[str, list[float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--old-sqlite", type=Path, help="a libsqlite3.so to run the service on")
-    library = parser.parse_args().old_sqlite
-    require(bool(shutil.which("javac")), "This needs a JDK. On Debian: default-jdk-headless")
-    python = install("kserve", [KSERVE]) / "python"
+    parser.add_argument("--tiny", action="store_true", help="only curl, which needs no install")
+    given = parser.parse_args()
+    require(given.tiny or bool(shutil.which("javac")), "This needs a JDK: default-jdk-headless")
     with tempfile.TemporaryDirectory() as name, embedded(folder := Path(name)) as service:
         model, body = service.train(service.upload(tasks()), **QUICK), {"X": [ROW]}
         path = f"/v1/models/{model}/tasks/a/predict"
         (expected,) = service.call("POST", path, json=body)["predictions"]
         (source := folder / "Post.java").write_text(_JAVA)
-        found = {
-            "Java's HttpClient": predictions("java", source, service.url + path, json.dumps(body)),
-            KSERVE: predictions(python, "-c", _KSERVE, service.url, model, json.dumps(ROW)),
-        }
-        if library:
+        url, sent = service.url + path, json.dumps(body)
+        found = {"curl": predictions("curl", "-sS", "--http2", "-w", "\n", "--json", sent, url)}
+        if not given.tiny:
+            python = install("kserve", [KSERVE]) / "python"
+            found["Java's HttpClient"] = predictions("java", source, url, sent)
+            found[KSERVE] = predictions(python, "-c", _KSERVE, service.url, model, json.dumps(ROW))
+        if library := given.old_sqlite:
             found.update([on_old_sqlite(folder / "old", library)])
     right = {name: int(np.isclose(values, expected).sum()) for name, values in found.items()}
     print_table(

@@ -1,8 +1,9 @@
 """Tasks added to a trained model over HTTP, each beside a scikit-learn model of its own.
 
-python -m benchmarks.new_tasks
+python -m benchmarks.new_tasks [--tiny]
 """
 
+import argparse
 from dataclasses import replace
 
 import numpy as np
@@ -34,7 +35,13 @@ def _only(tasks: Collection, names: list[str]) -> Collection:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tiny", action="store_true", help="nine schools")
+    tiny = parser.parse_args().tiny
     pupils, rng = school(0), np.random.default_rng(0)
+    if tiny:
+        names = list(pupils.train)[:9]
+        pupils = replace(pupils, train=_only(pupils.train, names), test=_only(pupils.test, names))
     rows = {name: rng.permutation(len(y))[:10] for name, (_, y) in pupils.train.items()}
     ten = {name: (X[rows[name]], y[rows[name]]) for name, (X, y) in pupils.train.items()}
     inboxes = CASES["Spam, private"]
@@ -50,9 +57,9 @@ def main() -> None:
     ]
     table = []
     with embedded_client() as client:
-        for name, full, few, measure, methods in cases:
+        for name, full, few, measure, methods in cases[:1] if tiny else cases:
             alone = peer_scores(few, measure)["separate"]
-            for method in methods:
+            for method in methods[-1:] if tiny else methods:
                 ours = added(client, full, few, method, measure)
                 table.append([f"{name} ({measure})", f"`{method}`", f"{ours:.2f}", f"{alone:.2f}"])
     print_table(["New tasks", "Added to a model of", "Added", "Trained alone"], table)

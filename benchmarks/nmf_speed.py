@@ -1,4 +1,4 @@
-"""MTNMF's speed: `python -m benchmarks.nmf_speed [--quick]`. `benchmarks.speed` prints it too."""
+"""MTNMF's speed: `python -m benchmarks.nmf_speed [--tiny]`. `benchmarks.speed` prints it too."""
 
 import argparse
 import time
@@ -33,13 +33,12 @@ DEFAULTS = MTNMFParams(n_components=K, ridge=0.07, view_agreement=0.1, task_coup
 Row = tuple[str, str]
 
 
-def rows(quick: bool = False) -> Iterator[Row]:
+def rows() -> Iterator[Row]:
     """MTNMF's rows of the speed table."""
-    repeats = 2 if quick else 7
     for name, folder, min_rows in (("Spam", "spam", 5), ("Sentiment", "sentiment", 20)):
         own = own_tasks(_all_rows(data.private(data.counts(folder), min_rows)))
-        yield from _against_peer(f"{name}, private, all rows", own, repeats)
-    yield from _scaling(1 if quick else 3)
+        yield from _against_peer(f"{name}, private, all rows", own, repeats=7)
+    yield from _scaling(repeats=3)
 
 
 def _against_peer(case: str, own: list[OwnTask], repeats: int) -> Iterator[Row]:
@@ -139,8 +138,11 @@ def _least_times(repeats: int, clock: Callable[[], float], *runs: Callable[[], o
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="fewer repeats")
-    print_table(HEADER, rows(parser.parse_args().quick))
+    parser.add_argument("--tiny", action="store_true", help="one run on generated tasks")
+    if parser.parse_args().tiny:
+        print_table(HEADER, _against_peer("generated", own_tasks(_random_tasks(2, 100, 20)), 1))
+    else:
+        print_table(HEADER, rows())
 
 
 if __name__ == "__main__":

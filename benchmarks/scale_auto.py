@@ -1,6 +1,6 @@
 """What ten times the data costs a default job, and a million rows from upload to model.
 
-python -m benchmarks.scale_auto [--part growth|million]
+python -m benchmarks.scale_auto [--part growth|million] [--tiny]
 """
 
 import argparse
@@ -17,7 +17,7 @@ from tests.support.deployment import cpu_seconds, resident_bytes, standalone
 
 
 class Shape(NamedTuple):
-    """With no `classes`, the labels are amounts."""
+    """With no `classes`, the labels are numbers."""
 
     tasks: int = 50
     rows_a_task: int = 100
@@ -94,8 +94,8 @@ def _seconds_and_megabytes(cost: Cost) -> tuple[float, float]:
     return cost.cpu_seconds, (cost.peak_bytes - cost.idle_bytes) / 1e6
 
 
-def million() -> None:
-    found = cost(MILLION)
+def million(shape: Shape = MILLION) -> None:
+    found = cost(shape)
     figures = [f"{found.seconds:.0f}", f"{found.cpu_seconds:.0f}", f"{found.peak_bytes / 1e9:.2f}"]
     print_table(["Seconds", "CPU seconds", "Peak GB", "Members"], [[*figures, found.members]])
 
@@ -104,7 +104,12 @@ def main() -> None:
     parts = {"growth": growth, "million": million}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", choices=list(parts), action="append")
-    for part in parser.parse_args().part or parts:
+    parser.add_argument("--tiny", action="store_true", help="as `million`, on 100 rows")
+    given = parser.parse_args()
+    if given.tiny:
+        million(Shape(5, 20))
+        return
+    for part in given.part or parts:
         parts[part]()
 
 

@@ -121,7 +121,7 @@ TABLES = {
 }
 
 _SAUCES = ("heinz41", "heinz32", "heinz28", "hunts32")
-#: No default was chosen on these. They show whether a gain on `TABLES` is general.
+#: They show whether a gain on `TABLES` is general.
 OTHER_TABLES = {
     "maths": Table("nlme/MathAchieve", "School", "MathAch", "Minority Sex SES MEANSES"),
     "chemistry": Table("mlmRev/Chem97", "school", "score", "gender age gcsescore"),

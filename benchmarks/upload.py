@@ -156,13 +156,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=int, default=1000)
     parser.add_argument("--postgres", action="store_true", help="store the file in PostgreSQL")
+    parser.add_argument("--tiny", action="store_true", help="one megabyte, and no bombs")
     options = parser.parse_args()
     with ExitStack() as stack:
         folder, settings = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
         if options.postgres:
             settings["database_url"] = stack.enter_context(Postgres()).create_database()
-        large_file(folder, options.megabytes * MB, **settings)
-        refusals(folder)
+        large_file(folder, (1 if options.tiny else options.megabytes) * MB, **settings)
+        if not options.tiny:
+            refusals(folder)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,12 @@
 """Draws the example files from known models. Run it as `python examples/generate.py`."""
 
+import io
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image, ImageDraw
 
 HERE = Path(__file__).parent
 
@@ -14,6 +17,14 @@ BRANCHES = (
 )
 FEES = {"basic": 35, "plus": 46, "family": 55}
 PAYMENTS = {"card": 0.0, "direct debit": -0.5, "invoice": 0.6}
+
+CAMERAS = {"shelf": (235, 235, 225), "scales": (170, 175, 180), "till": (120, 120, 125)}
+#: Each fruit's colour, and half its width and height.
+FRUITS = {
+    "lemon": ((240, 220, 50), (20, 14)),
+    "plum": ((80, 40, 120), (14, 17)),
+    "tomato": ((220, 45, 35), (18, 17)),
+}
 
 TOPICS = ["billing", "delivery", "repair"]
 #: For each language: everyday words, and then the words of each topic.
@@ -129,6 +140,45 @@ def patients(rng: np.random.Generator, n: int) -> pd.DataFrame:
     return rows.join(pd.DataFrame(outcomes).mask(rng.random((n, 4)) < 0.2))
 
 
+def shelves(rng: np.random.Generator) -> pd.DataFrame:
+    """A week's units of eight products in ten stores. Each store and product has its own level."""
+    stores, products = (
+        BRANCHES.split()[:10],
+        ["tea", "coffee", "cocoa", "juice", "soda", "water", "milk", "cider"],
+    )
+    store, product = np.divmod(np.arange(80).repeat(5), 8)
+    price = rng.uniform(2, 5, len(store)).round(2)
+    slope = rng.normal(-6, 2, 8)[product]
+    level = 70 + rng.normal(0, 10, 10)[store] + rng.normal(0, 10, 8)[product]
+    units = level + slope * (price - 3.5) + rng.normal(0, 3, len(store))
+    names = {"store": np.array(stores)[store], "product": np.array(products)[product]}
+    return pd.DataFrame(names | {"price": price, "units": units.round(1)})
+
+
+def fruit(rng: np.random.Generator, camera: str, kind: str) -> bytes:
+    """A drawing of one fruit, on the background that its camera sees."""
+    picture = Image.new("RGB", (48, 48), CAMERAS[camera])
+    colour, half_axes = FRUITS[kind]
+    centre, half_axes = rng.uniform(21, 27, 2), np.multiply(half_axes, rng.uniform(0.85, 1.1))
+    shade = tuple(np.clip(colour + rng.normal(0, 10, 3), 0, 255).astype(int))
+    ImageDraw.Draw(picture).ellipse([*(centre - half_axes), *(centre + half_axes)], shade)
+    picture.save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def save_fruit(rng: np.random.Generator) -> None:
+    names = {
+        "fruit.zip": [
+            (c, k, f"{c}/{k}/{n}.png") for c in CAMERAS for k in FRUITS for n in range(4)
+        ],
+        "new-fruit.zip": [("till", k, f"till/{n}.png") for n, k in enumerate(FRUITS)],
+    }
+    for name, pictures in names.items():
+        with zipfile.ZipFile(HERE / name, "w") as archive:
+            for camera, kind, path in pictures:
+                archive.writestr(zipfile.ZipInfo(path), fruit(rng, camera, kind))
+
+
 def main() -> None:
     rng = np.random.default_rng(0)
     files = {
@@ -154,6 +204,10 @@ def main() -> None:
     clinic = patients(np.random.default_rng(1), 205)
     files["patients.csv"] = clinic[:200]
     files["new-patients.csv"] = clinic[200:][["age", "sex", "weight", "glucose"]]
+    sold = shelves(np.random.default_rng(2))
+    is_new = (sold.store == "bath") & (sold["product"] == "cider")
+    files["shelves.csv"], files["new-shelves.csv"] = sold[~is_new], sold[is_new]
+    save_fruit(np.random.default_rng(3))
     for name, table in files.items():
         (HERE / name).parent.mkdir(exist_ok=True)
         table.to_csv(HERE / name, index=False)

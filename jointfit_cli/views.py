@@ -80,7 +80,9 @@ def columns_by_kind(dataset: RemoteDataset) -> list[str]:
     kinds: dict[str, list[str]] = {}
     for column in dataset.columns:
         kinds.setdefault(column["kind"], []).append(column["name"])
-    return [f"{kind}: {some(names)}" for kind, names in kinds.items()]
+    keys = [column for column in dataset.columns if column["kind"] == "task"]
+    relations = [f"{key['name']}: {key.get('note')}" for key in keys] if len(keys) > 1 else []
+    return [*(f"{kind}: {some(names)}" for kind, names in kinds.items()), *relations]
 
 
 def show_dataset(dataset: RemoteDataset, everything: bool) -> None:

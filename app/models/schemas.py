@@ -148,8 +148,8 @@ class TargetPredictions(BaseModel):
     probabilities: list[list[float]] | None = Field(
         None, description="Classification only: rows × `classes`."
     )
-    lower: list[float] | None = Field(None, description="With `interval`, for amounts.")
-    upper: list[float] | None = Field(None, description="With `interval`, for amounts.")
+    lower: list[float] | None = Field(None, description="With `interval`, for regression.")
+    upper: list[float] | None = Field(None, description="With `interval`, for regression.")
     sets: list[list[Label]] | None = Field(
         None, description="With `interval`: the classes that each row could be."
     )

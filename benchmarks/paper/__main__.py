@@ -21,7 +21,11 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="the first draw's")
     parser.add_argument("--labels", type=int, nargs="+", default=[20, 50, 100, 150])
     parser.add_argument("--images", type=Path, default=data.OUT, help="the figures' folder")
+    parser.add_argument("--tiny", action="store_true", help="Table 4 with ten labels a task")
     given = parser.parse_args()
+    if given.tiny:
+        tables.show(range(1), tables.TINY)
+        return
 
     def seeds(draws: int) -> range:
         return range(given.seed, given.seed + (given.draws or draws))

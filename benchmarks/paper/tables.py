@@ -13,10 +13,11 @@ TABLES = {
     "Table 3": (Protocol(MIXED, 20, 600), published.TABLE_3),
     "Table 4": (Protocol(SENTIMENT, 150, 150), published.TABLE_4),
 }
+TINY = {"Table 4": (Protocol(SENTIMENT, 10, 30), published.TABLE_4)}
 
 
-def show(seeds: range) -> None:
-    for title, (protocol, theirs) in TABLES.items():
+def show(seeds: range, tables: Mapping[str, tuple[Protocol, Mapping]] = TABLES) -> None:
+    for title, (protocol, theirs) in tables.items():
         print(
             f"{title}. {protocol.problem}: {protocol.labelled} labelled and {protocol.unlabelled} "
             f"unlabelled rows a task, {len(seeds)} draw(s). Ours (the paper's).\n"

@@ -348,7 +348,7 @@ class Dataset:
         )
 
     def _label_summary(self, rows: Ints, labels: Labels, places: Mapping[str, str]) -> LabelSummary:
-        numbers, summary = labels.amounts(), labels.summary()
+        numbers, summary = labels.as_numbers(), labels.summary()
         for key, found in (("first_negative", numbers < 0), ("first_zero", numbers == 0)):
             if found.any():
                 setattr(summary, key, places.get(key) or self.locate(rows[found.argmax()]))

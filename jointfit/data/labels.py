@@ -13,7 +13,7 @@ from jointfit.types import Array, Floats, Label, Problem
 from jointfit.wording import listed
 
 MAX_CLASSES = 1000
-#: Up to this many distinct whole numbers could be classes as well as amounts.
+#: Up to this many distinct whole numbers could be classes as well as a quantity.
 _AMBIGUOUS = 20
 
 
@@ -52,7 +52,7 @@ class Labels:
     def followed_by(self, other: "Labels") -> "Labels":
         """These labels and then the others, whose classes are matched as `find_label` does."""
         if self.values is None and other._all_numbers(booleans=False):
-            return Labels(np.append(self.y, other.amounts()))
+            return Labels(np.append(self.y, other.as_numbers()))
         ours, theirs = (np.unique(labels.y[~np.isnan(labels.y)]) for labels in (self, other))
         values, codes = self._labels(ours), []
         for label in other._labels(theirs):
@@ -64,17 +64,19 @@ class Labels:
         second = np.append(codes, np.nan)[np.searchsorted(theirs, other.y)]
         return Labels(np.append(first, second), values)
 
-    def amounts(self) -> Floats:
+    def as_numbers(self) -> Floats:
         """(n,) the labels as numbers, with NaN for one that is absent or a word."""
         if self.values is None:
             return self.y
-        return np.append(self._amounts(), np.nan)[np.nan_to_num(self.y, nan=-1).astype(int)]
+        return np.append(self._values_as_numbers(), np.nan)[
+            np.nan_to_num(self.y, nan=-1).astype(int)
+        ]
 
     def summary(self) -> LabelSummary:
         known = ~np.isnan(self.y)
         distinct, counts = np.unique(self.y[known], return_counts=True)
         summary = LabelSummary(numeric=self._all_numbers(), n_distinct=len(distinct), classes=None)
-        summary.whole = bool((self.amounts()[known] % 1 == 0).all())
+        summary.whole = bool((self.as_numbers()[known] % 1 == 0).all())
         if len(distinct) <= MAX_CLASSES:
             pairs = zip(self._labels(distinct), counts.tolist(), strict=True)
             ranked = sorted(pairs, key=lambda pair: _rank(pair[0]))
@@ -95,14 +97,14 @@ class Labels:
     def targets(
         self, problem: Problem, classes: Sequence[Label] | None = None
     ) -> tuple[Floats, list[Label]]:
-        """Amounts and no classes, or class numbers and the classes, sorted unless given."""
+        """Numbers and no classes, or class numbers and the classes, sorted unless given."""
         if problem == "regression" and self.values is None:
             return self.y, []
         known = ~np.isnan(self.y)
         distinct, place = np.unique(self.y[known], return_inverse=True)
         labels = self._labels(distinct)
         if problem == "regression":
-            classes, numbers = [], self._amounts()[distinct.astype(int)]
+            classes, numbers = [], self._values_as_numbers()[distinct.astype(int)]
             fault = "Regression needs numbers, and got {}."
         else:
             classes = self._classes(distinct) if classes is None else list(classes)
@@ -127,9 +129,9 @@ class Labels:
     def _all_numbers(self, booleans: bool = True) -> bool:
         if not booleans and any(isinstance(value, bool) for value in self.values or ()):
             return False
-        return bool((np.isnan(self.amounts()) == np.isnan(self.y)).all())
+        return bool((np.isnan(self.as_numbers()) == np.isnan(self.y)).all())
 
-    def _amounts(self) -> Floats:
+    def _values_as_numbers(self) -> Floats:
         return np.array([_amount(value) for value in self.values or ()])
 
 

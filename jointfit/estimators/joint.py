@@ -300,7 +300,7 @@ class JointRegressor(RegressorMixin, JointEstimator):
     Args:
         method, params: by default `auto`, which tries several methods and blends the best.
         problem: for a `y` of several columns, that of some by name. By default numbers are
-            amounts, and any other labels are classes.
+            for regression, and any other labels are classes.
         task_column: a name or a position from 0, or a list of them. By default `task`.
         text_encoder: what `jointfit.fetch_encoder` returns, to embed the text columns with.
         image_encoder: likewise, for columns that hold the bytes of image files.

@@ -89,13 +89,13 @@ def label_columns(estimator: Any, y: Any) -> Any:
 
 
 def _label_options(estimator: Any, y: Any) -> dict[str, Any]:
-    """Unless `problem` says otherwise, a regressor takes numbers as amounts."""
+    """Unless `problem` says otherwise, a regressor does not take numbers as classes."""
     if hasattr(estimator, "model_"):
         return {"problem": estimator.model_.problems}
-    amounts = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
+    numeric = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
     problems = {
         str(name): "regression"
-        if not is_classifier(estimator) and infer_dtype(cells) in amounts
+        if not is_classifier(estimator) and infer_dtype(cells) in numeric
         else "classification"
         for name, cells in y.items()
     }

@@ -169,7 +169,7 @@ class Model:
         total_by: Sequence[str] | None = None,
         **given: Any,
     ) -> Answer:
-        """With `interval`, a level such as 0.9, also bounds for amounts or sets of classes.
+        """With `interval`, a level such as 0.9, also bounds for numbers or sets of classes.
 
         With `total_by`, some key columns or `[]` for all tasks, also their `totals` at each time.
         """

@@ -32,7 +32,7 @@ class Cells:
     @classmethod
     def of(cls, schema: Schema, batch: Batch, total_by: Sequence[str], has_classes: bool) -> Self:
         if has_classes or "time" not in schema.carried_columns:
-            raise InputError("`total_by` is for a model of amounts that has a `time_column`.")
+            raise InputError("`total_by` is for a regression model that has a `time_column`.")
         assert batch.tasks is not None
         each = [np.c_[r.local_time, np.broadcast_to(r.task, len(r.frame))] for r in batch.groups]
         time, task = in_place(in_order(batch.groups, each), batch.place).T

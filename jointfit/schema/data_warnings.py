@@ -154,7 +154,7 @@ def _likeness(a: str, b: str) -> float:
 def require_workable_scale(dataset: Dataset, tables: Sequence[Table]) -> None:
     """Squares of numbers this far from 1 cannot be computed."""
     for name, problem, labels in _label_columns(dataset, tables[0].labels[0].name):
-        peak = np.fmax.reduce(np.abs(labels.amounts()), initial=0)
+        peak = np.fmax.reduce(np.abs(labels.as_numbers()), initial=0)
         is_numeric = problem != "classification" and labels.values is None
         if is_numeric and peak and not 1 / _LABEL_SCALE <= peak <= _LABEL_SCALE:
             raise InputError(

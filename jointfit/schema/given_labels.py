@@ -27,7 +27,7 @@ def given_labels(
     table = Table(file="The rows", n_rows=len(cells), locate=lambda row: f"row {row}", typed=typed)
     (y,), _ = read_labels([(table, Column(name, cells))], context)
     labels = finish_labels(y, np.array([0, len(y)]), [name], np.zeros(1, bool), context)
-    is_code = np.isin(labels.amounts(), schema.reading.get("label_codes", []))
+    is_code = np.isin(labels.as_numbers(), schema.reading.get("label_codes", []))
     labels.y[is_code] = np.nan
     try:
         return labels.targets(info.problem, info.classes)[0]

@@ -9,7 +9,7 @@ from jointfit.schema.stack import Stack
 
 def value_places(stack: Stack, dataset: Dataset) -> dict[str, str]:
     """For `Dataset.label_places`. The largest label may turn out wild once more rows join these."""
-    y, rows = dataset.labels.amounts(), np.arange(dataset.n_rows)
+    y, rows = dataset.labels.as_numbers(), np.arange(dataset.n_rows)
     marked = {"first_negative": y < 0, "first_zero": y == 0}
     if dataset.labels.values is None or "targets" in dataset.reading:
         wild = np.flatnonzero(wild_labels(y, dataset.row_task))[:MOST_NAMED]

@@ -19,7 +19,7 @@ from jointfit.types import Bools, Floats, Ints
 _WILDEST = 6.0
 #: The least variance of any mix of the standardised errors, and the fewest rows that relate two.
 _LEAST_VARIANCE, _FEWEST_PAIRS = 1e-3, 8
-#: The most that a slope can be: in standard deviations for amounts, and in log-odds for classes.
+#: The most that a slope can be: in standard deviations for numbers, and in log-odds for classes.
 _STEEPEST = {"regression": 1.0, "classification": 10.0}
 
 

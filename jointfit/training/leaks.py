@@ -20,7 +20,7 @@ _FEWEST = 7
 
 
 def leak_warnings(dataset: Dataset, y: Floats, n_classes: int) -> Iterator[str]:
-    """`y` holds the labels as amounts or class numbers."""
+    """`y` holds the labels as they are, or as class numbers."""
     rng, names = np.random.default_rng(0), list[str]()
     row_task, parts = dataset.row_task, zip(dataset.frames, dataset.frame_rows(), strict=True)
     for frame, span in list(parts)[:_MOST_FRAMES]:
@@ -40,7 +40,7 @@ def _leaking(frame: Frame, y: Floats, task: Ints, n_classes: int) -> Iterator[st
         return
     d = frame.numbers.shape[1] if frame.numbers.shape[1] <= _WIDEST else 0
     first, labels = dense_columns(frame.numbers[:_FIRST_ROWS], np.arange(d)), y[:_FIRST_ROWS]
-    if not n_classes:  # So that amounts rise among rows of one value.
+    if not n_classes:  # So that labels rise among rows of one value.
         first, labels = first[np.argsort(labels)], np.sort(labels)
     ordered, values = labels[np.argsort(first, axis=0, kind="stable")], np.sort(first, axis=0)
     ordered[np.isnan(values)] = np.nan

@@ -1,5 +1,6 @@
-"""Stored text encoders, from the command that adds one to a model's export."""
+"""Stored encoders, from the command that adds one to a model's export."""
 
+import base64
 import io
 import shutil
 
@@ -15,7 +16,8 @@ from jointfit_app.storage.blobs import Blob
 from tests.support import deployment
 from tests.support.api import own_api, problem
 from tests.support.commands import run_process
-from tests.support.text import encoder_folder, requests, toy_encoder
+from tests.support.images import image_encoder_folder, picture, zip_of
+from tests.support.text import TOPICS, encoder_folder, requests, toy_encoder
 
 
 def n_blobs(db):
@@ -97,3 +99,34 @@ def test_deployed_with_the_encoder_in_the_database_alone(tmp_path, postgres, red
             service.call("DELETE", model)
         jointfit("encoders", "delete", "toy").ok()
         assert service.call("GET", "/v1/encoders")["items"] == []
+
+
+def test_images_deployed_with_no_common_disk(tmp_path, postgres, redis):
+    with deployment.deployed(tmp_path, postgres, redis, worker_concurrency=1) as service:
+        (photos := tmp_path / "photos.zip").write_bytes(
+            zip_of(
+                {
+                    f"{task}/{TOPICS[k % 3]}/{k}.jpg": picture(k % 3, 10 * seed + k, "JPEG")
+                    for seed, task in enumerate("ab")
+                    for k in range(9)
+                }
+            )
+        )
+        data = service.upload_files(photos)
+        photos.unlink()
+        refusal = service.http.post("/v1/jobs", json={"dataset_id": data})
+        assert "jointfit encoders add" in problem(refusal, 422)
+        folder = image_encoder_folder(tmp_path / "eye")
+        run_process("encoders", "add", folder, env=service.env).ok()
+        shutil.rmtree(folder)
+        assert service.call("GET", "/v1/encoders")["items"][0]["modality"] == "image"
+
+        model = f"/v1/models/{service.model_of(service.submit(data))}"
+        new = [picture(topic, 99) for topic in range(3)]
+        X = [{"image": base64.b64encode(content).decode()} for content in new]
+        reply = service.call("POST", f"{model}/tasks/b/predict", json={"X": X})
+        assert reply["predictions"] == TOPICS
+        sent = {"files": ("new.zip", zip_of({f"b/{k}.png": png for k, png in enumerate(new)}))}
+        assert service.call("POST", f"{model}/predict", files=sent)["predictions"] == TOPICS
+        export = load(io.BytesIO(service.http.get(f"{model}/export").content))
+        assert_allclose(export.predict_proba(X, "b"), reply["probabilities"], atol=1e-6)

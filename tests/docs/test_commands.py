@@ -7,12 +7,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from jointfit.wording import ADD_ENCODER
+from jointfit.wording import ADD_ENCODER, ADD_IMAGE_ENCODER
 from tests.support import deployment
 from tests.support.commands import ROOT
 from tests.support.fixtures import SLOTS
+from tests.support.images import image_encoder_folder
 from tests.support.needs import need
 from tests.support.text import MINILM, minilm
 
@@ -45,16 +47,17 @@ def runner(server, tmp_path):
         "NO_PROXY": "127.0.0.1",
     }
 
-    def run_page(page, language, *program, blocks=slice(None)):
+    def run_page(page, language, *program, blocks=slice(None), with_notes=False):
         found = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
         script = SET_UP.sub("", PRINTED_URL.sub(server.url, "".join(found[blocks])))
         script = script.replace(ADD_ENCODER, f"jointfit encoders add {MINILM}")  # A fifth the size.
+        script = script.replace(ADD_IMAGE_ENCODER, "jointfit encoders add eye")
         done = subprocess.run(
             [*program, "-c", script], cwd=tmp_path, env=env, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stdout + done.stderr
         assert '"request_id"' not in done.stdout, "curl was refused"
-        return done.stdout
+        return done.stdout + done.stderr * with_notes
 
     return run_page
 
@@ -95,6 +98,19 @@ def test_the_tutorial_for_several_outcomes(run, tmp_path):
     assert {"lower_height", "probability_diabetes_yes"} < set(header.split(","))
     assert len(rows) == 5
     assert run("docs/tutorial-targets.md", "python", sys.executable).count("\n") == 5
+
+
+def test_the_tutorial_for_several_keys(run, tmp_path):
+    out = run("docs/tutorial-keys.md", "sh", "bash", "-e", with_notes=True)
+    assert "crossed with 'product'" in out
+    predicted = pd.read_csv(tmp_path / "cider.csv").prediction
+    assert (predicted - pd.read_csv(ROOT / "examples/new-shelves.csv").units).abs().mean() < 5
+
+
+def test_the_page_on_images(run, tmp_path):
+    image_encoder_folder(tmp_path / "eye")
+    shell(run, "docs/images.md")
+    assert list(pd.read_csv(tmp_path / "fruit.csv").prediction) == ["lemon", "plum", "tomato"]
 
 
 def test_the_tutorial_for_different_features(run):

@@ -79,7 +79,7 @@ class Effects:
             self.step(0.0, learn)
 
     def _noise(self, gradient: Floats, curvature: Floats) -> float:
-        """The loss per unit of log-likelihood. For amounts it is Pearson's dispersion."""
+        """The loss per unit of log-likelihood. For regression it is Pearson's dispersion."""
         if self.loss.link == "logit":
             return 1.0 if self.weights is None else float(self.weights.mean())
         left = gradient.size - sum(factor.freedom for factor in self.factors)

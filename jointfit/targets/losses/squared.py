@@ -1,4 +1,4 @@
-"""The squared loss, on amounts and on classes."""
+"""The squared loss, on numeric labels and on classes."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Losses for amounts whose mean is exp(score), and whose variance grows as a power of the mean.
+"""Losses for labels whose mean is exp(score), and whose variance grows as a power of the mean.
 
 Each is half its family's deviance.
 """
@@ -79,7 +79,7 @@ class Tweedie(LogLinkLoss):
 
 
 class Gamma(LogLinkLoss):
-    """For positive amounts whose errors are in proportion to them, such as prices."""
+    """For positive labels whose errors are in proportion to them, such as prices."""
 
     name = "gamma"
     power = 2.0

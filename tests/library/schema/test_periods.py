@@ -106,6 +106,27 @@ def test_every_spelling_and_layout_gives_the_same_forecasts(read, answer, step, 
     assert_allclose(model.predict([{"time": t} for t in future[0]], "a"), expected[:4])
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(("sep", "decimal"), [(",", "."), (";", ","), ("\t", ","), ("|", ".")])
+@pytest.mark.parametrize(
+    ("form", "end", "title"),
+    [("%Y-%m-%d", "\n", ""), ("%d.%m.%Y", "\r\n", "Ventes réalisées"), ("%m/%d/%y", "\r", "Été")],
+)
+def test_a_dated_table_with_accents_however_it_is_saved(
+    read, encoding, sep, decimal, form, end, title
+):
+    times, y = series("D", 20)
+    table = long(text(form), times, y).replace({"task": {"a": "Zürich", "b": "Besançon"}})
+    table = table.assign(météo=["ensoleillé", "gelé"] * 20)
+    lines = table.to_csv(sep=sep, decimal=decimal, index=False).splitlines()
+    lines = [*([title, ""] if title else []), *lines[:9], "", sep * 3, *lines[9:], ""]
+    dataset = read(end.join(lines).encode(encoding))
+    assert list(dataset.task_names) == ["Zürich", "Besançon"]
+    assert_allclose(dataset.labels.y, y.ravel())
+    assert list(dataset.time.astype("M8[s]")) == list(np.tile(times, 2))
+    assert set(dataset.frames[0].strings[0].values) == {"ensoleillé", "gelé"}
+
+
 @pytest.fixture(params=["like the model", "stored without options"])
 def newer(request, sources):
     def read(model, table):

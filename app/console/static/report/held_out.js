@@ -1,4 +1,4 @@
-// Held-out predictions beside the truth: amounts, probabilities and intervals.
+// Held-out predictions beside the truth: numbers, probabilities and intervals.
 
 import { h, show } from "../dom.js";
 import { count, percent, probability, quoted } from "../format.js";
