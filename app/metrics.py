@@ -36,35 +36,35 @@ def shared_between_processes() -> Iterator[None]:
 
 class Metrics:
     def __init__(self) -> None:
-        self._own = own = CollectorRegistry()
+        self._own = registry = CollectorRegistry()
         self._requests = Histogram(
             "jointfit_request_seconds",
             "Time to answer an HTTP request.",
             ["method", "route", "status"],
             buckets=_SECONDS,
-            registry=own,
+            registry=registry,
         )
         self._series: dict[tuple[str, str, int], Histogram] = {}
         self._alerts = Counter(
             "jointfit_prediction_warnings",
             "Replies that warned of rows unlike those of training.",
             ["model", "name", "kind"],
-            registry=own,
+            registry=registry,
         )
         cache = "jointfit_model_cache"
-        self.cache_hits = Counter(f"{cache}_hits", "Models found in memory.", registry=own)
-        self.cache_misses = Counter(f"{cache}_misses", "Models not found there.", registry=own)
+        self.cache_hits = Counter(f"{cache}_hits", "Models found in memory.", registry=registry)
+        self.cache_misses = Counter(f"{cache}_misses", "Models not found there.", registry=registry)
         self.cache_evictions = Counter(
-            f"{cache}_evictions", "Models dropped to make room.", registry=own
+            f"{cache}_evictions", "Models dropped to make room.", registry=registry
         )
         self.cache_bytes = Gauge(
             f"{cache}_bytes",
             "Size of the cached models.",
-            registry=own,
+            registry=registry,
             multiprocess_mode="livesum",
         )
         self.cache_models = Gauge(
-            f"{cache}_models", "Models in memory.", registry=own, multiprocess_mode="livesum"
+            f"{cache}_models", "Models in memory.", registry=registry, multiprocess_mode="livesum"
         )
 
     def count_alerts(self, model_id: str, name: str | None, kinds: Iterable[str]) -> None:

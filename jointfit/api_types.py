@@ -414,9 +414,10 @@ class Report(BaseModel):
         if column not in (known := self.model.by_key):
             has = f"It has {listed(list(known), 'column')}." if known else "Its tasks have no keys."
             raise InputError(f"The report has no key column {quoted(column)}. {has}")
-        scored = {name: own for name, own in self if isinstance(own, Scores | Comparison)}
+        scored = {name: value for name, value in self if isinstance(value, Scores | Comparison)}
         tasks = {
-            k: own.model_copy(update={"tasks": own.by_key[column]}) for k, own in scored.items()
+            k: scores.model_copy(update={"tasks": scores.by_key[column]})
+            for k, scores in scored.items()
         }
         return self.model_copy(update=tasks)
 

@@ -114,7 +114,7 @@ def _warn_unless_served(info: "TextEncoderInfo") -> None:
 
     try:
         with Client(server_url(), timeout=5, retries=0) as client:
-            served = [(own.name, own.sha256) for own in client.encoders()]
+            served = [(encoder.name, encoder.sha256) for encoder in client.encoders()]
     except JointfitError:
         return
     if (info.name, info.sha256) not in served:

@@ -253,23 +253,25 @@ class RowFlags:
     unknown_task: UnknownTask = "error"
 
     def fields(self) -> dict[str, Any]:
-        return {name: None if own == [] else own for name, own in dataclasses.asdict(self).items()}
+        return {
+            name: None if value == [] else value for name, value in dataclasses.asdict(self).items()
+        }
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each field of a parameter such as `ReadFlags` as a flag of its own."""
-    own: list[inspect.Parameter] = []
+    expanded: list[inspect.Parameter] = []
     groups, needs_files = {}, False
     for parameter in inspect.signature(command, eval_str=True).parameters.values():
         if parameter.annotation in (ReadFlags, JobFlags, RowFlags):
             groups[parameter.name] = parameter.annotation
-            own += inspect.signature(parameter.annotation).parameters.values()
+            expanded += inspect.signature(parameter.annotation).parameters.values()
         elif parameter.name == "files":
             needs_files = parameter.default is parameter.empty
-            own.append(parameter.replace(annotation=_FileNames, default=None))
-            own.append(parameter.replace(name="sql", annotation=_Query, default=None))
+            expanded.append(parameter.replace(annotation=_FileNames, default=None))
+            expanded.append(parameter.replace(name="sql", annotation=_Query, default=None))
         else:
-            own.append(parameter)
+            expanded.append(parameter)
 
     @functools.wraps(command)
     def call(**values: Any) -> None:
@@ -279,9 +281,9 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
             values["files"] = _locations(values["files"] or [], values.pop("sql"), needs_files)
         command(**values)
 
-    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in own]
+    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in expanded]
     call.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
-    call.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in expanded}
     return call
 
 

@@ -139,9 +139,9 @@ def _from_reply(reply: Any) -> Answer | Explanation:
     for name in ("probabilities", "base", "contributions"):
         given[name] = None if given.get(name) is None else np.array(given[name])
     if targets := reply.targets:
-        given["targets"] = {name: _from_reply(own) for name, own in targets.items()}
+        given["targets"] = {name: _from_reply(target) for name, target in targets.items()}
         given["predictions"] = list(
-            zip(*(own.predictions for own in targets.values()), strict=True)
+            zip(*(target.predictions for target in targets.values()), strict=True)
         )
     kind = Explanation if "link" in given else Answer
     return kind(**{field.name: given[field.name] for field in fields(kind) if field.name in given})

@@ -97,11 +97,16 @@ def show_details(report: Report, everything: bool) -> None:
     show_members([member.model_dump() for member in report.members])
     if report.importance:
         heading("Columns by importance")
-        ranked = [(_column(own), own.importance, f"{own.share:.0%}") for own in report.importance]
+        ranked = [
+            (_column(item), item.importance, f"{item.share:.0%}") for item in report.importance
+        ]
         long_table(["column", "mean effect", "share"], ranked, everything, most=10)
     if report.coverage:
         heading("Intervals on held-out rows")
-        levels = [(f"{own.level:.0%}", f"{own.coverage:.1%}", own.width) for own in report.coverage]
+        levels = [
+            (f"{entry.level:.0%}", f"{entry.coverage:.1%}", entry.width)
+            for entry in report.coverage
+        ]
         table(["level", "covered", "mean classes" if report.reliability else "mean width"], levels)
     if report.shared_features:
         heading("Shared features")
@@ -132,10 +137,11 @@ def show_details(report: Report, everything: bool) -> None:
 
 def show_drift(columns: Sequence[Drift], everything: bool) -> None:
     """The columns that have drifted."""
-    if drifted := [own for own in columns if own.drifted or everything]:
+    if drifted := [column for column in columns if column.drifted or everything]:
         heading("Drift from the training rows")
         rows = [
-            (_column(own), own.distance, own.drifted, own.outside, own.missing) for own in drifted
+            (_column(column), column.distance, column.drifted, column.outside, column.missing)
+            for column in drifted
         ]
         long_table(["column", "distance", "drifted", "outside", "missing"], rows, everything)
     elif columns:

@@ -224,7 +224,11 @@ def _show_trained(
     say(f"  {command('predict', ref, _example(files), '-o', 'predictions.csv')}")
     if report:
         say(f"  {command('report', ref)}")
-    if dataset and any(own["kind"] == "text" for own in dataset.columns) and not client.encoders():
+    if (
+        dataset
+        and any(column["kind"] == "text" for column in dataset.columns)
+        and not client.encoders()
+    ):
         say(f"  {ADD_ENCODER}  # then train again")
 
 

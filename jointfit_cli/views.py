@@ -43,12 +43,14 @@ def method(model: RemoteModel) -> str:
     """For a blend, with each member's share."""
     if not (members := _heaviest_first(model.params.get("members", ()))):
         return model.method
-    shares = (f"{own['weight']:.0%} {own['method']}" for own in members if own["weight"])
+    shares = (
+        f"{member['weight']:.0%} {member['method']}" for member in members if member["weight"]
+    )
     return f"blend ({' + '.join(shares)})"
 
 
 def _heaviest_first(members: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    return sorted(members, key=lambda own: -own["weight"])
+    return sorted(members, key=lambda member: -member["weight"])
 
 
 def show_members(members: Sequence[Mapping[str, Any]]) -> None:
@@ -56,11 +58,11 @@ def show_members(members: Sequence[Mapping[str, Any]]) -> None:
         return
     heading("Members of the blend")
     rows = [
-        (f"{own['weight']:6.1%}", own["method"], settings(own["params"]))
-        for own in _heaviest_first(members)
+        (f"{member['weight']:6.1%}", member["method"], settings(member["params"]))
+        for member in _heaviest_first(members)
     ]
     table(["weight", "method", "params"], rows)
-    if not all(own["weight"] for own in members):
+    if not all(member["weight"] for member in members):
         say("  A member of no weight is kept for `jointfit coefficients`.")
 
 

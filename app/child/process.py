@@ -215,7 +215,7 @@ class ChildPool:
         """
         with self._returned:
             self._returned.wait_for(lambda: self._idle)
-            child = max(reversed(self._idle), key=lambda own: (own is self._reserved) == urgent)
+            child = max(reversed(self._idle), key=lambda idle: (idle is self._reserved) == urgent)
             self._idle.remove(child)
             if urgent and self._reserved is None:
                 self._reserved = child

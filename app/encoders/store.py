@@ -61,7 +61,7 @@ def remove(db: Database, name: str) -> None:
             raise _in_use(name, f"{listed(waiting, 'job')}. Wait for that, or cancel it")
         users = select(ModelRow).join(EncoderUse).where(EncoderUse.encoder_name == name)
         if models := session.scalars(users.order_by(ModelRow.id)).all():
-            refs = [f"{own.name}@{own.version}" if own.name else own.id for own in models]
+            refs = [f"{model.name}@{model.version}" if model.name else model.id for model in models]
             raise _in_use(name, f"{listed(refs, 'model')}. Delete what uses it first")
         session.execute(delete(EncoderRow).filter_by(name=name))
     blobs.discard(db, row.blob_id)

@@ -51,10 +51,10 @@ class Coalescer:
         """None if it is to be answered on its own, as after a warning or error in its group."""
         if type(X) is not list or len(X) != 1 or not self._stands_alone(X[0]):
             return None
-        self._waiting.append(own := _Waiting(X[0], task, withholding.get(), asyncio.Future()))
+        self._waiting.append(waiting := _Waiting(X[0], task, withholding.get(), asyncio.Future()))
         if self._scoring is None or self._scoring.done():
             self._scoring = asyncio.create_task(self._score_all(compute))
-        return await own.answer
+        return await waiting.answer
 
     def _stands_alone(self, row: Any) -> bool:
         """A number written as text does not: its column's other cells settle the decimal mark."""
@@ -78,7 +78,9 @@ class Coalescer:
         if len(group) == 1:
             withholding.set(group[0].withholding)  # Another caller may have started this task.
             return [self._model.answer([group[0].row], group[0].task)]
-        whole = self._model.answer([own.row for own in group], [own.task for own in group])
+        whole = self._model.answer(
+            [request.row for request in group], [request.task for request in group]
+        )
         return None if whole.warnings else [_row_of(whole, k) for k in range(len(group))]
 
 

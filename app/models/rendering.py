@@ -33,10 +33,10 @@ def prediction_reply(
         reply["task"] = task
     if answer.targets:
         shared = {"tasks": answer.tasks, "kept": answer.kept, "warnings": answer.warnings}
-        replies = {name: prediction_reply(own, None) for name, own in answer.targets.items()}
+        replies = {name: prediction_reply(target, None) for name, target in answer.targets.items()}
         reply["targets"] = {
-            name: {k: v for k, v in own.items() if k not in ("model_id", *shared)}
-            for name, own in replies.items()
+            name: {k: v for k, v in reply.items() if k not in ("model_id", *shared)}
+            for name, reply in replies.items()
         }
         return reply | {field: value for field, value in shared.items() if value is not None}
     for field, value in vars(answer).items():
@@ -66,7 +66,7 @@ def answer_columns(
         columns["time"] = answer.times
     columns["prediction"] = answer.predictions
     if answer.targets:
-        tables = {name: answer_columns(own) for name, own in answer.targets.items()}
+        tables = {name: answer_columns(target) for name, target in answer.targets.items()}
         columns = ({"task": answer.tasks} if answer.tasks else {}) | by_target(tables)
     elif isinstance(answer, Explanation):
         names = [f"contribution_{name}" for name in answer.columns]

@@ -88,10 +88,10 @@ async def get_coefficients(ref: Ref, task: Task, service: ServiceDep) -> Respons
 
     def describe() -> str:
         number, member = model.task_number(task), linear_member(model.blend)
-        if member and (own := member.fit.head.task_weights(number)):
+        if member and (task_weights := member.fit.head.task_weights(number)):
             # Each weight is given by name three times: whole, in common and as a deviation.
             limit, remedy = service.settings.max_reply_bytes, "The export holds the weights."
-            check_reply(own[0].size, 3 * 2 * NUMBER_BYTES, limit, remedy)
+            check_reply(task_weights[0].size, 3 * 2 * NUMBER_BYTES, limit, remedy)
         return model.coefficients(task).model_dump_json()
 
     text = await anyio.to_thread.run_sync(describe, limiter=service.batch_turns)
@@ -112,8 +112,10 @@ async def get_inputs(
         width = model.schema.input_width(model.task_number(name))
         kinds = {"time": model.schema.reading.get("time_kind"), "exposure": "number"}
         carried = [
-            CarriedColumn.model_validate({"role": role, "name": own or role, "kind": kinds[role]})
-            for role, own in model.schema.carried_columns.items()
+            CarriedColumn.model_validate(
+                {"role": role, "name": column or role, "kind": kinds[role]}
+            )
+            for role, column in model.schema.carried_columns.items()
         ]
         for part in model.schema.expected.time_parts.values():
             carried.append(CarriedColumn(role="time", name=part, kind="number"))

@@ -17,8 +17,8 @@ def inherit(session: Session, model: ModelRow, parent: ModelRow, blob_id: str | 
     places = [(source.dataset_id, source.blob_id) for source in _sources(session, parent)]
     places.append((model.dataset_id, None if model.dataset_id else blob_id))
     session.add_all(
-        SourceRow(model_id=model.id, number=number, dataset_id=dataset_id, blob_id=own)
-        for number, (dataset_id, own) in enumerate(places)
+        SourceRow(model_id=model.id, number=number, dataset_id=dataset_id, blob_id=source)
+        for number, (dataset_id, source) in enumerate(places)
     )
 
 

@@ -85,7 +85,7 @@ def insert_model(
     session.add(row)
     session.flush()
     used = (*info.text_encoders, *info.image_encoders)
-    session.add_all(EncoderUse(model_id=row.id, encoder_name=own) for own in used)
+    session.add_all(EncoderUse(model_id=row.id, encoder_name=encoder) for encoder in used)
     return row
 
 

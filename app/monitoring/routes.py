@@ -62,7 +62,7 @@ async def get_monitor(
         with service.db.session() as session:
             counts = store.by_day(session, loaded.id, days)
         whole = meter.report(np.sum([*counts.values()], axis=0)) if counts else DriftReport()
-        each = [DayDrift(day=day, **dict(meter.report(own))) for day, own in counts.items()]
+        each = [DayDrift(day=day, **dict(meter.report(counted))) for day, counted in counts.items()]
         return Monitoring(model_id=loaded.id, days=each, **dict(whole))
 
     return await run_in_threadpool(work)

@@ -129,7 +129,7 @@ class _RowReply(Reply):
     @classmethod
     def _complete_targets(cls, reply: dict[str, Any]) -> dict[str, Any]:
         targets = (reply.get("targets") or {}).items()
-        whole = {name: {"model_id": reply["model_id"], **dict(own)} for name, own in targets}
+        whole = {name: {"model_id": reply["model_id"], **dict(target)} for name, target in targets}
         return reply | {"targets": whole or None}
 
     def for_rows(self, X: Any, task: Any, task_column: str | list[str] | None) -> Self:

@@ -333,7 +333,8 @@ class Dataset:
             for text in manifest["warnings"]
         ]
         frames = [
-            Frame.restore(own, groups[f"frame_{k}"]) for k, own in enumerate(manifest["frames"])
+            Frame.restore(settings, groups[f"frame_{k}"])
+            for k, settings in enumerate(manifest["frames"])
         ]
         if "frame_rows" in arrays:
             frames = [frames[0].take(arrays["frame_rows"])]

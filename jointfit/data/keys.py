@@ -106,7 +106,7 @@ class TaskKeys:
         values = dict(self.values)
         if (labels := values.pop(LABEL, None)) is None:
             return dict(values)
-        return {name: list(map(followed_by, own, labels)) for name, own in values.items()}
+        return {name: list(map(followed_by, cells, labels)) for name, cells in values.items()}
 
     def key_of(self, name: str) -> tuple[str, ...] | None:
         """Of any task. A name that can be split in several ways is split into known values."""

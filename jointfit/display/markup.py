@@ -34,7 +34,7 @@ def table(caption: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) ->
     if not (rows := list(rows)):
         return ""
     columns = zip(*rows[:_MOST_ROWS], strict=True)
-    sides = ["left" if any(isinstance(c, str) for c in own) else "right" for own in columns]
+    sides = ["left" if any(isinstance(c, str) for c in cells) else "right" for cells in columns]
     head = f"<thead>{line('th', header)}</thead>" if header else ""
     body = "".join(line("td", row) for row in rows[:_MOST_ROWS])
     if len(rows) > _MOST_ROWS:

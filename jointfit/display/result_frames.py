@@ -44,7 +44,7 @@ class RowKeys:
 def of_predictions(answer: Any, keys: RowKeys) -> pd.DataFrame:
     """A model's answer or a service's reply, in the columns of `jointfit predict`."""
     if answer.targets:
-        return _of_targets(answer, keys, lambda own: of_predictions(own, RowKeys(tasks="")))
+        return _of_targets(answer, keys, lambda target: of_predictions(target, RowKeys(tasks="")))
     columns = {"task": answer.tasks if keys.tasks is None else keys.tasks}
     columns |= {} if answer.times is None else {"time": answer.times}
     columns["prediction"] = answer.predictions
@@ -80,9 +80,9 @@ def by_target(tables: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _of_targets(result: Any, keys: RowKeys, table_of: Callable[[Any], Any]) -> pd.DataFrame:
-    columns = by_target({name: table_of(own) for name, own in result.targets.items()})
+    columns = by_target({name: table_of(target) for name, target in result.targets.items()})
     tasks = {"task": result.tasks if keys.tasks is None else keys.tasks} if result.tasks else {}
-    return keys.frame(tasks | {k: np.asarray(own) for k, own in columns.items()}, result.kept)
+    return keys.frame(tasks | {k: np.asarray(values) for k, values in columns.items()}, result.kept)
 
 
 def _of_contributions(explanation: Any) -> dict[str, Any]:

@@ -121,7 +121,9 @@ class JointEstimator(BaseEstimator):
         given = {k: v for k, v in self.get_params(deep=False).items() if v is not None}
         given |= {"problem": problem, "seed": inputs.seed_of(self.random_state)}
         encoders = self._encoders()
-        given |= {"text_encoder": "none"} | {k: own.info.name for k, own in encoders.items()}
+        given |= {"text_encoder": "none"} | {
+            k: encoder.info.name for k, encoder in encoders.items()
+        }
         spec = inputs.validated(TrainSpec, given, self)
         rows = joint_inputs.for_training(self, X, y, task, sample_weight)
         if "problem" in rows.options:
@@ -163,7 +165,7 @@ class JointEstimator(BaseEstimator):
         self.tasks_ = pd.Index([values.get(name, name) for name in model.info.tasks]).to_numpy()
         if model.parts and is_classifier(self):
             self.classes_: Any = [
-                np.array(own.classes or []) for own in model.info.targets.values()
+                np.array(target.classes or []) for target in model.info.targets.values()
             ]
         elif (classes := model.info.classes) and not model.parts:
             is_text = np.dtype(rows.label_type).kind == "U"  # An update's may be longer.
@@ -185,8 +187,8 @@ class JointEstimator(BaseEstimator):
         if schema.shared and hasattr(self, "_rows"):
             rows, columns = Dataset.load(io.BytesIO(self._rows)), model.info.targets
             for name in columns or [""]:
-                own = of_label_columns(rows, [name], columns) or rows
-                for item in importance(model.part(name), own):
+                of_column = of_label_columns(rows, [name], columns) or rows
+                for item in importance(model.part(name), of_column):
                     sizes[item.column] += item.share
         if not sizes:
             raise AttributeError("This model cannot say how much each column of X matters.")
@@ -250,10 +252,10 @@ class JointEstimator(BaseEstimator):
             metric = accuracy_score if is_classifier(self) else r2_score
             return inputs.compared(metric, predicted, X, y, weight)
         scores = []
-        for (name, own), column in zip(targets.items(), predicted.T, strict=True):
+        for (name, target), column in zip(targets.items(), predicted.T, strict=True):
             if name in labels and labels[name].notna().any():
                 metric, column = (
-                    accuracy_score if own.classes else r2_score,
+                    accuracy_score if target.classes else r2_score,
                     np.array(column.tolist()),
                 )
                 scores.append(inputs.compared(metric, column, X, labels[name], weight))
@@ -267,7 +269,7 @@ class JointEstimator(BaseEstimator):
                     f"`{name}` takes an encoder, and not its name. Get one with "
                     "`jointfit.fetch_encoder(NAME_OR_FOLDER)`."
                 )
-        return {name: own for name, own in given.items() if isinstance(own, TextEncoder)}
+        return {name: value for name, value in given.items() if isinstance(value, TextEncoder)}
 
     def _answered(
         self, X: Any, task: Any, finish: Any, ask: Any = Model.answer, **more: Any
@@ -387,5 +389,5 @@ def _table(answer: Answer) -> Any:
 
 def _field(name: str, answer: Answer) -> Any:
     """For several label columns, a list with that of each."""
-    each = [getattr(own, name) for own in (answer.targets or {}).values()]
+    each = [getattr(target, name) for target in (answer.targets or {}).values()]
     return each or getattr(answer, name)

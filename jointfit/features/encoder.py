@@ -92,7 +92,11 @@ class Encoder(Stage):
         frames, empty = dataset.frames, cls((), schema.shared, preprocess, encoding)
         if schema.layouts and preprocess == "auto":
             frames = (_absent_as_missing(dataset, schema.spaces[0]),)
-        embedders = [own for own in embedders if own.info.name in (encoding.text, encoding.image)]
+        embedders = [
+            embedder
+            for embedder in embedders
+            if embedder.info.name in (encoding.text, encoding.image)
+        ]
         if schema.shared:
             (frame,), (inputs,), views = frames, schema.spaces, list(schema.views.values())
             features = empty._fit(frame, inputs, embedders, dataset.layouts, views)
@@ -119,7 +123,7 @@ class Encoder(Stage):
             return {}
         sources = self.spaces[0].sources(schema.spaces[0])
         held = {name: np.isin(sources, view) for name, view in schema.views.items()}
-        return {name: np.flatnonzero(own) for name, own in held.items() if own.any()}
+        return {name: np.flatnonzero(mask) for name, mask in held.items() if mask.any()}
 
     @classmethod
     def identity(cls, n_tasks: int, shared: bool) -> Self:
@@ -214,7 +218,7 @@ class Encoder(Stage):
             held = _held(layouts or [np.arange(inputs.width)], inputs)[:, inputs.n_numbers :]
             texts: list[ColumnEncoder] = [
                 Embedding.fit(embedder, [(frame, columns)], encoding.nonnegative)
-                for embedder in sorted(embedders, key=lambda own: own.info.modality)
+                for embedder in sorted(embedders, key=lambda embedder: embedder.info.modality)
                 for columns in alternatives(columns_of(embedder.info.modality, frame), held)
             ]
             if terms := {WORDS: Text, CHARACTERS: Characters}.get(encoding.text):

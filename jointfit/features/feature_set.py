@@ -240,9 +240,9 @@ class FeatureSet:
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         parts, arrays = [], dict[str, Array]()
         for k, part in enumerate((*self.parts, *self.maps)):
-            settings, own = part.dump()
+            settings, part_arrays = part.dump()
             parts.append({"kind": part.kind, "settings": settings})
-            arrays |= prefixed(str(k), own)
+            arrays |= prefixed(str(k), part_arrays)
         if self.shift is not None and self.scale is not None:
             arrays |= {"shift": self.shift, "scale": self.scale}
         return {"parts": parts, "dense": self.dense, "text_weight": self.text_weight}, arrays

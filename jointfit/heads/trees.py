@@ -96,8 +96,8 @@ class BoostedHead(Head):
         codes = [factor.codes(X, task) for factor in self.factors]
         terms = [shapley_values(self.forest, self.tree_inputs(X, codes), mix)]
         columns = [self.columns, *(np.full(f.seen_as.shape[1], f.column) for f in self.factors)]
-        for factor, own in zip(self.factors, codes, strict=True):
-            terms.append((factor.effects[own] * mix).sum(axis=1, keepdims=True))
+        for factor, levels in zip(self.factors, codes, strict=True):
+            terms.append((factor.effects[levels] * mix).sum(axis=1, keepdims=True))
             columns.append(np.array([factor.column]))
         if len(self.traits.columns):
             terms.append(self.traits.centred(X) * (mix @ self.traits.weights.T))

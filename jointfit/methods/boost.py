@@ -208,9 +208,9 @@ class _Growth(Head):
         self.loss = loss = loss_named(params.loss, tasks.n_classes, dict(params)).for_tasks(tasks)
         X, targets = tasks.X, loss.targets(tasks)
         by_column = {span.start: level_codes(X, span.start) for span in tasks.categorical}
-        many = {j: own for j, own in by_column.items() if len(np.unique(own)) > _FEW_LEVELS}
+        many = {j: codes for j, codes in by_column.items() if len(np.unique(codes)) > _FEW_LEVELS}
         codes = [tasks.row_task, *many.values()]
-        sizes = [len(tasks), *(int(own.max()) + 1 for own in many.values())]
+        sizes = [len(tasks), *(int(codes.max()) + 1 for codes in many.values())]
         columns = np.setdiff1d(_splittable(X, params.min_leaf_rows), list(many))
         categorical = np.flatnonzero(np.isin(columns, list(by_column))).tolist()
 
@@ -225,7 +225,7 @@ class _Growth(Head):
         self.state: dict[str, Any] = {}
         forms = [params.levels] * len(crossed)
         forms[0] = "hidden" if _levels_suffice(tasks) else params.levels
-        seen = (self._seen_as(*own, form, seed) for own, form in zip(crossed, forms, strict=True))
+        seen = (self._seen_as(*pair, form, seed) for pair, form in zip(crossed, forms, strict=True))
         tables, rows = zip(*seen, strict=True)
         categorical += range(len(columns), len(columns) + forms.count("categories"))
         K = len(intercepts)
@@ -267,8 +267,8 @@ class _Growth(Head):
         if not fitted:
             return head
         factors = tuple(
-            replace(factor, effects=own.values - own.expected)
-            for factor, own in zip(head.factors, fitted, strict=True)
+            replace(factor, effects=effects.values - effects.expected)
+            for factor, effects in zip(head.factors, fitted, strict=True)
         )
         traits = replace(head.traits, weights=head.traits.weights * fitted[0].slopes)
         return replace(head, factors=factors, traits=traits)

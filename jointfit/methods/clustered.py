@@ -84,7 +84,7 @@ class Clustered(ConvexMethod[ClusteredParams]):
             fit = work.fit(solution, stopping)
             if not context.screening:
                 clusters = TaskPoints(solution.W, work.data).clusters(each.k)
-                findings = {"clusters": [[tasks.names[t] for t in own] for own in clusters]}
+                findings = {"clusters": [[tasks.names[t] for t in cluster] for cluster in clusters]}
                 root = work.expand(_root(each, penalty.parts(solution.W)))
                 fit = replace(fit, findings=findings, state={"cluster_root": root})
             yield fit

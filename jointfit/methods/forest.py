@@ -64,7 +64,7 @@ class RandomForest(Method[ForestParams]):
     def candidates(self, tasks: Tasks, params: ForestParams) -> list[ForestParams]:
         loss = loss_name(params.loss, tasks.problem)
         tried = [params.shrinkage] if params.shrinkage else _SHRINKAGES
-        return [params.model_copy(update={"loss": loss, "shrinkage": own}) for own in tried]
+        return [params.model_copy(update={"loss": loss, "shrinkage": value}) for value in tried]
 
     def path(
         self, tasks: Tasks, candidates: Sequence[ForestParams], context: FitContext
@@ -130,10 +130,10 @@ class _Rows:
         # Sums of these are exact, so rounding errors do not decide between splits that tie.
         Y = np.round(Y.reshape(len(Y), -1) * 2**12)
         forest.fit(X, Y if Y.shape[1] > 1 else Y[:, 0], weights if np.ptp(weights) else None)
-        trees = [own.tree_ for own in forest.estimators_]
+        trees = [tree.tree_ for tree in forest.estimators_]
         roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
         pairs = (np.column_stack([tree.children_left, tree.children_right]) for tree in trees)
-        children = np.vstack([own + root for own, root in zip(pairs, roots, strict=True)])
+        children = np.vstack([pair + root for pair, root in zip(pairs, roots, strict=True)])
         feature = np.concatenate([tree.feature for tree in trees])
         columns = np.unique(feature[feature >= 0])
         places = np.where(feature < 0, -1, columns.searchsorted(feature)).astype(np.int32)

@@ -71,8 +71,8 @@ class Graph(LinkedMethod[GraphParams]):
         absent = super().absent(params)
         if params.ties:
             return absent
-        own = "ridge" if params.lambda_sparse == 0 else "lambda_sparse"
-        return [own] if own in absent else []
+        penalty_name = "ridge" if params.lambda_sparse == 0 else "lambda_sparse"
+        return [penalty_name] if penalty_name in absent else []
 
     def candidates(self, tasks: Tasks, params: GraphParams) -> list[GraphParams]:
         if not self.absent(params):

@@ -100,7 +100,7 @@ def _means(tasks: Tasks, otherwise: float) -> Floats:
     tasks = tasks.informative()
     weights = np.ones(len(tasks.y)) if tasks.weights is None else tasks.weights
     sums = (
-        np.bincount(tasks.row_task, own, len(tasks))
-        for own in (weights * (tasks.y - otherwise), weights)
+        np.bincount(tasks.row_task, values, len(tasks))
+        for values in (weights * (tasks.y - otherwise), weights)
     )
     return otherwise + ratio(*sums)

@@ -59,7 +59,7 @@ class MTDA(TaskwiseMethod[MTDAParams]):
     def path(
         self, tasks: Tasks, candidates: Sequence[MTDAParams], context: FitContext
     ) -> Iterator[Fit]:
-        own, scatters = _scatters(tasks)
+        by_task, scatters = _scatters(tasks)
         for i, params in enumerate(candidates):
             size = cast(int, params.n_components)
             check_components(size, narrowest_width(tasks))
@@ -68,7 +68,7 @@ class MTDA(TaskwiseMethod[MTDAParams]):
                 found = maximise_ratio(
                     scatters, cast(float, params.ridge), size, tol=tol, max_iter=params.max_iter
                 )
-                parts = zip(own, scatters, found.directions, strict=True)
+                parts = zip(by_task, scatters, found.directions, strict=True)
                 head = NeighbourHead.of(
                     [_neighbours(*part, size) for part in parts], tasks.n_classes
                 )
@@ -90,9 +90,9 @@ class MTDA(TaskwiseMethod[MTDAParams]):
 
 
 def _scatters(tasks: Tasks) -> tuple[list[OwnTask], list[Scatter]]:
-    own = own_tasks(tasks.labelled())
+    by_task = own_tasks(tasks.labelled())
     with one_blas_thread():
-        return own, [Scatter(task.X, task.shares) for task in own]
+        return by_task, [Scatter(task.X, task.shares) for task in by_task]
 
 
 def _neighbours(task: OwnTask, scatter: Scatter, directions: Floats, size: int) -> Neighbours:

@@ -143,25 +143,25 @@ class MTNMF(TaskwiseMethod[MTNMFParams]):
     def path(
         self, tasks: Tasks, candidates: Sequence[MTNMFParams], context: FitContext
     ) -> Iterator[Fit]:
-        own = own_tasks(tasks := tasks.weighed())
-        views = _views(own)
+        by_task = own_tasks(tasks := tasks.weighed())
+        views = _views(by_task)
         warnings = _isolated_tasks(tasks)
         runs = [list(run) for _, run in groupby(candidates, _factorisation_settings)]
         for i, run in enumerate(runs):
             check_components(run[0].n_components, narrowest_width(tasks))
             progress = _part_of(context.progress, i, len(runs))
-            factors = _factorise(tasks, own, run[0], replace(context, progress=progress))
-            space = None if context.screening else _space(own, factors)
+            factors = _factorise(tasks, by_task, run[0], replace(context, progress=progress))
+            space = None if context.screening else _space(by_task, factors)
             start = None
             for _, alike in groupby(run, lambda p: (p.ridge, p.view_agreement, p.loss)):
                 problem = None
                 for params in alike:
-                    problem = problem or _problem(own, views, factors, tasks, params)
+                    problem = problem or _problem(by_task, views, factors, tasks, params)
                     classifier = _solve(problem, params, context, start=start)
                     start = classifier.scores
-                    head = linear_head(tasks, own, classifier.weights, classifier.intercepts)
+                    head = linear_head(tasks, by_task, classifier.weights, classifier.intercepts)
                     yield Fit(
-                        borrowing(head, own, head),
+                        borrowing(head, by_task, head),
                         space,
                         _diagnostics(factors, classifier),
                         state={"v_mean": classifier.v_mean},
@@ -171,15 +171,15 @@ class MTNMF(TaskwiseMethod[MTNMFParams]):
 
     def extend(self, fit: Fit, params: MTNMFParams, new: Tasks, context: FitContext) -> Fit:
         head, space = cast(ColumnHead, fit.head), cast(SemanticSpace, fit.space)
-        own = own_tasks(new := new.weighed())
-        factors = _factorise(new, own, params, context, space.H)
-        problem = _problem(own, _views(own), factors, new, params)
+        by_task = own_tasks(new := new.weighed())
+        factors = _factorise(new, by_task, params, context, space.H)
+        problem = _problem(by_task, _views(by_task), factors, new, params)
         classifier = _solve(problem, params, context, fit.state["v_mean"])
-        added = linear_head(new, own, classifier.weights, classifier.intercepts)
+        added = linear_head(new, by_task, classifier.weights, classifier.intercepts)
         return replace(
             fit,
-            head=append_columns(head, borrowing(added, own, head)),
-            space=space.followed_by(_space(own, factors)),
+            head=append_columns(head, borrowing(added, by_task, head)),
+            space=space.followed_by(_space(by_task, factors)),
             warnings=fit.warnings + _unfinished(classifier),
         )
 
@@ -205,19 +205,19 @@ def _part_of(progress: Progress, index: int, count: int) -> Progress:
 
 def _factorise(
     tasks: Tasks,
-    own: Sequence[OwnTask],
+    by_task: Sequence[OwnTask],
     params: MTNMFParams,
     context: FitContext,
     held: Floats | None = None,
 ) -> Factorisation:
     """Factorise the tasks, with H fixed if one is `held`."""
-    check_nonnegative(tasks, own)
+    check_nonnegative(tasks, by_task)
     alphas = (
         params.alpha if isinstance(params.alpha, dict) else dict.fromkeys(tasks.names, params.alpha)
     )
     rows = [
         TaskRows(task.X, task.shares, alphas.get(name, 1.0), task.weights)
-        for name, task in zip(tasks.names, own, strict=True)
+        for name, task in zip(tasks.names, by_task, strict=True)
     ]
     return factorise(
         rows,
@@ -230,12 +230,12 @@ def _factorise(
     )
 
 
-def _views(own: Sequence[OwnTask]) -> list[TaskViews]:
-    return [TaskViews(task.X, task.labelled, task.outputs, task.weights) for task in own]
+def _views(by_task: Sequence[OwnTask]) -> list[TaskViews]:
+    return [TaskViews(task.X, task.labelled, task.outputs, task.weights) for task in by_task]
 
 
 def _problem(
-    own: Sequence[OwnTask],
+    by_task: Sequence[OwnTask],
     views: Sequence[TaskViews],
     factors: Factorisation,
     tasks: Tasks,
@@ -243,7 +243,7 @@ def _problem(
 ) -> RegMVMT:
     return RegMVMT(
         views,
-        [task.labels for task in own],
+        [task.labels for task in by_task],
         factors.W,
         factors.Z,
         n_outputs=tasks.n_outputs,
@@ -264,13 +264,13 @@ def _solve(
     return problem.solve(cast(float, params.task_coupling), residual, held_mean, start)
 
 
-def _space(own: Sequence[OwnTask], factors: Factorisation) -> SemanticSpace:
-    widths = np.array([task.width for task in own])
+def _space(by_task: Sequence[OwnTask], factors: Factorisation) -> SemanticSpace:
+    widths = np.array([task.width for task in by_task])
     if widths.sum() * len(factors.H) > _MOST_CELLS:
-        rows = [task.columns if len(task.columns) < task.width else None for task in own]
+        rows = [task.columns if len(task.columns) < task.width else None for task in by_task]
         return SemanticSpace(factors.H, factors.W, rows, widths)
-    whole = [task.widened(W) for task, W in zip(own, factors.W, strict=True)]
-    return SemanticSpace(factors.H, whole, [None] * len(own), widths)
+    whole = [task.widened(W) for task, W in zip(by_task, factors.W, strict=True)]
+    return SemanticSpace(factors.H, whole, [None] * len(by_task), widths)
 
 
 def _diagnostics(factors: Factorisation, classifier: Classifier) -> Diagnostics:

@@ -50,8 +50,8 @@ class NMF(Transductive[NMFParams]):
     def path(
         self, tasks: Tasks, candidates: Sequence[NMFParams], context: FitContext
     ) -> Iterator[Fit]:
-        own = own_tasks(tasks)
-        check_nonnegative(tasks, own)
+        by_task = own_tasks(tasks)
+        check_nonnegative(tasks, by_task)
         runs = [
             list(run)
             for _, run in groupby(candidates, lambda p: (p.n_components, p.tol, p.max_iter))
@@ -59,11 +59,11 @@ class NMF(Transductive[NMFParams]):
         for i, run in enumerate(runs):
             check_components(run[0].n_components, narrowest_width(tasks))
             factors = []
-            for t, task in enumerate(own):
+            for t, task in enumerate(by_task):
                 factors.append(_factorise(task, run[0], context))
-                context.progress((i + (t + 1) / len(own)) / len(runs))
+                context.progress((i + (t + 1) / len(by_task)) / len(runs))
             for params in run:
-                yield _classify(tasks, own, factors, params, context)
+                yield _classify(tasks, by_task, factors, params, context)
 
 
 def _factorise(task: OwnTask, params: NMFParams, context: FitContext) -> Factorisation:
@@ -74,7 +74,7 @@ def _factorise(task: OwnTask, params: NMFParams, context: FitContext) -> Factori
 
 def _classify(
     tasks: Tasks,
-    own: Sequence[OwnTask],
+    by_task: Sequence[OwnTask],
     factors: Sequence[Factorisation],
     params: NMFParams,
     context: FitContext,
@@ -82,9 +82,9 @@ def _classify(
     """The SVMs on XW, with W folded into their weights."""
     fits = [
         [replace(fit, w=f.W[0] @ fit.w) for fit in separate(SVM(f.Z[0]), task, params, context)]
-        for task, f in zip(own, factors, strict=True)
+        for task, f in zip(by_task, factors, strict=True)
     ]
-    fit = linear_fit(tasks, own, fits)
+    fit = linear_fit(tasks, by_task, fits)
     ended = {
         "converged": fit.diagnostics.converged and all(f.converged for f in factors),
         "iterations": max(f.iterations for f in factors),

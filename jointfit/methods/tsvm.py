@@ -75,7 +75,9 @@ def separate(svm: SVM, task: OwnTask, params: TSVMParams, context: FitContext) -
         ]
 
 
-def linear_fit(tasks: Tasks, own: Sequence[OwnTask], fits: Sequence[Sequence[Separator]]) -> Fit:
+def linear_fit(
+    tasks: Tasks, by_task: Sequence[OwnTask], fits: Sequence[Sequence[Separator]]
+) -> Fit:
     """The fit made of each task's separators, whose weights are on its used columns."""
     weights = [np.column_stack([fit.w for fit in task]) for task in fits]
     intercepts = [np.array([fit.b for fit in task]) for task in fits]
@@ -83,5 +85,5 @@ def linear_fit(tasks: Tasks, own: Sequence[OwnTask], fits: Sequence[Sequence[Sep
         objective=sum(fit.objective for task in fits for fit in task),
         converged=all(fit.converged for task in fits for fit in task),
     )
-    head = linear_head(tasks, own, weights, intercepts)
+    head = linear_head(tasks, by_task, weights, intercepts)
     return Fit(head, diagnostics=diagnostics, loss=SquaredOnClasses())

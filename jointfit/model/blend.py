@@ -67,7 +67,11 @@ class Blend:
     @cached_property
     def text_encoders(self) -> list[TextEncoder]:
         """Each of the encoders of texts or images that its members use, once."""
-        return list({own.info.name: own for e in self.encoders for own in e.embedders}.values())
+        return list(
+            {
+                embedder.info.name: embedder for e in self.encoders for embedder in e.embedders
+            }.values()
+        )
 
     @property
     def view_maps(self) -> list[ViewMap]:
@@ -124,7 +128,9 @@ class Blend:
         """(n,) predictions or (n, classes) probabilities, in the order that the rows came."""
         if len(groups) == 1 and groups[0].frame.numbers.shape[0] <= self._block_rows:
             return self._output(groups[0], warnings)
-        outputs = [[self._output(rows, warnings) for rows in self.blocks(own)] for own in groups]
+        outputs = [
+            [self._output(rows, warnings) for rows in self.blocks(group)] for group in groups
+        ]
         return in_order(groups, list(map(np.concatenate, outputs)))
 
     def blocks(self, rows: AlignedRows) -> Iterator[AlignedRows]:

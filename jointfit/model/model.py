@@ -73,7 +73,9 @@ class Model:
         self._report = report.model_dump_json().encode() if isinstance(report, Report) else report
         self.predictor = Predictor(info, schema, blend, profile, conformal)
         if parts:
-            by_column = {name: self.parts[own.part].predictor for name, own in info.targets.items()}
+            by_column = {
+                name: self.parts[target.part].predictor for name, target in info.targets.items()
+            }
             self.predictor = MultiTargetPredictor(info, by_column, known)
             self.profile = self.predictor.profile
         self._intake = self.predictor.intake
@@ -102,7 +104,9 @@ class Model:
     @property
     def problems(self) -> Problem | dict[str, Problem]:
         """Its `problem`, as more labelled rows are to be read: perhaps by label column."""
-        return {name: own.problem for name, own in self.info.targets.items()} or self.info.problem
+        return {
+            name: target.problem for name, target in self.info.targets.items()
+        } or self.info.problem
 
     def part(self, task: Any) -> "Model":
         """The model that predicts this task or label column: itself, unless it has `parts`."""
@@ -201,7 +205,7 @@ class Model:
                 by_part = {p: [task for task in named if self.part(task) is p] for p in parts}
             asked: Any = {"interval": interval, "total_by": total_by}
             return one_after_another(
-                [p.forecast(horizon, own, **asked) for p, own in by_part.items()]
+                [p.forecast(horizon, names, **asked) for p, names in by_part.items()]
             )
         index = self.schema.tasks
         given = index.numbers if tasks is None else [tasks] if isinstance(tasks, str) else tasks
@@ -356,8 +360,8 @@ class Model:
 
     @property
     def _stored(self) -> storage.Stored:
-        own = self.info, self.schema, self.blend, self._report, self.profile, self.conformal
-        return storage.Stored(*own, [part._stored for part in self.parts], self.known)
+        stored = self.info, self.schema, self.blend, self._report, self.profile, self.conformal
+        return storage.Stored(*stored, [part._stored for part in self.parts], self.known)
 
 
 def load(file: File, store: EncoderStore | None = None) -> Model:

@@ -105,8 +105,8 @@ class MultiTargetIntake(Intake):
             raise absent_column(absent[0])
 
         def prepare(part: Predictor, tasks: list[str]) -> Batch:
-            own = replace(data, task_names=tuple(tasks), kept={}, reading=part.schema.reading)
-            return part.intake.read(own, unknown_task)
+            renamed = replace(data, task_names=tuple(tasks), kept={}, reading=part.schema.reading)
+            return part.intake.read(renamed, unknown_task)
 
         entry = data.row_task if data.order is None else data.row_task[np.argsort(data.order)]
         cells = {name: data.kept[name] for name in self._label_columns if name in data.kept}
@@ -128,8 +128,8 @@ class MultiTargetIntake(Intake):
     ) -> Batch:
         """Row i has the task `names[entry[i]]`, or without `entry` the only one."""
         split = {name: self._split(name, column) for name in dict.fromkeys(names)}
-        asked = dict.fromkeys(own for _, own in split.values() if own is not None)
-        if asked and any(own is None for _, own in split.values()):
+        asked = dict.fromkeys(column for _, column in split.values() if column is not None)
+        if asked and any(column is None for _, column in split.values()):
             raise InputError("Name a label column in the task of every row, or of none.")
         columns, batches, alike = [split[name][1] for name in names], {}, dict[Predictor, Batch]()
         for name in dict.fromkeys([*(asked or self._parts), *cells]):
@@ -196,18 +196,23 @@ class MultiTargetPredictor(Predictor):
         if total_by is not None and batch.asked and len(batches) > 1:
             raise InputError(_NO_TOTALS)
         binary = [name for name in batches if self.parts[name].info.threshold is not None]
-        for name, own in batches.items():
+        for name, target_batch in batches.items():
             cut = threshold if name in (binary or batches) else None
-            answers[name] = self.parts[name].answer(own, interval, cut, total_by, outputs[name])
+            answers[name] = self.parts[name].answer(
+                target_batch, interval, cut, total_by, outputs[name]
+            )
         answer = self._together(answers, batch, ("probabilities", "lower", "upper", "sets"))
-        scored = self.profile and Scored(own.groups, np.zeros(len(answer.predictions)))
+        scored = self.profile and Scored(target_batch.groups, np.zeros(len(answer.predictions)))
         if answer.targets:
             answer = replace(answer, classes=None, totals=None)
         return replace(answer, scored=scored)
 
     def explanation(self, batch: Batch) -> Explanation:
         batches, outputs = self._outputs(batch)
-        found = {name: self.parts[name].explanation(own) for name, own in batches.items()}
+        found = {
+            name: self.parts[name].explanation(target_batch)
+            for name, target_batch in batches.items()
+        }
         for name in found if self.known else ():
             answer = self.parts[name].answer(batches[name], output=outputs[name])
             found[name] = _with_known_labels(found[name], answer, self.parts[name].info)
@@ -217,29 +222,40 @@ class MultiTargetPredictor(Predictor):
         """The batch of each column that is asked for, and its output given the known labels."""
         batches = batch.by_target or {}
         outputs = {
-            name: self.parts[name].output(own.groups, own.warnings) for name, own in batches.items()
+            name: self.parts[name].output(asked_batch.groups, asked_batch.warnings)
+            for name, asked_batch in batches.items()
         }
-        if self.known is not None and any(own.labels is not None for own in batches.values()):
+        if self.known is not None and any(
+            target_batch.labels is not None for target_batch in batches.values()
+        ):
             outcomes = {}
-            for name, own in batches.items():
-                y = np.full(len(outputs[name]), np.nan) if own.labels is None else own.labels
-                y = y if own.place is None else y[np.argsort(own.place)]
+            for name, target_batch in batches.items():
+                y = (
+                    np.full(len(outputs[name]), np.nan)
+                    if target_batch.labels is None
+                    else target_batch.labels
+                )
+                y = y if target_batch.place is None else y[np.argsort(target_batch.place)]
                 outcomes[name] = Outcome(self.parts[name].blend.target, outputs[name], y)
             outputs = self.known.informed(outcomes)
         asked = set(batch.asked or batches)
-        return {name: own for name, own in batches.items() if name in asked}, outputs
+        return {
+            name: target_batch for name, target_batch in batches.items() if name in asked
+        }, outputs
 
     def _together(self, found: dict[str, Any], batch: Batch, by_row: Sequence[str]) -> Any:
         """One answer or explanation from those of the columns. Its fields `by_row` are optional."""
         first, fields = next(iter(found.values())), dict[str, Any]()
         if batch.asked is None:
-            rows = zip(*(own.predictions for own in found.values()), strict=True)
+            rows = zip(*(answer.predictions for answer in found.values()), strict=True)
             fields = dict.fromkeys(by_row) | {
                 "predictions": list(map(list, rows)),
                 "targets": found,
             }
         elif len(found) > 1:
-            kinds = {str([vars(own).get(k) for k in ("classes", "link")]) for own in found.values()}
+            kinds = {
+                str([vars(answer).get(k) for k in ("classes", "link")]) for answer in found.values()
+            }
             if len(kinds) > 1:
                 raise InputError(
                     f"These rows ask for the {listed(list(found), 'label column')}, which are of "
@@ -250,7 +266,7 @@ class MultiTargetPredictor(Predictor):
                     rows_ = [getattr(found[name], field)[i] for i, name in enumerate(batch.asked)]
                     fields[field] = rows_ if isinstance(whole, list) else np.array(rows_)
         assert batch.by_target is not None
-        warnings = distinct([text for own in batch.by_target.values() for text in own.warnings])
+        warnings = distinct([text for part in batch.by_target.values() for text in part.warnings])
         return replace(first, **fields, warnings=warnings, tasks=batch.tasks, kept=batch.kept)
 
 
@@ -259,12 +275,12 @@ def one_after_another(forecasts: Sequence[Answer]) -> Answer:
     first = forecasts[0]
     if len(forecasts) > 1 and first.totals is not None:
         raise InputError(_NO_TOTALS)
-    if any(own.classes != first.classes for own in forecasts):
+    if any(forecast.classes != first.classes for forecast in forecasts):
         raise InputError("The label columns are of different kinds. Give the `tasks` of one kind.")
     fields: dict[str, Any] = {"scored": None}
     for name, value in vars(first).items():
         if isinstance(value, list | np.ndarray) and name != "classes":
-            entries = [entry for own in forecasts for entry in getattr(own, name)]
+            entries = [entry for forecast in forecasts for entry in getattr(forecast, name)]
             fields[name] = entries if isinstance(value, list) else np.array(entries)
     fields["warnings"] = distinct(fields["warnings"])
     return replace(first, **fields)

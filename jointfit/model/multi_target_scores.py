@@ -49,18 +49,22 @@ class SideBySide:
         if known is not None:
             informed = known.informed(self._outcomes)
         else:
-            informed = {name: own.output.copy() for name, own in self._outcomes.items()}
+            informed = {name: outcome.output.copy() for name, outcome in self._outcomes.items()}
             for fold in range(min(_FOLDS, self._n_rows)):
                 held = np.arange(self._n_rows) % _FOLDS == fold
-                known = KnownLabels.fit({n: own.take(~held) for n, own in self._outcomes.items()})
-                found = known.informed({n: own.take(held) for n, own in self._outcomes.items()})
+                known = KnownLabels.fit(
+                    {n: outcome.take(~held) for n, outcome in self._outcomes.items()}
+                )
+                found = known.informed(
+                    {n: outcome.take(held) for n, outcome in self._outcomes.items()}
+                )
                 for name, output in found.items():
                     informed[name][held] = output
         scores = []
         for (part, data, rows, output), cells in zip(self.tested, self._cells, strict=True):
             output = output.copy()
-            for name, (own, places) in cells.items():
-                output[own] = informed[name][places]
+            for name, (rows_of_part, places) in cells.items():
+                output[rows_of_part] = informed[name][places]
             scorer = evaluation.scorer_for(part.info, data, rows)
             scores.append(scorer.summary(list(data.task_names), output))
         return joined_scores(scores, self.columns)
@@ -77,24 +81,24 @@ class SideBySide:
         every = np.unique(np.concatenate(hashes))
         return [
             {
-                name: (own == name, every.searchsorted(row[own == name]))
-                for name in dict.fromkeys(own)
+                name: (column == name, every.searchsorted(row[column == name]))
+                for name in dict.fromkeys(column)
             }
-            for own, row in zip(columns, hashes, strict=True)
+            for column, row in zip(columns, hashes, strict=True)
         ]
 
     @cached_property
     def _n_rows(self) -> int:
-        return 1 + max(int(places.max()) for own in self._cells for _, places in own.values())
+        return 1 + max(int(places.max()) for cells in self._cells for _, places in cells.values())
 
     @cached_property
     def _outcomes(self) -> dict[str, Outcome]:
         outcomes = {}
         for (part, data, rows, output), cells in zip(self.tested, self._cells, strict=True):
             labels = data.targets(part.info.problem, part.info.classes)[0][rows]
-            for name, (own, places) in cells.items():
+            for name, (rows_of_part, places) in cells.items():
                 wide, y = (np.full((self._n_rows, *a.shape[1:]), np.nan) for a in (output, labels))
-                wide[places], y[places] = output[own], labels[own]
+                wide[places], y[places] = output[rows_of_part], labels[rows_of_part]
                 outcomes[name] = Outcome(part.blend.target, wide, y)
         return outcomes
 
@@ -109,7 +113,7 @@ def evaluate(
     """As `evaluation.evaluate`, part by part. The gain over `versus` is without known labels."""
     scores, tested = [], []
     for part in dict.fromkeys(model.parts.values()):
-        columns = [name for name, own in model.parts.items() if own is part]
+        columns = [name for name, other in model.parts.items() if other is part]
         data = of_label_columns(dataset, columns, model.parts)
         if data is None or np.isnan(data.labels.y).all():
             continue

@@ -61,7 +61,7 @@ class Answer:
 
     def to_array(self) -> Array:
         """The predictions. Those of label columns of different types keep their types."""
-        firsts = (own.predictions[:1] for own in (self.targets or {}).values())
+        firsts = (target.predictions[:1] for target in (self.targets or {}).values())
         is_mixed = len({type(label) for labels in firsts for label in labels}) > 1
         array = np.array(self.predictions, object if is_mixed else None)
         return array.reshape(-1, len(self.targets)) if self.targets else array
@@ -122,7 +122,7 @@ class Predictor:
         explainer = self.explainer(batch.groups)
         explainer.check_size()
         answer = self.answer(batch)
-        base, terms = (in_place(own, batch.place) for own in explainer.split())
+        base, terms = (in_place(values, batch.place) for values in explainer.split())
         parts = explainer.columns, base, _finite(terms.toarray()), explainer.link
         return Explanation(*parts, answer.predictions, answer.warnings, batch.tasks, batch.kept)
 
@@ -143,7 +143,7 @@ class Predictor:
             return by_task(space.transform, X, rows.task)
 
         with np.errstate(all="ignore"):
-            features = [np.vstack(list(map(mapped, self.blend.blocks(own)))) for own in groups]
+            features = [np.vstack(list(map(mapped, self.blend.blocks(group)))) for group in groups]
         return _finite(in_order(groups, features))
 
     def _at_level(self, groups: Sequence[AlignedRows], output: Floats, level: float) -> Array:

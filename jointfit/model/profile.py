@@ -305,8 +305,8 @@ class Profile(Stage):
     def dump(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """The spaces' arrays go end to end, as there may be thousands."""
         every = *self.spaces, *self.outputs
-        arrays = {n: np.concatenate([getattr(own, n) for own in every]) for n in _ARRAYS}
-        spaces = [[len(own.low), own.levels] for own in every]
+        arrays = {n: np.concatenate([getattr(space, n) for space in every]) for n in _ARRAYS}
+        spaces = [[len(space.low), space.levels] for space in every]
         settings = {"shared": self.shared, "spaces": spaces, "times": self.times}
         return settings | {"outputs": len(self.outputs), "slots": self.slots}, arrays
 

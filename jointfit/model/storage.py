@@ -101,12 +101,12 @@ def contents(model: Stored) -> tuple[dict[str, Any], dict[str, Array]]:
 
 def _contents_of_parts(model: Stored) -> tuple[dict[str, Any], dict[str, Array]]:
     manifests, arrays = [], dict[str, Array]()
-    for k, (manifest, own) in enumerate(map(contents, model.parts)):
+    for k, (manifest, part_arrays) in enumerate(map(contents, model.parts)):
         manifests.append(manifest)
-        arrays |= prefixed(f"part_{k}", own)
-    settings, own = model.known.dump() if model.known else (None, {})
+        arrays |= prefixed(f"part_{k}", part_arrays)
+    settings, part_arrays = model.known.dump() if model.known else (None, {})
     known = settings and {"kind": KnownLabels.kind, "settings": settings}
-    arrays |= prefixed("known_labels", own)
+    arrays |= prefixed("known_labels", part_arrays)
     if model.report is not None:
         arrays["report"] = np.frombuffer(model.report, np.uint8)
     return {"info": model.info.model_dump(), "parts": manifests, "known_labels": known}, arrays
@@ -147,7 +147,7 @@ def _restored(manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> Store
     report = arrays["report"].tobytes() if "report" in arrays else None
     if "parts" in manifest:
         groups, known = grouped(arrays), manifest["known_labels"]
-        models = [_restored(own, groups[f"part_{k}"]) for k, own in enumerate(manifest["parts"])]
+        models = [_restored(part, groups[f"part_{k}"]) for k, part in enumerate(manifest["parts"])]
         known = known and KnownLabels.restore(known["settings"], groups["known_labels"])
         return models[0]._replace(info=info, report=report, parts=models, known=known)
 

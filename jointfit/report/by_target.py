@@ -26,14 +26,16 @@ def joined_scores(parts: Sequence[Scores], columns: Collection[str]) -> Scores:
     if len(parts) > 1:
         tasks = [task for part in parts for task in part.tasks]
         having = [metric for part in parts for metric in part.overall]
-        own = {m: v for part in parts for m, v in part.overall.items() if having.count(m) == 1}
-        errors = {m: v for part in parts for m, v in part.standard_errors.items() if m in own}
-        fields |= {"tasks": tasks, "overall": _pooled(tasks) | own, "standard_errors": errors}
+        unique = {m: v for part in parts for m, v in part.overall.items() if having.count(m) == 1}
+        errors = {m: v for part in parts for m, v in part.standard_errors.items() if m in unique}
+        fields |= {"tasks": tasks, "overall": _pooled(tasks) | unique, "standard_errors": errors}
         fields["by_key"] = _joined_by_key(parts)
         fields["warnings"] = distinct([text for part in parts for text in part.warnings])
         if versus := [part.versus for part in parts if part.versus]:
-            summary = " ".join(_about(own.tasks, columns, own.summary) for own in versus)
-            totals = {"summary": summary, "n": sum(own.n for own in versus)}
+            summary = " ".join(
+                _about(comparison.tasks, columns, comparison.summary) for comparison in versus
+            )
+            totals = {"summary": summary, "n": sum(comparison.n for comparison in versus)}
             fields["versus"] = _joined_comparison(versus).model_copy(update=totals)
     return parts[0].model_copy(update=fields)
 
@@ -53,11 +55,11 @@ def joined_report(parts: Sequence[Report], columns: Collection[str]) -> Report:
         fields["parts"], fields["sharing_helped"] = parts, any(p.sharing_helped for p in parts)
         fields["summary"] = " ".join(_about(p.model.tasks, columns, p.summary) for p in parts)
         if updates := [part.update for part in parts if part.update]:
-            previous = [own.previous for own in updates if own.previous]
+            previous = [update.previous for update in updates if update.previous]
             counts = ("n_new", "n_repeated", "n_replaced")
             fields["update"] = UpdateReport(
-                **{name: sum(getattr(own, name) for own in updates) for name in counts},
-                new_tasks=[name for own in updates for name in own.new_tasks],
+                **{name: sum(getattr(update, name) for update in updates) for name in counts},
+                new_tasks=[name for update in updates for name in update.new_tasks],
                 previous=joined_scores(previous, columns) if previous else None,
                 summary=updates[0].summary,
             )
@@ -75,7 +77,7 @@ def with_known_labels(scores: Scores, informed: Scores) -> Scores:
 
 def on_known_labels(scores: Scores, metric: str) -> str:
     assert scores.without_known_labels is not None
-    given, alone = (own.overall[metric] or 0 for own in (scores, scores.without_known_labels))
+    given, alone = (each.overall[metric] or 0 for each in (scores, scores.without_known_labels))
     return (
         f"Given each row's other labels, the held-out {metric} goes from {figure(alone)} to "
         f"{figure(given)}. The figures before this are without them."
@@ -96,7 +98,7 @@ def _joined_comparison(parts: Sequence[C]) -> C:
 
 
 def _joined_by_key(parts: Sequence[Scores | Comparison]) -> dict[str, list[Any]]:
-    return {c: [own for part in parts for own in part.by_key[c]] for c in parts[0].by_key}
+    return {c: [entry for part in parts for entry in part.by_key[c]] for c in parts[0].by_key}
 
 
 def _pooled(tasks: Sequence[TaskScores]) -> dict[str, float | None]:

@@ -32,8 +32,8 @@ def compare(
         for name, value, error, side in zip(names, values, errors, sides, strict=False)
     ]
     by_key = {
-        column: compare(gain.by_key[column], own, groups, informative).tasks
-        for column, (groups, own) in (scorer.by_key if names else {}).items()
+        column: compare(gain.by_key[column], key_scorer, groups, informative).tasks
+        for column, (groups, key_scorer) in (scorer.by_key if names else {}).items()
     }
     overall = Gain(gain=values[-1], standard_error=errors[-1], verdict=sides[-1])
     return Comparison(**dict(overall), tasks=tasks, by_key=by_key)

@@ -147,11 +147,11 @@ def _by_task(report: Report, comparison: Comparison, alone: Scores) -> str:
         return text if gains else ""
     hurt = _hurt(report)
     worst = min(gains, key=lambda t: (comparison.tasks[t].name not in hurt, gains[t]))
-    ours, own = (each.tasks[worst].metrics[report.metric] or 0 for each in (report.model, alone))
+    ours, theirs = (each.tasks[worst].metrics[report.metric] or 0 for each in (report.model, alone))
     text += (
         f" The worst loss is in task {quoted(comparison.tasks[worst].name)}, whose "
         f"{_NAMES.get(report.metric, report.metric)} is {figure(ours, 3)} against "
-        f"{figure(own, 3)} alone"
+        f"{figure(theirs, 3)} alone"
     )
     if hurt:
         return f"{text}. Sharing clearly hurt {listed(hurt, 'task')}."

@@ -137,7 +137,9 @@ def read_arrays(
         given["y"] = labels[0]
         if is_frame(y):  # X may hold them too, as `known_labels` takes them.
             table.variables = {column.name for column in labels}
-            table.columns = [c for c in table.columns if c.key not in {own.key for own in labels}]
+            table.columns = [
+                c for c in table.columns if c.key not in {label.key for label in labels}
+            ]
         if is_frame(task):
             keys = frame_table(task, index=False)
             given["task"] = joined_keys(keys, keys.columns) or keys.columns[0]

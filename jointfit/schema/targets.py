@@ -67,15 +67,15 @@ def read_targets(
     y, codes, problems, unclear = labels.y.copy(), set[float](), dict[str, Any](), []
     for name, blocks in columns.items():
         rows, stated = np.concatenate([block.rows for block in blocks]), context.for_label(name)
-        own = labels.take(rows)
-        own, found = without_label_codes(own.plain() if several else own, name, stated)
-        y[rows[np.isnan(own.y)]] = np.nan
+        taken = labels.take(rows)
+        taken, found = without_label_codes(taken.plain() if several else taken, name, stated)
+        y[rows[np.isnan(taken.y)]] = np.nan
         codes.update(found)
         is_nominal = all(block.labels.kind == "category" for block in blocks)
         problems[name] = stated.options.problem or ("classification" if is_nominal else None)
         if several and not problems[name]:
-            problems[name] = own.problem()
-            unclear += [name] * (problems[name] is None and not np.isnan(own.y).all())
+            problems[name] = taken.problem()
+            unclear += [name] * (problems[name] is None and not np.isnan(taken.y).all())
     if unclear and set(problems.values()) == {None, "regression"}:
         problems |= dict.fromkeys(unclear, "regression")
         context.warn(

@@ -44,8 +44,8 @@ def resolve_views(
     view_of[view_of < 0] = len(names)
     views: dict[str, Ints] = {}
     for number, name in enumerate([*names, TABLE]):
-        if len(own := np.flatnonzero(view_of == number)):
-            views[name + " (others)" * (name in views)] = own
+        if len(places := np.flatnonzero(view_of == number)):
+            views[name + " (others)" * (name in views)] = places
     return views
 
 

@@ -71,7 +71,9 @@ class Search:
     def followed_by(self, plan: Plan, results: Sequence[bytes], trials: Sequence[Trial]) -> Plan:
         """The plan, whose trials gave these `results`, with more trials."""
         took: list[Any] = [_manifest(result)["seconds"] if result else {} for result in results]
-        seconds = [{int(number): value for number, value in own.items()} for own in took]
+        seconds = [
+            {int(number): value for number, value in by_family.items()} for by_family in took
+        ]
         return Pace(plan, seconds, self.folds, self.compete).with_trials(trials) if trials else plan
 
     def run_trial(self, plan: Plan, index: int, progress: Progress = no_progress) -> bytes:
@@ -156,7 +158,9 @@ class Search:
         for group in groups.values():
             in_step = race and (not large or any(families[number].grows for number in group))
             each = [[fold] for fold in race or self.folds.numbers if fold not in done]
-            trials += [Trial(folds=own, candidates=group) for own in ([race] if in_step else each)]
+            trials += [
+                Trial(folds=folds, candidates=group) for folds in ([race] if in_step else each)
+            ]
         return trials
 
     def _path(
@@ -278,8 +282,8 @@ def run_to_end(
     results: list[bytes] = []
     while isinstance(plan, Plan):
         for k in range(len(results), plan.n_trials):
-            own = within(progress, sum(plan.shares[:k]), plan.shares[k])
-            results.append(run_trial(plan, k, own))
+            step_progress = within(progress, sum(plan.shares[:k]), plan.shares[k])
+            results.append(run_trial(plan, k, step_progress))
         done = sum(plan.shares)
         plan = advance(plan, results, within(progress, done, 1 - done))
     return plan

@@ -53,7 +53,7 @@ class TextForms:
         return replace(forms, encoders=forms.stored_for("text") if tried else [])
 
     def stored_for(self, modality: str) -> list[str]:
-        return sorted(name for name, own in self.stored.items() if own == modality)
+        return sorted(name for name, kind in self.stored.items() if kind == modality)
 
     def of_images(self, params: Mapping[str, Any]) -> list[str]:
         """The forms in which a method gets the images: names of encoders, or `none`."""

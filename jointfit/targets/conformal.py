@@ -347,9 +347,9 @@ class Intervals(Conformal):
         """
         factor = np.sqrt(1 + 1 / n_periods)
         subgroups = tuple(
-            replace(own, conformal=own.conformal.from_periods(n_periods))
-            for own in self.subgroups
-            if isinstance(own.conformal, Intervals)
+            replace(subgroup, conformal=subgroup.conformal.from_periods(n_periods))
+            for subgroup in self.subgroups
+            if isinstance(subgroup.conformal, Intervals)
         )
         scores, unseen = factor * self.scores, factor * self.unseen
         return replace(self, scores=scores, unseen=unseen, subgroups=subgroups)

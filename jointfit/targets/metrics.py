@@ -32,7 +32,7 @@ class Estimate:
     by_key: Mapping[str, "Estimate"] = field(default_factory=dict)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        by_key = {column: own - other.by_key[column] for column, own in self.by_key.items()}
+        by_key = {column: scores - other.by_key[column] for column, scores in self.by_key.items()}
         return Estimate(self.values - other.values, by_key)
 
     @property
@@ -121,7 +121,9 @@ class Scorer:
     def score(self, metric: Metric, output: Floats) -> Estimate:
         """The metric, negated if it is a loss, so that more is always better."""
         values = self.estimate(metric, output).values
-        by_key = {column: own.score(metric, output) for column, (_, own) in self.by_key.items()}
+        by_key = {
+            column: scorer.score(metric, output) for column, (_, scorer) in self.by_key.items()
+        }
         return Estimate(-values if metric in LOSSES else values, by_key)
 
     def estimate(self, metric: Metric, output: Floats) -> Estimate:
@@ -141,7 +143,8 @@ class Scorer:
                 for t, (name, n) in enumerate(zip(names, counts, strict=True))
             ],
             by_key={
-                c: own.summary(values, output).tasks for c, (values, own) in self.by_key.items()
+                c: scorer.summary(values, output).tasks
+                for c, (values, scorer) in self.by_key.items()
             },
         )
 

@@ -75,7 +75,8 @@ class Corpus:
             return b""
         encoders = self.encoders.items()
         vectors = {
-            f"of {name}": own.embed(self._cells[own.info.modality]) for name, own in encoders
+            f"of {name}": encoder.embed(self._cells[encoder.info.modality])
+            for name, encoder in encoders
         }
         write_archive(file := io.BytesIO(), _EMBEDDINGS, 1, {}, vectors)
         return file.getvalue()
@@ -87,7 +88,9 @@ class Corpus:
             encoder.known.update(zip(cells, vectors[f"of {name}"], strict=True))
 
     def warnings(self, blend: Blend) -> Iterator[str]:
-        for info in (own.info for own in blend.text_encoders if own.info.modality == "text"):
+        for info in (
+            encoder.info for encoder in blend.text_encoders if encoder.info.modality == "text"
+        ):
             weight = sum(m.weight for m in blend.members if m.encoder.encoding.text == info.name)
             role = f"carries {weight:.0%} of this model" if weight else "did not help"
             yield (
@@ -182,6 +185,6 @@ def _embed(
 ) -> None:
     ends = np.cumsum([0, *(1 + _work(encoder, cells) for encoder in encoders)]).tolist()
     for encoder, (start, end) in zip(encoders, pairwise(ends), strict=True):
-        own = cells[encoder.info.modality]
-        vectors = encoder.embed(own, within(progress, start, end - start, ends[-1]))
-        encoder.known.update(zip(own, vectors, strict=True))
+        of_modality = cells[encoder.info.modality]
+        vectors = encoder.embed(of_modality, within(progress, start, end - start, ends[-1]))
+        encoder.known.update(zip(of_modality, vectors, strict=True))

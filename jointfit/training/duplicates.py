@@ -69,9 +69,12 @@ class Duplicates:
             twins, distinct = np.bincount(codes)[codes] - 1, rows[first]
             if self.repeats > 1 or all(
                 _beyond_chance(
-                    twins, (hashes - own)[rows], _agreement(own[distinct], task[distinct]), least
+                    twins,
+                    (hashes - column)[rows],
+                    _agreement(column[distinct], task[distinct]),
+                    least,
                 )
-                for own in islice(self._columns(), _COLUMNS_TRIED)
+                for column in islice(self._columns(), _COLUMNS_TRIED)
             ):
                 original = np.arange(data.n_rows)
                 original[rows] = distinct[codes]
@@ -120,7 +123,7 @@ class Duplicates:
         if len(self.dataset.frames) == 1:
             (frame,) = self.dataset.frames
             d = frame.numbers.shape[1]
-            yield from (hashed(own.codes, d + k) for k, own in enumerate(frame.strings))
+            yield from (hashed(column.codes, d + k) for k, column in enumerate(frame.strings))
             yield from (hashed(dense_columns(frame.numbers, [j])[:, 0], j) for j in range(d))
 
 

@@ -73,7 +73,7 @@ def _correlates(x: Floats, y: Floats, task: Ints) -> bool:
     least = _ROUNDED if in_step and len(y) >= 4 * _FEWEST else _CORRELATED
     for group in np.zeros_like(task), task:
         sizes = np.maximum(np.bincount(group), 1)
-        a, b = (own - (np.bincount(group, own) / sizes)[group] for own in ranks)
+        a, b = (rank - (np.bincount(group, rank) / sizes)[group] for rank in ranks)
         if b.any() and (a @ b) ** 2 <= least * (a @ a) * (b @ b):
             return False
     return True

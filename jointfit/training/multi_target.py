@@ -36,16 +36,18 @@ class MultiTargetTraining:
         self._spec, self._columns = spec, list(dataset.reading["targets"])
         self._requests, self._parts = part_requests(spec, dataset.summary()), []
         self._n_values = sum(frame.numbers.size for frame in dataset.frames)
-        for columns, own in self._requests:
+        for columns, request in self._requests:
             data = of_label_columns(dataset, columns, self._columns)
             assert data is not None
             with about_columns(columns):
-                self._parts.append(Training(data, own, memory_limit, encoders))
+                self._parts.append(Training(data, request, memory_limit, encoders))
         # The parts have the same texts, which are embedded once.
-        self.corpus = max((part.corpus for part in self._parts), key=lambda own: len(own.encoders))
+        self.corpus = max(
+            (part.corpus for part in self._parts), key=lambda corpus: len(corpus.encoders)
+        )
         for encoders_ in (part.corpus.encoders for part in self._parts):
             encoders_ |= {
-                name: own for name, own in self.corpus.encoders.items() if name in encoders_
+                name: encoder for name, encoder in self.corpus.encoders.items() if name in encoders_
             }
 
     def run(self, progress: Progress = no_progress, n_jobs: int | None = None) -> Model:
@@ -116,18 +118,20 @@ def joined_model(
 ) -> Model:
     """One model of the parts' label `columns`. `informed` are its held-out scores with `known`."""
     infos = [part.info for part in parts]
-    places = {split_task(name, columns)[1]: k for k, own in enumerate(infos) for name in own.tasks}
-    described = [TargetInfo(**own.model_dump(), part=k) for k, own in enumerate(infos)]
+    places = {
+        split_task(name, columns)[1]: k for k, part in enumerate(infos) for name in part.tasks
+    }
+    described = [TargetInfo(**part.model_dump(), part=k) for k, part in enumerate(infos)]
     fields: dict[str, Any] = {
         "targets": {name: described[places[name]] for name in columns},
         "known_labels": known is not None,
     }
     for name in ("tasks", "text_encoders", "image_encoders", "warnings"):
-        fields[name] = list(dict.fromkeys(item for own in infos for item in getattr(own, name)))
+        fields[name] = list(dict.fromkeys(item for part in infos for item in getattr(part, name)))
     # Where the parts differ, the model has a request that suits them all, and `targets` the rest.
     first, neutral = infos[0], {"method": AUTO, "problem": "regression"}
     for name in TargetInfo.model_fields.keys() - {"part"}:
-        if any(getattr(own, name) != getattr(first, name) for own in infos):
+        if any(getattr(part, name) != getattr(first, name) for part in infos):
             fields[name] = neutral.get(name)
     if "params" in fields or "method" in fields:
         common = {k: v for k, v in first.params.items() if all(i.params.get(k) == v for i in infos)}

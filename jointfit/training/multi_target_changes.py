@@ -45,15 +45,22 @@ def update(
     check_update(model, newer)
     earlier, done = [_shares(model, source) for source in sources], []
     for k, (part, rows) in enumerate(_shares(model, newer)):
-        own = [data for shares in earlier if (data := shares[k][1]) is not None]
+        sources_of_part = [data for shares in earlier if (data := shares[k][1]) is not None]
         if rows is None:
-            done.append(Updated(part, reduce(with_added_tasks, own)))
+            done.append(Updated(part, reduce(with_added_tasks, sources_of_part)))
         else:
-            done.append(updates.update(part, own, rows, within(progress, k, 1, len(model.parts))))
+            done.append(
+                updates.update(
+                    part, sources_of_part, rows, within(progress, k, 1, len(model.parts))
+                )
+            )
     parts, rows_of_parts = zip(*done, strict=True)
     # Labels of different kinds must not be matched as classes, so they are joined apart.
-    blank = [replace(own, labels=Labels(np.full(own.n_rows, np.nan))) for own in rows_of_parts]
-    labels = Labels.of(label for own in rows_of_parts for label in own.labels.as_sent())
+    blank = [
+        replace(part_rows, labels=Labels(np.full(part_rows.n_rows, np.nan)))
+        for part_rows in rows_of_parts
+    ]
+    labels = Labels.of(label for part_rows in rows_of_parts for label in part_rows.labels.as_sent())
     return Updated(_changed(model, parts), replace(reduce(join, blank), labels=labels, order=None))
 
 
@@ -65,8 +72,10 @@ def add_tasks(
         return additions.add_tasks(model, dataset, replace, progress)
     parts, n = [], len(model.parts)
     for k, (part, rows) in enumerate(_shares(model, dataset)):
-        own = within(progress, k, 1, n)
-        parts.append(part if rows is None else additions.add_tasks(part, rows, replace, own))
+        part_progress = within(progress, k, 1, n)
+        parts.append(
+            part if rows is None else additions.add_tasks(part, rows, replace, part_progress)
+        )
     return _changed(model, parts)
 
 

@@ -27,14 +27,14 @@ def check_targets(
     """As `check`, for any data set. What differs by label column is left for the job to fill in."""
     if not summary.targets:
         return check(spec, summary, encoders)
-    for columns, own in part_requests(spec, summary):
+    for columns, request in part_requests(spec, summary):
         tasks = [
             task for task in summary.tasks if split_task(task.name, summary.targets)[1] in columns
         ]
         for name in columns:
             with about_columns([name]):
                 fields = {"tasks": tasks, "labels": summary.targets[name].labels}
-                check(own, summary.model_copy(update=fields), encoders)
+                check(request, summary.model_copy(update=fields), encoders)
     return spec
 
 
@@ -57,7 +57,7 @@ def part_requests(spec: TrainSpec, summary: DatasetSummary) -> list[tuple[list[s
         kind = repr(target.labels.classes) if problem == "classification" else signed
         kinds.setdefault((problem, kind, name * is_keyed), []).append(name)
     unsuited = [
-        _unsuited(spec, key[0], summary.targets[own[0]].labels) for key, own in kinds.items()
+        _unsuited(spec, key[0], summary.targets[names[0]].labels) for key, names in kinds.items()
     ]
     # What suits no column stays, to be refused.
     for_none, requests = set.intersection(*unsuited), []

@@ -148,7 +148,7 @@ class Backtest:
                 own._replace(levels=levels[rows.task])
                 for own, rows in zip(unseen, groups, strict=True)
             ]
-            counts = np.array([len(np.unique(own)) for own in keys.levels[:-1].T])
+            counts = np.array([len(np.unique(level)) for level in keys.levels[:-1].T])
             T = int(np.where(new, counts, T).min())
             n_fitted = 1 if np.any(new) else min(int(counts.sum()), T // 2)
         with np.errstate(all="ignore"):

@@ -112,7 +112,9 @@ def _tested(model: Model, rows: Dataset, is_new: Bools) -> Backtest | None:
     info = model.info
     y, classes = rows.targets(info.problem)
     if info.classes:
-        places = [info.classes.index(own) if own in info.classes else np.nan for own in classes]
+        places = [
+            info.classes.index(label) if label in info.classes else np.nan for label in classes
+        ]
         y = np.append(places, np.nan)[np.nan_to_num(y, nan=-1).astype(np.int64)]
     usable = is_new & ~np.isnan(y) & (rows.row_task < len(info.tasks))
     chosen: Ints = np.flatnonzero(usable if rows.weight is None else usable & (rows.weight > 0))

@@ -159,9 +159,9 @@ class LastPeriod(History):
         return np.repeat(self.values[task, slot][:, None], 2, axis=1)
 
     def extended(self, new: Series) -> tuple[Self, Floats]:
-        own, expected = self._of(new)
-        own.values[np.append(np.diff(new.offsets) == 0, True)] = self.values[-1]
-        return replace(self, values=np.vstack([self.values[:-1], own.values])), expected
+        added, expected = self._of(new)
+        added.values[np.append(np.diff(new.offsets) == 0, True)] = self.values[-1]
+        return replace(self, values=np.vstack([self.values[:-1], added.values])), expected
 
     def take_tasks(self, order: Ints) -> Self:
         return replace(self, values=self.values[np.append(order, -1)])

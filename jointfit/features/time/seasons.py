@@ -150,7 +150,7 @@ class Seasons:
         effects = {k: layouts[k].effects(table) for k, table in tables.items()}
         for done in range(_PASSES):
             for k, layout in layouts.items():
-                others = self._combined([own for j, own in effects.items() if j != k], n)
+                others = self._combined([effect for j, effect in effects.items() if j != k], n)
                 left, weights = self._left(series, layout, effects, others, sloped=done > 0)
                 weights = weights * layout.recency
                 common = self.tables[k][-1] if hold else np.zeros(layout.profile.n_slots)
@@ -213,7 +213,7 @@ class _Cells:
     ) -> tuple[Floats, float]:
         """Each slot's shrunk mean, and the prior's weight: `usual` where few slots recur."""
         sums, totals = np.bincount(self._cell, weights * values), np.bincount(self._cell, weights)
-        by_slot = [np.bincount(self._slot, own, self._n_slots) for own in (sums, totals)]
+        by_slot = [np.bincount(self._slot, values, self._n_slots) for values in (sums, totals)]
         unit = totals @ totals / totals.sum() if totals.any() else 1.0
         if prior is None and self._repeats.mean() < _LEAST_REPEATS:
             prior = usual

@@ -86,7 +86,10 @@ class Smoother:
 
     def means(self, windows: Windows) -> Floats:
         first, end = windows
-        task, (w, v) = self._series.task[first], (own[end] - own[first] for own in self._sums[:2])
+        task, (w, v) = (
+            self._series.task[first],
+            (running[end] - running[first] for running in self._sums[:2]),
+        )
         return self._centre[task] + self._unit[task] * ratio(v, w)
 
     def lines(self, windows: Windows, width: float) -> tuple[Floats, Floats]:
@@ -95,7 +98,7 @@ class Smoother:
         A window whose rows cover little of `width` has its slope shrunk towards none.
         """
         (first, end), span = windows, self._series.span or 1
-        w, *sums = (own[end] - own[first] for own in self._sums)
-        v, x, xx, xv = (ratio(own, w) for own in sums)
+        w, *sums = (running[end] - running[first] for running in self._sums)
+        v, x, xx, xv = (ratio(total, w) for total in sums)
         spread = np.maximum(xx - x * x, max(min(width / span, 1) ** 2 / 24, 1e-9))
         return self._unit[self._series.task] * (xv - x * v) / spread / span, span * (self._x - x)

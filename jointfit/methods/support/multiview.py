@@ -67,8 +67,8 @@ class AgreeingViews(Method[A]):
         ridges = [params.ridge] if params.ridge else multiples(spread, (3, 0.3, 0.03))
         found: list[A] = []
         for ridge in ridges:
-            own = grid(ridge) | ({} if has_agreement(tasks) else {"view_agreement": [0.0]})
-            thinned = affordable(own, list(own), tasks, _EFFORT * len(ridges))
+            searched = grid(ridge) | ({} if has_agreement(tasks) else {"view_agreement": [0.0]})
+            thinned = affordable(searched, list(searched), tasks, _EFFORT * len(ridges))
             found += filled_in(params, {"ridge": [ridge], **thinned})
         return found
 

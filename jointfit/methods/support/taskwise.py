@@ -80,12 +80,12 @@ class OwnTask:
 
 def own_tasks(tasks: Tasks) -> list[OwnTask]:
     shares, classes = tasks.class_shares(), tasks.task_classes()
-    weights, own = np.ones(len(tasks.y)) if tasks.weights is None else tasks.weights, []
+    weights, by_task = np.ones(len(tasks.y)) if tasks.weights is None else tasks.weights, []
     for t in range(len(tasks)):
         X, rows = tasks.matrix(t), tasks.rows(t)
         outputs = np.flatnonzero(classes[t] if tasks.n_outputs > 1 else [True])
-        own.append(OwnTask(*_used_columns(X), X.shape[1], shares[rows], outputs, weights[rows]))
-    return own
+        by_task.append(OwnTask(*_used_columns(X), X.shape[1], shares[rows], outputs, weights[rows]))
+    return by_task
 
 
 def _used_columns(X: Matrix) -> tuple[Matrix, Ints]:
@@ -104,8 +104,8 @@ def _used_columns(X: Matrix) -> tuple[Matrix, Ints]:
     return X.toarray() if sparse.issparse(X) else X, np.flatnonzero(used)
 
 
-def check_nonnegative(tasks: Tasks, own: Sequence[OwnTask]) -> None:
-    for name, task in zip(tasks.names, own, strict=True):
+def check_nonnegative(tasks: Tasks, by_task: Sequence[OwnTask]) -> None:
+    for name, task in zip(tasks.names, by_task, strict=True):
         if task.X.shape[0] and task.X.min() < 0:
             column = task.columns[task.X.argmin() % len(task.columns)]
             raise InputError(
@@ -115,7 +115,10 @@ def check_nonnegative(tasks: Tasks, own: Sequence[OwnTask]) -> None:
 
 
 def linear_head(
-    tasks: Tasks, own: Sequence[OwnTask], weights: Sequence[Floats], intercepts: Sequence[Floats]
+    tasks: Tasks,
+    by_task: Sequence[OwnTask],
+    weights: Sequence[Floats],
+    intercepts: Sequence[Floats],
 ) -> ColumnHead:
     """A head from each task's (used columns, outputs) weights.
 
@@ -124,31 +127,34 @@ def linear_head(
     """
     b = np.concatenate(intercepts)
     if not tasks.shared:
-        wide = [task.widened(w) for task, w in zip(own, weights, strict=True)]
+        wide = [task.widened(w) for task, w in zip(by_task, weights, strict=True)]
         return TaskwiseHead.for_tasks(tasks, wide, b)
-    W, ends = np.zeros((own[0].width, len(b))), np.cumsum([len(task.outputs) for task in own])
-    for task, w, end in zip(own, weights, ends, strict=True):
+    W, ends = (
+        np.zeros((by_task[0].width, len(b))),
+        np.cumsum([len(task.outputs) for task in by_task]),
+    )
+    for task, w, end in zip(by_task, weights, ends, strict=True):
         W[task.columns, end - len(task.outputs) : end] = w
     column_task, column_class = tasks.columns()
-    output = np.concatenate([task.outputs for task in own])
-    learned = np.array([task.has_choice for task in own], np.float64)[column_task]
+    output = np.concatenate([task.outputs for task in by_task])
+    learned = np.array([task.has_choice for task in by_task], np.float64)[column_task]
     mean = (output[:, None] == np.arange(tasks.n_outputs)) * learned[:, None]
     mean /= np.maximum(mean.sum(axis=0), 1)
     return LinearHead(b, column_task, column_class, tasks.n_outputs, W, W @ mean, b @ mean)
 
 
-def borrowing(head: ColumnHead, own: Sequence[OwnTask], source: ColumnHead) -> ColumnHead:
+def borrowing(head: ColumnHead, by_task: Sequence[OwnTask], source: ColumnHead) -> ColumnHead:
     """`head`, in which a task that shows under two classes scores by `source`'s common part.
 
     Its labels still lean it towards its one class, the further the more of them there are.
     Tasks with features of their own have nothing to borrow.
     """
-    lacking = [t for t, task in enumerate(own) if not task.has_choice]
+    lacking = [t for t, task in enumerate(by_task) if not task.has_choice]
     if not (lacking and isinstance(head, LinearHead) and isinstance(source, LinearHead)):
         return head
     W, b = head.W.copy(), head.intercepts.copy()
     for t in lacking:
-        task, columns = own[t], head.columns(t)
+        task, columns = by_task[t], head.columns(t)
         weights = task.weights[task.labelled]
         lean = weights @ task.signs / (weights.sum() + 4 * row_worth(weights))
         W[:, columns] = source.W_common[:, task.outputs]

@@ -61,7 +61,7 @@ class RegMVMT:
         self.tasks, self.shares, self.n_outputs, self.loss = tasks, shares, n_outputs, loss
         #: One over the greatest curvature of the loss, which here is half the deviance.
         self.step = 2 * loss.per_deviance / loss.greatest_curvature
-        Z = [scaled_rows(own, task.root) for own, task in zip(Z, tasks, strict=True)]
+        Z = [scaled_rows(block, task.root) for block, task in zip(Z, tasks, strict=True)]
         with one_blas_thread():
             self.views = Views(
                 tasks, W, Z, self.step * ridge, self.step * agreement, not loss.quadratic
@@ -103,8 +103,11 @@ class RegMVMT:
         ]
         shares, lacking = np.zeros((2, ends[-1], self.n_outputs))
         lacking -= np.inf
-        for own, Y, task in zip(cells, self.shares, self.tasks, strict=True):
-            shares[own], lacking[own] = self.loss.coded(_never_certain(Y, task.weights)), 0
+        for task_cells, Y, task in zip(cells, self.shares, self.tasks, strict=True):
+            shares[task_cells], lacking[task_cells] = (
+                self.loss.coded(_never_certain(Y, task.weights)),
+                0,
+            )
 
         scores = ahead = np.zeros_like(shares) if start is None else start
         run = 0
@@ -113,10 +116,12 @@ class RegMVMT:
             targets = ahead + push
             allowed = tol * float(np.linalg.norm(push)) + 1e-12
             inner = 0.1 * allowed / max(float(np.linalg.norm(targets)), 1.0)
-            solved, means = _regress(system, [targets[own] for own in cells], inner)
+            solved, means = _regress(system, [targets[places] for places in cells], inner)
             before, scores = scores, np.zeros_like(shares)
-            for t, own in enumerate(cells):
-                scores[own] = self.views.scores(solved, t) / self.tasks[t].labelled_root + means[t]
+            for t, task_cells in enumerate(cells):
+                scores[task_cells] = (
+                    self.views.scores(solved, t) / self.tasks[t].labelled_root + means[t]
+                )
             # What the penalty did not take back of the loss's push is the residual.
             residual, moved = scores - ahead, scores - before
             if np.linalg.norm(residual) <= allowed:

@@ -18,7 +18,7 @@ _PENALTIES = (0.02, 1e4)
 def level_sums(codes: Ints, values: Floats, n_levels: int) -> Floats:
     """(levels + 1, columns) sums of `values`; the last row is that of the code -1."""
     places = codes % (n_levels + 1)
-    return np.column_stack([np.bincount(places, own, n_levels + 1) for own in values.T])
+    return np.column_stack([np.bincount(places, column, n_levels + 1) for column in values.T])
 
 
 class RandomIntercepts:

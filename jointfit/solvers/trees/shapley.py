@@ -61,8 +61,10 @@ def shapley_values(forest: Forest, X: Matrix, mix: Floats) -> Floats:
         target = paths.leaf // L % K * d + paths.column
         places = [target[batch.slots.ravel()] for batch in batches]
         sums = [
-            sparse.csc_array((np.ones(len(own)), own, np.arange(len(own) + 1)), (K * d, len(own)))
-            for own in places
+            sparse.csc_array(
+                (np.ones(len(place)), place, np.arange(len(place) + 1)), (K * d, len(place))
+            )
+            for place in places
         ]
         for start in range(0, n, _ROWS):
             checkpoint()
