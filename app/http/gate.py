@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _CALLERS_ID = re.compile(rb"[\w.-]{1,64}")
 #: The routes that stream their bodies to disk.
-_UPLOAD = re.compile(r"/v1/datasets(/preview)?|/v1/models/[^/]+/(predict|explain)")
+_UPLOAD = re.compile(r"/v1/datasets(/preview)?|/v1/models/[^/]+/(predict|explain|drift|batches)")
 #: Too frequent to log when they succeed.
 _ROUTINE = ("/predict", "/explain", "/transform", "/infer", "/live", "/ready", "/metrics")
 #: FastAPI builds the links of these pages from the request's `root_path`.

@@ -155,6 +155,17 @@ def test_each_limit_on_size_names_its_setting(sqlite):
             assert f"JOINTFIT_MAX_{setting}" in problem(api.http.post(path, **request), 413)
 
 
+def test_every_route_for_files_takes_more_than_a_json_body(sqlite):
+    with own_api(sqlite, max_json_bytes=500) as api:
+        ref, paths = store_model(api.db).id, api.call("GET", "/openapi.json")["paths"]
+        for_files = [path for path in paths if "multipart/form-data" in json.dumps(paths[path])]
+        assert len(for_files) >= 6
+        rows = b"task,age,size,visits,y\n" + b"".join(b"a,1,2,%d,4.5\n" % n for n in range(200))
+        for path in for_files:
+            reply = api.http.post(path.format(ref=ref), files={"files": ("a.csv", rows)})
+            assert reply.is_success, (path, reply.text)
+
+
 @pytest.mark.parametrize(
     ("setting", "value", "code"),
     [("parse_memory_bytes", 2**20, "memory_limit"), ("parse_seconds", 0.001, "time_limit")],
