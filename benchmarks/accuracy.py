@@ -1,6 +1,6 @@
 """Accuracy through the HTTP API with default settings, beside scikit-learn peers on the same draws.
 
-python -m benchmarks.accuracy [--draws 10] [--first-seed 0] [CASE ...]
+python -m benchmarks.accuracy [--draws 10] [--first-seed 0] [--effort high] [CASE ...]
 """
 
 import argparse
@@ -68,7 +68,7 @@ def _peers(name: str, seed: int) -> dict[str, float]:
     return scores
 
 
-def _measure(name: str, seeds: range) -> tuple[list[list[str]], list[str]]:
+def _measure(name: str, seeds: range, effort: str) -> tuple[list[list[str]], list[str]]:
     """The case's rows of the accuracy table, and its row of the table of costs."""
     case, scores = _CASES[name], defaultdict(list)
     with ProcessPoolExecutor() as pool:
@@ -85,7 +85,7 @@ def _measure(name: str, seeds: range) -> tuple[list[list[str]], list[str]]:
             uploading = time.perf_counter() - began
             for method in case.methods:
                 began = time.perf_counter()
-                model = client.train(dataset, method=method, problem=draw.problem)
+                model = client.train(dataset, method=method, problem=draw.problem, effort=effort)
                 seconds[method].append(uploading + time.perf_counter() - began)
                 outputs = predictions(client, model, draw, ranking=case.measure == "AUC, %")
                 scores[method].append(score(case.measure, draw.test, outputs))
@@ -123,11 +123,13 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {list(_CASES)}")
     parser.add_argument("--draws", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--effort", choices=["normal", "high"], default="normal")
     arguments = parser.parse_args()
     accuracy, costs = [], []
     for name in arguments.cases or _CASES:
         draws = min(arguments.draws, _CASES[name].fixed_splits or arguments.draws)
-        rows, cost = _measure(name, range(arguments.first_seed, arguments.first_seed + draws))
+        seeds = range(arguments.first_seed, arguments.first_seed + draws)
+        rows, cost = _measure(name, seeds, arguments.effort)
         print(*rows, cost, sep="\n", flush=True)
         accuracy += rows
         costs.append(cost)

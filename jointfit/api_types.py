@@ -322,7 +322,9 @@ class SharedFeature(BaseModel):
 class Importance(BaseModel):
     column: str = Field(description="One of the user's columns, or `task`.")
     task: str | None = Field(None, description="Whose column, where tasks have their own.")
-    importance: float = Field(description="How far it moves a prediction, on average.")
+    importance: float = Field(
+        description="How far it moves a prediction, on average. Over label columns, its share."
+    )
     share: float = Field(description="Its share of the sum over all columns.")
 
 
@@ -419,7 +421,7 @@ class Report(BaseModel):
             k: scores.model_copy(update={"tasks": scores.by_key[column]})
             for k, scores in scored.items()
         }
-        return self.model_copy(update=tasks)
+        return self.model_copy(update=tasks | {"parts": [part.by(column) for part in self.parts]})
 
     def to_frame(self, part: result_frames.ReportPart = "tasks") -> Any:
         """A pandas DataFrame: by default each task's score and gain over each baseline."""

@@ -31,8 +31,19 @@ _EXTREMES = 5
 
 def show_comparison(report: Report) -> None:
     """The model beside its baselines, and the verdict."""
+    for part in report.parts or [report]:
+        _show_scores(part, f" of {_task_names(part)}" if report.parts else "")
+    say()
+    paragraph(report.summary)
+
+
+def _task_names(report: Report) -> str:
+    return some([task.name for task in report.model.tasks])
+
+
+def _show_scores(report: Report, whose: str) -> None:
     direction = "higher" if report.higher_is_better else "lower"
-    heading(f"Held-out scores ({direction} {report.metric} is better)")
+    heading(f"Held-out scores{whose} ({direction} {report.metric} is better)")
     baselines = [
         (name, scores, versus)
         for name, scores, versus in [
@@ -53,13 +64,13 @@ def show_comparison(report: Report) -> None:
         rows.append((f"gain in {report.metric}", "", *map(_gain, against)))
         rows.append(("this model is", "", *(versus.verdict for versus in against)))
     table(["", *sides], rows)
-    say()
-    paragraph(report.summary)
 
 
 def show_tasks(report: Report, everything: bool) -> None:
     """The tasks that gained and lost most against being trained alone."""
-    if report.versus_independent is None:
+    for part in report.parts:
+        show_tasks(part, everything)
+    if report.parts or report.versus_independent is None:
         return
     ranked = sorted(report.versus_independent.tasks, key=lambda task: -(task.gain or 0))
     if everything:
@@ -94,6 +105,11 @@ def _gains(report: Report, title: str, tasks: Sequence[TaskGain]) -> None:
 
 def show_details(report: Report, everything: bool) -> None:
     """What the model is made of, what its tasks share, and how its settings were chosen."""
+    for part in report.parts:
+        heading(f"The part of the model for {_task_names(part)}")
+        show_details(part, everything)
+    if report.parts:
+        return
     show_members([member.model_dump() for member in report.members])
     if report.importance:
         heading("Columns by importance")

@@ -14,6 +14,12 @@ from jointfit.data.keys import split_task
 from jointfit.types import Array
 
 
+def are_label_columns(dataset: Dataset) -> bool:
+    """Whether the tasks are several label columns, with no task column beside them."""
+    columns, names = dataset.reading.get("targets", ()), dataset.task_names
+    return len(names) > 1 and all(name in columns for name in names)
+
+
 def of_label_columns(
     dataset: Dataset, wanted: Container[str | None], columns: Container[str]
 ) -> Dataset | None:

@@ -17,7 +17,7 @@ from jointfit.model.explanation import Explanation
 from jointfit.model.intake import Batch, Intake, UnknownTask
 from jointfit.model.predictor import Answer, Predictor
 from jointfit.schema.given_labels import given_labels
-from jointfit.schema.kept import absent_column, kept_cells
+from jointfit.schema.kept import kept_cells
 from jointfit.schema.schema import Schema
 from jointfit.schema.task_index import TaskIndex
 from jointfit.targets.known_labels import KnownLabels, Outcome
@@ -95,14 +95,13 @@ class MultiTargetIntake(Intake):
         from jointfit.schema.read import read_rows  # Slow to import: see `Intake.files`.
 
         column = options.pop("task") if self._lacks_key(options.get("task")) else None
-        keep = options.pop("keep_columns", None) or []
-        wanted = list(dict.fromkeys([*keep, *self._label_columns]))
+        keep = options.get("keep_columns") or []
         if "" in self._keys.numbers:
             options["default_task"] = options.get("default_task") or _EVERY_COLUMN
-        data = read_rows(files, limits, self._file_schema, keep_columns=wanted, **options)
+        data = read_rows(
+            files, limits, self._file_schema, keep_if_present=self._label_columns, **options
+        )
         names = ["" if name == _EVERY_COLUMN else name for name in data.task_names]
-        if absent := [name for name in keep if name not in data.kept]:
-            raise absent_column(absent[0])
 
         def prepare(part: Predictor, tasks: list[str]) -> Batch:
             renamed = replace(data, task_names=tuple(tasks), kept={}, reading=part.schema.reading)

@@ -21,7 +21,6 @@ from jointfit.io.formats.svmlight import rebase
 from jointfit.io.key_columns import key_parts, named_keys
 from jointfit.io.table import Table
 from jointfit.schema.assembly import build_frames
-from jointfit.schema.kept import absent_column
 from jointfit.schema.role_columns import role_values
 from jointfit.schema.roles import assign_roles, is_unnamed, split_columns
 from jointfit.schema.schema import Schema
@@ -123,11 +122,11 @@ def _held_columns(table: Table, context: Context) -> dict[str, Column]:
 def _kept_cells(
     held: dict[Table, dict[str, Column]], tables: list[Table], context: Context
 ) -> dict[str, list[Any]]:
-    """In the input's order, as JSON can hold them. A record that lacks the key gives None."""
+    """In the input's order, as JSON can hold them. Columns that no table has are left out."""
     kept = {}
     for name in context.keep_columns:
         if not any(name in held[table] for table in tables):
-            raise absent_column(name)
+            continue
         cells: list[Any] = []
         for table in tables:
             column = held[table].get(name, Column(name, [None] * table.n_rows))

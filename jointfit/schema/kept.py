@@ -1,5 +1,6 @@
 """The option `keep_columns`, for records and data frames. Files keep theirs as they are read."""
 
+from collections.abc import Container, Iterable
 from typing import Any
 
 from jointfit.data.frame import name_key
@@ -21,9 +22,9 @@ def kept_cells(records: Any, names: Any, required: bool = True) -> dict[str, lis
         raise InputError(f"`keep_columns` may name at most {_MOST} columns of records.")
     if is_frame(records):
         columns = {name: frame_column(records, name) for name in names}
-        if required and (absent := [name for name in names if columns[name] is None]):
-            raise absent_column(absent[0])
-        return {name: as_cells(column) for name, column in columns.items() if column is not None}
+        held = {name: as_cells(column) for name, column in columns.items() if column is not None}
+        check_kept(names if required else [], held)
+        return held
     if not isinstance(records, list) or not all(isinstance(row, dict) for row in records):
         if not required:
             return {}
@@ -38,12 +39,12 @@ def kept_cells(records: Any, names: Any, required: bool = True) -> dict[str, lis
                 found[name][i] = cell
     if not required:
         return found
-    for name in wanted.values():
-        if records and name not in found:
-            raise absent_column(name)
+    check_kept(wanted.values() if records else [], found)
     return {name: found.get(name, []) for name in wanted.values()}
 
 
-def absent_column(name: str) -> InputError:
-    message = f"`keep_columns` names {quoted(name)}, which the rows do not have."
-    return InputError(message, code="no_column")
+def check_kept(names: Iterable[str], found: Container[str]) -> None:
+    for name in names:
+        if name not in found:
+            message = f"`keep_columns` names {quoted(name)}, which the rows do not have."
+            raise InputError(message, code="no_column")

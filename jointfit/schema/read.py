@@ -23,6 +23,7 @@ from jointfit.io.table import Table
 from jointfit.io.upload import read_upload
 from jointfit.schema.file_rows import to_rows
 from jointfit.schema.infer import to_dataset
+from jointfit.schema.kept import check_kept
 from jointfit.schema.schema import Schema
 from jointfit.types import Problem
 from jointfit.wording import quoted
@@ -171,6 +172,7 @@ def read_rows(
     *,
     task: str | None = None,
     default_task: str | None = None,
+    keep_if_present: Sequence[str] = (),
     **options: Any,
 ) -> Dataset:
     """Files or data frames to predict, with their rows' `order` in the input.
@@ -179,7 +181,11 @@ def read_rows(
     unknown columns are ignored. `options` are those of `rows_context`.
     """
     with rows_context(schema, limits, **options) as context:
-        return to_rows(read_upload(sources, context), schema, context, task, default_task)
+        required = context.keep_columns
+        context.keep_columns = list(dict.fromkeys([*required, *keep_if_present]))
+        rows = to_rows(read_upload(sources, context), schema, context, task, default_task)
+    check_kept(required, rows.kept)
+    return rows
 
 
 @contextmanager

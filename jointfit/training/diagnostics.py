@@ -1,9 +1,12 @@
 """What the report shows of the finished model: its columns' importance, and its held-out rows."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from jointfit.api_types import HeldOutSample, Importance, ReliabilityBin, Report
 from jointfit.data.dataset import Dataset
+from jointfit.data.label_tasks import are_label_columns
 from jointfit.heads.trees import BoostedHead
 from jointfit.model.model import Model
 from jointfit.selection.folds import Folds
@@ -15,7 +18,7 @@ _ROWS_SHOWN, _BINS, _BIN_ROWS = 1000, 10, 20
 #: Explaining a row costs about one step for each leaf of the trees. Importance is measured on as
 #: many rows as take a million steps, but on no fewer than 64 and no more than 500.
 _LEAF_VISITS, _FEWEST_EXPLAINED, _MOST_EXPLAINED = 1_000_000, 64, 500
-#: Where each task has its own columns, those of so many tasks are ranked.
+#: Where each task has its own columns, or is a label column, those of so many tasks are ranked.
 _TASKS_RANKED, _RANKED = 10, 50
 
 
@@ -47,7 +50,20 @@ def importance(model: Model, data: Dataset, most: int | None = None) -> list[Imp
     leaves = sum(head.forest.leaf_value.size for head in heads if isinstance(head, BoostedHead))
     count = int(np.clip(_LEAF_VISITS // (leaves + 1), _FEWEST_EXPLAINED, _MOST_EXPLAINED))
     n = data.n_rows if model.schema.shared else int(data.offsets[: _TASKS_RANKED + 1][-1])
-    groups, ranked = matched_rows(model, data, drawn(n, count)), []
+    if not (model.schema.shared and are_label_columns(data)):
+        return _ranked(model, data, drawn(n, count), most)
+    # Label columns differ in unit and in level, so each is measured alone and has an equal say.
+    tasks, shares = drawn(len(data.task_names), _TASKS_RANKED), defaultdict[str, float](float)
+    for start, stop in zip(data.offsets[tasks], data.offsets[tasks + 1], strict=True):
+        rows = start + drawn(stop - start, max(count // len(tasks), _FEWEST_EXPLAINED // 2))
+        for item in _ranked(model, data, rows, None):
+            shares[item.column] += item.share / len(tasks)
+    ranked = [Importance(column=name, importance=v, share=v) for name, v in shares.items() if v]
+    return sorted(ranked, key=lambda item: -item.share)[:most]
+
+
+def _ranked(model: Model, data: Dataset, chosen: Ints, most: int | None) -> list[Importance]:
+    groups, ranked = matched_rows(model, data, chosen), []
     for compared in [groups] if model.schema.shared else ([rows] for rows in groups):
         explainer = model.predictor.explainer(compared)
         sizes, task = explainer.importance(), model.info.tasks[compared[0].space]

@@ -10,6 +10,7 @@ import numpy as np
 from jointfit.api_types import ModelInfo, Report, TrainSpec
 from jointfit.data.dataset import Dataset
 from jointfit.data.findings import of_kind
+from jointfit.data.label_tasks import are_label_columns
 from jointfit.data.task_sizes import differ_in_size
 from jointfit.data.tasks import Tasks
 from jointfit.embedding.text_encoder import TextEncoder
@@ -332,8 +333,7 @@ class Training:
     @cached_property
     def _portfolio(self) -> Portfolio:
         negative = self._spec.preprocess == "none" and self._summary.negative_column is not None
-        columns, names = self._dataset.reading.get("targets", ()), self._dataset.task_names
-        n_targets = len(names) if all(name in columns for name in names) else 1
+        n_targets = len(self._dataset.task_names) if are_label_columns(self._dataset) else 1
         given = self._spec, self._data, negative, self._memory_limit, self.corpus.forms
         return Portfolio(*given, self._target, n_targets)
 

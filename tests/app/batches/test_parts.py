@@ -14,6 +14,7 @@ from jointfit.io.options import Limits, Source
 from jointfit_app.batches import answering, cutting, results
 from jointfit_app.batches.schemas import BatchOptions
 from jointfit_app.models.rendering import write_csv
+from tests.support.patients import fit, patients
 from tests.support.training import train
 
 N = 600
@@ -149,6 +150,16 @@ def test_classes_are_written_as_a_prediction_writes_them(run, options):
     assert set(found.kept_error) == {"'=1+1"}
     typed = run(files, model(True), results.as_parquet, **options)
     assert list(typed.prediction) == [label.lstrip("'") for label in found.prediction]
+
+
+@pytest.mark.parametrize("clinics", [0, 3])
+def test_several_label_columns_are_answered_from_the_labels_that_rows_have(run, clinics):
+    fitted = fit(patients(clinics=clinics), known_labels=True)
+    rows = patients(200, seed=1, clinics=clinics).drop(columns=["height", "type"])
+    found = run(files := {"a.csv": csv(rows)}, fitted, interval=0.8)
+    pd.testing.assert_frame_equal(found, run.whole(files, fitted, interval=0.8))
+    expected = fitted.answer(rows).targets["mg/dl"].predictions
+    assert found["prediction_mg/dl"].astype(float).tolist() == pytest.approx(expected)
 
 
 def test_an_error_names_the_line_of_the_whole_file(run):

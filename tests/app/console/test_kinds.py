@@ -1,4 +1,4 @@
-"""The screens for other kinds of model: forecasts of keyed tasks, and images."""
+"""The screens for other kinds of model: keyed forecasts, several label columns, and images."""
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ from tests.support.console import (
 )
 from tests.support.images import picture, toy_image_encoder, zip_of
 from tests.support.panels import panel
+from tests.support.patients import LABELS, QUICK, patients
 
 
 def test_a_forecast_of_tasks_with_two_keys_has_its_band_and_totals(page, client, tmp_path):
@@ -84,3 +85,14 @@ def test_images_are_uploaded_in_a_zip_and_predicted_one_at_a_time(page, site, cl
     assert_suits_everyone(page)
     client.delete_model(name)
     client.delete_encoder(name)
+
+
+def test_each_kind_of_label_column_has_its_own_report(page, client):
+    model = client.train(client.upload(patients(), label_columns=LABELS), **QUICK)
+    visit(page, f"models/{model.id}")
+    expect(card(page, "Each task's gain")).to_contain_text("mg/dl")
+    expect(card(page, "Calibration")).to_contain_text("Mean width")
+    page.get_by_label("Label columns to show").select_option("ill")
+    expect(card(page, "Did sharing help?")).to_contain_text("log_loss")
+    expect(card(page, "Calibration")).to_contain_text("Probability of “yes”")
+    assert_suits_everyone(page)

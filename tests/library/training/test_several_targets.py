@@ -284,3 +284,10 @@ def test_an_estimator_takes_mixed_types_known_labels_and_unseen_tasks():
             0
         ]
     assert [type(label) for label in row] == [float, float, str]
+
+
+def test_each_label_column_has_an_equal_say_in_the_importance():
+    """`a` sets the height, in metres, and `b` a label that is a hundred times as large."""
+    shares = {item.column: item.share for item in model_of().report.parts[0].importance}
+    assert shares["a"] == pytest.approx(0.5, abs=0.1)
+    assert shares["b"] == pytest.approx(0.5, abs=0.1)

@@ -2,8 +2,9 @@
 
 import { actionButton, deleteButton } from "../actions.js";
 import { download, formSchemas, get, nullOn, v1 } from "../api.js";
-import { h } from "../dom.js";
+import { h, show } from "../dom.js";
 import { count, datasetName, modelName, number, settings, some, when } from "../format.js";
+import { select } from "../forms/fields.js";
 import { forecastCard } from "../model/forecast.js";
 import { monitoringCard } from "../model/monitoring.js";
 import { newRowsCard } from "../model/new_rows.js";
@@ -40,6 +41,24 @@ export async function modelPage(ref) {
     jumpTo(newRows, "input");
   }
 
+  const reports = report?.parts?.length ? report.parts : [report];
+  const columnsOf = (k) => Object.keys(model.targets ?? {}).filter((name) => model.targets[name].part === k);
+  const part = select(reports.map((_, k) => some(columnsOf(k))), { "aria-label": "Label columns to show", onchange: drawReport });
+  const [results, details] = [h("div"), h("div")];
+
+  function drawReport() {
+    const [shown, columns] = [reports[part.selectedIndex], columnsOf(part.selectedIndex)];
+    const fitted = { ...model, ...model.targets?.[columns[0]] };
+    show(
+      results,
+      shown && [verdictCard(shown), gainsCard(shown), heldOutCard(shown, columns.length > 1), calibrationCard(shown, fitted)],
+      h("div", { class: "side-by-side" }, shown && importanceCard(shown), membersCard(fitted, summaries)),
+      shown && findingsCard(shown),
+    );
+    show(details, shown && [searchCard(shown), sharedCard(shown), classesCard(shown, fitted.classes)]);
+  }
+
+  drawReport();
   const status = h("div");
   const save = () => download(`${model.name ? modelName(model) : model.id}.npz`, "GET", v1`models/${model.id}/export`, { accept: "*/*" });
   return [
@@ -53,17 +72,15 @@ export async function modelPage(ref) {
     ),
     status,
     warnings(model.warnings),
-    report
-      ? [updateCard(report), verdictCard(report), gainsCard(report), heldOutCard(report), calibrationCard(report, model)]
-      : card("No report", "To compare a model with its baselines, train it with `report` set to true, under More options."),
-    h("div", { class: "side-by-side" }, report && importanceCard(report), membersCard(model, summaries)),
-    report && findingsCard(report),
+    report ? updateCard(report) : card("No report", "To compare a model with its baselines, train it with `report` set to true, under More options."),
+    report?.parts?.length > 0 && card("Label columns", "Columns of one kind are fitted together, and have a report of their own.", part),
+    results,
     forecastCard(model, inputs, report?.held_out),
     prediction,
     monitoring,
     newRows,
     versions,
-    report && [searchCard(report), sharedCard(report), classesCard(report, model.classes)],
+    details,
     settingsCard(model, dataset, summaries),
   ];
 }

@@ -18,7 +18,8 @@ const againstDiagonal = (range, { marks, ...options }) =>
     ...options,
   });
 
-export function heldOutCard({ held_out: sample, validation }) {
+/** Tasks that are label columns have their own units, so `apart` plots one at a time. */
+export function heldOutCard({ held_out: sample, validation }, apart) {
   if (!sample?.task.length) return null;
   const rows = sample.task.map((task, i) => ({ task, actual: sample.actual[i], predicted: sample.predicted[i], time: sample.time?.[i] }));
   const byTask = Map.groupBy(rows, (row) => row.task);
@@ -27,7 +28,7 @@ export function heldOutCard({ held_out: sample, validation }) {
 
   function draw() {
     const own = byTask.get(choice.value);
-    show(content, panels(scatter(rows, own), sample.time && overTime(own, sample.time_is_date)));
+    show(content, panels(scatter(apart ? own : rows, own), sample.time && overTime(own, sample.time_is_date)));
   }
 
   draw();
@@ -38,14 +39,14 @@ export function heldOutCard({ held_out: sample, validation }) {
 function scatter(rows, own) {
   const points = (some) => some.map((row) => [row.predicted, row.actual]);
   return panel(
-    "Every task",
+    rows === own ? own[0].task : "Every task",
     againstDiagonal(padded(extent(points(rows).flat())), {
       label: "Held-out predictions against the truth",
       xTitle: "predicted",
       yTitle: "true",
       marks: (x, y) => [dots("faint", points(rows), x, y), dots("accent", points(own), x, y)],
     }),
-    legend([["accent", own[0].task], ["", "other tasks"]]),
+    rows !== own && legend([["accent", own[0].task], ["", "other tasks"]]),
   );
 }
 
