@@ -21,7 +21,7 @@ ARGUMENTS = {
     "forecasts": ["--tiny"],
     "grouped": ["sacramento", "--draws", "1", "--processes", "1"],
     "honesty": ["--tiny"],
-    "images": ["--tiny"],
+    "images": ["--tiny", "office", "fashion"],
     "interop": ["--tiny"],
     "keys": ["--tiny"],
     "new_tasks": ["--tiny"],

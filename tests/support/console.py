@@ -13,10 +13,7 @@ _SERIOUS_VIOLATIONS = """async options => (await axe.run({...options, resultType
 
 
 def open_window(browser, service):
-    # Playwright cannot set these in a stock Firefox.
-    media = dict.fromkeys(["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null")
-    size = {"width": 1200, "height": 900}
-    window = browser.new_context(base_url=service.url, viewport=size, **media)
+    window = browser.new_context(base_url=service.url, viewport={"width": 1200, "height": 900})
     window.set_default_timeout(PATIENCE_MS)
     return window
 

@@ -20,7 +20,6 @@ def pytest_addoption(parser):
         action="store_true",
         help="run the console's tests against PostgreSQL, Redis and two API processes",
     )
-    parser.addoption("--console-firefox", metavar="PROGRAM", help="run them in this Firefox")
 
 
 @pytest.fixture(scope="session")

@@ -62,18 +62,15 @@ def client(site):
 
 # Not for the session: while Playwright runs, its event loop keeps other tests from having one.
 @pytest.fixture(scope="module")
-def browser(request):
-    firefox = request.config.getoption("--console-firefox")
+def browser():
     # The first has no windows to draw, and is much the quickest.
     names = "chromium-headless-shell", "chromium", "chromium-browser"
-    program = firefox or next(filter(None, map(shutil.which, names)), None)
+    program = next(filter(None, map(shutil.which, names)), None)
     need(program, "Chromium is not installed")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        if firefox:
-            yield playwright.firefox.launch(channel="moz-firefox", executable_path=program)
-        else:  # Emulating a graphics card costs more than drawing without one.
-            yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+        # Emulating a graphics card costs more than drawing without one.
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
 
 
 @pytest.fixture(scope="module")
