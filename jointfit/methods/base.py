@@ -35,7 +35,8 @@ class BaseParams(Checked):
     @field_validator("*")
     @classmethod
     def _within_range(cls, value: Any, info: ValidationInfo) -> Any:
-        if info.field_name != "tol":  # It is only ever compared with.
+        # A tiny `tol` just means not to stop early.
+        if info.field_name != "tol" or (value or 0) > 1:
             check_range(value)
         return value
 
