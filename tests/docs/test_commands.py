@@ -143,7 +143,7 @@ def test_the_page_on_production(tmp_path):
     assert "mistakes cost" in " ".join(out.split())
     assert out.count("\nyork,") == 2
     assert len((tmp_path / "scores.csv").read_text().splitlines()) == 599
-    assert len(re.findall(r"monthly_fee +(1|0\.99\d*) +(yes|true)", out, re.I)) == 2
+    assert len(re.findall(r"monthly_fee +(1\.000|0\.99\d*) +true", out)) == 2
     assert "600 rows served" in out
     assert "leavers@production is now leavers@1." in out
 

@@ -33,7 +33,7 @@ def test_a_mixed_model_from_upload_to_update(embedded, tmp_path):
         newer = client.update(model, client.upload(more, like=model))
         assert client.report(newer).update.n_new == 2 * 30
 
-    path, body = f"/v1/models/{model.id}", {"X": new.to_dict("records")}
+    path, body = f"/v1/models/{model.id}", {"X": new.replace({np.nan: None}).to_dict("records")}
     reply = embedded.call("POST", f"{path}/predict", json=body)
     assert reply.keys() == {"model_id", "targets", "tasks", "warnings"}
     assert reply["targets"]["ill"].keys() == {"predictions", "classes", "probabilities"}

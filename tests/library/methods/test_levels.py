@@ -55,10 +55,10 @@ def test_classes_of_unseen_pairs(method, params, classes):
     assert_adds_up(model, test[:20], None, **SHARED)
 
 
-def test_members_that_ignore_the_levels_do_not_answer_for_an_unseen_pair():
+def test_members_that_share_nothing_do_not_answer_for_an_unseen_pair():
     members = [
         {"method": "bayes", "weight": 1},
-        {"method": "pooled", "params": {"ridge": 1}, "weight": 3},
+        {"method": "independent", "params": {"ridge": 1}, "weight": 3},
     ]
     blend = fitted(TRAIN, "blend", {"members": members})
     assert_allclose(blend.predict(TEST, **SHARED), fitted(TRAIN).predict(TEST, **SHARED), atol=1e-3)

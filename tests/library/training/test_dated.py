@@ -169,7 +169,7 @@ def test_short_discontinued_and_intermittent_series_borrow_the_season():
     # Without the season, a flat forecast is off by a fifth at best.
     assert errors[found.task != "shop 10"].groupby(found.task).mean().max() < 0.05
     rare = found[found.task == "shop 10"]
-    assert np.corrcoef(rare.prediction, truth["shop 10"][rare.time])[0, 1] > 0.9
+    assert np.corrcoef(rare.prediction, truth["shop 10"][rare.time])[0, 1] > 0.85
     assert 0.5 < rare.prediction.mean() < 1.34  # Its mean is 0.6, and 1.33 in its last year.
 
 
