@@ -64,7 +64,9 @@ class Coalescer:
         return all(name in self._categories or self._inputs.place(name) < 0 for name in texts)
 
     async def _score_all(self, compute: Compute) -> None:
-        while group := self._waiting[:_MOST_ROWS]:
+        while self._waiting:
+            await asyncio.sleep(0)  # Requests that the loop has already read join the group.
+            group = self._waiting[:_MOST_ROWS]
             del self._waiting[:_MOST_ROWS]
             try:
                 answers = await compute(partial(self._score, group))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -16,7 +17,9 @@ UNSEEN = -1
 def groups_of(codes: Ints) -> list[Ints]:
     """The places of each distinct code, in the codes' order."""
     order = np.argsort(codes, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(codes) else []
+    ordered = codes[order]
+    ends = ((ordered[1:] != ordered[:-1]).nonzero()[0] + 1).tolist()
+    return [order[a:b] for a, b in pairwise([0, *ends, len(codes)])] if len(codes) else []
 
 
 @dataclass(frozen=True, eq=False)
