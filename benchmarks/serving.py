@@ -34,13 +34,13 @@ from tests.support.servers import wait_until
 #: The size of the School data set.
 SHAPE = {"n_tasks": 139, "n_rows": 110, "n_features": 27}
 ROUTE = "/v1/models/{ref}/tasks/{task}/predict"
-#: Each of our servers, and the peer whose rate it is divided by.
 #: What each variant of jointfit runs before it starts. zttp has to be installed.
 VARIANTS = {
     "unmonitored": "from jointfit_app.service import Monitor; Monitor.observe = lambda *_: None",
     "h11": "from jointfit_cli.hosting import _UVICORN; _UVICORN['http'] = 'h11'",
     "zttp": "from jointfit_cli.hosting import _UVICORN; _UVICORN['http'] = 'zttp'",
 }
+#: Each of our servers, and the peer whose rate it is divided by.
 RATIOS = [
     ("jointfit", "MLServer"),
     ("jointfit", "MLflow"),
@@ -87,7 +87,7 @@ def over_v2(server: Server, model: Linear) -> Server:
 @contextmanager
 def variant(folder: Path, name: str, program: list[str]) -> Iterator[Server]:
     """The same model, trained and served by another version or set-up of jointfit."""
-    with Deployment(folder / name, worker_concurrency=1) as service:
+    with Deployment(folder / name) as service:
         service.add_api(program=program).wait()
         yield replace(trained(service)[0], name=f"jointfit, {name}")
 
@@ -103,16 +103,17 @@ def alone(server: Server) -> Server:
 
 
 def mixed_table(rows: int = 5000, tasks: int = 50) -> pd.DataFrame:
-    """Eight numbers and three categories. Tasks have slopes of their own and share the bends."""
+    """Eight numbers and three categories. Slopes differ by task; steps and curves are shared."""
     rng = np.random.default_rng(0)
     task, X = rng.integers(tasks, size=rows), rng.normal(size=(rows, 8)).round(3)
     table = pd.DataFrame(X, columns=list("abcdefgh")).assign(task=[f"t{t}" for t in task])
     slopes = 0.5 * (rng.normal(size=8) + rng.normal(size=(tasks, 8)) / 2)
-    y = (X * slopes[task]).sum(axis=1) + rng.normal(size=rows)
+    curve = 2 * np.sin(X[:, 4:].sum(axis=1) / 2)
+    y = (X * slopes[task]).sum(axis=1) + curve + rng.normal(size=rows)
     for k, (name, levels) in enumerate({"plan": 4, "region": 12, "product": 30}.items()):
         level = rng.integers(levels, size=rows)
         table[name] = [f"{name} {n}" for n in level]
-        y += rng.normal(size=levels)[level] * (X[:, k] > 0) + (X[:, k] * X[:, k + 3] > 0.3)
+        y += 0.5 * rng.normal(size=levels)[level] * (X[:, k] > 0) + (X[:, k] * X[:, k + 3] > 0.3)
     return table.assign(y=y)
 
 
@@ -124,7 +125,7 @@ def blend(service: Deployment, server: Server, table: pd.DataFrame) -> Server:
     members = service.call("GET", "/v1/models/blend")["params"].get("members", [])
     print("The blend:", ", ".join(f"{m['weight']:.2f} × {m['method']}" for m in members))
     methods = {member["method"] for member in members if member["weight"]}
-    require("boost" in methods, "The model is not a blend with trees.")
+    require({"boost", "gp"} <= methods, "The model is not a blend of trees and a process.")
     url = service.url + ROUTE.format(ref="blend@production", task=table["task"][0])
     body = {"X": table.drop(columns=["task", "y"])[:1].to_dict("records")}
     return replace(
