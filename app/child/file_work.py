@@ -88,7 +88,7 @@ def predict_files(
     else:
         Path(out).write_bytes(dumps(prediction_reply(answer, model_id)))
     scored = getattr(answer, "scored", None)
-    counts = scored and model.drift_meter.count([scored]).tolist()
+    counts = scored and model.drift_meter.count(scored).tolist()
     return answer.warnings, alert_kinds(answer.warnings), counts
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 from sqlalchemy.exc import IntegrityError
 
-from jointfit.model.drift import Scored
+from jointfit.model.drift import Backlog, Scored
 from jointfit.model.predictor import Answer
 from jointfit.types import Floats
 from jointfit.wording import alert_kinds
@@ -19,8 +19,8 @@ from jointfit_app.storage.db import UNAVAILABLE, Database
 log = logging.getLogger(__name__)
 
 _FLUSH_SECONDS = 10
-#: Requests of at most so many rows and numbers wait, to be counted so many at a time.
-_FEW_ROWS, _FEW_NUMBERS, _MOST_WAITING = 64, 4096, 256
+#: Requests of fewer rows wait, until there are so many to count.
+_ROWS_AT_ONCE = 512
 
 
 class Monitor:
@@ -30,7 +30,7 @@ class Monitor:
         self._db, self._metrics = db, metrics
         self._lock, self._flushing = threading.Lock(), threading.Lock()
         #: By the model's id: the rows not yet counted, and the counts not yet stored.
-        self._waiting: dict[str, tuple[Loaded, list[Scored]]] = {}
+        self._waiting: dict[str, tuple[Loaded, Backlog]] = {}
         self._counts: dict[str, tuple[Loaded, Floats]] = {}
 
     def observe(self, loaded: Loaded, answer: Answer) -> None:
@@ -39,15 +39,17 @@ class Monitor:
             self._metrics.count_alerts(loaded.id, loaded.name, alert_kinds(answer.warnings))
         if (scored := answer.scored) is None or not answer.predictions:
             return
-        is_small = len(scored.output) <= _FEW_ROWS
-        is_small = is_small and scored.groups[0].frame.numbers.size <= _FEW_NUMBERS
-        with self._lock:
-            _, waiting = self._waiting.setdefault(loaded.id, (loaded, []))
-            waiting.append(scored)
-            if is_small and len(waiting) < _MOST_WAITING:
-                return
-            del self._waiting[loaded.id]
-        self._count(loaded, waiting)
+        if len(scored.output) < _ROWS_AT_ONCE:
+            with self._lock:
+                if loaded.id not in self._waiting:
+                    self._waiting[loaded.id] = loaded, loaded.model.drift_meter.backlog()
+                _, backlog = self._waiting[loaded.id]
+                backlog.add(scored)
+                if backlog.n_rows < _ROWS_AT_ONCE:
+                    return
+                del self._waiting[loaded.id]
+            scored = backlog.joined()
+        self._count(loaded, scored)
 
     def add(self, loaded: Loaded, counts: Floats) -> None:
         with self._lock:
@@ -59,8 +61,8 @@ class Monitor:
         with self._flushing:
             with self._lock:
                 waiting, self._waiting = self._waiting, {}
-            for loaded, scored in waiting.values():
-                self._count(loaded, scored)
+            for loaded, backlog in waiting.values():
+                self._count(loaded, backlog.joined())
             for model_id in list(self._counts):
                 with self._lock:
                     loaded, counts = self._counts.pop(model_id)
@@ -94,5 +96,5 @@ class Monitor:
             stop.set()
             thread.join(2)
 
-    def _count(self, loaded: Loaded, scored: list[Scored]) -> None:
+    def _count(self, loaded: Loaded, scored: Scored) -> None:
         self.add(loaded, loaded.model.drift_meter.count(scored))

@@ -4,7 +4,6 @@ Drift is found from counts alone. Counts are one vector: the bins of each of a p
 in turn, and last the number of rows. Those of separate rows add up.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -18,7 +17,7 @@ from jointfit.model.blend import Blend
 from jointfit.model.profile import Histograms, Profile, sample_of
 from jointfit.schema.aligned import AlignedRows
 from jointfit.schema.feature_columns import FeatureColumns
-from jointfit.schema.joining import stacked
+from jointfit.schema.joining import stacked_strings
 from jointfit.schema.schema import Schema
 from jointfit.types import Floats
 
@@ -53,25 +52,18 @@ class DriftMeter:
     def __init__(self, profile: Profile, schema: Schema) -> None:
         self._profile, self._schema = profile, schema
 
-    def count(self, scored: Sequence[Scored]) -> Floats:
-        counts, alike = np.zeros(self._ends[-1] + 1), defaultdict(list)
-        for groups, _ in scored:
-            for rows in groups:
-                alike[rows.space, None if rows.layout is None else rows.layout.tobytes()].append(
-                    rows
-                )
-        # A service has many requests of one row, and counting costs far more a call than a row.
-        for (space, _), (rows, *others) in alike.items():
-            if (histograms := self._profile.spaces[space]).counts.size:
-                if others:
-                    frame = stacked([rows.frame, *(other.frame for other in others)], rows.inputs)
-                    rows = AlignedRows(frame, 0, space, rows.inputs, rows.layout)
-                self._part(counts, space)[:] += histograms.counted([rows])
-        output = np.concatenate([output for _, output in scored])
+    def count(self, scored: Scored) -> Floats:
+        counts, (groups, output) = np.zeros(self._ends[-1] + 1), scored
+        for rows in groups:
+            if (histograms := self._profile.spaces[rows.space]).counts.size:
+                self._part(counts, rows.space)[:] += histograms.counted([rows])
         for k, histograms in enumerate(self._profile.outputs, len(self._profile.spaces)):
             self._part(counts, k)[:] = histograms.counted([_as_rows(output)])
         counts[-1] = len(output)
         return counts
+
+    def backlog(self) -> "Backlog":
+        return Backlog([histograms.low.size > 0 for histograms in self._profile.spaces])
 
     def report(self, counts: Floats) -> DriftReport:
         profile, schema = self._profile, self._schema
@@ -105,6 +97,45 @@ class DriftMeter:
     def _part(self, counts: Floats, k: int) -> Floats:
         """A (columns, bins) view of the k-th histograms' counts."""
         return counts[self._ends[k] : self._ends[k + 1]].reshape(-1, Histograms.n_bins)
+
+
+class Backlog:
+    """Rows that wait to be counted together, as counting costs far more a call than a row.
+
+    Their numbers are kept as bytes. Holding each request's arrays slows a service by a tenth.
+
+    Args:
+        has_numbers: whether each feature space's numbers are counted.
+    """
+
+    def __init__(self, has_numbers: Sequence[bool]) -> None:
+        self.n_rows = 0
+        self._has_numbers, self._output = has_numbers, bytearray()
+        #: By feature space and layout: the first rows, and the numbers and strings of all.
+        self._alike: dict[object, tuple[AlignedRows, bytearray, list[tuple[Strings, ...]]]] = {}
+
+    def add(self, scored: Scored) -> None:
+        for rows in scored.groups:
+            key = rows.space if rows.layout is None else (rows.space, rows.layout.tobytes())
+            if key not in self._alike:
+                self._alike[key] = rows, bytearray(), []
+            _, numbers, strings = self._alike[key]
+            if self._has_numbers[rows.space]:
+                X = rows.frame.numbers
+                numbers += (X if isinstance(X, np.ndarray) else X.toarray()).tobytes()
+            strings.append(rows.frame.strings)
+        self._output += np.asarray(scored.output, np.float64).tobytes()
+        self.n_rows += len(scored.output)
+
+    def joined(self) -> Scored:
+        groups = []
+        for first, numbers, parts in self._alike.values():
+            strings, width = stacked_strings(parts), first.frame.numbers.shape[1] if numbers else 0
+            n = len(strings[0].codes) if strings else -1 if width else 0
+            frame = Frame(np.frombuffer(numbers).reshape(n, width), strings=strings)
+            groups.append(AlignedRows(frame, 0, first.space, first.inputs, first.layout))
+        output = np.frombuffer(self._output).reshape(self.n_rows, -1)
+        return Scored(groups, output)
 
 
 def _as_rows(output: Floats) -> AlignedRows:

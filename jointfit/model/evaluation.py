@@ -52,7 +52,7 @@ def evaluate(
         scores.versus = _gain((model.info, versus.info), outputs, conformed.take(rows), metric)
     if model.profile is not None:
         meter = DriftMeter(model.profile, model.schema)
-        scores.drift = meter.report(meter.count([Scored(groups, output)])).drift
+        scores.drift = meter.report(meter.count(Scored(groups, output))).drift
     scores.warnings = distinct(warnings)
     return scores
 

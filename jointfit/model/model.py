@@ -293,7 +293,7 @@ class Model:
         """As `drift`, for rows that this model has answered."""
         meter = self.drift_meter
         assert answer.scored is not None
-        report = meter.report(meter.count([answer.scored]))
+        report = meter.report(meter.count(answer.scored))
         report.warnings = answer.warnings
         return report
 

@@ -45,7 +45,7 @@ def join(first: Dataset, second: Dataset) -> Dataset:
     rank, frames = np.argsort(order), []
     for parts, inputs in zip(pieces, schema.spaces, strict=True):
         ranks = rank[np.concatenate([rows for _, rows in parts])]
-        frames.append(stacked([frame for frame, _ in parts], inputs).take(np.argsort(ranks)))
+        frames.append(_stacked([frame for frame, _ in parts], inputs).take(np.argsort(ranks)))
     roles, levels = _roles(first, second)
     schema = schema.having_read(second)
     by_row: dict[str, Any] = {role: values[order] for role, values in roles.items()}
@@ -107,25 +107,31 @@ def _widened(first: Dataset, second: Dataset) -> Dataset:
     return replace(first, frames=(replace(ours, numbers=X, names=names),))
 
 
-def stacked(frames: Sequence[Frame], inputs: FeatureColumns) -> Frame:
+def _stacked(frames: Sequence[Frame], inputs: FeatureColumns) -> Frame:
     """Frames in the columns of `inputs` as one, which is sparse if the first is."""
     blocks = [frame.numbers for frame in frames]
     if sparse.issparse(blocks[0]):
         X = sparse.vstack(list(map(sparse.csr_array, blocks)), format="csr")
     else:
         X = np.concatenate([X if isinstance(X, np.ndarray) else X.toarray() for X in blocks])
-    strings = []
-    for columns in zip(*(frame.strings for frame in frames), strict=True):
-        key = name_key if columns[0].kind == "category" else str
-        codes, values = _recoded([(column.codes, column.values) for column in columns], key)
-        strings.append(Strings(columns[0].name, columns[0].kind, codes, values))
+    strings = stacked_strings([frame.strings for frame in frames])
     zones = {
         j: np.concatenate([frame.utc_offsets.get(j, np.zeros(len(frame))) for frame in frames])
         for j in {j for frame in frames for j in frame.utc_offsets}
     }
     names = None if inputs.names is None else inputs.names[: inputs.n_numbers]
     kinds: Any = {name: kind for name, kind in inputs.kinds.items() if kind in ("boolean", "date")}
-    return Frame(X, names, kinds, tuple(strings), zones)
+    return Frame(X, names, kinds, strings, zones)
+
+
+def stacked_strings(parts: Sequence[Sequence[Strings]]) -> tuple[Strings, ...]:
+    """The columns of strings of several frames, as those of one."""
+    strings = []
+    for columns in zip(*parts, strict=True):
+        key = name_key if columns[0].kind == "category" else str
+        codes, values = _recoded([(column.codes, column.values) for column in columns], key)
+        strings.append(Strings(columns[0].name, columns[0].kind, codes, values))
+    return tuple(strings)
 
 
 def _recoded(parts: Sequence[tuple[Array, Sequence[str]]], key: Any) -> tuple[Array, list[str]]:

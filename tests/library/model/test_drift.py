@@ -42,17 +42,32 @@ def test_the_distance_is_half_the_sum_of_the_differences_in_share():
     assert region.missing == pytest.approx(0.05)
 
 
-@pytest.mark.parametrize("form", ["records", "own columns", "sparse"])
+@pytest.mark.parametrize("form", ["records", "two classes", "classes", "own columns", "sparse"])
 def test_rows_answered_one_by_one_count_as_they_do_together(form):
-    tasks = shops(3) if form == "records" else related(width=[6, 4, 5] if " " in form else 6)
+    if form in ("own columns", "sparse"):
+        tasks = related(width=[6, 4, 5] if form == "own columns" else 6)
+    else:
+        tasks = shops(3, classes={"records": 0, "two classes": 2, "classes": 4}[form])
     options = {"feature_space": "per_task"} if form == "own columns" else {}
     model = train(tasks, "independent", params={"ridge": 1}, options=options)
     given = sparse.csr_array if form == "sparse" else list
-    whole = [model.drift_meter.count([model.answer(t["X"], t["name"]).scored]) for t in tasks]
-    each = [
-        model.answer(given(t["X"][k : k + 1]), t["name"]) for t in tasks for k in range(len(t["y"]))
-    ]
-    np.testing.assert_array_equal(model.drift_meter.count([a.scored for a in each]), sum(whole))
+    whole = [model.drift_meter.count(model.answer(t["X"], t["name"]).scored) for t in tasks]
+    backlog = model.drift_meter.backlog()
+    for t in tasks:
+        for k in range(len(t["y"])):
+            backlog.add(model.answer(given(t["X"][k : k + 1]), t["name"]).scored)
+    np.testing.assert_array_equal(model.drift_meter.count(backlog.joined()), sum(whole))
     found = model.drift_meter.report(sum(whole))
     assert max(drift.distance for drift in [*found.drift, found.predictions]) < 1e-9
     assert {drift.task for drift in found.drift} == (set("abc") if options else {None})
+
+
+def test_waiting_rows_without_numbers_are_counted():
+    tasks = [task | {"X": [{"region": row["region"]} for row in task["X"]]} for task in shops(1)]
+    model, (task,) = train(tasks, "pooled", params={"ridge": 1}), tasks
+    backlog = model.drift_meter.backlog()
+    for rows in task["X"][:3], task["X"][3:]:
+        backlog.add(model.answer(rows, task["name"]).scored)
+    found = model.drift_meter.report(model.drift_meter.count(backlog.joined()))
+    assert found.n_rows == len(task["y"])
+    assert [(drift.column, drift.distance) for drift in found.drift] == [("region", 0)]
