@@ -55,6 +55,8 @@ class Outcome:
     #: The HTTP status of every reply, and what the Python client raised to its caller.
     replies: Counter = field(default_factory=Counter)
     client_errors: list = field(default_factory=list)
+    #: For each job that did not succeed: the fault, its kind and its error.
+    failures: list = field(default_factory=list)
     models: int = 0
     equal: int = 0
     slowest_submission: float = 0.0
@@ -150,7 +152,9 @@ class Run:
             outcome.statuses[job["status"]] += 1
             outcome.kinds[self.requests[self.place(number)][0]] += 1
             outcome.lost[name] += job["retries"]
-            if job["model_id"]:
+            if not job["model_id"]:
+                outcome.failures.append((name, job["kind"], job["error"]))
+            else:
                 expected = self.undisturbed[self.place(number)]
                 outcome.equal += workloads.same_arrays(self.result(job), expected)
         user.join()
@@ -218,6 +222,7 @@ def main():
         if slowest := found.slowest_submission:
             rows.append(["Slowest submission during a fault of Redis", f"{slowest:.2f} s"])
         print_table([f"Result, {form}", "Measured"], rows)
+        require(not found.failures, f"Jobs failed: {found.failures}")
         require(set(counts.values()) == {jobs}, "Not every job ended with exactly its result.")
         require(not found.replies[500], "A client was answered with 500.")
         require(not found.client_errors, f"The client raised: {found.client_errors}")

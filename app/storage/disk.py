@@ -7,4 +7,6 @@ STORAGE_UNAVAILABLE = "storage_unavailable"
 
 def disk_failed(error: Exception) -> bool:
     codes = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO
-    return isinstance(error, OSError) and error.errno in codes
+    # `tempfile` says this if the disk is full when a process first needs it.
+    no_folder = "No usable temporary directory" in str(error)
+    return isinstance(error, OSError) and (error.errno in codes or no_folder)

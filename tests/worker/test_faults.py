@@ -11,7 +11,7 @@ def test_every_kind_of_fault_leaves_each_job_exactly_its_result(form, request):
         request.getfixturevalue("redis")
     n_jobs = 2 * len(KINDS[form])
     outcome = measure(form, n_jobs, len(KINDS[form]), n_datasets=1)
-    assert outcome.statuses == {"succeeded": n_jobs}
+    assert outcome.statuses == {"succeeded": n_jobs}, outcome.failures
     assert outcome.models + outcome.kinds["batch"] == outcome.equal == n_jobs
     assert len(outcome.kinds) == 6
     assert outcome.lost.total() > 0

@@ -10,7 +10,7 @@ from jointfit.errors import InputError, JointfitError
 from jointfit.io.context import Context
 from jointfit.io.formats.svmlight import is_svmlight
 from jointfit.io.formats.text import as_utf8
-from jointfit.io.formats.unpack import zip_format
+from jointfit.io.formats.unpack import is_system_error, zip_format
 from jointfit.io.options import Source
 from jointfit.io.table import Table
 
@@ -78,7 +78,7 @@ def refusing_damage(source: Source, form: str) -> Iterator[None]:
     except (JointfitError, MemoryError):
         raise
     except Exception as error:
-        if form in ("CSV", "JSON", "svmlight"):
+        if form in ("CSV", "JSON", "svmlight") or is_system_error(error):
             raise
         # A library that is given a damaged file may raise anything.
         problem = str(error).replace(str(source.path), source.name)[:200].rstrip(".")

@@ -29,6 +29,11 @@ _DEEPEST = 3
 _CHUNK = 2**20
 
 
+def is_system_error(error: Exception) -> bool:
+    """Whether our own disk is at fault, and not the file, which can only cause a wild seek."""
+    return isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
+
+
 def unpack(source: Source, context: Context, depth: int = 0) -> Iterator[Source]:
     """The plain files in a source. Workbooks and npz files, which are zips too, stay whole."""
     context.check("max_file_bytes", source.path.stat().st_size, source.name)
@@ -57,8 +62,8 @@ def unpack(source: Source, context: Context, depth: int = 0) -> Iterator[Source]
                     return
                 inner = list(_members(archive, source.name, context))
     except _DAMAGED as error:
-        if getattr(error, "errno", None) not in (None, errno.EINVAL):
-            raise  # Our disk's fault, and not the file's.
+        if is_system_error(error):
+            raise
         raise InputError(f"{source.name} is cut off, damaged or encrypted: {error}.") from error
     if not inner:
         raise InputError(f"{source.name} holds no data files.")
