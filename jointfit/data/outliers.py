@@ -101,4 +101,7 @@ def _lower_medians(values: Floats, task: Ints) -> Floats:
     """For each row, the lower median of its task's values, of which NaN does not count."""
     sizes, counts = np.bincount(task), np.bincount(task, ~np.isnan(values)).astype(np.int64)
     middle = np.cumsum(sizes) - sizes + np.maximum(counts - 1, 0) // 2
-    return values[np.lexsort((values, task))][middle[task]]
+    # Two plain sorts, by value and then by task and rank, are several times as quick as `lexsort`.
+    order, n = np.argsort(values), len(values)
+    ranks = np.sort(task[order].astype(np.int64) * n + np.arange(n)) % n
+    return values[order[ranks[middle]]][task]

@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, partial
 from itertools import chain, islice
 from typing import Any
 
@@ -165,18 +166,33 @@ def _read(source: Source, dialect: Dialect, declared: bool, context: Context) ->
         size = len(names) if names else width
         columns = _by_rows(source, _records(source, dialect, skip), needed, size, lines, context)
 
+    n_rows = len(columns[0])
+
+    @cache
+    def has_a_row_a_line() -> bool:
+        return _count_lines(source) == skip + n_rows
+
     def locate(row: int) -> str:
-        line = lines[row] if lines else next(islice(_records(source, dialect, skip), row, None))[0]
-        return f"line {line}"
+        if lines or has_a_row_a_line():
+            return f"line {lines[row] if lines else skip + row + 1}"
+        return f"line {next(islice(_records(source, dialect, skip), row, None))[0]}"
 
     if context.predicting and len(columns) == 1:
         # In a file of one column, an empty line may be a missing value.
         with source.path.open(encoding="utf-8") as text:
             empty = [i for i, line in enumerate(text, 1) if not line.strip() and i > skip]
-        if empty and (last := int(locate(len(columns[0]) - 1).split()[1])) > empty[0]:
+        if empty and (last := int(locate(n_rows - 1).split()[1])) > empty[0]:
             places = [f"{source.name}, line {i}" for i in empty if i < last]
             grid.warn_of_empty_rows(places[0], len(places), context)
     return grid.table_of(names, columns, file=source.name, locate=locate, separator=separator)
+
+
+def _count_lines(source: Source) -> int:
+    count, text = 0, "\n"
+    with source.path.open(encoding="utf-8") as file:
+        for text in iter(partial(file.read, 2**20), ""):
+            count += text.count("\n")
+    return count + (not text.endswith("\n"))
 
 
 def _fitted(names: list[str], rows: list[list[str]], from_r: bool) -> list[str]:

@@ -55,6 +55,9 @@ def test_a_large_csv_reads_as_a_small_one(read):
     assert values(read(text)) == X[:, :3].tolist()
     with pytest.raises(InputError, match="line 20002, column 'b'"):
         read(text + "1,12..5,3,4\n")
+    for last_lines, number in ("1,12..5,3,4", 20002), ("\n\n1,12..5,3,4\n", 20004):
+        with pytest.raises(InputError, match=f"line {number}, column 'b'"):
+            read(text + last_lines)
 
 
 @pytest.mark.parametrize(
