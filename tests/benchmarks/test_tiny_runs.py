@@ -1,6 +1,7 @@
 """Each benchmark runs to its table on tiny data. Peers that need their own environment stay out."""
 
 import importlib.util
+import os
 import shutil
 import subprocess
 import sys
@@ -42,6 +43,8 @@ ARGUMENTS = {
     "upload": ["--tiny"],
 }
 DEPLOYED = {"batch", "scale_out", "strain"}
+#: These start services from a pool of processes, which `tests.support.forking` cannot serve.
+POOLED = {"accuracy", "grouped"}
 
 
 def test_every_benchmark_is_listed():
@@ -59,8 +62,10 @@ def test_a_benchmark_prints_its_table(name, request):
         minilm()
     for server in ("postgres", "redis") if name in DEPLOYED else ():
         request.getfixturevalue(server)
-    command = [sys.executable, "-m", f"benchmarks.{name}", *ARGUMENTS[name]]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    flags = ["-m"] if name in POOLED else ["-P", "-m"]
+    command = [sys.executable, *flags, f"benchmarks.{name}", *ARGUMENTS[name]]
+    env = os.environ | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     rows = [line for line in done.stdout.splitlines() if line.startswith("| ")]
     assert len(rows) >= 3, done.stdout

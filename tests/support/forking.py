@@ -1,9 +1,10 @@
 """Starting jointfit's processes by forking an interpreter that has already imported them.
 
 Importing takes a server or a child one to three seconds, and the tests start hundreds. On Linux,
-after `install`, `subprocess` runs `python -P -m jointfit…` in such a fork. It is a real child of
-its caller, with its own arguments, environment, folder and descriptors. Its hash seed and BLAS
-pool are the template's, and so is its command line: its name is its last argument instead.
+after `install`, `subprocess` runs `python -P -m jointfit…` and `python -P -m benchmarks…` in such
+a fork. It is a real child of its caller, with its own arguments, environment, folder and
+descriptors. Its hash seed and BLAS pool are the template's, and so is its command line: its name is
+its last argument instead.
 The tests of the child runner, of the wheel and of the compose file start new interpreters.
 """
 
@@ -38,6 +39,7 @@ _PRELOAD = [
     "sqlalchemy.dialects.postgresql.psycopg",
     "psycopg",
 ]
+_FORKED = tuple(f"{sys.executable} -P -m {package}" for package in ("jointfit", "benchmarks"))
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -52,7 +54,7 @@ class WarmPopen(ColdPopen):
     def _execute_child(self, *given):
         words, _, preexec_fn, _, pass_fds, cwd, env, _, _, _, *pipes = given[:16]
         words = [str(word) for word in words] if isinstance(words, list) else []
-        if preexec_fn or not " ".join(words).startswith(f"{sys.executable} -P -m jointfit"):
+        if preexec_fn or not " ".join(words).startswith(_FORKED):
             return super()._execute_child(*given)
         streams = {0: pipes[0], 1: pipes[3], 2: pipes[5]}
         fds = {n: n if fd == -1 else fd for n, fd in streams.items()} | {n: n for n in pass_fds}
@@ -119,6 +121,7 @@ def _become(request, fds):
     os.chdir(request["cwd"])
     os.environ.clear()
     os.environ.update(request["env"])
+    sys.path[:0] = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     sys.argv, tempfile.tempdir = request["words"], None
 
 
@@ -132,13 +135,14 @@ def _main():
     # As in a terminal. A shell's background job ignores SIGINT, and its children inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     _become(*_fork_on_request(socket.socket(fileno=os.dup(0))))
-    if sys.argv[0] == "jointfit_cli":  # It starts children, so it needs a template of its own.
+    # These start children, so they need a template of their own.
+    while sys.argv[0].startswith(("jointfit_cli", "benchmarks")):
         WarmPopen.template, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        if os.fork() == 0:
-            WarmPopen.template.close()
-            _become(*_fork_on_request(theirs))
-        else:
+        if os.fork():
             theirs.close()
+            break
+        WarmPopen.template.close()
+        _become(*_fork_on_request(theirs))
     runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
 
 
