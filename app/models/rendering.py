@@ -35,8 +35,8 @@ def prediction_reply(
         shared = {"tasks": answer.tasks, "kept": answer.kept, "warnings": answer.warnings}
         replies = {name: prediction_reply(target, None) for name, target in answer.targets.items()}
         reply["targets"] = {
-            name: {k: v for k, v in reply.items() if k not in ("model_id", *shared)}
-            for name, reply in replies.items()
+            name: {k: v for k, v in fields.items() if k not in ("model_id", *shared)}
+            for name, fields in replies.items()
         }
         return reply | {field: value for field, value in shared.items() if value is not None}
     for field, value in vars(answer).items():

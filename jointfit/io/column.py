@@ -89,10 +89,7 @@ class Column:
     def _coded(self) -> tuple[Array, list[Any]]:
         if len(self.cells) == 1 and type(self.cells[0]) is str:
             return _ONE_ROW, self.cells
-        places: dict[Any, int] = {}
-        if {*map(type, self.cells)} == {str}:
-            codes = [places.setdefault(cell, len(places)) for cell in self.cells]
-            return np.array(codes, dtype=np.int64), list(places)
+        places: dict[tuple[Any, Any], int] = {}
         # Python holds True equal to 1, and noon in Paris to 11:00 in London. As cells they differ.
         keys = (
             (c.utcoffset() if isinstance(c, datetime) else type(c) is bool, c) for c in self.cells

@@ -19,6 +19,7 @@ from jointfit.schema.aligned import AlignedRows
 from jointfit.schema.feature_columns import FeatureColumns
 from jointfit.schema.joining import stacked_strings
 from jointfit.schema.schema import Schema
+from jointfit.solvers.matrices import as_dense
 from jointfit.types import Floats
 
 _PREDICTION = "prediction"
@@ -121,8 +122,7 @@ class Backlog:
                 self._alike[key] = rows, bytearray(), []
             _, numbers, strings = self._alike[key]
             if self._has_numbers[rows.space]:
-                X = rows.frame.numbers
-                numbers += (X if isinstance(X, np.ndarray) else X.toarray()).tobytes()
+                numbers += as_dense(rows.frame.numbers).tobytes()
             strings.append(rows.frame.strings)
         self._output += np.asarray(scored.output, np.float64).tobytes()
         self.n_rows += len(scored.output)
@@ -130,9 +130,12 @@ class Backlog:
     def joined(self) -> Scored:
         groups = []
         for first, numbers, parts in self._alike.values():
-            strings, width = stacked_strings(parts), first.frame.numbers.shape[1] if numbers else 0
-            n = len(strings[0].codes) if strings else -1 if width else 0
-            frame = Frame(np.frombuffer(numbers).reshape(n, width), strings=strings)
+            strings = stacked_strings(parts)
+            if numbers:
+                X = np.frombuffer(numbers).reshape(-1, first.frame.numbers.shape[1])
+            else:
+                X = np.empty((len(strings[0].codes) if strings else 0, 0))
+            frame = Frame(X, strings=strings)
             groups.append(AlignedRows(frame, 0, first.space, first.inputs, first.layout))
         output = np.frombuffer(self._output).reshape(self.n_rows, -1)
         return Scored(groups, output)

@@ -173,8 +173,10 @@ def _read(source: Source, dialect: Dialect, declared: bool, context: Context) ->
         return _count_lines(source) == skip + n_rows
 
     def locate(row: int) -> str:
-        if lines or has_a_row_a_line():
-            return f"line {lines[row] if lines else skip + row + 1}"
+        if lines:
+            return f"line {lines[row]}"
+        if has_a_row_a_line():
+            return f"line {skip + row + 1}"
         return f"line {next(islice(_records(source, dialect, skip), row, None))[0]}"
 
     if context.predicting and len(columns) == 1:
